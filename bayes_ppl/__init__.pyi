@@ -5,72 +5,76 @@ from . import naive_bayes as naive_bayes
 from . import testing as testing
 from .checks.compare import compare as compare
 from .checks.compare import verify as verify
-from .checks.handed_in import check_draws as check_draws
+from .checks.draws.external import check_draws as check_draws
 from .checks.result import Result as Result
 from .core.inputs import InputError as InputError
 from .core.model import Model as Model
 from .core.posterior import Posterior as Posterior
 from .core.table import Table as Table
-from .decisions.stopping_stream import SequentialTest as SequentialTest
-from .decisions.stopping_table import sequential as sequential
-from .models._change_scans import cusum as cusum
-from .models._change_scans import t_scan as t_scan
-from .models.ab_counts import ABCounts as ABCounts
-from .models.ab_log_normal import ABLogNormal as ABLogNormal
-from .models.ab_normal import ABNormal as ABNormal
-from .models.ab_ratings import ABRatings as ABRatings
-from .models.ab_revenue import ABRevenue as ABRevenue
-from .models.ab_test import ABTest as ABTest
-from .models.ab_waiting import ABWaiting as ABWaiting
-from .models.beta_binomial import BetaBinomial as BetaBinomial
-from .models.change_point import ChangePoint as ChangePoint
-from .models.gaussian_mean import GaussianMean as GaussianMean
-from .models.hierarchical_binomial import HierarchicalBinomial as HierarchicalBinomial
-from .models.hierarchical_normal import HierarchicalNormal as HierarchicalNormal
-from .models.many_changes import ManyChanges as ManyChanges
-from .models.poisson_change_point import PoissonChangePoint as PoissonChangePoint
-from .models.poisson_many_changes import PoissonManyChanges as PoissonManyChanges
-from .models.variance_change_point import VarianceChangePoint as VarianceChangePoint
+from .decisions.stopping.stream import SequentialTest as SequentialTest
+from .decisions.stopping.table import sequential as sequential
+from .models.ab.ab_counts import ABCounts as ABCounts
+from .models.ab.ab_log_normal import ABLogNormal as ABLogNormal
+from .models.ab.ab_normal import ABNormal as ABNormal
+from .models.ab.ab_ratings import ABRatings as ABRatings
+from .models.ab.ab_revenue import ABRevenue as ABRevenue
+from .models.ab.ab_test import ABTest as ABTest
+from .models.ab.ab_waiting import ABWaiting as ABWaiting
+from .models.change_point.change_point import ChangePoint as ChangePoint
+from .models.change_point.many_changes import ManyChanges as ManyChanges
+from .models.change_point.poisson_change_point import PoissonChangePoint as PoissonChangePoint
+from .models.change_point.poisson_many_changes import PoissonManyChanges as PoissonManyChanges
+from .models.change_point.scans import cusum as cusum
+from .models.change_point.scans import t_scan as t_scan
+from .models.change_point.variance_change_point import VarianceChangePoint as VarianceChangePoint
+from .models.conjugate.gaussian.gaussian_mean import GaussianMean as GaussianMean
+from .models.conjugate.proportions.beta_binomial import BetaBinomial as BetaBinomial
+from .models.hierarchical.binomial.model import HierarchicalBinomial as HierarchicalBinomial
+from .models.hierarchical.normal.model import HierarchicalNormal as HierarchicalNormal
 from .plots.gallery import figures as figures
-from .sampling.fit import fit as fit
+from .samplers.fit import fit as fit
 
 __version__: str
 from .checks.bayes_factor import bayes_factor as bayes_factor
-from .checks.ppc import ppc as ppc
-from .checks.sbc import sbc as sbc
-from .checks.sensitivity import sensitivity as sensitivity
+from .checks.ppc.check import ppc as ppc
+from .checks.sbc.check import sbc as sbc
+from .checks.sensitivity.check import sensitivity as sensitivity
 from .checks.sweep import sweep as sweep
-from .core.elicitation import beta_prior as beta_prior
-from .core.elicitation import normal_prior as normal_prior
 from .core.pointwise import add_pointwise as add_pointwise
-from .io.record import Record as Record
-from .io.saved import load as load
+from .distributions.elicitation import beta_prior as beta_prior
+from .distributions.elicitation import normal_prior as normal_prior
+from .io.results.record import Record as Record
+from .io.results.saved import load as load
 from .io.study import Study as Study
 from .io.study import read_study as read_study
-from .models._prior_mixture import PriorMixture as PriorMixture
-from .models.beta_binomial_mixture import BetaBinomialMixture as BetaBinomialMixture
-from .models.beta_geometric import BetaGeometric as BetaGeometric
-from .models.beta_negative_binomial import BetaNegativeBinomial as BetaNegativeBinomial
-from .models.dirichlet_categorical import DirichletCategorical as DirichletCategorical
-from .models.dirichlet_multinomial import DirichletMultinomial as DirichletMultinomial
-from .models.gamma_exponential import GammaExponential as GammaExponential
-from .models.gamma_poisson import GammaPoisson as GammaPoisson
-from .models.gamma_poisson_mixture import GammaPoissonMixture as GammaPoissonMixture
-from .models.gamma_rate import GammaRate as GammaRate
-from .models.gaussian import Gaussian as Gaussian
-from .models.gaussian_mean_mixture import GaussianMeanMixture as GaussianMeanMixture
-from .models.gaussian_variance import GaussianVariance as GaussianVariance
-from .models.hypergeometric import Hypergeometric as Hypergeometric
-from .models.inverse_gamma_scale import InverseGammaScale as InverseGammaScale
-from .models.linear_regression import LinearRegression as LinearRegression
-from .models.log_normal import LogNormal as LogNormal
-from .models.multinomial_naive_bayes import MultinomialNaiveBayes as MultinomialNaiveBayes
-from .models.multivariate_gaussian import MultivariateGaussian as MultivariateGaussian
-from .models.multivariate_gaussian_covariance import (
+from .models.conjugate.gaussian.gaussian import Gaussian as Gaussian
+from .models.conjugate.gaussian.gaussian_mean_mixture import GaussianMeanMixture as GaussianMeanMixture
+from .models.conjugate.gaussian.gaussian_variance import GaussianVariance as GaussianVariance
+from .models.conjugate.gaussian.linear_regression import LinearRegression as LinearRegression
+from .models.conjugate.gaussian.log_normal import LogNormal as LogNormal
+from .models.conjugate.gaussian.multivariate_gaussian import MultivariateGaussian as MultivariateGaussian
+from .models.conjugate.gaussian.multivariate_gaussian_covariance import (
     MultivariateGaussianCovariance as MultivariateGaussianCovariance,
 )
-from .models.multivariate_gaussian_mean import MultivariateGaussianMean as MultivariateGaussianMean
-from .models.pareto_shape import ParetoShape as ParetoShape
-from .models.uniform_bound import UniformBound as UniformBound
-from .models.von_mises_direction import VonMisesDirection as VonMisesDirection
-from .models.weibull_rate import WeibullRate as WeibullRate
+from .models.conjugate.gaussian.multivariate_gaussian_mean import (
+    MultivariateGaussianMean as MultivariateGaussianMean,
+)
+from .models.conjugate.prior_mixture import PriorMixture as PriorMixture
+from .models.conjugate.proportions.beta_binomial_mixture import BetaBinomialMixture as BetaBinomialMixture
+from .models.conjugate.proportions.beta_geometric import BetaGeometric as BetaGeometric
+from .models.conjugate.proportions.beta_negative_binomial import BetaNegativeBinomial as BetaNegativeBinomial
+from .models.conjugate.proportions.dirichlet_categorical import DirichletCategorical as DirichletCategorical
+from .models.conjugate.proportions.dirichlet_multinomial import DirichletMultinomial as DirichletMultinomial
+from .models.conjugate.proportions.hypergeometric import Hypergeometric as Hypergeometric
+from .models.conjugate.proportions.multinomial_naive_bayes import (
+    MultinomialNaiveBayes as MultinomialNaiveBayes,
+)
+from .models.conjugate.rates.gamma_exponential import GammaExponential as GammaExponential
+from .models.conjugate.rates.gamma_poisson import GammaPoisson as GammaPoisson
+from .models.conjugate.rates.gamma_poisson_mixture import GammaPoissonMixture as GammaPoissonMixture
+from .models.conjugate.rates.gamma_rate import GammaRate as GammaRate
+from .models.conjugate.rates.inverse_gamma_scale import InverseGammaScale as InverseGammaScale
+from .models.conjugate.rates.pareto_shape import ParetoShape as ParetoShape
+from .models.conjugate.rates.weibull_rate import WeibullRate as WeibullRate
+from .models.conjugate.uniform_bound import UniformBound as UniformBound
+from .models.conjugate.von_mises_direction import VonMisesDirection as VonMisesDirection

@@ -9,7 +9,7 @@ import mpmath as mp
 import numpy as np
 
 import bayes_ppl as bp
-from bayes_ppl.core.continuous import Beta
+from bayes_ppl.distributions.continuous import Beta
 from benchmarks import oracles_ab as oracles
 from benchmarks.timing import Accuracy, report
 

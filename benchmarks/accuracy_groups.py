@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import bayes_ppl as bp
-from bayes_ppl.core.lattice import TOLERANCE, QuadratureError
-from bayes_ppl.models.hierarchical_binomial.counts import distinct
+from bayes_ppl.models.hierarchical.binomial.likelihood import distinct
+from bayes_ppl.numerics.trapezoid import TOLERANCE, QuadratureError
 from benchmarks.reference_groups import Effects, Rates, precise_likelihood
 from benchmarks.timing import Accuracy, report
 

@@ -10,7 +10,7 @@ import mpmath as mp
 import numpy as np
 
 import bayes_ppl as bp
-from bayes_ppl.models._segments import MOST_ROUNDING
+from bayes_ppl.models.change_point.segments import MOST_ROUNDING
 from benchmarks.timing import Accuracy, report
 
 

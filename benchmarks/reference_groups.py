@@ -14,7 +14,7 @@ from scipy import integrate, special
 
 import bayes_ppl as bp
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.special import log_beta_binomial
+from bayes_ppl.numerics.special import log_beta_binomial
 
 
 def precise_likelihood(model: bp.HierarchicalBinomial, u: float, v: float) -> float:

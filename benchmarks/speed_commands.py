@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 import bayes_ppl as bp
-from bayes_ppl.io.folder import write_folder
 from bayes_ppl.io.reader import read_table
-from bayes_ppl.io.saved import result_files
+from bayes_ppl.io.results.folder import write_folder
+from bayes_ppl.io.results.saved import result_files
 from benchmarks.timing import Row, process, report, timed
 
 COIN = "beta-binomial --successes 30 --trials 50"

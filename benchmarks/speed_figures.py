@@ -11,9 +11,9 @@ import numpy as np
 
 import bayes_ppl as bp
 from bayes_ppl.io.checking import gather
-from bayes_ppl.io.record import Record
+from bayes_ppl.io.results.record import Record
 from bayes_ppl.report.analysis import page
-from bayes_ppl.report.plates import plates
+from bayes_ppl.report.figures import plates
 from benchmarks.timing import Row, allocated, report, timed
 
 

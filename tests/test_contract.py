@@ -12,7 +12,7 @@ import pytest
 from scipy.stats import norm
 
 import bayes_ppl as bp
-from bayes_ppl.checks.draws import examine
+from bayes_ppl.checks.draws.check import examine
 from bayes_ppl.core.table import Table
 
 NAMES = bp.models.names()

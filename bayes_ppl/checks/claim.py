@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.composite import PerDraw, Stacked
 from bayes_ppl.checks.normalised import require_valid
-from bayes_ppl.checks.scipy_adapters import adapt
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.empirical import Empirical, reference_generator
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
+from bayes_ppl.distributions.composite import PerDraw, Stacked
+from bayes_ppl.distributions.empirical import Empirical, reference_generator
+from bayes_ppl.distributions.scipy_adapters import adapt
 
 
 class _Conditional:

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_ppl.checks import handed_in
 from bayes_ppl.checks.claim import as_joint
-from bayes_ppl.checks.draws import examine
-from bayes_ppl.checks.identity import check_identity
-from bayes_ppl.checks.residual import take
+from bayes_ppl.checks.draws import external
+from bayes_ppl.checks.draws.check import examine
+from bayes_ppl.checks.identity.check import check_identity
+from bayes_ppl.checks.identity.residual import take
 from bayes_ppl.checks.result import DrawsTest, Result
 from bayes_ppl.checks.verdict import decide
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, TooLongToSampleError
-from bayes_ppl.sampling import fit
-from bayes_ppl.sampling.run import Run, SamplerError
+from bayes_ppl.samplers import fit
+from bayes_ppl.samplers.run import Run, SamplerError
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -161,7 +161,7 @@ class _Plan:
         self.given = None if isinstance(draws, int | float | np.number) else draws
         self.draws = inputs.count("draws", draws, least=1) if self.given is None else 0
         self.max_draws = max(self.draws, inputs.count("max_draws", max_draws, least=1))
-        default = TOLERANCE if self.given is None else handed_in.TOLERANCE
+        default = TOLERANCE if self.given is None else external.TOLERANCE
         self.tolerance = default if tolerance is None else inputs.positive("tolerance", tolerance)
         self.sample, self.progress = sample, progress
         if self.given is not None and not sample:
@@ -187,8 +187,8 @@ class _Plan:
         identity = check_identity(textbook, exact, log_evidence, self.identity_rng)
         test, tree, sampler, doubts = None, None, None, []
         if self.given is not None:
-            test, tree = handed_in.examine_handed_in(self.given, exact, self.tolerance, self.rng)
-            sampler = handed_in.SOURCE
+            test, tree = external.examine_handed_in(self.given, exact, self.tolerance, self.rng)
+            sampler = external.SOURCE
         elif self.sample:
             try:
                 run, test = self._sample(counterpart(), exact, once=identity.holds is False)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayes_ppl.checks.composite import Stacked
-from bayes_ppl.checks.scipy_adapters import Univariate
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.distributions.composite import Stacked
+from bayes_ppl.distributions.scipy_adapters import Univariate
 
 
 def require_valid(name: str, distribution: Distribution) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.checkpoint import resume
-from bayes_ppl.checks.fingerprint import fingerprint
-from bayes_ppl.checks.spread import check_workers, spread
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.table import Table
+from bayes_ppl.parallel.checkpoint import resume
+from bayes_ppl.parallel.executor import check_workers, spread
+from bayes_ppl.parallel.fingerprint import fingerprint
 
 _KEPT = ("verdict", "cause", "fits", "matters", "p_value", "bound", "shift")
 

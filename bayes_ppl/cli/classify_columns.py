@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.io.numerals import MISSING
-from bayes_ppl.io.sheet import Sheet
+from bayes_ppl.io.tables.numerals import MISSING
+from bayes_ppl.io.tables.sheet import Sheet
 from bayes_ppl.naive_bayes.labelled import listed
 from bayes_ppl.naive_bayes.text import Corpus
 

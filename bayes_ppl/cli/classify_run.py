@@ -15,9 +15,9 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.table import Table, printable
 from bayes_ppl.decisions import Costs, Evaluation, evaluate, reliability
-from bayes_ppl.io.export import to_csv, to_json
-from bayes_ppl.io.folder import check_folder, write_folder
-from bayes_ppl.io.sheet import Sheet
+from bayes_ppl.io.results.export import to_csv, to_json
+from bayes_ppl.io.results.folder import check_folder, write_folder
+from bayes_ppl.io.tables.sheet import Sheet
 from bayes_ppl.naive_bayes import BernoulliNB, ComplementNB, MixedNB, MultinomialNB, TextNB
 from bayes_ppl.report import classifier as report
 

@@ -33,7 +33,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Compare, print the verdict and return its status."""
-    from bayes_ppl.io.folder import check_folder
+    from bayes_ppl.io.results.folder import check_folder
 
     model = model_from(arguments)
     seed = inputs.count("seed", arguments.seed)

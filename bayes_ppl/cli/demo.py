@@ -11,10 +11,10 @@ from bayes_ppl.cli.output import STATUS, print_json, say
 from bayes_ppl.cli.saving import add_saving, add_seed
 from bayes_ppl.core import inputs
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.io.answers import record_answer
+from bayes_ppl.io.results.answers import record_answer
 
 if TYPE_CHECKING:
-    from bayes_ppl.io.record import Record
+    from bayes_ppl.io.results.record import Record
     from bayes_ppl.io.study import Study
 
 LEGEND = (
@@ -104,7 +104,7 @@ def line(name: str, record: Record) -> str:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run and save each study, write an index over them, and return the status of the worst verdict."""
-    from bayes_ppl.io.folder import check_folder, write_folder
+    from bayes_ppl.io.results.folder import check_folder, write_folder
 
     chosen = studies(inputs.count("seed", arguments.seed))
     check_folder(arguments.out, ["index.html"])

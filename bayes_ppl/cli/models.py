@@ -10,6 +10,7 @@ from typing import Any
 from bayes_ppl import models
 from bayes_ppl.cli.options import summary_of
 from bayes_ppl.cli.output import print_json
+from bayes_ppl.core.model import Model
 
 
 def add_parser(subparsers: Any) -> None:
@@ -34,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _entry(kind: type[models.Model]) -> dict[str, Any]:
+def _entry(kind: type[Model]) -> dict[str, Any]:
     fields = {
         name: {"role": spec.role, "kind": spec.kind, "help": spec.help, "required": spec.required}
         | ({} if spec.required else {"default": spec.default})

@@ -19,10 +19,10 @@ from bayes_ppl.core.fields import Spec
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.model import Model
 from bayes_ppl.io.binding import bind, build, read_for
-from bayes_ppl.io.layout import Layout
+from bayes_ppl.io.tables.layout import Layout
 
 if TYPE_CHECKING:
-    from bayes_ppl.io.sheet import Sheet
+    from bayes_ppl.io.tables.sheet import Sheet
 
 type Fill = Callable[[argparse.ArgumentParser], object]
 

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from bayes_ppl.core.table import printable
-from bayes_ppl.io.export import to_json
+from bayes_ppl.io.results.export import to_json
 
 STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
 BAD_INPUT = 2

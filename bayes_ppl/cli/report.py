@@ -19,7 +19,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Load the record, save it again, and return the status of its verdict."""
-    from bayes_ppl.io.saved import load
+    from bayes_ppl.io.results.saved import load
 
     home = arguments.saved.parent if arguments.saved.is_file() else arguments.saved
     return finish(load(arguments.saved), arguments, arguments.out or home)

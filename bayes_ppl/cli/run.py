@@ -22,7 +22,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, save and print its record, and return the status of its verdict."""
-    from bayes_ppl.io.folder import check_folder
+    from bayes_ppl.io.results.folder import check_folder
     from bayes_ppl.io.study import read_study
 
     study = read_study(arguments.study)

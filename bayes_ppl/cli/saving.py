@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from bayes_ppl.cli.output import STATUS, print_json, say
 from bayes_ppl.core.table import printable
-from bayes_ppl.io.answers import record_answer
+from bayes_ppl.io.results.answers import record_answer
 
 if TYPE_CHECKING:
-    from bayes_ppl.io.record import Record
+    from bayes_ppl.io.results.record import Record
 
 
 def add_saving(parser: argparse.ArgumentParser, out: str) -> None:

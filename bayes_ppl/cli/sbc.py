@@ -34,9 +34,9 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Calibrate, print the verdict and return its status."""
-    from bayes_ppl.checks.sbc import sbc
-    from bayes_ppl.io.folder import check_folder
-    from bayes_ppl.io.record import Record
+    from bayes_ppl.checks.sbc.check import sbc
+    from bayes_ppl.io.results.folder import check_folder
+    from bayes_ppl.io.results.record import Record
 
     model = model_from(arguments)
     seed = inputs.count("seed", arguments.seed)

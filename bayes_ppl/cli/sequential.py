@@ -11,11 +11,11 @@ from bayes_ppl.cli.options import FILE_HELP, add_table_options, table_from
 from bayes_ppl.cli.output import print_json, say
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.table import Table, printable
-from bayes_ppl.io.export import to_csv, to_json
+from bayes_ppl.io.results.export import to_csv, to_json
 
 if TYPE_CHECKING:
-    from bayes_ppl.decisions.stopping import Rule
-    from bayes_ppl.decisions.stopping_stream import SequentialTest
+    from bayes_ppl.decisions.stopping.rules import Rule
+    from bayes_ppl.decisions.stopping.stream import SequentialTest
 
 _RULE_OPTIONS = {
     "level": "e-value: the most false wins allowed (default: 0.05)",
@@ -67,7 +67,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def _rule(arguments: argparse.Namespace) -> Rule:
-    from bayes_ppl.decisions.stopping import RULES
+    from bayes_ppl.decisions.stopping.rules import RULES
 
     kind: Any = RULES[arguments.rule]
     given = {name: getattr(arguments, name) for name in _RULE_OPTIONS if getattr(arguments, name) is not None}
@@ -98,8 +98,8 @@ def _columns(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the rule over the file. The status is 0 whether or not the test may stop."""
-    from bayes_ppl.decisions.stopping_table import sequential
-    from bayes_ppl.io.folder import check_folder
+    from bayes_ppl.decisions.stopping.table import sequential
+    from bayes_ppl.io.results.folder import check_folder
 
     rule = _rule(arguments)
     if arguments.out:
@@ -132,7 +132,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _write(folder: str, test: SequentialTest, answer: dict[str, Any], tables: dict[str, Table]) -> None:
-    from bayes_ppl.io.folder import write_folder
+    from bayes_ppl.io.results.folder import write_folder
     from bayes_ppl.plots.trajectory import plates
     from bayes_ppl.report.page import Page
 

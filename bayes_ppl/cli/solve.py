@@ -7,7 +7,7 @@ from typing import Any
 
 from bayes_ppl.cli.options import add_models, model_from
 from bayes_ppl.cli.output import print_json
-from bayes_ppl.io.answers import exact_answer
+from bayes_ppl.io.results.answers import exact_answer
 
 
 def add_parser(subparsers: Any) -> None:

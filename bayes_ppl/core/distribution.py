@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, Seed
-from bayes_ppl.core.roots import find_root
+from bayes_ppl.numerics.roots import find_root
 
 type Shape = tuple[int, ...]
 

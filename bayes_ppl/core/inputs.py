@@ -9,17 +9,15 @@ from typing import Any
 
 import numpy as np
 
-type Array = np.ndarray[Any, np.dtype[Any]]
+from bayes_ppl.errors import InputError
+from bayes_ppl.numerics.arrays import Array
+
 type Seed = int | np.random.Generator | None
 
 #: Beyond this a float64 no longer holds every whole number.
 LARGEST_COUNT = 2**53
 #: Squares and sums of squares of numbers up to this size stay finite.
 LARGEST_NUMBER = 1e100
-
-
-class InputError(ValueError):
-    """Input that is refused; the message says why."""
 
 
 def require(name: str, values: Array, ok: Array, rule: str) -> None:

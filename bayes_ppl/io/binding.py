@@ -13,10 +13,10 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Model
-from bayes_ppl.io.layout import Layout, plain
+from bayes_ppl.io.tables.layout import Layout, plain
 
 if TYPE_CHECKING:
-    from bayes_ppl.io.sheet import Sheet
+    from bayes_ppl.io.tables.sheet import Sheet
 
 TIME_LIKE = re.compile(r"\b(time|timestamp|date|datetime|day|week|month|quarter|year|period)\b|^t$|ed at$")
 
@@ -150,7 +150,7 @@ def _counted_by(
 
 
 def _count(sheet: Sheet, outcomes: Array, columns: Mapping[str, Sequence[str]], label: str) -> dict[str, Any]:
-    from bayes_ppl.models._arms.rows import in_order
+    from bayes_ppl.models.ab.rows import in_order
 
     binary = (outcomes == 0) | (outcomes == 1)
     if not binary.all():
@@ -200,7 +200,7 @@ def _time_order(sheet: Sheet, times: Array, column: str) -> Array | None:
 
 def _refuse_disorder(sheet: Sheet, used: Sequence[str]) -> None:
     """Refuse a series given without times if its first column of times runs out of order."""
-    from bayes_ppl.io.dates import DAY_OR_MONTH
+    from bayes_ppl.io.tables.dates import DAY_OR_MONTH
 
     taken = set(map(sheet.find, used))
     for column in (name for name in sheet.names if name not in taken and _named_like_a_time(name)):

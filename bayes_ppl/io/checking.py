@@ -8,7 +8,7 @@ from typing import Any
 from bayes_ppl.checks.result import Result
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.model import Model
-from bayes_ppl.io.record import Record
+from bayes_ppl.io.results.record import Record
 
 #: What a saved comparison holds besides its verdict, unless the caller says otherwise.
 USUAL_CHECKS = ("ppc", "sensitivity")
@@ -28,8 +28,8 @@ def gather(
     No sampler runs: the predictive check uses the verdict's draws if they passed, and otherwise the
     exact engine alone. A check that does not apply, as with no data or no prior to vary, leaves a note.
     """
-    from bayes_ppl.checks.ppc import ppc
-    from bayes_ppl.checks.sensitivity import sensitivity
+    from bayes_ppl.checks.ppc.check import ppc
+    from bayes_ppl.checks.sensitivity.check import sensitivity
 
     result = subject if isinstance(subject, Result) else None
     model = subject.model if isinstance(subject, Result) else subject

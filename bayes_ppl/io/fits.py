@@ -14,11 +14,11 @@ import xarray as xr
 
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.tree import to_tree
-from bayes_ppl.io.layout import Layout
-from bayes_ppl.io.netcdf import from_netcdf
 from bayes_ppl.io.reader import parse
-from bayes_ppl.io.sheet import Sheet
-from bayes_ppl.io.source import naming, read_bytes
+from bayes_ppl.io.results.netcdf import from_netcdf
+from bayes_ppl.io.tables.layout import Layout
+from bayes_ppl.io.tables.sheet import Sheet
+from bayes_ppl.io.tables.source import naming, read_bytes
 
 #: The index in "theta[3]" and "theta[2,1]", or in "theta.3" as CmdStan writes it.
 INDEX = re.compile(r"\[[\d, ]+\]$|(\.\d+)+$")

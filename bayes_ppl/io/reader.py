@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from bayes_ppl.core.inputs import InputError
-from bayes_ppl.io.delimited import read_delimited
-from bayes_ppl.io.grid import Grid
-from bayes_ppl.io.layout import MOST_COLUMNS, MOST_ROWS, Layout, refuse_size
-from bayes_ppl.io.sheet import Sheet
-from bayes_ppl.io.source import naming, read_bytes
+from bayes_ppl.io.tables.delimited import read_delimited
+from bayes_ppl.io.tables.grid import Grid
+from bayes_ppl.io.tables.layout import MOST_COLUMNS, MOST_ROWS, Layout, refuse_size
+from bayes_ppl.io.tables.sheet import Sheet
+from bayes_ppl.io.tables.source import naming, read_bytes
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -43,7 +43,7 @@ def read_table(
 def parse(raw: bytes, layout: Layout, expected: Sequence[str]) -> Grid:
     """Return the header and rows of the file whose content is ``raw``."""
     if raw.startswith(WORKBOOK_SIGNATURES):
-        from bayes_ppl.io.workbook import read_workbook
+        from bayes_ppl.io.tables.workbook import read_workbook
 
         return read_workbook(raw, layout, expected)
     if raw.startswith(b"PAR1\x15") or (raw.startswith(b"PAR1") and raw.endswith(b"PAR1")):

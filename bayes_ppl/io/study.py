@@ -16,11 +16,11 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.model import Model
 from bayes_ppl.io.binding import bind, build, read_for
-from bayes_ppl.io.layout import Layout
-from bayes_ppl.io.source import naming, read_bytes
+from bayes_ppl.io.tables.layout import Layout
+from bayes_ppl.io.tables.source import naming, read_bytes
 
 if TYPE_CHECKING:
-    from bayes_ppl.io.record import Record
+    from bayes_ppl.io.results.record import Record
 
 VERSION = 1
 CHECKS = ("compare", "ppc", "sensitivity", "sbc")
@@ -62,11 +62,11 @@ class Study:
         subject: Any = self.model
         # These two may refuse the study, so they go before the comparison.
         if self.grid:
-            from bayes_ppl.checks.sensitivity import sensitivity
+            from bayes_ppl.checks.sensitivity.check import sensitivity
 
             done["sensitivity"] = sensitivity(self.model, **self.grid)
         if "sbc" in self.checks:
-            from bayes_ppl.checks.sbc import sbc
+            from bayes_ppl.checks.sbc.check import sbc
 
             tell("calibrating on simulated data")
             done["sbc"] = sbc(self.model, seed=self.seed, **self._given("simulations"))

@@ -9,10 +9,10 @@ import numpy as np
 
 from bayes_ppl.core.inputs import Array, numbers, positives, same_length
 from bayes_ppl.naive_bayes.base import NaiveBayes
-from bayes_ppl.naive_bayes.bells import Bells
 from bayes_ppl.naive_bayes.blocks import (
     Matrix,
 )
+from bayes_ppl.naive_bayes.gaussian_likelihood import Bells
 from bayes_ppl.naive_bayes.labelled import Labelled
 from bayes_ppl.naive_bayes.moments import Moments, moments
 from bayes_ppl.naive_bayes.priors import in_class_order

@@ -12,9 +12,9 @@ from pandas.api.types import infer_dtype
 
 from bayes_ppl.core.inputs import Array, InputError, choice, numbers
 from bayes_ppl.naive_bayes.base import NaiveBayes
-from bayes_ppl.naive_bayes.bells import Bells
 from bayes_ppl.naive_bayes.blocks import Matrix, is_sparse
 from bayes_ppl.naive_bayes.categorical import LevelTable
+from bayes_ppl.naive_bayes.gaussian_likelihood import Bells
 from bayes_ppl.naive_bayes.labelled import Labelled, listed
 from bayes_ppl.naive_bayes.levels import Coded, LevelTally, code_columns, code_matrix, count_levels
 from bayes_ppl.naive_bayes.likelihood import Contrast, Scores, Terms, pseudo_counts

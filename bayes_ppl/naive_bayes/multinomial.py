@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.special import kl_div
 
 from bayes_ppl.core.inputs import Array, InputError, choice, same_length
-from bayes_ppl.core.special import log_rising
 from bayes_ppl.naive_bayes.base import NaiveBayes
 from bayes_ppl.naive_bayes.blocks import Matrix, block_of, cells_of, weighed, with_cells, without_duplicates
 from bayes_ppl.naive_bayes.cells import missing_cells
@@ -26,6 +25,7 @@ from bayes_ppl.naive_bayes.likelihood import (
     with_vetoes,
 )
 from bayes_ppl.naive_bayes.priors import distribution, in_class_order
+from bayes_ppl.numerics.special import log_rising
 
 
 def _counts(block: Matrix, rows: Any) -> Matrix:

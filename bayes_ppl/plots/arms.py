@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models._arms.posterior import MOST_LIFTS, ArmsPosterior
+from bayes_ppl.models.ab.posterior import MOST_LIFTS, ArmsPosterior
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, literal
 
 #: With more arms than this, overlaid densities give way to intervals.

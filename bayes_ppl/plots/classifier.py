@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from bayes_ppl.decisions.calibration.evaluation import Evaluation
+from bayes_ppl.decisions.calibration.scores import Confusion, Reliability, reliability
 from bayes_ppl.decisions.costs import decision_curve
-from bayes_ppl.decisions.evaluation import Evaluation
-from bayes_ppl.decisions.scores import Confusion, Reliability, reliability
 from bayes_ppl.decisions.thresholds import GRID, by_threshold, predictive_values
 from bayes_ppl.plots import thresholds
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, literal

@@ -11,10 +11,10 @@ import numpy as np
 
 from bayes_ppl.checks.result import Result
 from bayes_ppl.core.distribution import Distribution, Shape
-from bayes_ppl.core.empirical import Empirical
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.plots.ruler import Ruler
+from bayes_ppl.distributions.empirical import Empirical
+from bayes_ppl.plots.axis_scale import Ruler
 
 MOST_PANELS = 6
 _LEVELS = np.array([0.001, 0.025, 0.25, 0.5, 0.75, 0.975, 0.999])

@@ -9,8 +9,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import PercentFormatter
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models._pooling import PooledPosterior
-from bayes_ppl.plots.ruler import Ruler
+from bayes_ppl.models.hierarchical.pooling import PooledPosterior
+from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Plate, canvas, legend_above, literal
 
 #: More groups than this are thinned evenly by rank, which keeps both extremes.

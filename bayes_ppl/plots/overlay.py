@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.elements import Element, Variable
-from bayes_ppl.plots.ruler import Ruler
 from bayes_ppl.plots.style import EXACT, PRIOR, SAMPLED, Plate, canvas, legend_above, literal, panels
 
 _BINS = 40

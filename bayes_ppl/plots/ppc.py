@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from bayes_ppl.checks.ppc_result import PredictiveCheck
+from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots.ruler import Ruler
+from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Plate, canvas, legend_above, panels
 
 MOST_PANELS = 8

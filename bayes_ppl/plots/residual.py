@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayes_ppl.checks.result import Identity, Slice
-from bayes_ppl.plots.ruler import Ruler
+from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, SAMPLED, Plate, canvas, legend_above
 
 _MOST_ROWS = 4

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from bayes_ppl.checks import sbc_ranks
-from bayes_ppl.checks.sbc_result import RankCalibration
+from bayes_ppl.checks.sbc import ranks as sbc_ranks
+from bayes_ppl.checks.sbc.result import RankCalibration
 from bayes_ppl.plots.style import (
     ALERT,
     DATA,

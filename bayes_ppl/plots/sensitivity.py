@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from bayes_ppl.checks.sensitivity_result import Sensitivity
-from bayes_ppl.plots.ruler import Ruler
+from bayes_ppl.checks.sensitivity.result import Sensitivity
+from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Plate, canvas, legend_above, literal
 
 MOST_PRIORS, MOST_VARIABLES = 25, 4

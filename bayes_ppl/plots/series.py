@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models import _timeline
+from bayes_ppl.models.change_point import timeline
 from bayes_ppl.plots.style import DATA, EXACT, Plate, canvas, literal
 
 if TYPE_CHECKING:
-    from bayes_ppl.models._many_changes import ChangesPosterior
-    from bayes_ppl.models._one_change import ChangePosterior
+    from bayes_ppl.models.change_point.any_changes import ChangesPosterior
+    from bayes_ppl.models.change_point.one_change import ChangePosterior
 
 #: Longer series are drawn in this many bins.
 MOST_POINTS = 1000
@@ -76,9 +76,9 @@ def _positions(axes: Axes, time: Array | None, size: int) -> Array:
         )
         return where
     # Dates and text are spaced evenly, as the model sees them, and a few are written out.
-    longest = max(len(_timeline.label(time, i)) for i in (0, size // 2, -1))
+    longest = max(len(timeline.label(time, i)) for i in (0, size // 2, -1))
     axes.xaxis.set_major_locator(MaxNLocator(max(2, 60 // (min(longest, 26) + 3)), integer=True))
     axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda at, _: literal(_timeline.label(time, int(at)), 26) if 0 <= at < size else "")
+        FuncFormatter(lambda at, _: literal(timeline.label(time, int(at)), 26) if 0 <= at < size else "")
     )
     return np.arange(size, dtype=float)

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.ticker import StrMethodFormatter
 
 from bayes_ppl.core.inputs import InputError
-from bayes_ppl.decisions.stopping_stream import SequentialTest
+from bayes_ppl.decisions.stopping.stream import SequentialTest
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, legend_above, literal
 
 _LABELS = {

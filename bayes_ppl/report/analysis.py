@@ -15,8 +15,8 @@ from bayes_ppl.report.page import Page
 if TYPE_CHECKING:
     from bayes_ppl.checks.result import Result
     from bayes_ppl.core.model import Model
-    from bayes_ppl.io.record import Record
-    from bayes_ppl.report.plates import Section, SectionPlate
+    from bayes_ppl.io.results.record import Record
+    from bayes_ppl.report.figures import Section, SectionPlate
 
 _SHOWN_VALUES = 8
 

@@ -11,7 +11,7 @@ from bayes_ppl.report.page import Answer, Tone
 
 if TYPE_CHECKING:
     from bayes_ppl.checks.result import Result
-    from bayes_ppl.io.record import Record
+    from bayes_ppl.io.results.record import Record
 
 ESTIMATE = "What do the data say?"
 FIT = "Does the model fit the data?"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_ppl.core.table import Table
-from bayes_ppl.decisions.evaluation import Evaluation
-from bayes_ppl.decisions.scores import reliability
+from bayes_ppl.decisions.calibration.evaluation import Evaluation
+from bayes_ppl.decisions.calibration.scores import reliability
 from bayes_ppl.decisions.thresholds import by_threshold
 from bayes_ppl.naive_bayes import TextNB
 from bayes_ppl.report.explorer import add_explorer

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.decisions.evaluation import Evaluation
+from bayes_ppl.decisions.calibration.evaluation import Evaluation
 from bayes_ppl.naive_bayes import BernoulliNB
 from bayes_ppl.naive_bayes.labelled import position
 from bayes_ppl.naive_bayes.likelihood import with_vetoes

@@ -11,12 +11,12 @@ from pathlib import Path
 from bayes_ppl.checks.result import Result
 from bayes_ppl.core import inputs
 from bayes_ppl.io.checking import USUAL_CHECKS, gather
-from bayes_ppl.io.export import to_csv
-from bayes_ppl.io.folder import check_folder, write_folder
-from bayes_ppl.io.record import Record
-from bayes_ppl.io.saved import result_files
+from bayes_ppl.io.results.export import to_csv
+from bayes_ppl.io.results.folder import check_folder, write_folder
+from bayes_ppl.io.results.record import Record
+from bayes_ppl.io.results.saved import result_files
 from bayes_ppl.report.analysis import page
-from bayes_ppl.report.plates import plates
+from bayes_ppl.report.figures import plates
 
 FORMATS = ("png", "svg", "pdf")
 

@@ -9,7 +9,7 @@ from bayes_ppl.report import answers
 from bayes_ppl.report.page import Page
 
 if TYPE_CHECKING:
-    from bayes_ppl.io.record import Record
+    from bayes_ppl.io.results.record import Record
 
 
 def index(entries: Sequence[tuple[Record, str]], title: str = "bayes-ppl demo") -> str:

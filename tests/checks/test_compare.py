@@ -7,9 +7,9 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl import testing
-from bayes_ppl.core.continuous import Beta
 from bayes_ppl.core.model import Counterpart
-from bayes_ppl.sampling import fit
+from bayes_ppl.distributions.continuous import Beta
+from bayes_ppl.samplers import fit
 from benchmarks.referee.right_models import FAMILIES
 from benchmarks.referee.wrong_samplers import centred_funnel
 

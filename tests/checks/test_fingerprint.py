@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from bayes_ppl.checks.fingerprint import fingerprint
+from bayes_ppl.parallel.fingerprint import fingerprint
 
 #: Each defines ``f``, and means something else when its @ is 2 and not 1.
 SOURCES = [
@@ -43,7 +43,7 @@ def test_a_fingerprint_follows_the_users_own_modules_from_process_to_process(sou
             "import logging, numpy as np\nlog, rng = logging.getLogger(), np.random.default_rng()\n"
             f"def g(): return np.exp({number})"
         )
-        script = f"{source}\nfrom bayes_ppl.checks.fingerprint import fingerprint\nprint(fingerprint(f))"
+        script = f"{source}\nfrom bayes_ppl.parallel.fingerprint import fingerprint\nprint(fingerprint(f))"
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path)
 
     assert define(1) == define(1) != define(2)

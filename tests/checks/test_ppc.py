@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_ppl as bp
-from bayes_ppl.checks.ppc_tails import mid_tails
+from bayes_ppl.checks.ppc.tails import mid_tails
 
 NEWCOMB = np.loadtxt(bp.data.path("newcomb"), delimiter=",", skiprows=1, ndmin=2)[:, -1]
 
@@ -109,7 +109,7 @@ def test_a_pymc_model_with_another_likelihood_is_noticed():
 def test_the_draws_of_a_result_are_reused(monkeypatch):
     model = bp.BetaBinomial.example()
     sampled, result = bp.ppc(model, engine="pymc", seed=0), bp.compare(model, seed=0)
-    monkeypatch.setattr("bayes_ppl.sampling.fit.run", None)
+    monkeypatch.setattr("bayes_ppl.samplers.fit.run", None)
     for check in (sampled, bp.ppc(result, seed=0)):
         assert check.table["tail_pymc"][0] == pytest.approx(
             mid_tail(stats.betabinom(50, 32, 23), 30), abs=0.04

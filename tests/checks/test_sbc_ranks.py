@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
-from bayes_ppl.checks import sbc_ranks
+from bayes_ppl.checks.sbc import ranks as sbc_ranks
 
 
 def test_p_values_match_a_sum_over_every_outcome():

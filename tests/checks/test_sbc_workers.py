@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.checks.fingerprint import fingerprint
+from bayes_ppl.parallel.fingerprint import fingerprint
 
 MODEL = bp.BetaBinomial.example()
 
@@ -51,7 +51,7 @@ def test_other_processes_give_the_same_ranks(tmp_path):
 def test_long_work_moves_to_other_processes_by_default(tmp_path, monkeypatch):
     if os.cpu_count() < 2:
         pytest.skip("there is one core")
-    monkeypatch.setattr("bayes_ppl.checks.spread._WORTH_SPREADING", -np.inf)
+    monkeypatch.setattr("bayes_ppl.parallel.executor._WORTH_SPREADING", -np.inf)
     note = logged(tmp_path)
     result = sbc(lambda model: time.sleep(0.005) or note(model))
     assert set(calls(tmp_path)) > {str(os.getpid())}
@@ -60,7 +60,7 @@ def test_long_work_moves_to_other_processes_by_default(tmp_path, monkeypatch):
 
 
 def test_work_that_cannot_be_sent_stays_in_this_process(monkeypatch):
-    monkeypatch.setattr("bayes_ppl.checks.spread._WORTH_SPREADING", -np.inf)
+    monkeypatch.setattr("bayes_ppl.parallel.executor._WORTH_SPREADING", -np.inf)
     lock = threading.Lock()
 
     def posterior(model):

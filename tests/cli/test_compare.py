@@ -8,7 +8,7 @@ import pytest
 
 import bayes_ppl as bp
 from bayes_ppl.cli import demo
-from bayes_ppl.io.netcdf import to_netcdf
+from bayes_ppl.io.results.netcdf import to_netcdf
 
 COIN = "compare beta-binomial --successes 30 --trials 50"
 ARMS = "compare ab-test --successes 10 30 --trials 50 50 --json --draws"

@@ -15,7 +15,7 @@ import nutpie
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.io.folder import write_folder
+from bayes_ppl.io.results.folder import write_folder
 
 COIN = "compare beta-binomial --successes 30 --trials 50"
 EARLIER = {"result.json": "earlier", "report.html": "earlier"}

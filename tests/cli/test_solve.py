@@ -9,8 +9,8 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl.cli.main import COMMANDS
-from bayes_ppl.io.answers import exact_answer
-from bayes_ppl.io.export import jsonable
+from bayes_ppl.io.results.answers import exact_answer
+from bayes_ppl.io.results.export import jsonable
 
 SERIES = "year,flow\n2003,9\n2001,1\n2004,8\n2002,2\n"
 

@@ -46,7 +46,7 @@ def test_matches_in_a_coarse_table_are_not_taken_for_copies():
 def test_a_rows_label_has_no_say_in_its_own_probability(monkeypatch):
     X, y = echoes(200)
     first = evaluate(GaussianNB(), X, y)
-    monkeypatch.setattr("bayes_ppl.decisions.evaluation.assign_folds", lambda *_: first.fold)
+    monkeypatch.setattr("bayes_ppl.decisions.calibration.evaluation.assign_folds", lambda *_: first.fold)
     held = first.fold == 0
     kept, flipped = (evaluate(GaussianNB(), X, labels).probabilities() for labels in (y, y ^ held))
     assert (kept[held] == flipped[held]).all()

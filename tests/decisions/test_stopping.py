@@ -9,8 +9,8 @@ from scipy import signal, stats
 import bayes_ppl as bp
 from bayes_ppl.cli.main import main
 from bayes_ppl.decisions import AsymmetricCost, EValue, ExpectedLoss, ProbabilityThreshold
-from bayes_ppl.decisions.stopping_evidence import Evidence, Setting
-from bayes_ppl.models._arms.bulk import race_many
+from bayes_ppl.decisions.stopping.evidence import Evidence, Setting
+from bayes_ppl.models.ab.prob_best_batch import race_many
 
 FLAT = Setting(1.0, 1.0, 0, False)
 

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from bayes_ppl import InputError, Table
-from bayes_ppl.io.export import to_csv, to_json
-from bayes_ppl.io.folder import LEDGER, LOCK, check_folder, write_folder
+from bayes_ppl.io.results.export import to_csv, to_json
+from bayes_ppl.io.results.folder import LEDGER, LOCK, check_folder, write_folder
 
 OLD = {"report.html": "old", "result.json": "old", "figures/gone.png": "old"}
 NEW = {"report.html": "new", "result.json": "new", "figures/fresh.png": "new"}

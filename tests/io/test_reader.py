@@ -13,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayes_ppl import InputError
-from bayes_ppl.io import layout, reader, source
-from bayes_ppl.io.layout import Layout
+from bayes_ppl.io import reader
 from bayes_ppl.io.reader import parse, read_table
-from bayes_ppl.io.sheet import Sheet
+from bayes_ppl.io.tables import layout, source
+from bayes_ppl.io.tables.layout import Layout
+from bayes_ppl.io.tables.sheet import Sheet
 
 CLEAN = "city,sales,paid\nZürich,1120.5,1\n007,-0.25,0\nNA,963,1\n"
 COLUMNS = (["Zürich", "007", "NA"], [1120.5, -0.25, 963], [1, 0, 1])

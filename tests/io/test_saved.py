@@ -17,11 +17,11 @@ from scipy import stats
 import bayes_ppl as bp
 from bayes_ppl.checks.claim import as_joint
 from bayes_ppl.io.checking import gather
-from bayes_ppl.io.folder import write_folder
-from bayes_ppl.io.netcdf import from_netcdf, to_netcdf
-from bayes_ppl.io.saved import result_files
-from bayes_ppl.io.tabulated import tabulate
-from bayes_ppl.sampling import fit
+from bayes_ppl.io.results.folder import write_folder
+from bayes_ppl.io.results.netcdf import from_netcdf, to_netcdf
+from bayes_ppl.io.results.saved import result_files
+from bayes_ppl.io.results.tabulated import tabulate
+from bayes_ppl.samplers import fit
 
 STORED = Path(__file__).parent / "stored"
 LABELS = ["<b>x</b>", "$5 or $6", "[red]", "a/b", "=1+1", "007", "é\x1b[31m"]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import bayes_ppl as bp
-from bayes_ppl.core.discrete import Tabulated
-from bayes_ppl.models import _splits
+from bayes_ppl.distributions.discrete import Tabulated
+from bayes_ppl.models.change_point import splits
 from bayes_ppl.plots.series import plates
 from benchmarks.accuracy_series import brute_force, errors, hard_case
 
@@ -116,7 +116,7 @@ def test_blocks_and_missing_values_leave_the_answer_exact(kind, monkeypatch):
     x[[0, 13, 14, 25]] = np.nan
     model = each_kind(x)[kind]
     whole = model.solve().summary()["mean"]
-    monkeypatch.setattr(_splits, "BLOCK", 4)
+    monkeypatch.setattr(splits, "BLOCK", 4)
     assert max(errors(model)) < 1e-12
     posterior = model.solve()
     np.testing.assert_allclose(posterior.summary()["mean"], whole, rtol=1e-12)

@@ -9,7 +9,7 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl.core.model import ImproperPriorError
-from bayes_ppl.models.hierarchical_binomial.counts import distinct
+from bayes_ppl.models.hierarchical.binomial.likelihood import distinct
 from benchmarks.accuracy_groups import COUNTS, likelihood_errors, random_rates, rate_errors
 from benchmarks.reference_groups import Rates, precise_likelihood
 

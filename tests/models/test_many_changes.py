@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayes_ppl as bp
-from bayes_ppl.models._segments import Stats
+from bayes_ppl.models.change_point.segments import Stats
 from benchmarks import well_log
 from benchmarks.accuracy_series import brute_force, errors, hard_case
 

@@ -3,9 +3,9 @@ import pytest
 from scipy import special, stats
 
 import bayes_ppl as bp
-from bayes_ppl.core.lattice import QuadratureError, climb, find_lattice, interpolate
-from bayes_ppl.core.panels import Panels, ladder
-from bayes_ppl.core.piecewise import Positive
+from bayes_ppl.distributions.piecewise import Positive
+from bayes_ppl.numerics.chebyshev import Panels, ladder
+from bayes_ppl.numerics.trapezoid import QuadratureError, climb, find_lattice, interpolate
 
 
 @pytest.mark.parametrize(("place", "width"), [(0.3, 1e-5), (5, 4)])

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from bayes_ppl.core.inputs import InputError
-from bayes_ppl.models.multinomial_naive_bayes import MultinomialNaiveBayes
+from bayes_ppl.models.conjugate.proportions.multinomial_naive_bayes import MultinomialNaiveBayes
 from bayes_ppl.naive_bayes import MultinomialNB
 
 EXAMPLE = MultinomialNaiveBayes.example()

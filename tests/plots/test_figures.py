@@ -14,9 +14,9 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.checks.result import Fault, Identity, Slice
+from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.gallery import Gallery
 from bayes_ppl.plots.residual import residuals
-from bayes_ppl.plots.ruler import Ruler
 from bayes_ppl.plots.style import Plate, canvas, literal
 
 pytestmark = pytest.mark.filterwarnings("error")

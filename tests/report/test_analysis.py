@@ -12,9 +12,9 @@ from bayes_ppl.io.checking import gather
 from bayes_ppl.plots import gallery
 from bayes_ppl.report import answers
 from bayes_ppl.report.analysis import page
+from bayes_ppl.report.figures import plates
 from bayes_ppl.report.index import index
 from bayes_ppl.report.page import mathml
-from bayes_ppl.report.plates import plates
 
 LABELS = ["<b>x</b>", "$5 or $6", "[red]", "a/b", "=1+1"]
 ENGINES = "Do the engines agree?"

@@ -1,0 +1,1 @@
+"""Modelling languages. Each gives a ``LogDensity`` and, if it can, a ``Simulator``."""

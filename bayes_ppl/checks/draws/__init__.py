@@ -1,0 +1,1 @@
+"""The draws test: do a sampler's chains come from a known distribution?"""

@@ -1,0 +1,148 @@
+"""The residual of the density identity at given points, and how much of it rounding can explain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Joint, Values
+
+if TYPE_CHECKING:
+    from bayes_ppl.backends.pymc.graph import LogJoint
+
+_EPSILON = float(np.finfo(float).eps)
+#: Every estimate of rounding error is multiplied by this.
+_MARGIN = 16
+#: No claim is faulted for less than about this many posterior sds: its own arithmetic may lose as much.
+_FLOOR = 1e-9
+#: A density this far below the usual one, in logs, may have underflowed to zero.
+_NEGLIGIBLE = 600
+
+
+def take(values: Values, rows: Array | list[int]) -> dict[str, Array]:
+    """Return some of the points."""
+    return {name: array[rows] for name, array in values.items()}
+
+
+def stack(*parts: Values) -> dict[str, Array]:
+    """Return all the points of ``parts``, in order."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Both log densities at some points, with the rounding error of their difference."""
+
+    points: Values
+    model: Array
+    claim: Array
+    noise: Array
+    #: Whether both sides stay finite, or stay infinite, when a point moves by a few rounding steps.
+    steady: Array
+
+    @property
+    def residual(self) -> Array:
+        """``log p(data, x) - log q(x)``; not finite unless both sides are."""
+        with np.errstate(invalid="ignore"):
+            return self.model - self.claim
+
+    @property
+    def usable(self) -> Array:
+        """Where the residual and its rounding error are both finite."""
+        return np.isfinite(self.residual) & np.isfinite(self.noise) & self.steady
+
+
+@dataclass(frozen=True)
+class Level:
+    """The usual residual, log claimed density and rounding error, over draws from the claim."""
+
+    residual: float
+    claim: float
+    noise: float
+    #: The relative error to expect in the claim's own parameters, if they come from solving equations.
+    rounding: float
+
+    def tolerance(self, reading: Reading) -> Array:
+        """Return how far rounding may put each point's residual from the usual one."""
+        with np.errstate(invalid="ignore"):
+            relative = (_FLOOR + _MARGIN * self.rounding) * (1 + np.abs(reading.claim - self.claim))
+            return relative + _MARGIN * (reading.noise + 2 * self.noise)
+
+    def differs(self, reading: Reading) -> Array:
+        """Return where the residual is finite, and further from the usual one than rounding explains."""
+        with np.errstate(invalid="ignore"):
+            return reading.usable & (np.abs(reading.residual - self.residual) > self.tolerance(reading))
+
+    def mismatched(self, reading: Reading) -> Array:
+        """Return where one side gives a point real density and the other rules it out."""
+        floor = self.claim - _NEGLIGIBLE
+        only_model = (
+            (reading.claim == -np.inf) & np.isfinite(reading.model) & (reading.model - self.residual > floor)
+        )
+        only_claim = ~(reading.model > -np.inf) & np.isfinite(reading.claim) & (reading.claim > floor)
+        return (only_model | only_claim) & reading.steady
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """Reads the residual of one model and one claim. ``bulk`` holds draws from the claim."""
+
+    model: LogJoint
+    claim: Joint
+    bulk: Values
+    rng: np.random.Generator
+
+    @np.errstate(all="ignore")
+    def read(self, points: Values) -> Reading:
+        """Evaluate both sides at ``points``, and at near neighbours that reveal the rounding error.
+
+        Three things add up to that error: the size of the terms that cancel in the model's density; the
+        change in either density when a point moves by a few rounding steps, which stands for rounded
+        parameters; and the residual's second difference over a step too short for a real fault to show.
+        """
+        size = len(points[self.claim.names[0]])
+        moving = [name for name in points if name not in self.model.discrete]
+
+        def scaled(sign: int) -> Values:
+            steps = {name: sign * (-1) ** i * 2 * _EPSILON for i, name in enumerate(moving)}
+            return {
+                **points,
+                **{
+                    n: points[n] + step * np.abs(points[n]) + np.sign(step) * 1e-305
+                    for n, step in steps.items()
+                },
+            }
+
+        def stepped() -> Values:
+            goal = take(self.bulk, self.rng.integers(len(self.bulk[self.claim.names[0]]), size=size))
+            steps = {name: 1e-5 * (goal[name] - points[name]) for name in moving}
+            return stack(
+                *({**points, **{n: points[n] + sign * s for n, s in steps.items()}} for sign in (1, -1))
+            )
+
+        everywhere = stack(points, scaled(1), scaled(-1), stepped()) if moving else points
+        model, terms = (part.reshape(-1, size) for part in self.model(everywhere))
+        claim = self.claim.log_density(everywhere).reshape(-1, size)
+
+        def change(rows: Array, first: Array) -> Array:
+            return np.abs(np.nan_to_num(rows - first, nan=0.0, posinf=0.0, neginf=0.0)).max(
+                axis=0, initial=0.0
+            )
+
+        # The first term is near a worst case already, so it takes less of the margin than the measured ones.
+        noise = (
+            _EPSILON / 8 * (terms[0] + np.abs(claim[0]))
+            + change(claim[1:3], claim[0])
+            + change(model[1:3], model[0])
+        )
+        # Next to a pole of the density even such a step is a long one, and tells nothing of rounding.
+        short = np.abs(claim[3:] - claim[0]) < 1e-3 * (1 + np.abs(claim[0]))
+        either_side = np.where(short, (model - claim)[3:] - (model[0] - claim[0]), np.nan)
+        noise += change(either_side.sum(axis=0, keepdims=True), np.zeros(size))
+        steady = np.all(
+            [np.isfinite(side[:3]) == np.isfinite(side[0]) for side in (model, claim)], axis=(0, 1)
+        )
+        return Reading(points, model[0], claim[0], noise, steady)

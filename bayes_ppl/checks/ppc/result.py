@@ -1,0 +1,53 @@
+"""What a predictive check returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.readable import Readable
+from bayes_ppl.core.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveCheck(Readable):
+    """Whether data simulated from a model look like the real data. This is no test of the model's maths.
+
+    ``p_value`` allows for the number of statistics, and ``flagged`` names those that it rejects at
+    ``level``. ``table`` has a row for each statistic, with its tail probability under each engine.
+    ``replicated[engine][statistic]`` holds the simulated values, where an engine is "exact" or "pymc"; the
+    first engine decides. ``engines_differ`` is None unless both ran. For figures, ``quantiles`` holds up to
+    200 evenly spaced order statistics of the real data (row 0) and of some simulated data sets.
+    """
+
+    kind: Literal["posterior", "prior"]
+    p_value: float
+    level: float
+    flagged: tuple[str, ...]
+    reasons: tuple[str, ...]
+    table: Table
+    observed: Mapping[str, float]
+    replicated: Mapping[str, Mapping[str, Array]]
+    engines_differ: bool | None
+    quantiles: Array
+    outcome: str
+    seed: int
+
+    @property
+    def fits(self) -> bool:
+        """Whether no statistic is flagged."""
+        return not self.flagged
+
+    @property
+    def headline(self) -> str:
+        subject = "The model" if self.kind == "posterior" else "The prior"
+        if self.flagged:
+            return f"{subject} does not fit the data: it misses the {', '.join(self.flagged)}."
+        count = len(self.observed)
+        checked = {1: "the one statistic", 2: "both statistics"}.get(count, f"all {count} statistics")
+        return f"{subject} fits the data on {checked} checked."
+
+    def __bool__(self) -> bool:
+        return self.fits

@@ -1,0 +1,173 @@
+"""Simulation-based calibration: is a method right over the whole prior, and not just on one data set?"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from bayes_ppl.checks.ppc.check import named_functions
+from bayes_ppl.checks.sbc.result import RankCalibration
+from bayes_ppl.checks.sbc.simulation import ModelWorld, Simulation, World
+from bayes_ppl.checks.sbc.verdict import judge
+from bayes_ppl.core import inputs
+from bayes_ppl.core.inputs import InputError, Seed
+from bayes_ppl.core.model import Model
+from bayes_ppl.parallel.checkpoint import resume
+from bayes_ppl.parallel.executor import can_travel, check_workers, spread
+from bayes_ppl.parallel.fingerprint import fingerprint
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+type Function = Callable[..., Any]
+
+#: The most ranks, simulations times quantities, that a run may hold: 1 GB.
+MOST_RANKS = 500_000_000
+MOST_DRAWS = 9_999
+_ENGINES = {"exact": "exact solver", "pymc": "PyMC sampler"}
+
+
+def sbc(
+    model: Model | pm.Model,
+    engine: Literal["pymc", "exact"] | Function = "pymc",
+    *,
+    simulations: int = 1000,
+    draws: int = 99,
+    quantities: Mapping[str, Function] | Sequence[Function] | None = None,
+    level: float = 0.005,
+    tolerance: float = 0.15,
+    seed: Seed = None,
+    workers: int | None = None,
+    client: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> RankCalibration:
+    """Draw truths from the prior, simulate data, fit, and test that each truth ranks uniformly in its fit.
+
+    Parameters
+    ----------
+    model
+        One of this package's models, or a PyMC model. Its prior must be proper. Its observations only
+        give the shape of the data.
+    engine
+        "pymc", "exact", or a posterior function. That takes the simulated data (a model of this package,
+        or for a PyMC model a dictionary of observations), and ``rng`` and ``draws`` if it names them.
+        It returns a claim as for ``verify``, a dictionary of draws, or a DataTree.
+    draws
+        How many posterior draws each truth is ranked among, after thinning.
+    quantities
+        More to rank, besides the variables, log likelihood and log prior: functions whose arguments name
+        variables (or ``data``), and that return one number for one draw.
+    level
+        The rate of false alarms, over all quantities together. The true rate can be just under it.
+    tolerance
+        "Agree" needs the error in the ranks' CDF to be bounded by this.
+    workers, client
+        The number of local processes, or a Dask client or scheduler address. By default, work long
+        enough to gain by it goes to all local cores. The ranks are the same either way.
+    checkpoint
+        A file that keeps finished simulations. Run again with it to resume, or to add simulations.
+
+    Examples
+    --------
+    >>> from bayes_ppl import BetaBinomial
+    >>> sbc(BetaBinomial(successes=30, trials=50), "exact", simulations=500, seed=0).verdict
+    'agree'
+    """
+    simulations = inputs.count("simulations", simulations, least=1)
+    draws = inputs.count("draws", draws, least=9)
+    if draws > MOST_DRAWS:
+        raise InputError(f"draws must be at most {MOST_DRAWS:,}; got draws={draws}.")
+    level, tolerance = inputs.probability("level", level), inputs.probability("tolerance", tolerance)
+    workers = check_workers(workers, client)
+    world = _world(model, engine)
+    own = {} if quantities is None else named_functions("quantities", quantities)
+    for name, function in own.items():
+        _check_quantity(name, function, world)
+    names = [*world.names, *own]
+    if simulations * len(names) > MOST_RANKS:
+        raise InputError(
+            f"simulations times quantities must be at most {MOST_RANKS:,}; "
+            f"got {simulations:,} times {len(names):,}."
+        )
+    if engine == "pymc" and workers is None and client is None and simulations >= 500 and can_travel(own):
+        # Each worker must compile anyway, so compiling here first would only hold them up.
+        import joblib
+
+        workers = joblib.cpu_count()
+
+    ranks = np.full((simulations, len(names)), -1, dtype=np.int16)
+    diverged, autocorrelated = np.zeros((2, simulations), dtype=bool)
+    errors: Counter[str] = Counter()
+    with resume(checkpoint, lambda: fingerprint("sbc", model, engine, own, draws), seed) as (store, number):
+        results = spread(
+            Simulation(world, engine, own, draws, number),
+            range(simulations),
+            label="Simulations",
+            block=10 if engine == "pymc" else 25,
+            workers=workers,
+            client=client,
+            checkpoint=store,
+            show=progress,
+        )
+        for i, result in results:
+            if "error" in result:
+                errors[result["error"]] += 1
+            else:
+                ranks[i], diverged[i] = result["ranks"], result["diverged"]
+                autocorrelated[i] = result["autocorrelated"]
+    return judge(
+        names,
+        ranks,
+        draws=draws,
+        level=level,
+        tolerance=tolerance,
+        errors=errors,
+        diverged=diverged,
+        autocorrelated=autocorrelated,
+        engine="posterior function" if callable(engine) else _ENGINES[engine],
+        seed=number,
+        notes=[f"Prior, held fixed: {model.describe_prior()}"] if isinstance(model, Model) else [],
+    )
+
+
+def _world(model: Any, engine: Any) -> World:
+    if callable(engine):
+        arguments = inspect.signature(engine)
+        try:
+            arguments.bind(None, **{name: None for name in ("draws", "rng") if name in arguments.parameters})
+        except TypeError as error:
+            raise InputError(
+                f"the posterior function must take the data, then at most rng and draws; got {arguments}."
+            ) from error
+    else:
+        inputs.choice("engine", engine, list(_ENGINES))
+    if isinstance(model, Model):
+        return ModelWorld(model)
+    if "pymc" not in sys.modules or not isinstance(model, sys.modules["pymc"].Model):
+        raise InputError(f"model must be one of this package's models or a PyMC model; got {model!r:.60}.")
+    if engine == "exact":
+        raise InputError(
+            "engine must be 'pymc' or a posterior function for a PyMC model; got engine='exact'."
+        )
+    from bayes_ppl.backends.pymc.simulator import PyMCWorld
+
+    return PyMCWorld(model)
+
+
+def _check_quantity(name: str, function: Function, world: World) -> None:
+    if name in world.names or name in world.shapes:
+        raise InputError(f"quantities must have names of their own; got {name!r}, which is ranked already.")
+    arguments = inspect.signature(function).parameters
+    unknown = [n for n, a in arguments.items() if n not in (*world.shapes, "data") and a.default is a.empty]
+    if unknown or not set(arguments) & set(world.shapes):
+        raise InputError(
+            f"the quantity {name!r} must take some of {', '.join(world.shapes)}, and may take data; "
+            f"got {', '.join(arguments) or 'no arguments'}."
+        )

@@ -1,0 +1,222 @@
+"""Sensitivity to the prior: solve the model exactly under other priors, and see what moves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.checks.sensitivity.grid import Change, Named, default_grid, given_grid
+from bayes_ppl.checks.sensitivity.result import Sensitivity
+from bayes_ppl.core import inputs
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.model import Model
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.progress import progress
+from bayes_ppl.core.table import Table, figure
+
+OWN = "as given"
+MOST_SHOWN = 8
+_LEVELS = np.array([0.025, 0.15, 0.3, 0.5, 0.7, 0.85, 0.975])
+
+
+def sensitivity(
+    model: Model, priors: Sequence[Mapping[str, Any]] | None = None, /, *, tolerance: float = 0.1, **grid: Any
+) -> Sensitivity:
+    """Say whether other priors change the posterior or its conclusion.
+
+    Each keyword lists values of a prior field or setting, and every combination is tried. ``priors`` lists
+    whole changes instead, such as ``[{"alpha": 2, "beta": 2}]``. With neither, each location moves to both
+    quartiles of its prior, and each positive number is halved and doubled. The prior matters if the
+    conclusion changes, or some probability P(variable <= value) moves by more than ``tolerance``.
+
+    Examples
+    --------
+    >>> from bayes_ppl import BetaBinomial
+    >>> sensitivity(BetaBinomial(successes=6, trials=10), alpha=[1, 2, 5]).headline
+    'The prior matters: a posterior probability moves by 0.32.'
+    >>> sensitivity(BetaBinomial(successes=600, trials=1000)).matters
+    False
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a model; got {type(model).__name__}.")
+    tolerance = inputs.probability("tolerance", tolerance)
+    variants = _variants(model, _changes(model, priors, grid))
+
+    own = model.solve()
+    names = [element for name in own for element in own.element_names(name, own[name].shape)]
+    own_points = _quantiles(own)
+    own_levels = _levels(own, own_points)
+    shifts, intervals, evidence, conclusions = [], [], [], []
+    with progress("Solving under other priors", len(variants)) as advance:
+        for label, variant in variants.items():
+            posterior = own if variant is model else variant.solve()
+            if {n: posterior[n].shape for n in posterior} != {n: own[n].shape for n in own}:
+                raise InputError(f"every prior must leave the model's variables as they are; got {label}.")
+            points = own_points if posterior is own else _quantiles(posterior)
+            # The largest gap between two CDFs lies where one of them rises, so both supply points.
+            gaps = [
+                _levels(posterior, own_points) - own_levels,
+                _levels(posterior, points) - _levels(own, points),
+            ]
+            shifts.append(np.abs(np.vstack(gaps)).max(axis=0))
+            intervals.append(_side_by_side(points)[[3, 0, -1]])
+            evidence.append(np.nan if posterior.log_evidence is None else posterior.log_evidence)
+            conclusions.append(posterior.conclusion())
+            advance(1)
+
+    labels, moves = list(variants), np.array(shifts)
+    if np.isnan(moves).any():
+        raise ArithmeticError(
+            f"the distribution of {names[np.isnan(moves).any(axis=0).argmax()]} is undefined"
+        )
+    columns: dict[str, Any] = {
+        "prior": labels,
+        "shift": moves.max(axis=1).round(12),
+        "moved": [names[row.argmax()] if row.any() else None for row in moves],
+        "log_evidence": evidence,
+    }
+    decides = any(conclusion is not None for conclusion in conclusions)
+    if decides:
+        columns["conclusion"] = conclusions
+    note = "shift is the largest change in a probability P(variable <= value); moved names that variable."
+    return Sensitivity(
+        shift=float(moves.max()),
+        tolerance=tolerance,
+        conclusion_changes=len(set(conclusions)) > 1 if decides else None,
+        reasons=_reasons(model, labels, names, moves, np.array(intervals), conclusions, tolerance),
+        table=Table(columns, notes=[note]),
+        estimates=_estimates(labels, names, moves, np.array(intervals)),
+    )
+
+
+def _changes(model: Model, priors: Any, grid: Mapping[str, Any]) -> list[Change]:
+    if priors is None:
+        return given_grid(model, grid) if grid else default_grid(model)
+    if not isinstance(priors, list | tuple) or not all(isinstance(each, Mapping) for each in priors):
+        raise InputError(f"priors must be a list of dictionaries of fields; got priors={priors!r:.60}.")
+    return [
+        change
+        for each in priors
+        for change in given_grid(model, {n: [v] for n, v in each.items()} | {**grid})
+    ]
+
+
+def _variants(model: Model, changes: list[Change]) -> dict[str, Model]:
+    """Return the model, then each other one under a label. All are checked before any is solved."""
+
+    def text(value: Any, digits: int) -> str:
+        if np.asarray(value).dtype.kind not in "iuf":
+            return str(value)
+        numbers = [f"{number:.{digits}g}" for number in np.ravel(value)]
+        return (
+            numbers[0] if len(numbers) == 1 else f"[{', '.join(numbers[:4])}{', ...' * (len(numbers) > 4)}]"
+        )
+
+    def same(one: Model, other: Model) -> bool:
+        return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in varied)
+
+    varied = {name for change in changes for name in change}
+    built = [(change, model.replace(**change)) for change in changes]
+    variants = {OWN: model}
+    for change, variant in built:
+        if same(variant, model):
+            continue
+        # A field that is cleared to make way for another says nothing.
+        stated = [name for name in change if change[name] is not None] or list(change)
+        labels = [
+            ", ".join(f"{name}={text(change[name], _digits(model, change, name, digits))}" for name in stated)
+            for digits in (4, 17)
+        ]
+        labels = [change.label] if isinstance(change, Named) else labels
+        for label in [*labels, f"{labels[0]} ({len(variants)})"]:
+            if label not in variants or same(variant, variants[label]):
+                variants[label] = variant
+                break
+    if len(variants) == 1:
+        fields = ", ".join(name for name, spec in model.specs.items() if spec.role == "prior") or "none"
+        raise InputError(
+            f"there must be another prior to try; got only the model's own. Its fields: {fields}."
+        )
+    return variants
+
+
+def _digits(model: Model, change: Change, name: str, least: int) -> int:
+    """Return enough digits to tell a field's new value from its own, as for 1e9 + 1 against 1e9."""
+    new, own = change[name], getattr(model, name)
+    if not (isinstance(new, float | int) and isinstance(own, float | int)) or new == own or not new:
+        return least
+    return min(17, max(least, int(np.log10(abs(new) / abs(new - own))) + 3))
+
+
+def _quantiles(posterior: Posterior) -> dict[str, Array]:
+    return {
+        name: np.asarray(marginal.ppf(_LEVELS.reshape(-1, *[1] * len(marginal.shape))), dtype=float)
+        for name, marginal in posterior.items()
+    }
+
+
+def _levels(posterior: Posterior, points: Mapping[str, Array]) -> Array:
+    """Return the CDF at ``points``; for a discrete variable, also just below them."""
+    at = {name: posterior[name].cdf(x) for name, x in points.items()}
+    below = {
+        name: posterior[name].cdf_below(points[name]) if posterior[name].discrete else at[name] for name in at
+    }
+    return np.vstack([_side_by_side(at), _side_by_side(below)])
+
+
+def _side_by_side(arrays: Mapping[str, Array]) -> Array:
+    return np.hstack([np.reshape(array, (len(_LEVELS), -1)) for array in arrays.values()])
+
+
+def _estimates(labels: list[str], names: list[str], moves: Array, intervals: Array) -> Table:
+    shown = np.sort(np.argsort(-moves.max(axis=0), kind="stable")[:MOST_SHOWN])
+    median, lower, upper = intervals[:, :, shown].transpose(1, 2, 0).reshape(3, -1)
+    columns: dict[str, Any] = {
+        "variable": [names[i] for i in shown for _ in labels],
+        "prior": labels * len(shown),
+    }
+    columns |= {"median": median, "lower": lower, "upper": upper, "width": upper - lower}
+    columns["shift"] = moves[:, shown].T.ravel()
+    notes = ["lower and upper bound the central 95% interval."]
+    if len(shown) < len(names):
+        notes.append(f"These are the {len(shown)} of {len(names):,} variables that move most.")
+    return Table(columns, notes=notes, spread="width", located=("median", "lower", "upper"))
+
+
+def _reasons(
+    model: Model,
+    labels: list[str],
+    names: list[str],
+    moves: Array,
+    intervals: Array,
+    conclusions: list[str | None],
+    tolerance: float,
+) -> tuple[str, ...]:
+    reasons = []
+    if others := [i for i, conclusion in enumerate(conclusions) if conclusion != conclusions[0]]:
+        more = f" It changes under {len(others)} of {len(labels) - 1} other priors." * (len(others) > 1)
+        reasons.append(
+            f'The conclusion goes from "{conclusions[0]}" to "{conclusions[others[0]]}" '
+            f"with {labels[others[0]]}.{more}"
+        )
+    elif conclusions[0] is not None:
+        reasons.append(f'Every prior tried leads to "{conclusions[0]}".')
+    row, column = np.unravel_index(moves.argmax(), moves.shape)
+    before, after = intervals[0, :, column], intervals[row, :, column]
+    old, new = (
+        "{} ({} to {})".format(*(figure(x, (before[2] - before[1]) / 4) for x in each))
+        for each in (before, after)
+    )
+    if moves.any():
+        reasons.append(
+            f"{names[column]} moves most, with {labels[row]}: "
+            f"its median and 95% interval go from {old} to {new}."
+        )
+    tried = f"{len(labels) - 1} other prior{'s' * (len(labels) > 2)}"
+    reasons.append(
+        f"Over {tried}, the largest change in a probability is {moves.max():.2g}; "
+        f"more than {tolerance:g} counts."
+    )
+    return (*reasons, f"Prior as given: {model.describe_prior()}")

@@ -1,0 +1,1 @@
+"""Calibrating a classifier's probabilities, and scoring them on held-out rows."""

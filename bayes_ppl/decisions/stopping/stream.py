@@ -1,0 +1,186 @@
+"""An A/B test of rates that is watched batch by batch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.inputs import Array, InputError, Seed
+from bayes_ppl.core.table import Table, printable
+from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS, Simulation, setting_of, simulate, summarise
+from bayes_ppl.decisions.stopping.evidence import Evidence
+from bayes_ppl.decisions.stopping.rules import EValue, ProbabilityThreshold, Rule, empty_test
+from bayes_ppl.models.ab.ab_test import MOST_TRIALS
+from bayes_ppl.models.ab.wording import chance
+
+if TYPE_CHECKING:
+    from bayes_ppl.models.ab.posterior import ArmsPosterior
+
+_COLUMNS = ("successes", "trials", "prob_best", "expected_loss", "e_value")
+_NAMED: dict[str, Rule] = {rule.name: rule for rule in (EValue(), ProbabilityThreshold())}
+#: The simulated tests behind the false-win rate that is printed beside a rule without a guarantee.
+_PRINTED_SIMULATIONS = 2000
+
+
+def _looks(count: int) -> str:
+    return f"{count:,} look{'s' * (count != 1)}"
+
+
+class SequentialTest:
+    """A test that takes one batch at a time, and applies a stopping rule after each.
+
+    ``arms`` is their number or their labels. ``rule`` is a rule from ``bayes_ppl.decisions``, or the name
+    "e-value" or "probability". ``settings`` are those of ``ABTest``: ``alpha``, ``beta``, ``control`` and
+    ``lower_is_better``. The first decision stands; later batches only extend the trajectory.
+
+    Examples
+    --------
+    >>> test = SequentialTest(["old", "new"])
+    >>> while not test.stopped:
+    ...     test = test.update(successes=[20, 34], trials=[200, 200])
+    >>> test.winner, test.stopped_at
+    ('new', 3)
+    """
+
+    def __init__(self, arms: Any = 2, rule: Rule | str = "e-value", **settings: Any) -> None:
+        self.rule = rule if isinstance(rule, Rule) else _NAMED[inputs.choice("rule", rule, list(_NAMED))]
+        self._empty = empty_test(arms, **settings)
+        self._evidence = Evidence(setting_of(self._empty), len(self.arms))
+        self._history: list[Array] = []
+        #: The label of each look.
+        self.batches: list[str] = []
+        #: The arm that the rule chose, and the number of the look, from 1; None while it has not stopped.
+        self.winner: str | None = None
+        self.stopped_at: int | None = None
+        #: Remarks on how the data were divided into looks.
+        self.notes: list[str] = []
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        """The labels of the arms."""
+        return self._empty.arms
+
+    @property
+    def control(self) -> str:
+        """The label of the control."""
+        return self._empty.control
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the rule has stopped the test."""
+        return self.winner is not None
+
+    def update(self, successes: Any, trials: Any, *, batch: Any = None) -> Self:
+        """Take in each arm's new successes and trials, not running totals, and apply the rule."""
+        successes, trials = inputs.counts("successes", successes), inputs.counts("trials", trials)
+        inputs.same_length(successes=successes, trials=trials, arms=self.arms)
+        inputs.successes_within_trials(successes, trials)
+        evidence = self._evidence
+        if (most := (evidence.trials + trials).max()) > MOST_TRIALS:
+            raise InputError(f"trials must total at most {MOST_TRIALS:g} in each arm; got {most:.15g}.")
+        if len(self.batches) >= MOST_LOOKS:
+            raise InputError(f"a test may have at most {MOST_LOOKS:,} looks; got more. Use larger batches.")
+        evidence.add(successes[None], trials)
+        effect = self.rule.effect if isinstance(self.rule, EValue) else EValue.effect
+        e_values = np.exp(np.minimum(evidence.log_e_values(effect), np.log(1e300)))
+        self._history.append(np.vstack([evidence.successes, evidence.trials, *evidence.standing, e_values]))
+        self.batches.append(str(len(self._history) if batch is None else batch))
+        if not self.stopped and (reached := self.rule.winners(evidence)[0]).any():
+            self.winner, self.stopped_at = self.arms[int(reached.argmax())], len(self._history)
+        return self
+
+    def history(self, column: str) -> Array:
+        """Return one of the numeric columns of the trajectory as a (looks, arms) array."""
+        row = _COLUMNS.index(inputs.choice("column", column, _COLUMNS))
+        return np.reshape([look[row] for look in self._history], (-1, len(self.arms)))
+
+    def trajectory(self) -> Table:
+        """Return a row for each look and arm, with running totals. E-values are capped at 1e300."""
+        arms, looks = len(self.arms), len(self.batches)
+        columns: dict[str, Any] = {"batch": [batch for batch in self.batches for _ in range(arms)]}
+        columns |= {"arm": self.arms * looks} | {name: self.history(name).ravel() for name in _COLUMNS}
+        return Table(columns | {name: columns[name].astype(int) for name in _COLUMNS[:2]})
+
+    @property
+    def posterior(self) -> ArmsPosterior:
+        """The posterior given every batch, those after the stop included."""
+        return self._empty.replace(
+            successes=self._evidence.successes[0], trials=self._evidence.trials
+        ).solve()
+
+    def simulate(self, lift: float = 0.0, *, simulations: int = 10_000, seed: Seed = None) -> Simulation:
+        """Simulate the rule on batches of these sizes, at the overall rate seen.
+
+        The last arm other than the control is better than the rest by the share ``lift`` of that rate.
+        """
+        if not self._history:
+            raise InputError("a test needs a batch before its rule can be simulated on it; got none.")
+        evidence, lift = self._evidence, inputs.number("lift", lift)
+        rates = np.full(len(self.arms), (evidence.successes.sum() + 0.5) / (evidence.trials.sum() + 1))
+        challenger = max(set(range(len(rates))) - {evidence.setting.control})
+        rates[challenger] *= 1 - lift if evidence.setting.lower_is_better else 1 + lift
+        if not 0 <= rates[challenger] <= 1:
+            raise InputError(f"lift must keep the rate {rates[0]:.4g} between 0 and 1; got lift={lift:.15g}.")
+        design = np.diff(self.history("trials"), axis=0, prepend=0)
+        return simulate(self.rule, self._empty, rates, design, None, simulations, seed)
+
+    def error_rates(
+        self, lift: float | None = None, *, simulations: int = 10_000, seed: Seed = None
+    ) -> Table:
+        """Return the rule's false-win rate, power and expected sample size, without and with a ``lift``.
+
+        Left out, ``lift`` is a tenth of the overall rate or of its complement, whichever is less.
+        """
+        rng = inputs.generator(seed)
+        equal = self.simulate(simulations=simulations, seed=rng)
+        lift = 0.1 * min(1, 1 / equal.rates[0] - 1) if lift is None else lift
+        return summarise([equal, self.simulate(lift, simulations=simulations, seed=rng)])
+
+    def findings(self, false_win_rate: float | None = None) -> list[str]:
+        """Return the decision and its grounds in plain sentences.
+
+        A rule without a guarantee is given with its ``false_win_rate``, which is simulated if left out.
+        """
+        rule = f"Rule: {self.rule.describe(len(self.arms))}"
+        if not self._history:
+            return ["No batch has arrived.", rule]
+        if not isinstance(self.rule, EValue):
+            if false_win_rate is None:
+                false_win_rate = self.simulate(simulations=_PRINTED_SIMULATIONS, seed=0).false_win_rate
+            rule += (
+                f" Simulated with equal arms over {_looks(len(self.batches))}, it names a false winner "
+                f"in {false_win_rate:.0%} of tests."
+            )
+        held, trials = self._evidence.held.sum(), self._evidence.trials.sum()
+        notes = list(self.notes)
+        if isinstance(self.rule, EValue) and held > 0.05 * trials:
+            notes.append(f"The e-values leave out the last {held:,.0f} trials, until two arms have new ones.")
+        return [self._decision(), rule, *notes, f"Prior: {self._empty.describe_prior()}"]
+
+    def _decision(self) -> str:
+        look = self.stopped_at or len(self._history)
+        now = dict(zip(_COLUMNS, self._history[look - 1], strict=True))
+        arm = self.arms.index(self.winner) if self.winner is not None else int(now["prob_best"].argmax())
+        grounds = f"its probability of being best is {chance(now['prob_best'][arm])}"
+        if self.rule.statistic != "prob_best":
+            word = "e-value" if isinstance(self.rule, EValue) else "expected loss"
+            grounds = f"its {word} is {now[self.rule.statistic][arm]:.3g}, and {grounds}"
+        size = f"{now['trials'].sum():,.0f} trials"
+        if not self.stopped:
+            return (
+                f"Keep going: no winner after {_looks(look)} and {size}. {self.arms[arm]} leads: {grounds}."
+            )
+        verb = "Keep" if self.winner == self.control else "Choose"
+        label = f" ({self.batches[look - 1]})" * (self.batches[look - 1] != str(look))
+        when = f"look {look:,}{label} of {len(self._history):,}"
+        return f"Stop at {when}, after {size}. {verb} {self.winner}: {grounds}."
+
+    def latest(self) -> Table:
+        """Return the rows of the trajectory for the last look."""
+        return Table({name: column[-len(self.arms) :] for name, column in self.trajectory().columns.items()})
+
+    def __repr__(self) -> str:
+        lines = "\n".join(map(printable, self.findings()))
+        return f"{lines}\n\nAt the last look\n{self.latest()}" if self._history else lines

@@ -1,0 +1,160 @@
+"""Run a stopping rule over a table: of batches, or of one row for each user."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.progress import progress
+from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS
+from bayes_ppl.decisions.stopping.rules import MOST_ARMS, Rule
+from bayes_ppl.decisions.stopping.stream import SequentialTest
+from bayes_ppl.models.ab import rows
+from bayes_ppl.models.conjugate.model import flag
+
+#: Raw rows without batches are looked at this often, or after this share more of them if that is longer.
+_LEAST_STEP, _GROWTH = 20, 0.02
+
+
+def sequential(
+    *,
+    successes: Any,
+    trials: Any = None,
+    arms: Any = None,
+    batches: Any = None,
+    running_totals: bool | None = None,
+    rule: Rule | str = "e-value",
+    **settings: Any,
+) -> SequentialTest:
+    """Apply a stopping rule after each batch of a table, and return the test, which can take more.
+
+    The data are the new counts of each batch, or else ``running_totals``, in one of three forms:
+
+    - columns of ``successes``, ``trials`` and ``arms``, with a row for each arm and batch;
+    - ``successes`` and ``trials`` with a row for each batch and a column for each arm;
+    - without ``trials``, a 0/1 outcome and a label for each user, in order of arrival.
+
+    ``batches`` labels the rows. Numbers and dates are sorted, and text keeps its order of appearance.
+    ``rule`` and ``settings`` are those of ``SequentialTest``.
+
+    Examples
+    --------
+    >>> test = sequential(successes=[[20, 34]] * 5, trials=[[200, 200]] * 5)
+    >>> test.winner, test.stopped_at
+    ('B', 3)
+    """
+    if not len(rows.column("successes", successes) if trials is None else np.atleast_1d(successes)):
+        raise InputError("successes must have at least 1 row; got 0.")
+    notes: list[str] = []
+    wide = None if trials is None else inputs.matrix("successes", successes)
+    if wide is not None and wide.shape[1] > 1:
+        k, n = wide, inputs.matrix("trials", trials)
+        if k.shape != n.shape:
+            raise InputError(f"successes and trials must have one shape; got {k.shape} and {n.shape}.")
+        names = inputs.labels("arms", rows.default_arms(k.shape[1]) if arms is None else arms, k.shape[1])
+        labels = inputs.labels("batches", batches, len(k), lambda i: str(i + 1))
+    else:
+        if arms is None:
+            raise InputError("arms must give the label of each row; got arms=None.")
+        codes, names = rows.encode("arms", arms, sort=trials is None, most=MOST_ARMS)
+        inputs.same_length(successes=rows.column("successes", successes), arms=codes)
+        if batches is not None:
+            looks, labels = _looks_by_label(batches)
+            inputs.same_length(batches=looks, arms=codes)
+        elif trials is None:
+            looks, labels = _looks_by_schedule(codes, len(names), notes)
+        else:
+            looks, labels = _looks_by_turn(codes, names)
+        k, n = _totals(successes, trials, looks, codes, (len(labels), len(names)))
+    if len(k) > MOST_LOOKS:
+        raise InputError(f"a test may have at most {MOST_LOOKS:,} looks; got {len(k):,}. Use larger batches.")
+    if running_totals is None and trials is not None and _only_rise(k, n):
+        raise InputError(
+            "running_totals must be given, as true or false, when the counts only ever rise; got none. "
+            "Running totals taken for new counts would count each user many times."
+        )
+    if running_totals is not None and flag("running_totals", running_totals):
+        k, n = _differences(k, n, labels)
+    test = SequentialTest(names, rule, **settings)
+    test.notes += notes
+    with progress("Looks", len(k)) as advance:
+        for label, *batch in zip(labels, k, n, strict=True):
+            test.update(*batch, batch=label)
+            advance(1)
+    return test
+
+
+def _looks_by_label(batches: Any) -> tuple[Array, tuple[str, ...]]:
+    batches = rows.column("batches", batches)
+    looks, labels = rows.encode("batches", batches, sort=False, most=MOST_LOOKS)
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(looks), prepend=-1)).tolist()
+    values = [getattr(batches, "iloc", batches)[row] for row in first]
+    if any(isinstance(value, str) for value in values):
+        return looks, labels
+    order = sorted(range(len(values)), key=values.__getitem__)
+    return np.argsort(order).astype(looks.dtype)[looks], tuple(labels[i] for i in order)
+
+
+def _looks_by_turn(codes: Array, names: tuple[str, ...]) -> tuple[Array, tuple[str, ...]]:
+    """Take the first row of each arm as the first batch, and so on."""
+    sizes = np.bincount(codes, minlength=1)
+    if np.ptp(sizes):
+        raise InputError(
+            f"batches must be given unless every arm has as many rows; got {sizes.max():,} of "
+            f"{names[sizes.argmax()]!r} and {sizes.min():,} of {names[sizes.argmin()]!r}."
+        )
+    looks = np.empty(len(codes), np.intp)
+    looks[np.argsort(codes, kind="stable")] = np.tile(np.arange(sizes[0]), len(names))
+    return looks, tuple(map(str, range(1, sizes[0] + 1)))
+
+
+def _looks_by_schedule(codes: Array, arms: int, notes: list[str]) -> tuple[Array, tuple[str, ...]]:
+    """Look at rows that do not depend on the table's length, so that a longer table repeats these looks."""
+    if len(codes) < _LEAST_STEP:
+        raise InputError(f"successes must have {_LEAST_STEP} rows before a first look; got {len(codes)}.")
+    if np.count_nonzero(codes[1:] != codes[:-1]) == arms - 1 > 0:
+        raise InputError("the rows must be in order of arrival, or batches given; got rows grouped by arm.")
+    ends = [0]
+    while (end := ends[-1] + max(_LEAST_STEP, int(_GROWTH * ends[-1]))) <= len(codes):
+        ends.append(end)
+    if waiting := len(codes) - ends[-1]:
+        notes.append(f"The last {waiting:,} rows wait for the next look, at row {end:,}.")
+    looks = np.repeat(np.arange(len(ends), dtype=np.uint16), np.diff([*ends, len(codes)]))
+    return looks, tuple(f"row {end}" for end in ends[1:])
+
+
+def _totals(successes: Any, trials: Any, looks: Array, codes: Array, shape: tuple[int, int]) -> Array:
+    """Return the (looks, arms) successes and trials. Rows of one look past the last are left out."""
+    totals = np.zeros((2, (shape[0] + 1) * shape[1]))
+    if trials is None:
+        for start, hit in rows.binary("successes", rows.column("successes", successes)):
+            block = slice(start, start + len(hit))
+            cells = looks[block] * np.intp(shape[1]) + codes[block]
+            totals += [np.bincount(each, minlength=totals.shape[1]) for each in (cells[hit], cells)]
+    else:
+        k, n = inputs.counts("successes", successes), inputs.counts("trials", trials)
+        inputs.same_length(successes=k, trials=n)
+        inputs.successes_within_trials(k, n)
+        totals += [np.bincount(looks * np.intp(shape[1]) + codes, each, totals.shape[1]) for each in (k, n)]
+    return totals.reshape(2, shape[0] + 1, shape[1])[:, :-1]
+
+
+def _only_rise(successes: Array, trials: Array) -> bool:
+    """Return whether counts look like running totals: they never fall, and the trials grow."""
+    steps, gains = np.diff(trials, axis=0), np.diff(successes, axis=0)
+    # Two batches often rise by chance, so there the growth must be plain.
+    growth = 1.5 if len(trials) == 2 else 1
+    return bool(np.all((gains >= 0) & (gains <= steps)) and np.all(trials[-1] > growth * trials[0]))
+
+
+def _differences(successes: Array, trials: Array, labels: tuple[str, ...]) -> tuple[Array, Array]:
+    gains, steps = (np.diff(counts, axis=0, prepend=0) for counts in (successes, trials))
+    if (fallen := ((gains < 0) | (gains > steps)).any(axis=1)).any():
+        raise InputError(
+            "running totals of successes and of failures must never fall, and every arm needs a row in "
+            f"every batch; got a fall at batch {labels[int(fallen.argmax())]!r}."
+        )
+    return gains, steps

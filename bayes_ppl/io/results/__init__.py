@@ -1,0 +1,1 @@
+"""Saved results, and the folders that hold them."""

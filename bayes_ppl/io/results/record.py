@@ -1,0 +1,106 @@
+"""One analysis, whole: what is saved to a folder, loaded from it, and drawn as a report."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayes_ppl.checks.ppc.result import PredictiveCheck
+from bayes_ppl.checks.result import Cause, Result, Verdict
+from bayes_ppl.checks.sbc.result import RankCalibration
+from bayes_ppl.checks.sensitivity.result import Sensitivity
+from bayes_ppl.core.joint import Joint
+from bayes_ppl.core.model import Model
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import Table, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+LIBRARIES = ("bayes-ppl", "numpy", "scipy", "pymc", "pytensor", "nutpie", "arviz")
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of Python and of the libraries that a result depends on."""
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Record:
+    """The exact answer, with every check that was run on it.
+
+    ``result`` is the referee's, and is None for a study that does not compare. ``model`` is None for a
+    user's own claim or draws. ``notes`` say where the data came from, and why a check was left out.
+    """
+
+    title: str
+    seed: int
+    model: Model | None
+    exact: Joint | None
+    result: Result | None = None
+    ppc: PredictiveCheck | None = None
+    sensitivity: Sensitivity | None = None
+    sbc: RankCalibration | None = None
+    notes: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=versions)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worse of the verdicts of the referee and of calibration; None if neither ran."""
+        verdicts = [check.verdict for check in (self.result, self.sbc) if check is not None]
+        return min(verdicts, key=["disagree", "inconclusive", "agree"].index, default=None)
+
+    @property
+    def cause(self) -> Cause | None:
+        """What the referee blames, on "disagree"."""
+        return None if self.result is None else self.result.cause
+
+    @property
+    def fit(self) -> xr.DataTree | None:
+        """The draws that the referee tested."""
+        return None if self.result is None else self.result.fit
+
+    def tables(self) -> dict[str, Table]:
+        """Return every table by title: the exact summary, the model's own, and one for each check."""
+        exact = self.exact if isinstance(self.exact, Posterior) else None
+        own = {} if exact is None else {"summary": exact.summary(), **exact.tables()}
+        checks = {
+            "comparison": self.result,
+            "ppc": self.ppc,
+            "sensitivity": self.sensitivity,
+            "sbc": self.sbc,
+        }
+        return own | {name: c.table for name, c in checks.items() if c is not None and c.table is not None}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the referee's table as a pandas data frame, or else the exact summary."""
+        tables = self.tables()
+        return tables.get("comparison", tables.get("summary", Table({"variable": []}))).to_frame()
+
+    def save(self, folder: str | os.PathLike[str], **options: Any) -> Path:
+        """Write this record and draw its report, running no check again; see ``report.folder.save``."""
+        from bayes_ppl.report.folder import save
+
+        return save(self, folder, **options)
+
+    def _parts(self) -> list[Any]:
+        exact = self.exact if isinstance(self.exact, Posterior) else None
+        return [
+            each for each in (exact, self.result, self.ppc, self.sensitivity, self.sbc) if each is not None
+        ]
+
+    def __repr__(self) -> str:
+        return "\n\n".join([printable(self.title), *map(repr, self._parts())])
+
+    def _repr_html_(self) -> str:
+        return "<hr>".join(part._repr_html_() for part in self._parts())
+
+    def __bool__(self) -> bool:
+        """False on "disagree" and "inconclusive", like the referee's result."""
+        return self.verdict in (None, "agree")

@@ -1,0 +1,1 @@
+"""The parts of ``io.reader``: file formats, numbers and dates."""

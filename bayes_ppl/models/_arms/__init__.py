@@ -1,1 +1,0 @@
-"""Comparing arms: what every A/B model shares."""

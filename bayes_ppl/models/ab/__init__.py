@@ -1,0 +1,1 @@
+"""A/B tests: which of several arms is best, and by how much."""

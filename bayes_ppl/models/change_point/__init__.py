@@ -1,0 +1,1 @@
+"""One change, or any number of changes, in a series."""

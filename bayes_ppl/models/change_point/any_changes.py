@@ -1,0 +1,278 @@
+"""What the models with any number of changes share."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.inputs import Array, InputError, Seed
+from bayes_ppl.core.joint import Factor, Joint, Values
+from bayes_ppl.core.model import Counterpart
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import Table, figure, printable
+from bayes_ppl.distributions.discrete import Tabulated
+from bayes_ppl.distributions.mixture import Mixture
+from bayes_ppl.distributions.side_by_side import SideBySide
+from bayes_ppl.models.change_point import timeline
+from bayes_ppl.models.change_point.distributions import Bernoulli, Segmentation, by_start
+from bayes_ppl.models.change_point.online import OnlineChanges
+from bayes_ppl.models.change_point.recursion import Recursion, cells_of
+from bayes_ppl.models.change_point.scans import obvious_changes
+from bayes_ppl.models.change_point.segments import Stats, refuse_rounding, rounding
+from bayes_ppl.models.change_point.series import Fitted, Series
+
+#: By default, series up to this length are solved exactly, and longer ones keep this many starts.
+LONGEST_EXACT, KEEP = 20_000, 2000
+#: The most points times starts kept: about two minutes and 1.5 GB.
+MOST_WORK = 4_000_000_000
+
+
+class AnyChanges(Series):
+    """A series in which each gap between two points holds a change with probability ``hazard``."""
+
+    hazard: Optional = field(
+        "prior", "number", inputs.probability, "the chance of a change at each step", default=None
+    )
+    keep: Optional = field(
+        "setting", "number", partial(inputs.count, least=1), "the most starts to keep, to prune", default=None
+    )
+
+    longest_sampled = 30
+    #: The variable for the level of a segment.
+    level: ClassVar[str]
+
+    def _settle(self) -> None:
+        super()._settle()
+        size = self.observed.size
+        if self.hazard is None:
+            self._scale(hazard=max(1, obvious_changes(self.present)) / size)
+        if self.keep is None and size > LONGEST_EXACT:
+            self._set(keep=KEEP)
+        if size * min(size, (self.keep or size) + 100) > MOST_WORK * 1.05:
+            most = MOST_WORK // size
+            raise InputError(f"keep must be at most {most:,} for {size:,} points; got keep={self.keep}.")
+
+    @abstractmethod
+    def _factors(self, segments: Callable[[Array], Stats]) -> dict[str, Factor]:
+        """Return the other variables by the chain rule; ``segments`` gives statistics for the changes."""
+
+    def _conditionals(self) -> dict[str, Callable[[Stats], Distribution]]:
+        return {self.level: self.segments().level}
+
+    def solve(self) -> ChangesPosterior:
+        """Return the posterior over the number and places of changes: exact, unless ``keep`` prunes it."""
+        return ChangesPosterior(self)
+
+    @classmethod
+    def online(cls, *, hazard: float, keep: int = 500, **prior: Any) -> OnlineChanges:
+        """Return the form that takes one point at a time. There are no data yet, so give the whole prior."""
+        model = cls(**{cls.outcome: [None, None]}, hazard=inputs.probability("hazard", hazard), **prior)
+        return OnlineChanges(model.segments(), model.hazard, keep)
+
+    def prior_distribution(self) -> Joint:
+        size = self.observed.size
+        levels = self._factors(lambda change: Stats(*np.zeros((3, len(change), size))))
+        return Joint({"change": Bernoulli(1, np.full(size - 1, self.hazard)), **levels})
+
+    def counterpart(self) -> Counterpart:
+        self._refuse_long_sampling()
+        return Counterpart(self.to_pymc(), sampler="smc")
+
+    def _along(self, values: Values, name: str) -> Array:
+        """Return, for each draw and time, the value of ``name`` in the segment that covers it."""
+        begun = np.maximum.accumulate(values["change"] * np.arange(1, self.observed.size), axis=1)
+        return np.take_along_axis(values[name], np.pad(begun, ((0, 0), (1, 0))).astype(np.intp), axis=1)
+
+    def _pymc_in_force(self) -> Callable[[Any], Any]:
+        """Add ``change`` to the open PyMC model; return a map from values by start to values by point."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        size = self.observed.size
+        change = pm.Bernoulli("change", p=pm.Data("hazard", self.hazard), shape=size - 1)
+        times, position = np.arange(size), pm.Data("position", self.positions.astype(float)).astype("int64")
+
+        def in_force(values: Any) -> Any:
+            # Each time without a value looks back 1, 2, 4, ... steps, so values spread forwards from starts.
+            settled = pt.eq(change[np.maximum(times - 1, 0)], 1) | (times == 0)
+            for power in range((size - 1).bit_length()):
+                back = np.maximum(times - 2**power, 0)
+                values, settled = pt.where(settled, values, values[back]), settled | settled[back]
+            return values[position]
+
+        return in_force
+
+    def _describe_changes(self) -> str:
+        return f"a change at each step with probability {self.hazard:.6g}"
+
+
+class ChangesPosterior(Posterior):
+    """The posterior over segmentations.
+
+    ``change[i]`` is 1 if a new segment begins after ``i + 1`` points. The other variables have an entry for
+    each time: the value in a segment that begins then, which keeps its prior where none does. Their
+    marginals are given for series short enough to sample.
+    """
+
+    method = "enumeration"
+    pictures = ("series",)
+    model: AnyChanges
+
+    def __init__(self, model: AnyChanges) -> None:
+        size, hazard, self._family = model.observed.size, model.hazard, model.segments()
+        cells = cells_of(model.observed, self._family.origin)
+        self._recursion = recursion = Recursion(
+            cells, self._family.tabulated(size), hazard / (1 - hazard), keep=model.keep
+        )
+        largest = float(np.abs(recursion.forward).max())
+        refuse_rounding(rounding(largest), largest)
+        self.error = rounding(largest) if rounding(largest) > 1e-8 else 0.0
+        #: The probability, each given the data up to then, of all the starts that pruning let go.
+        self.dropped = recursion.dropped
+        factors = {"change": Segmentation(recursion), **model._factors(partial(by_start, cells))}
+        short = size <= model.longest_sampled
+        super().__init__(
+            model,
+            factors,
+            marginals={n: partial(self._by_start, law) for n, law in model._conditionals().items() if short},
+            dims={name: ["first_new" if name == "change" else "start"] for name in factors},
+            coords={
+                "first_new": timeline.Labels(model.time, range(1, size)),
+                "start": timeline.Labels(model.time, range(size)),
+            },
+            log_evidence=partial(self._evidence, largest),
+            predictive=lambda: self.online(keep=size).predictive(),
+        )
+
+    def _evidence(self, largest: float) -> float:
+        model, recursion = self.model, self._recursion
+        log_prior_of_none = (recursion.size - 1) * math.log1p(-model.hazard)
+        total = recursion.log_total + log_prior_of_none + self._family.constant(model.present)
+        if rounding(largest) <= 1e-12 * max(1, abs(total)):
+            return total
+        # The terms above cancel. Instead, take prior times likelihood over posterior at one segmentation.
+        parts = (part[~np.isnan(part)] for part in np.split(model.observed, self.best))
+        likelihood = math.fsum(self._family.log_evidence(part, part[:0]) for part in parts)
+        prior = log_prior_of_none + len(self.best) * recursion.log_odds
+        return prior + likelihood - recursion.log_probability(self.best)
+
+    def _by_start(self, law: Callable[[Stats], Distribution]) -> SideBySide:
+        stats, steps = self._recursion.every_segment()
+        covers = steps * np.append(self.change_probability, 1)[:, None]
+        elements = []
+        for start in range(len(covers)):
+            weights = np.append(covers[start:, start], max(0.0, 1 - covers[:, start].sum()))
+            options = Stats(*(np.append(column[start:, start], 0) for column in stats))
+            some = slice(None if start else -1)
+            elements.append(Mixture(weights[some] / weights[some].sum(), law(options.at(some))))
+        return SideBySide(elements)
+
+    @property
+    def change_probability(self) -> Array:
+        """The probability of a change in each gap: entry ``i`` is for ``i + 1`` points before it."""
+        return self._recursion.smoothed[0]
+
+    @cached_property
+    def count(self) -> Tabulated:
+        """The distribution of the number of changes."""
+        with np.errstate(divide="ignore"):
+            return Tabulated(np.log(self._recursion.smoothed[1]))
+
+    @property
+    def prob_change(self) -> float:
+        """The probability of at least one change, under the prior that ``hazard`` sets."""
+        return min(1.0, float(self._recursion.smoothed[1][1:].sum()))
+
+    @cached_property
+    def best(self) -> Array:
+        """The changes of the most probable segmentation, each as the number of points before it."""
+        return self._recursion.best()
+
+    def segmentations(self, draws: int = 1000, seed: Seed = None) -> list[Array]:
+        """Return the changes of each of ``draws`` independent exact draws, as in ``best``."""
+        draws = inputs.count("draws", draws, least=1)
+        owners, boundaries = self._recursion.draw(draws, inputs.generator(seed))
+        return np.split(
+            boundaries[np.lexsort([boundaries, owners])], np.bincount(owners, minlength=draws).cumsum()[:-1]
+        )
+
+    def _best_stats(self) -> Stats:
+        change = np.isin(np.arange(1, self._recursion.size), self.best)
+        return by_start(self._recursion.cells, change[None]).at((0, np.append(0, self.best)))
+
+    def segments(self, confidence: float = 0.95) -> Table:
+        """Return the most probable segmentation, with the median and interval of each level given it."""
+        size, time = self.model.observed.size, self.model.time
+        firsts, lasts = np.append(0, self.best), np.append(self.best, size) - 1
+        stats = self._best_stats()
+        level = self._family.level(stats)
+        lower, upper = level.interval(confidence)
+        columns = {
+            "first": [timeline.label(time, i) for i in firsts],
+            "last": [timeline.label(time, i) for i in lasts],
+            "observations": stats.n.astype(int),
+            self.model.level: level.median(),
+            "sd": level.std(),
+            "lower": lower,
+            "upper": upper,
+        }
+        note = f"lower and upper bound the central {100 * confidence:g}% interval, given these changes."
+        return Table(columns, notes=[note], spread="sd", located=(self.model.level, "lower", "upper"))
+
+    def levels(self) -> Fitted:
+        """Return the level and the spread of the data in each segment of the best segmentation."""
+        stats = self._best_stats()
+        return Fitted.of(self.best, self._family.level(stats), self._family.predictive(stats))
+
+    def online(self, keep: int = 500) -> OnlineChanges:
+        """Return the form that takes one point at a time, carrying on from the end of this series."""
+        assert self.log_evidence is not None
+        stream = OnlineChanges(self._family, self.model.hazard, keep)
+        return stream._resume(self._recursion.size, self._recursion.ending, self.log_evidence, self.dropped)
+
+    def conclusion(self) -> str:
+        count = self.count.mode()
+        return f"most probably {count or 'no'} change{'s' * (count != 1)}"
+
+    def findings(self) -> list[str]:
+        count = self.count
+        low, high = count.interval(0.95)
+        pairs = [" and ".join(timeline.label(self.model.time, j) for j in (i - 1, i)) for i in self.best[:8]]
+        more = f"; and {len(self.best) - 8:,} more" * (len(self.best) > 8)
+        pruned = (
+            f"Pruning to {self.model.keep or 0:,} starts dropped probabilities that add up to "
+            f"{self.dropped:.2g} along the series."
+        )
+        warned = f"{pruned} That is enough to miss or misplace a faint change: raise keep to check."
+        none = figure(count.pmf(0)) if count.pmf(0) >= 1e-15 else "below 1e-15"
+        return [
+            *[warned] * (self.dropped > 1e-4),
+            f"The series holds {self.conclusion()} (probability {figure(count.pmf(count.mode()))}), "
+            f"with 95% interval {low} to {high}. The probability of none is {none}.",
+            f"The most probable segmentation changes between {'; '.join(pairs)}{more}."
+            if pairs
+            else "The most probable single segmentation has no change.",
+            *[pruned] * (self.model.keep is not None and self.dropped <= 1e-4),
+            *self.model.cautions(),
+        ]
+
+    def tables(self) -> dict[str, Table]:
+        likely = self.count.highest_probability_set(0.99)
+        return {
+            "Most probable segmentation": self.segments(),
+            "Number of changes": Table({"changes": likely, "probability": self.count.pmf(likely)}),
+        }
+
+    def __repr__(self) -> str:
+        # The summary has a row for every gap, so it is left to summary().
+        tables = [f"{title}\n{table}" for title, table in self.tables().items()]
+        findings, provenance = ("\n".join(map(printable, s)) for s in (self.findings(), self._provenance()))
+        return "\n\n".join([findings, *tables, provenance])

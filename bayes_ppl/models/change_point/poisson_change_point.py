@@ -1,0 +1,83 @@
+"""One change in the rate of a series of counts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_ppl.core.joint import Factor, Values
+from bayes_ppl.distributions.discrete import Poisson
+from bayes_ppl.distributions.lifetimes import BetaPrime
+from bayes_ppl.models.change_point.one_change import Given, OneChange, Sides
+from bayes_ppl.models.change_point.segments import Stats
+from bayes_ppl.models.change_point.series import Events
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class PoissonChangePoint(OneChange, Events):
+    """One change in the rate of Poisson counts; each rate is Gamma(prior_shape, prior_rate).
+
+    Left out, ``prior_rate`` puts the prior mean of a rate at (total + 1) / (periods + 1).
+
+    Examples
+    --------
+    >>> PoissonChangePoint(counts=[4, 5, 4, 6, 1, 0, 1, 0]).solve()["change_index"].mode()
+    4
+    """
+
+    level_names = ("rate_before", "rate_after")
+    shift_name = "The ratio of rates (after over before)"
+    equations = (
+        r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
+        r"\lambda_1, \lambda_2 \sim \mathrm{Gamma}(a, \text{rate } b)",
+        r"y_t \sim \mathrm{Poisson}(\lambda_1) \text{ for } t \le k",
+        r"y_t \sim \mathrm{Poisson}(\lambda_2) \text{ for } t > k",
+    )
+
+    @classmethod
+    def example(cls) -> Self:
+        counts = np.random.default_rng(3).poisson(np.repeat([4.0, 1.5], [18, 22]))
+        return cls(counts=counts, prior_shape=2, prior_rate=0.7)
+
+    def _factors(self, sides: Sides) -> dict[str, Factor]:
+        family = self.segments()
+        return {
+            "rate_before": lambda change_index: family.level(sides(change_index)[0]),
+            "rate_after": lambda change_index: family.level(sides(change_index)[1]),
+        }
+
+    def _conditionals(self) -> dict[str, Given]:
+        family = self.segments()
+
+        def ratio(before: Stats, after: Stats) -> BetaPrime:
+            old, new = family.level(before), family.level(after)
+            return BetaPrime(new.alpha, old.alpha, old.rate / new.rate)
+
+        return {
+            "rate_before": lambda before, after: family.level(before),
+            "rate_after": lambda before, after: family.level(after),
+            "shift": ratio,
+            "next": lambda before, after: family.predictive(after),
+        }
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            is_before = self._pymc_is_before()
+            shape, rate = pm.Data("prior_shape", self.prior_shape), pm.Data("prior_rate", self.prior_rate)
+            before, after = (pm.Gamma(name, alpha=shape, beta=rate) for name in self.level_names)
+            counts = pm.Data("counts_data", self.present).astype("int64")
+            pm.Poisson(
+                "counts", mu=pm.math.where(is_before, before, after), observed=counts, shape=counts.shape
+            )
+        return model
+
+    def describe_prior(self) -> str:
+        return f"change_index uniform; {self._describe_rates()}{self._scaled_note()}"
+
+    def likelihood(self, values: Values) -> Poisson:
+        return Poisson(self._along(values, "rate"))

@@ -1,0 +1,60 @@
+"""Any number of changes in the rate of a series of counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Factor, Values
+from bayes_ppl.distributions.discrete import Poisson
+from bayes_ppl.models.change_point.any_changes import AnyChanges
+from bayes_ppl.models.change_point.segments import Stats
+from bayes_ppl.models.change_point.series import Events
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class PoissonManyChanges(AnyChanges, Events):
+    """Any number of changes in the rate of Poisson counts; each rate is Gamma(prior_shape, prior_rate).
+
+    Defaults and pruning are those of ``PoissonChangePoint`` and ``ManyChanges``.
+
+    Examples
+    --------
+    >>> PoissonManyChanges(counts=[1, 0, 2, 1, 14, 11, 12, 15, 3, 2, 4, 2]).solve().best.tolist()
+    [4, 8]
+    """
+
+    level = "rate"
+    equations = (
+        r"c_t \sim \mathrm{Bernoulli}(h), \quad s(t) = \text{the start of the segment that holds } t",
+        r"\lambda_s \sim \mathrm{Gamma}(a, \text{rate } b)",
+        r"y_t \sim \mathrm{Poisson}(\lambda_{s(t)})",
+    )
+
+    @classmethod
+    def example(cls) -> Self:
+        return cls(counts=[1, 2, 0, 7, 5, 8, 2, 3], prior_shape=2, prior_rate=0.6, hazard=0.2)
+
+    def _factors(self, segments: Callable[[Array], Stats]) -> dict[str, Factor]:
+        family = self.segments()
+        return {"rate": lambda change: family.level(segments(change))}
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            in_force = self._pymc_in_force()
+            alpha, beta = pm.Data("prior_shape", self.prior_shape), pm.Data("prior_rate", self.prior_rate)
+            rate = pm.Gamma("rate", alpha=alpha, beta=beta, shape=self.observed.size)
+            counts = pm.Data("counts_data", self.present).astype("int64")
+            pm.Poisson("counts", mu=in_force(rate), observed=counts, shape=counts.shape)
+        return model
+
+    def describe_prior(self) -> str:
+        return f"{self._describe_changes()}; {self._describe_rates()}{self._scaled_note()}"
+
+    def likelihood(self, values: Values) -> Poisson:
+        return Poisson(self._along(values, "rate"))

@@ -1,0 +1,240 @@
+"""The sum over every way to cut a series into segments (Barry and Hartigan, 1992; Fearnhead, 2006).
+
+Boundary ``t`` has ``t`` cells before it. ``forward[t]`` is the log evidence of those cells together with a
+change at ``t``; it sums over where the last segment starts. Boundaries are taken a block at a time, so
+that the work is done on whole matrices of segments.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.models.change_point.segments import Segments, Stats
+from bayes_ppl.models.change_point.splits import Splits
+
+#: Segments scored at once: few enough to stay in the processor's cache.
+_TILE = 1 << 14
+#: Relative weights are floored at exp(-100), as arithmetic on subnormal numbers is very slow.
+_FLOOR = -100.0
+
+
+def cells_of(x: Array, origin: float) -> Stats:
+    """Return one cell for each point. A missing point is an empty cell, placed at the next level seen."""
+    present = ~np.isnan(x)
+    following = np.append(x[present] - origin, 0)[np.cumsum(present) - present]
+    return Stats(present.astype(float), following, np.zeros(x.size))
+
+
+def survivors(log_probabilities: Array, log_odds: float, most: int) -> Array:
+    """Return which starts to keep: the ``most`` likeliest of those with over 1e-12 of the prior odds."""
+    keep = log_probabilities >= min(log_odds, 0) + math.log(1e-12)
+    if keep.sum() > most:
+        keep[np.argpartition(log_probabilities, -most)[:-most]] = False
+    return keep
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Boundaries ``low + 1`` to ``high``, and the segments still open at ``low``, from earlier ``starts``."""
+
+    low: int
+    high: int
+    starts: Array
+    open: Stats
+
+
+class Recursion:
+    """The posterior over segmentations of ``cells``, given the ``odds`` of a change at each boundary.
+
+    With ``keep``, each block carries on only the ``survivors`` among its starts, and ``dropped`` adds up
+    the filtered probability of the others. Everything is then exact for the segmentations that remain.
+    """
+
+    def __init__(self, cells: Stats, family: Segments, odds: float, *, keep: int | None = None) -> None:
+        self.cells, self.family, self.log_odds = cells, family, math.log(odds)
+        # Once it has freed an array this large, glibc keeps the memory of smaller ones for the next tile.
+        np.empty(64 * _TILE)
+        self.size = size = len(cells.n)
+        self.forward, self.dropped = np.zeros(size + 1), 0.0
+        self._blocks: list[_Block] = []
+        starts, carried = np.zeros(0, dtype=np.intp), Stats(*np.zeros((3, 0)))
+        for low, high in pairwise([*range(0, size, 64 if size < 50_000 else 96), size]):
+            block = _Block(low, high, starts, carried)
+            self._blocks.append(block)
+            inner, scores = self._inner(block)
+            last = self._advance(block, inner, scores)
+            starts = np.append(starts, np.arange(low, high))
+            carried = Stats(*map(np.append, carried.joined(inner.at((-1, 0))), inner.at(-1)))
+            if keep and high < size:
+                kept = survivors(last, self.log_odds, keep)
+                self.dropped += float(np.exp(last[~kept]).sum())
+                starts, carried = starts[kept], carried.at(kept)
+        #: Where the last segment may start, its statistics from there, and the log probability of each.
+        self.ending = starts, carried, last
+
+    def _inner(self, block: _Block) -> tuple[Stats, Array]:
+        """Return the segments within a block, and their scores: ``[j, i]`` runs from cell i to cell j."""
+        cells = self.cells.at(slice(block.low, block.high))
+        inside = np.tri(len(cells.n))
+        weights, gaps = inside * cells.n[:, None], cells.mean[:, None] - cells.mean
+        n, moment = weights.cumsum(axis=0), weights * gaps
+        total = moment.cumsum(axis=0)
+        mean = total / np.maximum(n, 1)
+        squares = (moment * gaps + inside * cells.squares[:, None]).cumsum(axis=0) - total * mean
+        stats = Stats(n, mean + cells.mean, np.maximum(squares, 0))
+        return stats, np.where(inside, self.family.score(stats), -np.inf)
+
+    def _outer(self, block: _Block, inner: Stats, prefix: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield a few ends at a time, with the score plus ``prefix`` of each open segment run on to there."""
+        if len(block.starts):
+            before, step = prefix[block.starts], max(1, _TILE // len(block.starts))
+            for first in range(0, block.high - block.low, step):
+                rows = slice(first, first + step)
+                scores = self.family.score(block.open.joined(inner.at((rows, slice(1)))))
+                scores += before
+                yield rows, scores
+
+    def _advance(self, block: _Block, inner: Stats, scores: Array) -> Array:
+        """Fill in ``forward`` over a block; return the log probability of each start, seen from its end."""
+        outer, last = np.full(len(scores), -np.inf), np.zeros(0)
+        for rows, terms in self._outer(block, inner, self.forward):
+            last, top = terms[-1].copy(), terms.max(axis=1)
+            terms -= top[:, None]
+            outer[rows] = top + np.log(np.exp(np.maximum(terms, _FLOOR, out=terms), out=terms).sum(axis=1))
+        forward = self.forward[block.low : block.high + 1]
+        for j, (row, rest) in enumerate(zip(scores, outer.tolist(), strict=True), 1):
+            forward[j] = np.logaddexp.reduce(row[:j] + forward[:j], initial=rest) + self.log_odds
+        return np.append(last, scores[-1] + forward[:-1]) - (forward[-1] - self.log_odds)
+
+    def _terms(self, block: _Block, prefix: Array) -> tuple[Array, Array]:
+        """Return all starts that a block can see, and score plus ``prefix`` for each end (row) and start."""
+        inner, scores = self._inner(block)
+        old = len(block.starts)
+        terms = np.empty((len(scores), old + len(scores)))
+        terms[:, old:] = scores + prefix[block.low : block.high]
+        for rows, part in self._outer(block, inner, prefix):
+            terms[rows, :old] = part
+        return np.append(block.starts, np.arange(block.low, block.high)), terms
+
+    def _steps(self, block: _Block) -> tuple[Array, Array]:
+        """Return starts, and the probability of each given that a segment ends at each boundary (row)."""
+        starts, terms = self._terms(block, self.forward)
+        terms -= terms.max(axis=1, keepdims=True)
+        np.exp(np.maximum(terms, _FLOOR, out=terms), out=terms)
+        terms[:, len(block.starts) :] *= np.tri(len(terms))
+        terms *= 1 / terms.sum(axis=1, keepdims=True)
+        return starts, terms
+
+    def every_segment(self) -> tuple[Stats, Array]:
+        """Return, for a series of one block, ``_inner``'s statistics and ``_steps``'s probabilities."""
+        (block,) = self._blocks
+        return self._inner(block)[0], self._steps(block)[1]
+
+    @property
+    def log_total(self) -> float:
+        """The log of the sum over segmentations of the odds of each change and the score of each segment."""
+        return float(self.forward[-1] - self.log_odds)
+
+    @cached_property
+    def smoothed(self) -> tuple[Array, Array]:
+        """The probability of a change at each inner boundary, and of 0, 1, 2, ... changes in all.
+
+        Probability flows back from the end of the series. Column ``c`` of the flow is the part that has
+        crossed ``fewest + c`` segments; columns under 1e-18 at either side are left out.
+        """
+        change, fewest = np.zeros(self.size + 1), 0
+        waiting, flow = np.array([self.size]), np.ones((1, 1))
+        for block in reversed(self._blocks):
+            starts, steps = self._steps(block)
+            here = waiting > block.low
+            arrived = np.zeros((flow.shape[1], len(steps)))
+            arrived[:, waiting[here] - block.low - 1] = flow[here].T
+            within = np.ascontiguousarray(steps[:, len(block.starts) + 1 :])
+            columns = [arrived[0]]
+            while len(columns) < len(arrived) or columns[-1].max() > 1e-18:
+                column = arrived[len(columns)] if len(columns) < len(arrived) else np.zeros(len(steps))
+                column[:-1] += columns[-1] @ within
+                columns.append(column)
+            through = np.array(columns)
+            through[through < 1e-100] = 0
+            change[block.low + 1 : block.high + 1] = through.sum(axis=0)
+            earlier = starts[: len(block.starts) + 1]
+            onward = np.zeros((len(earlier), len(columns) + 1))
+            onward[:, 1:] = (through @ steps[:, : len(earlier)]).T
+            onward[np.searchsorted(earlier, waiting[~here]), : flow.shape[1]] += flow[~here]
+            used = np.flatnonzero(onward.sum(axis=0) > 1e-18)
+            waiting, flow, fewest = earlier, onward[:, used[0] : used[-1] + 1], fewest + used[0]
+        return np.minimum(change[1:-1], 1), np.append(np.zeros(fewest - 1), flow[0] / flow.sum())
+
+    def best(self) -> Array:
+        """Return the changes of the most probable segmentation."""
+        highest, origin = np.zeros(self.size + 1), np.zeros(self.size + 1, dtype=np.intp)
+        for block in self._blocks:
+            starts, terms = self._terms(block, highest)
+            old = len(block.starts) + 1
+            for j, row in enumerate(terms):
+                row[old : old + j] += highest[block.low + 1 : block.low + 1 + j]
+                choice = row.argmax()
+                highest[block.low + 1 + j], origin[block.low + 1 + j] = (
+                    row[choice] + self.log_odds,
+                    starts[choice],
+                )
+        changes = [origin[-1]]
+        while changes[-1]:
+            changes.append(origin[changes[-1]])
+        return np.array(changes[-2::-1], dtype=np.intp)
+
+    def log_probability(self, changes: Array) -> float:
+        """Return the log probability of a likely segmentation, step by step, so that large scores cancel."""
+        edges, total = np.concatenate([[0], changes, [self.size]]), 0.0
+        for block in self._blocks:
+            first, last = np.searchsorted(edges, [block.low, block.high], side="right")
+            if last > first:
+                starts, steps = self._steps(block)
+                columns = np.searchsorted(starts, edges[first - 1 : last - 1])
+                total += float(np.log(steps[edges[first:last] - block.low - 1, columns]).sum())
+        return total
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return the changes of ``size`` independent segmentations, as the draw and the boundary of each."""
+        at, found = np.full(size, self.size), []
+        for block in reversed(self._blocks):
+            if (moving := np.flatnonzero(at > block.low)).size:
+                starts, steps = self._steps(block)
+                cumulative = steps.cumsum(axis=1)
+                while moving.size:
+                    rows = at[moving] - block.low - 1
+                    for row in np.unique(rows):
+                        these = moving[rows == row]
+                        chance = rng.random(len(these)) * cumulative[row, -1]
+                        at[these] = starts[np.searchsorted(cumulative[row], chance)]
+                    found.append(np.stack([moving, at[moving]]))
+                    moving = moving[at[moving] > block.low]
+        draws, boundaries = np.concatenate(found[::-1], axis=1)
+        return draws[boundaries > 0], boundaries[boundaries > 0]
+
+
+def clearly_several(splits: Splits, best: int) -> bool:
+    """Return whether two or more changes have probability above 0.99, when one is expected beforehand.
+
+    On a long series only a few hundred boundaries are tried: the ``best`` single change, the best on each
+    side of it, an even grid, and the first ones. Fewer boundaries can only weaken the case for several.
+    """
+    x, family = splits.x, splits.segments
+    if x.size < 3:
+        return False
+    others = [
+        np.argmax(Splits(x[:best], family).scores()),
+        best + np.argmax(Splits(x[best:], family).scores()),
+    ]
+    grid = np.linspace(0, x.size, 256).astype(np.intp)
+    edges = np.unique(np.concatenate([grid, np.arange(min(x.size, 128)), [best, *others]]))
+    cells = np.array([Stats.of(x[low:high], family.origin) for low, high in pairwise(edges)])
+    return bool(Recursion(Stats(*cells.T), family, 1 / (x.size - 1)).smoothed[1][2:].sum() > 0.99)

@@ -1,0 +1,1 @@
+"""Models whose posterior is of the same family as their prior."""

@@ -1,0 +1,86 @@
+"""The mean and variance of Gaussian data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.models.conjugate.gaussian.normal_inverse_gamma import (
+    NormalInverseGamma,
+    mean_and_variance,
+    new_mean,
+    shape_statistics,
+)
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Gaussian(NormalInverseGamma):
+    """Gaussian data of unknown mean and variance, under a Normal-Inverse-Gamma prior.
+
+    Prior fields that are left out follow the data's location and scale, weakly. ``reference=True`` takes
+    the improper prior 1 / variance instead, and gives Student's classical intervals.
+
+    Examples
+    --------
+    >>> posterior = Gaussian(x=[1, 2, 3], prior_mean=0, prior_count=1, prior_shape=1, prior_scale=1).solve()
+    >>> posterior["variance"]
+    InverseGamma(alpha=2.5, scale=3.5)
+    >>> Gaussian(x=[1, 2, 3, 6], reference=True).solve()["mu"]
+    StudentT(df=3, loc=3, scale=1.08012344973)
+    """
+
+    x: Column = field("data", "column", inputs.numbers, "the observations")
+
+    outcome = "x"
+    equations = (
+        r"\sigma^2 \sim \mathrm{InverseGamma}(a, b)",
+        r"\mu \mid \sigma^2 \sim \mathrm{Normal}(m, \sigma^2 / \kappa)",
+        r"x_i \mid \mu, \sigma^2 \sim \mathrm{Normal}(\mu, \sigma^2)",
+    )
+
+    @classmethod
+    def example(cls) -> Self:
+        x = np.random.default_rng(0).normal(1.5, 1.3, 30)
+        return cls(x=x, prior_mean=0.5, prior_count=0.7, prior_shape=3, prior_scale=4)
+
+    def _deviations(self) -> tuple[float, Array]:
+        return float(self.x[0]), self.x - self.x[0]
+
+    def solve(self) -> Posterior:
+        """Return the posterior, which is again Normal-Inverse-Gamma; ``mu`` alone is Student's t.
+
+        Its ``predictive(points=1)`` is the Student-t distribution of the mean of that many new observations.
+        """
+        after, log_evidence = self._update()
+        return Posterior(
+            self,
+            **mean_and_variance(after),
+            log_evidence=log_evidence,
+            predictive=lambda points=1: new_mean(after, points),
+            parameters=after,
+        )
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            x = self._data("x")
+            mu, variance = self._pymc_prior(x)
+            pm.Normal("x", mu=mu, sigma=pm.math.sqrt(variance), observed=x, shape=x.shape)
+        return model
+
+    def likelihood(self, values: Values) -> Normal:
+        return Normal(values["mu"][:, None], np.sqrt(values["variance"])[:, None])
+
+    def statistics(self) -> dict[str, Statistic]:
+        return super().statistics() | (shape_statistics() if self.x.size > 3 else {})

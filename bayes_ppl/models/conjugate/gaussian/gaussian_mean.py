@@ -1,0 +1,106 @@
+"""The mean of Gaussian data whose noise level is known."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.inputs import InputError
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Model
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.numerics.special import LOG_2PI, centre
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class GaussianMean(Model):
+    """The mean of Gaussian data with known noise, under a Normal prior.
+
+    Left out, ``prior_mean`` is the mean of the data, and ``prior_sd`` is ten times the larger of
+    ``noise_sd`` and the data's root-mean-square distance from ``prior_mean``.
+
+    Examples
+    --------
+    >>> GaussianMean(x=[1, 2, 3], noise_sd=1, prior_mean=0, prior_sd=1).solve()["mu"]
+    Normal(loc=1.5, sd=0.5)
+    """
+
+    x: Column = field("data", "column", inputs.numbers, "the observations")
+    noise_sd: float = field("setting", "number", inputs.positive, "the known sd of one observation")
+    prior_mean: Optional = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
+    prior_sd: Optional = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
+
+    outcome = "x"
+    equations = (r"\mu \sim \mathrm{Normal}(m, s^2)", r"x_i \mid \mu \sim \mathrm{Normal}(\mu, \sigma^2)")
+
+    def _settle(self) -> None:
+        if self.prior_mean is None or self.prior_sd is None:
+            if not self.x.size:
+                raise InputError(
+                    "prior_mean and prior_sd must be given when x is empty; got no x to scale them from."
+                )
+            mean, squares = centre(self.x)
+            self._scale(prior_mean=mean)
+            distance = math.hypot(math.sqrt(squares / self.x.size), mean - self.prior_mean)
+            self._scale(prior_sd=10 * max(self.noise_sd, distance))
+
+    @classmethod
+    def example(cls) -> Self:
+        return cls(x=np.random.default_rng(0).normal(1.5, 1.3, 30), noise_sd=1.3, prior_mean=0.5, prior_sd=2)
+
+    def solve(self) -> Posterior:
+        """Return the posterior: precisions add, and the mean is their weighted average of prior and data.
+
+        Its ``predictive(points=1)`` is the distribution of the mean of that many new observations.
+        """
+        n = self.x.size
+        mean, squares = centre(self.x)
+        # The standard error of the data mean, and its spread under the prior, both times sqrt(n).
+        noise, total = self.noise_sd, math.hypot(self.noise_sd, self.prior_sd * math.sqrt(n))
+        shrinkage = (noise / total) ** 2
+        gap = centre(self.x, self.prior_mean)[0]
+        trust = n * (self.prior_sd / total) ** 2
+        loc = mean - shrinkage * gap if shrinkage < trust else self.prior_mean + trust * gap
+        sd = self.prior_sd * (noise / total)
+        misfit = squares / noise / noise + n * (gap / total) * (gap / total)
+
+        def predictive(points: int = 1) -> Normal:
+            return Normal(loc, math.hypot(sd, noise / math.sqrt(inputs.count("points", points, least=1))))
+
+        return Posterior(
+            self,
+            {"mu": Normal(loc, sd)},
+            log_evidence=-n * (LOG_2PI / 2 + math.log(noise)) - math.log(total / noise) - misfit / 2,
+            predictive=predictive,
+            parameters={"prior_mean": loc, "prior_sd": sd},
+        )
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            mu = pm.Normal(
+                "mu", mu=pm.Data("prior_mean", self.prior_mean), sigma=pm.Data("prior_sd", self.prior_sd)
+            )
+            x = pm.Data("x_data", self.x)
+            pm.Normal("x", mu=mu, sigma=pm.Data("noise_sd", self.noise_sd), observed=x, shape=x.shape)
+        return model
+
+    def prior_distribution(self) -> Joint:
+        return Joint({"mu": Normal(self.prior_mean, self.prior_sd)})
+
+    def describe_prior(self) -> str:
+        return f"mu ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g}){self._scaled_note()}"
+
+    def likelihood(self, values: Values) -> Normal:
+        return Normal(values["mu"][:, None], self.noise_sd)
+
+    def maximum_likelihood(self) -> dict[str, float]:
+        return {"mu": centre(self.x)[0]} if self.x.size else {}

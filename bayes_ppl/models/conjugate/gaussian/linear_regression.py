@@ -1,0 +1,268 @@
+"""Linear regression with Gaussian noise of unknown variance."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Counterpart, Statistic
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
+from bayes_ppl.distributions.multivariate import MultivariateNormal, MultivariateT, log_root_determinant
+from bayes_ppl.distributions.wishart import is_covariance
+from bayes_ppl.models.conjugate.gaussian.least_squares import Belief
+from bayes_ppl.models.conjugate.gaussian.normal_inverse_gamma import log_variance_evidence, shape_statistics
+from bayes_ppl.models.conjugate.gaussian.rows import Rows, brief, square
+from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
+from bayes_ppl.models.conjugate.model import WEAK, flag, labels_of
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class LinearRegression(Rows):
+    """``y`` is linear in the columns of ``x``, plus Gaussian noise; the prior is Normal-Inverse-Gamma.
+
+    Given the variance, the coefficients are Normal about ``prior_mean``, with ``prior_precision`` over the
+    variance. The prior's first coefficient is the fitted value at ``prior_origin``: by default 0, which
+    makes it the intercept. Left out, the prior is a hundredth of one row at the least-squares fit.
+
+    Examples
+    --------
+    >>> posterior = LinearRegression(x=[0, 1, 2, 3], y=[1, 3.5, 4.5, 7]).solve()
+    >>> posterior["coefficients"].mean().round(9).tolist()
+    [1.15, 1.9]
+    """
+
+    y: Column = field("data", "column", inputs.numbers, "the response")
+    intercept: bool = field("setting", "flag", flag, "whether to fit an intercept", default=True)
+    prior_mean: Optional = field("prior", "column", inputs.numbers, "the prior's coefficients", default=None)
+    prior_precision: Optional = field(
+        "prior", "matrix", square, "their prior precision, times the noise variance", default=None
+    )
+    prior_origin: Optional = field(
+        "setting", "column", inputs.numbers, "the x at which the prior describes the intercept", default=None
+    )
+    prior_shape: float = field("prior", "number", inputs.positive, "the variance prior's shape", default=0.5)
+    prior_scale: Optional = field(
+        "prior", "number", inputs.positive, "the variance prior's scale", default=None
+    )
+
+    outcome = "y"
+    equations = (
+        r"\sigma^2 \sim \mathrm{InverseGamma}(a, b)",
+        r"\beta \mid \sigma^2 \sim \mathrm{Normal}(m, \sigma^2 \Lambda^{-1})",
+        r"y_i \mid \beta, \sigma^2 \sim \mathrm{Normal}(x_i^\top \beta, \sigma^2)",
+    )
+
+    def _settle(self) -> None:
+        super()._settle()
+        inputs.same_length(x=self.x, y=self.y)
+        n, size = len(self.y), len(inputs.labels("columns", self._terms(), len(self._terms())))
+        self._vector("prior_mean", size)
+        self._square("prior_precision", size)
+        self._vector("prior_origin", len(self.columns))
+        if (self.prior_mean is None) != (self.prior_precision is None):
+            raise InputError("prior_mean and prior_precision must be given together; got only one of them.")
+        if self.prior_origin is not None and (self.prior_mean is None or not self.intercept):
+            raise InputError(
+                f"prior_origin needs an intercept and a prior_mean; got {brief(self.prior_origin)}."
+            )
+        if self.prior_mean is None or self.prior_scale is None:
+            fit, squares = self._least_squares()
+            if fit is None or n <= size:
+                raise InputError(
+                    "prior_mean, prior_precision and prior_scale must be given unless x has more rows than "
+                    f"coefficients, and no constant or collinear columns; got x of shape {self.x.shape}."
+                )
+            if self.prior_mean is None:
+                precision = fit.root.T @ fit.root * (WEAK / n)
+                self._scale(prior_mean=fit.mean, prior_precision=precision, prior_origin=fit.origin)
+            if self.prior_scale is None:
+                # This leaves the posterior's guess at the variance equal to the unbiased estimate.
+                rounding = n * (1e-15 * np.abs(self.y).max()) ** 2
+                default = (self.prior_shape + size / 2) * squares / (n - size) * (squares > rounding)
+                self._scale_positive("prior_scale", default, "the fit leaves some residual")
+
+    @classmethod
+    def example(cls) -> Self:
+        rng = np.random.default_rng(0)
+        x = rng.normal([2, -1], [1, 2], (25, 2))
+        return cls(
+            x=x,
+            y=1 + x @ [0.8, -0.5] + rng.normal(0, 0.7, 25),
+            columns=["dose", "age"],
+            prior_mean=[0.5, 0.3, 0],
+            prior_precision=[[0.4, 0.1, 0], [0.1, 0.9, -0.2], [0, -0.2, 1.5]],
+            prior_shape=3,
+            prior_scale=2,
+        )
+
+    def _terms(self) -> tuple[str, ...]:
+        return ("intercept",) * self.intercept + self.columns
+
+    def _zero(self) -> Array:
+        return np.zeros(len(self.columns))
+
+    def _least_squares(self) -> tuple[Belief | None, float]:
+        """Return the ordinary fit and its squares; None if the columns do not determine one."""
+        size, deviations = len(self._terms()), self._about_mean()[1] if self.intercept else self.x
+        if len(self.y) < size or not is_covariance(deviations.T @ deviations):
+            return None, 0.0
+        flat = Belief(np.zeros(size), np.zeros((size, size)), self._zero() if self.intercept else None)
+        return flat.after(self.x, self.y)
+
+    def _belief(self) -> Belief:
+        origin = self._zero() if self.prior_origin is None else self.prior_origin
+        root = np.linalg.cholesky(self.prior_precision).T
+        return Belief(self.prior_mean, root, origin if self.intercept else None)
+
+    def _joint(self, belief: Belief, a: float, b: float) -> dict[str, Any]:
+        belief = belief.at(self._zero())
+        mean, spread = belief.mean, belief.spread()
+        return {
+            "factors": {
+                "variance": InverseGamma(a, b),
+                "coefficients": lambda variance: MultivariateNormal(
+                    mean, np.multiply.outer(np.sqrt(variance), spread)
+                ),
+            },
+            "marginals": {"coefficients": MultivariateT(mean, math.sqrt(b / a) * spread, 2 * a)},
+            "dims": {"coefficients": ("term",)},
+            "coords": {"term": self._terms()},
+        }
+
+    def solve(self) -> Posterior:
+        """Return the posterior, which is again Normal-Inverse-Gamma; the coefficients alone follow a t.
+
+        Its ``predictive(x)`` is the Student-t distribution of a new ``y`` at each row of ``x``, taken alone.
+        Without ``x`` it is that at the centre of the data.
+        """
+        n, before = len(self.y), self._belief()
+        after, misfit = before.after(self.x, self.y)
+        a, b = self.prior_shape + n / 2, self.prior_scale + misfit / 2
+        narrowing = log_root_determinant(after.root) - log_root_determinant(before.root)
+        centred = after.centred()
+
+        def predictive(x: Any = None) -> StudentT:
+            design = after.design(self._new_rows(x))
+            loc, leverage = design @ after.mean, np.square(design @ after.spread()).sum(axis=1)
+            return StudentT(2 * a, loc.squeeze()[()], np.sqrt(b / a * (1 + leverage)).squeeze()[()])
+
+        return VectorPosterior(
+            self,
+            **self._joint(after, a, b),
+            log_evidence=lambda: (
+                log_variance_evidence(n, misfit, self.prior_shape, self.prior_scale) - narrowing
+            ),
+            predictive=predictive,
+            parameters={
+                "prior_mean": centred.mean,
+                "prior_precision": centred.root.T @ centred.root,
+                "prior_origin": centred.origin,
+                "prior_shape": a,
+                "prior_scale": b,
+            },
+        )
+
+    def _new_rows(self, x: Any) -> Array:
+        if x is None:
+            return self._about_mean()[0][None]
+        labels_of("x", getattr(x, "columns", None), "columns", self.columns)
+        rows = square("x", x)
+        rows = rows.T if np.ndim(x) == 1 and len(self.columns) > 1 else rows
+        if rows.shape[1] != len(self.columns):
+            raise InputError(f"x must have {len(self.columns)} values in each row; got {rows.shape[1]}.")
+        return rows
+
+    def _pymc(self, *, textbook: bool) -> pm.Model:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        size = len(self._terms())
+        with pm.Model(coords={"term": self._terms()}) as model:
+            x, y, m, precision = map(self._data, ("x", "y", "prior_mean", "prior_precision"))
+            origin = pm.Data("prior_origin", self._zero() if self.prior_origin is None else self.prior_origin)
+            variance = pm.InverseGamma("variance", self._data("prior_shape"), self._data("prior_scale"))
+
+            def measured_from(point: Any) -> Any:
+                """The matrix that puts the fitted value at ``point`` in place of the intercept."""
+                return pt.eye(size)[0, 1:].set(point)
+
+            if not self.intercept:
+                coefficients = pm.MvNormal("coefficients", mu=m, tau=precision / variance, dims="term")
+            elif textbook:
+                coefficients = pm.CustomDist(
+                    "coefficients",
+                    measured_from(-origin),
+                    m,
+                    precision / variance,
+                    dist=lambda back, m, tau, size: back @ pm.MvNormal.dist(mu=m, tau=tau, size=size),
+                    signature="(p,p),(p),(p,p)->(p)",
+                    dims="term",
+                )
+            else:
+                # About the mean of x the intercept and the slopes are nearly independent, which suits NUTS.
+                middle = x.sum(axis=0) / pt.maximum(x.shape[0], 1)
+                central = pm.Flat("central", shape=size, initval=m)
+                coefficients = pm.Deterministic("coefficients", measured_from(-middle) @ central)
+                prior = pm.MvNormal.dist(mu=m, tau=precision / variance)
+                pm.Potential("coefficients_prior", pm.logp(prior, measured_from(origin - middle) @ central))
+            fitted = coefficients[0] + x @ coefficients[1:] if self.intercept else x @ coefficients
+            pm.Normal("y", mu=fitted, sigma=pt.sqrt(variance), observed=y, shape=y.shape)
+        return model
+
+    def to_pymc(self) -> pm.Model:
+        return self._pymc(textbook=True)
+
+    def counterpart(self) -> Counterpart:
+        return Counterpart(self._pymc(textbook=False))
+
+    def prior_distribution(self) -> Joint:
+        return Joint(**self._joint(self._belief(), self.prior_shape, self.prior_scale))
+
+    def describe_prior(self) -> str:
+        origin = "" if self.prior_origin is None else f", the first at x = {brief(self.prior_origin)}"
+        return (
+            f"variance ~ InverseGamma({self.prior_shape:.6g}, scale {self.prior_scale:.6g}); coefficients ~ "
+            f"Normal({brief(self.prior_mean)}, precision {brief(self.prior_precision)} / variance){origin}"
+            f"{self._scaled_note()}"
+        )
+
+    def likelihood(self, values: Values) -> Normal:
+        coefficients = values["coefficients"]
+        fitted = coefficients[:, self.intercept :] @ self.x.T + self.intercept * coefficients[:, :1]
+        return Normal(fitted, np.sqrt(values["variance"])[:, None])
+
+    def maximum_likelihood(self) -> dict[str, Any]:
+        fit, squares = self._least_squares()
+        return {"coefficients": fit.at(self._zero()).mean, "variance": squares / len(self.y)} if fit else {}
+
+    def statistics(self) -> dict[str, Statistic]:
+        if len(self.y) < len(self._terms()) + 4:
+            return super().statistics()
+        centred = np.column_stack([np.ones(len(self.y)), self._about_mean()[1]])
+        basis = np.linalg.qr(centred if self.intercept else self.x).Q
+
+        def residuals(data: Array) -> Array:
+            return data - data @ basis @ basis.T
+
+        def against_fit(data: Array, power: int) -> Array:
+            """Correlate the residuals with the squared fitted values, or their squares with the fit."""
+            left = residuals(data)
+            pair = left ** (3 - power), (data - left - data.mean(axis=1, keepdims=True)) ** power
+            a, b = (each - each.mean(axis=1, keepdims=True) for each in pair)
+            return np.vecdot(a, b) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+
+        return {
+            "mean": lambda data: data.mean(axis=1),
+            "residual variance": lambda data: residuals(data).var(axis=1),
+            "curvature": lambda data: against_fit(data, 2),
+            "trend in spread": lambda data: against_fit(data, 1),
+        } | {f"residual {name}": each for name, each in shape_statistics(residuals).items()}

@@ -1,0 +1,91 @@
+"""Positive data whose logarithms are Gaussian."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
+from bayes_ppl.models.conjugate.gaussian.normal_inverse_gamma import (
+    NormalInverseGamma,
+    mean_and_variance,
+    new_mean,
+    shape_statistics,
+)
+from bayes_ppl.models.conjugate.model import in_words
+from bayes_ppl.numerics.precise import log_ratio
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class LogNormal(NormalInverseGamma):
+    """Log-normal data. ``mu``, ``variance`` and the prior are those of ``Gaussian``, for the logarithms.
+
+    Examples
+    --------
+    >>> posterior = LogNormal(x=[1, 10, 100], reference=True).solve()
+    >>> print(f"{posterior.predictive().median():.6g}")
+    10
+    """
+
+    x: Column = field("data", "column", inputs.positives, "the observations, all above zero")
+
+    outcome = "x"
+    equations = (
+        r"\sigma^2 \sim \mathrm{InverseGamma}(a, b)",
+        r"\mu \mid \sigma^2 \sim \mathrm{Normal}(m, \sigma^2 / \kappa)",
+        r"\log x_i \mid \mu, \sigma^2 \sim \mathrm{Normal}(\mu, \sigma^2)",
+    )
+
+    @classmethod
+    def example(cls) -> Self:
+        x = np.random.default_rng(0).lognormal(1.5, 0.6, 30)
+        return cls(x=x, prior_mean=1, prior_count=0.7, prior_shape=4, prior_scale=1.5)
+
+    def _deviations(self) -> tuple[float, Array]:
+        return math.log(self.x[0]), log_ratio(self.x, self.x[0])
+
+    def solve(self) -> Posterior:
+        """Return the Normal-Inverse-Gamma posterior of the logarithms; the evidence is that of ``x`` itself.
+
+        Its ``predictive(points=1)`` is the distribution of the geometric mean of that many new observations.
+        """
+        after, of_logs = self._update()
+        return _MedianPosterior(
+            self,
+            **mean_and_variance(after),
+            log_evidence=None if of_logs is None else lambda: of_logs - np.log(self.x).sum(),
+            predictive=lambda points=1: LogStudentT(**new_mean(after, points).parameters()),
+            parameters=after,
+        )
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            x = self._data("x")
+            mu, variance = self._pymc_prior(pm.math.log(x))
+            pm.LogNormal("x", mu=mu, sigma=pm.math.sqrt(variance), observed=x, shape=x.shape)
+        return model
+
+    def likelihood(self, values: Values) -> LogNormalValue:
+        return LogNormalValue(values["mu"][:, None], np.sqrt(values["variance"])[:, None])
+
+    def statistics(self) -> dict[str, Statistic]:
+        shapes = shape_statistics(np.log) if self.x.size > 3 else {}
+        return super().statistics() | {f"{name} of logs": each for name, each in shapes.items()}
+
+
+class _MedianPosterior(Posterior):
+    def findings(self) -> list[str]:
+        median = LogStudentT(**self["mu"].parameters())
+        return [in_words("The median of x, exp(mu),", median), *super().findings()]

@@ -1,0 +1,111 @@
+"""The mean of multivariate Gaussian rows whose covariance is known."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.multivariate import MultivariateNormal, inverse_root, log_root_determinant
+from bayes_ppl.models.conjugate.gaussian.multivariate import GaussianRows
+from bayes_ppl.models.conjugate.gaussian.rows import brief, square
+from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
+from bayes_ppl.models.conjugate.model import WEAK
+from bayes_ppl.numerics.special import LOG_2PI
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class MultivariateGaussianMean(GaussianRows):
+    """Gaussian rows of known ``covariance``, with a multivariate Normal prior on their mean.
+
+    Left out, ``prior_mean`` is the mean row, and ``prior_covariance`` is a hundred times ``covariance``,
+    widened by any distance from ``prior_mean`` to the data.
+
+    Examples
+    --------
+    >>> x = [[1, 4], [2, 6], [3, 2]]
+    >>> MultivariateGaussianMean(x=x, covariance=1, prior_mean=0, prior_covariance=1).solve()["mu"].mean()
+    array([1.5, 3. ])
+    """
+
+    covariance: Column = field("setting", "matrix", square, "the known covariance of one row")
+    prior_mean: Optional = field("prior", "column", inputs.numbers, "the prior mean of mu", default=None)
+    prior_covariance: Optional = field("prior", "matrix", square, "the prior covariance of mu", default=None)
+
+    equations = (r"\mu \sim \mathrm{Normal}(m, S)", r"x_i \mid \mu \sim \mathrm{Normal}(\mu, \Sigma)")
+
+    def _settle(self) -> None:
+        super()._settle()
+        size = len(self.columns)
+        self._square("covariance", size)
+        self._vector("prior_mean", size)
+        self._square("prior_covariance", size)
+        if self.prior_mean is None or self.prior_covariance is None:
+            if not len(self.x):
+                raise InputError(
+                    "prior_mean and prior_covariance must be given when x is empty; got no rows."
+                )
+            self._scale(prior_mean=self._about_mean()[0])
+            gap = inverse_root(np.linalg.cholesky(self.covariance)) @ self._about_mean(self.prior_mean)[0]
+            self._scale(prior_covariance=self.covariance * ((1 + gap @ gap) / WEAK))
+
+    @classmethod
+    def example(cls) -> Self:
+        covariance = [[1.5, 0.6], [0.6, 0.8]]
+        x = np.random.default_rng(0).multivariate_normal([1, -2], covariance, 12, method="cholesky")
+        return cls(x=x, covariance=covariance, prior_mean=[0.5, -1], prior_covariance=[[2, -0.5], [-0.5, 3]])
+
+    def solve(self) -> Posterior:
+        """Return the posterior: precisions add, and the mean is their weighted average of prior and data.
+
+        Its ``predictive()`` is the multivariate Normal distribution of one new row.
+        """
+        (n, size), (gap, deviations) = self.x.shape, self._about_mean(self.prior_mean)
+        noise = np.linalg.cholesky(self.covariance)
+        total = np.linalg.cholesky(self.covariance + n * self.prior_covariance)
+        whiten = inverse_root(total)
+        # The shares of the gap between prior and data that are crossed, and that are left. They sum to one.
+        crossed, left = (each @ whiten.T @ whiten for each in (n * self.prior_covariance, self.covariance))
+        nearer_prior = np.trace(crossed) < np.trace(left)
+        loc = self.prior_mean + crossed @ gap if nearer_prior else self._about_mean()[0] - left @ gap
+        spread = left @ self.prior_covariance @ left.T + crossed @ self.covariance @ crossed.T / max(n, 1)
+        spread = (spread + spread.T) / 2
+        misfit = np.square(deviations @ inverse_root(noise).T).sum() + n * np.square(whiten @ gap).sum()
+        width = (n - 1) * log_root_determinant(noise) + log_root_determinant(total)
+        return VectorPosterior(
+            self,
+            {"mu": MultivariateNormal(loc, np.linalg.cholesky(spread))},
+            log_evidence=-(n * size * LOG_2PI + misfit) / 2 - width,
+            predictive=lambda: MultivariateNormal(loc, np.linalg.cholesky(spread + self.covariance)),
+            parameters={"prior_mean": loc, "prior_covariance": spread},
+            **self._axes(),
+        )
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model(coords=self._axes()["coords"]) as model:
+            x, noise, m, spread = map(self._data, ("x", "covariance", "prior_mean", "prior_covariance"))
+            mu = pm.MvNormal("mu", mu=m, cov=spread, dims="column")
+            pm.MvNormal("x", mu=mu, cov=noise, observed=x, shape=x.shape)
+        return model
+
+    def prior_distribution(self) -> Joint:
+        mu = MultivariateNormal(self.prior_mean, np.linalg.cholesky(self.prior_covariance))
+        return Joint({"mu": mu}, **self._axes())
+
+    def describe_prior(self) -> str:
+        return f"mu ~ Normal({brief(self.prior_mean)}, {brief(self.prior_covariance)}){self._scaled_note()}"
+
+    def likelihood(self, values: Values) -> MultivariateNormal:
+        return MultivariateNormal(values["mu"][:, None], np.linalg.cholesky(self.covariance))
+
+    def maximum_likelihood(self) -> dict[str, Array]:
+        return {"mu": self._about_mean()[0]} if len(self.x) else {}

@@ -1,0 +1,1 @@
+"""Probabilities and shares, under Beta and Dirichlet priors."""

@@ -1,0 +1,60 @@
+"""A success probability, from the failures that come before a set number of successes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.joint import Values
+from bayes_ppl.distributions.counts import BetaNegativeBinomialCount, NegativeBinomial
+from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, odds_against
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class BetaNegativeBinomial(BetaPrior):
+    """Negative binomial counts under a Beta prior. As a known dispersion, ``successes`` need not be whole.
+
+    The posterior's ``predictive()`` is the distribution of failures in one new run, and
+    ``predictive(successes)`` that in a run of another length.
+
+    Examples
+    --------
+    >>> BetaNegativeBinomial(failures=[4, 9], successes=3, alpha=2, beta=2).solve()["theta"]
+    Beta(alpha=8, beta=15)
+    """
+
+    failures: Column = field("data", "column", inputs.counts, "the failures in each run")
+    successes: float = field("setting", "number", inputs.positive, "the successes at which each run stops")
+
+    outcome = "failures"
+    equations = (
+        r"\theta \sim \mathrm{Beta}(\alpha, \beta)",
+        r"k_i \mid \theta \sim \mathrm{NegativeBinomial}(r, \theta)",
+    )
+
+    @classmethod
+    def example(cls) -> Self:
+        return cls(failures=[4, 9, 2, 7, 0, 5, 11, 3], successes=3, alpha=4, beta=5)
+
+    def _totals(self) -> tuple[float, float]:
+        return self.failures.size * self.successes, float(self.failures.sum())
+
+    def _predictive(self, alpha: float, beta: float) -> Callable[..., BetaNegativeBinomialCount]:
+        return lambda successes=self.successes: BetaNegativeBinomialCount(
+            inputs.positive("successes", successes), alpha, beta
+        )
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            failures, theta, n = self._data("failures"), self._pymc_prior(), self._data("successes")
+            pm.NegativeBinomial("failures", n=n, p=theta, observed=failures, shape=failures.shape)
+        return model
+
+    def likelihood(self, values: Values) -> NegativeBinomial:
+        return NegativeBinomial(self.successes, odds_against(values))

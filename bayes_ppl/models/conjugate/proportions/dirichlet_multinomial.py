@@ -1,0 +1,97 @@
+"""The probabilities of several categories, from their counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.model import Statistic
+from bayes_ppl.distributions import multinomial
+from bayes_ppl.models.conjugate.model import labels_of
+from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def _rows_of_counts(name: str, value: Any) -> Array:
+    table = inputs.matrix(name, value)
+    table = table.T if table.shape[1] == 1 else table
+    inputs.require(name, table, (table >= 0) & (table == np.floor(table)), "be whole numbers, 0 or more")
+    inputs.require(name, table, table.cumsum(axis=1) < inputs.LARGEST_COUNT, "total less than 2**53 a row")
+    return table
+
+
+class DirichletMultinomial(DirichletPrior):
+    """Multinomial counts under a Dirichlet prior: one count for each category, or several rows of them.
+
+    The posterior's ``predictive(trials=1)`` is the distribution of the counts in that many new trials.
+
+    Examples
+    --------
+    >>> DirichletMultinomial(counts=[5, 2, 0], categories=["yes", "no", "unsure"]).solve()["theta"]
+    Dirichlet(alpha=[6., 3., 1.])
+    """
+
+    counts: Column = field("data", "matrix", _rows_of_counts, "the count of each category, or rows of them")
+
+    outcome = "counts"
+    equations = (
+        r"\theta \sim \mathrm{Dirichlet}(\alpha)",
+        r"k_i \mid \theta \sim \mathrm{Multinomial}(n_i, \theta)",
+    )
+
+    def __post_init__(self) -> None:
+        # A data frame names the categories by its columns, and pandas' value_counts() by its index.
+        own = getattr(self.counts, "columns", None)
+        if hasattr(self.counts, "iloc") and (own is None or len(own) == 1):
+            own = self.counts.index if type(self.counts.index).__name__ != "RangeIndex" else None
+        elif own is not None and len(own) == 1:
+            own = None
+        self._set(categories=labels_of("counts", own, "categories", self.categories))
+        super().__post_init__()
+
+    def _settle(self) -> None:
+        self._set(categories=inputs.labels("categories", self.categories, self.counts.shape[1]))
+        super()._settle()
+
+    @classmethod
+    def example(cls) -> Self:
+        counts = [[12, 5, 3], [7, 6, 1], [9, 2, 4], [15, 8, 2]]
+        return cls(counts=counts, categories=["yes", "no", "unsure"], alpha=[2, 3, 1.5])
+
+    def _totals(self) -> Array:
+        return self.counts.sum(axis=0)
+
+    def _predictive(self, alpha: Array) -> Callable[..., multinomial.DirichletMultinomial]:
+        return lambda trials=1: multinomial.DirichletMultinomial(inputs.count("trials", trials), alpha)
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            counts = self._data("counts")
+            trials = counts.sum(axis=1).astype("int64")
+            pm.Multinomial("counts", n=trials, p=self._pymc_prior(model), observed=counts)
+        return model
+
+    def likelihood(self, values: Values) -> multinomial.Multinomial:
+        return multinomial.Multinomial(self.counts.sum(axis=1), values["theta"][:, None, :])
+
+    def statistics(self) -> dict[str, Statistic]:
+        def dispersion(data: Array) -> Array:
+            totals = data.sum(axis=1, keepdims=True)
+            expected = data.sum(axis=2, keepdims=True) * totals / max(self.counts.sum(), 1)
+            return np.sum(np.square(data - expected) / np.where(expected > 0, expected, 1), axis=(1, 2))
+
+        statistics: dict[str, Statistic] = {
+            "largest total": lambda data: data.sum(axis=1).max(axis=1),
+            "smallest total": lambda data: data.sum(axis=1).min(axis=1),
+        }
+        return statistics | ({"dispersion between rows": dispersion} if len(self.counts) > 1 else {})

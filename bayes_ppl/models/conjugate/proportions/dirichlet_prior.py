@@ -1,0 +1,81 @@
+"""A Dirichlet prior on the probabilities of several categories."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Joint
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.dirichlet import Dirichlet
+from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
+from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from pytensor.tensor import TensorVariable
+
+
+class DirichletPrior(Conjugate):
+    """The posterior of ``theta`` is Dirichlet(alpha + the total count of each category)."""
+
+    categories: Column = field("setting", "labels", None, "the name of each category", default=None)
+    alpha: Column = field(
+        "prior", "column", inputs.positives, "the prior count of every category, or of each", default=1.0
+    )
+
+    @abstractmethod
+    def _totals(self) -> Array:
+        """Return the total count of each category."""
+
+    @abstractmethod
+    def _predictive(self, alpha: Array) -> Callable[..., Distribution]:
+        """Return the function that gives the distribution of new data under Dirichlet(alpha)."""
+
+    def _settle(self) -> None:
+        if len(self.categories) < 2:
+            raise InputError(f"categories must name two or more; got categories={list(self.categories)}.")
+        self._set(alpha=one_for_each("alpha", self.alpha, len(self.categories), "categories"))
+
+    def _joint(self, alpha: Array) -> dict[str, Any]:
+        axes = {"dims": {"theta": ("category",)}, "coords": {"category": self.categories}}
+        return {"factors": {"theta": Dirichlet(alpha)}, **axes}
+
+    def solve(self) -> Posterior:
+        """Return the posterior: each category's count adds to its ``alpha``."""
+        alpha = self.alpha + self._totals()
+        joint = self._joint(alpha)
+        return VectorPosterior(
+            self,
+            **joint,
+            log_evidence=lambda: self._log_evidence_at(Joint(**joint), theta=alpha / alpha.sum()),
+            predictive=self._predictive(alpha),
+            parameters={"alpha": alpha},
+        )
+
+    def _pymc_prior(self, model: pm.Model) -> TensorVariable:
+        """Add ``theta`` to the PyMC model that is being built."""
+        import pymc as pm
+
+        model.add_coord("category", self.categories)
+        return pm.Dirichlet("theta", a=self._data("alpha"), shape=len(self.categories), dims="category")
+
+    def prior_distribution(self) -> Joint:
+        return Joint(**self._joint(self.alpha))
+
+    def describe_prior(self) -> str:
+        if np.ptp(self.alpha) == 0:
+            return f"theta ~ Dirichlet({self.alpha[0]:.12g} for each of {len(self.alpha):,} categories)"
+        listed = ", ".join(f"{value:.6g}" for value in self.alpha[:12])
+        return f"theta ~ Dirichlet({listed}{', ...' * (len(self.alpha) > 12)})"
+
+    def maximum_likelihood(self) -> dict[str, Array]:
+        totals = self._totals()
+        return {"theta": totals / totals.sum()} if totals.any() else {}

@@ -1,0 +1,76 @@
+"""A Gamma prior on a parameter whose likelihood is ``parameter ** events * exp(-parameter * exposure)``."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.joint import Joint
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.continuous import Gamma
+from bayes_ppl.models.conjugate.model import WEAK, Conjugate
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+
+class GammaPrior(Conjugate):
+    """The posterior is Gamma(prior_shape + events, prior_rate + exposure).
+
+    Left out, ``prior_rate`` is a hundredth of the exposure for each event, so it follows the data's units.
+    """
+
+    prior_shape: float = field("prior", "number", inputs.positive, "the Gamma prior's shape", default=0.5)
+    prior_rate: Optional = field("prior", "number", inputs.positive, "the Gamma prior's rate", default=None)
+
+    #: The name of the parameter.
+    variable: ClassVar[str] = "rate"
+    #: What the data need for the exposure to be above zero.
+    _needs: ClassVar[str] = "x has a value above zero"
+
+    @abstractmethod
+    def _totals(self) -> tuple[float, float]:
+        """Return the events and the exposure."""
+
+    @abstractmethod
+    def _predictive(self, shape: float, rate: float) -> Callable[..., Distribution]:
+        """Return the function that gives the distribution of new data under Gamma(shape, rate)."""
+
+    def _settle(self) -> None:
+        if self.prior_rate is None:
+            events, exposure = self._totals()
+            self._scale_positive("prior_rate", WEAK * exposure / max(events, 1), self._needs)
+
+    def solve(self) -> Posterior:
+        """Return the posterior: the events add to the prior's shape, and the exposure to its rate."""
+        events, exposure = self._totals()
+        shape, rate = self.prior_shape + events, self.prior_rate + exposure
+        factors = {self.variable: Gamma(shape, rate)}
+        return Posterior(
+            self,
+            factors,
+            log_evidence=lambda: self._log_evidence_at(Joint(factors), **{self.variable: shape / rate}),
+            predictive=self._predictive(shape, rate),
+            parameters={"prior_shape": shape, "prior_rate": rate},
+        )
+
+    def _pymc_prior(self) -> TensorVariable:
+        """Add the parameter to the PyMC model that is being built."""
+        import pymc as pm
+
+        return pm.Gamma(self.variable, alpha=self._data("prior_shape"), beta=self._data("prior_rate"))
+
+    def prior_distribution(self) -> Joint:
+        return Joint({self.variable: Gamma(self.prior_shape, self.prior_rate)})
+
+    def describe_prior(self) -> str:
+        gamma = f"Gamma({self.prior_shape:.6g}, rate {self.prior_rate:.6g})"
+        return f"{self.variable} ~ {gamma}{self._scaled_note()}"
+
+    def maximum_likelihood(self) -> dict[str, float]:
+        events, exposure = self._totals()
+        return {self.variable: events / exposure} if exposure else {}

@@ -1,0 +1,57 @@
+"""The rate of Gamma data whose shape is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.joint import Values
+from bayes_ppl.distributions.continuous import Gamma
+from bayes_ppl.distributions.lifetimes import BetaPrime
+from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class GammaRate(GammaPrior):
+    """Gamma data of known ``shape``, with a Gamma prior on their rate.
+
+    The posterior's ``predictive()`` is the scaled Beta-prime distribution of one new observation.
+
+    Examples
+    --------
+    >>> GammaRate(x=[2, 5, 8], shape=2.5, prior_shape=1, prior_rate=3).solve()["rate"]
+    Gamma(alpha=8.5, rate=18)
+    """
+
+    x: Column = field("data", "column", inputs.positives, "the observations, all above zero")
+    shape: float = field("setting", "number", inputs.positive, "the known shape of the observations")
+
+    outcome = "x"
+    equations = (r"\lambda \sim \mathrm{Gamma}(a, b)", r"x_i \mid \lambda \sim \mathrm{Gamma}(k, \lambda)")
+
+    @classmethod
+    def example(cls) -> Self:
+        return cls(x=np.random.default_rng(0).gamma(2.5, 1.6, 20), shape=2.5, prior_shape=3, prior_rate=4)
+
+    def _totals(self) -> tuple[float, float]:
+        return self.x.size * self.shape, float(self.x.sum())
+
+    def _predictive(self, shape: float, rate: float) -> Callable[..., BetaPrime]:
+        return lambda: BetaPrime(self.shape, shape, rate)
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            x = self._data("x")
+            pm.Gamma("x", alpha=self._data("shape"), beta=self._pymc_prior(), observed=x, shape=x.shape)
+        return model
+
+    def likelihood(self, values: Values) -> Gamma:
+        return Gamma(self.shape, values["rate"][:, None])

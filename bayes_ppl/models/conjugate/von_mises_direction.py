@@ -1,0 +1,148 @@
+"""The mean direction of angles whose concentration is known."""
+
+from __future__ import annotations
+
+import cmath
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import Table, figure
+from bayes_ppl.distributions.circular import VonMises, VonMisesAboutVonMises, wrap
+from bayes_ppl.models.conjugate.model import Conjugate
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def _angles(name: str, value: Any) -> Array:
+    array = inputs.numbers(name, value)
+    inputs.require(name, array, np.abs(array) <= 2 * np.pi, "be in radians, between -2 pi and 2 pi")
+    return inputs.numbers(name, wrap(array))
+
+
+def _angle(name: str, value: Any) -> float:
+    return float(_angles(name, inputs.number(name, value))[0])
+
+
+def _from_zero(name: str, value: Any) -> float:
+    if (number := inputs.number(name, value)) < 0:
+        raise InputError(f"{name} must be 0 or more; got {name}={number:.15g}.")
+    return number
+
+
+class VonMisesDirection(Conjugate):
+    """Von Mises angles of known ``concentration``, with a von Mises prior; the default prior is uniform.
+
+    Angles are in radians, and are kept between -pi and pi.
+
+    Examples
+    --------
+    >>> VonMisesDirection(x=[0.2, 0.4, 0.6], concentration=5).solve()["direction"]
+    VonMises(loc=0.4, concentration=14.8006657784)
+    """
+
+    x: Column = field("data", "column", _angles, "the angles, in radians")
+    concentration: float = field("setting", "number", inputs.positive, "the known concentration of an angle")
+    prior_direction: float = field("prior", "number", _angle, "the prior's direction", default=0.0)
+    prior_concentration: float = field(
+        "prior", "number", _from_zero, "the prior's; 0 is uniform", default=0.0
+    )
+
+    outcome = "x"
+    equations = (
+        r"\mu \sim \mathrm{VonMises}(m, c)",
+        r"x_i \mid \mu \sim \mathrm{VonMises}(\mu, \kappa)",
+    )
+
+    @classmethod
+    def example(cls) -> Self:
+        x = np.random.default_rng(0).vonmises(1.0, 2.5, 15)
+        return cls(x=x, concentration=2.5, prior_direction=0.4, prior_concentration=1.5)
+
+    def _resultant(self) -> complex:
+        return complex(np.cos(self.x).sum(), np.sin(self.x).sum())
+
+    def solve(self) -> Posterior:
+        """Return the posterior: each angle, and the prior, adds a vector as long as its concentration.
+
+        Its ``predictive()`` is the distribution of one new angle.
+        """
+        total = cmath.rect(self.prior_concentration, self.prior_direction)
+        length, direction = cmath.polar(total + self.concentration * self._resultant())
+        factors = {"direction": VonMises(direction, length)}
+        return _DirectionPosterior(
+            self,
+            factors,
+            log_evidence=lambda: self._log_evidence_at(Joint(factors), direction=direction),
+            predictive=lambda: VonMisesAboutVonMises(direction, length, self.concentration),
+            parameters={"prior_direction": direction, "prior_concentration": length},
+        )
+
+    def to_pymc(self) -> pm.Model:
+        import pymc as pm
+
+        with pm.Model() as model:
+            # PyMC refuses a concentration of 0; this one gives the same density to every digit.
+            kappa = pm.math.maximum(self._data("prior_concentration"), 1e-100)
+            direction = pm.VonMises("direction", mu=self._data("prior_direction"), kappa=kappa)
+            x = self._data("x")
+            pm.VonMises("x", mu=direction, kappa=self._data("concentration"), observed=x, shape=x.shape)
+        return model
+
+    def prior_distribution(self) -> Joint:
+        return Joint({"direction": VonMises(self.prior_direction, self.prior_concentration)})
+
+    def describe_prior(self) -> str:
+        if not self.prior_concentration:
+            return "direction is uniform on the circle"
+        return f"direction ~ VonMises({self.prior_direction:.12g}, {self.prior_concentration:.6g})"
+
+    def likelihood(self, values: Values) -> VonMises:
+        return VonMises(values["direction"][:, None], self.concentration)
+
+    def maximum_likelihood(self) -> dict[str, float]:
+        return {"direction": cmath.phase(total)} if (total := self._resultant()) else {}
+
+    def statistics(self) -> dict[str, Statistic]:
+        def length(data: Array) -> Array:
+            return np.hypot(np.cos(data).mean(axis=1), np.sin(data).mean(axis=1))
+
+        statistics: dict[str, Statistic] = {
+            "mean cosine": lambda data: np.cos(data).mean(axis=1),
+            "mean sine": lambda data: np.sin(data).mean(axis=1),
+        }
+        if self.x.size < 2:
+            return statistics
+        return statistics | {"resultant length": length, "the same, angles doubled": lambda x: length(2 * x)}
+
+
+class _DirectionPosterior(Posterior):
+    """Summaries are taken on the circle, so that they do not depend on where it is cut."""
+
+    def summary(self, confidence: float = 0.95) -> Table:
+        direction = self["direction"]
+        assert isinstance(direction, VonMises)
+        numbers = (direction.loc, direction.spread(), direction.loc, *direction.arc(confidence))
+        names = ("mean", "sd", "median", "lower", "upper")
+        return Table(
+            {"variable": ["direction"]} | {name: [float(n)] for name, n in zip(names, numbers, strict=True)},
+            notes=[
+                f"On the circle, in radians: lower and upper bound the central {100 * confidence:g}% arc."
+            ],
+            spread="sd",
+            located=("mean", "median", "lower", "upper"),
+        )
+
+    def findings(self) -> list[str]:
+        row = self.summary().row("direction")
+        if np.isclose(row["upper"] - row["lower"], 0.95 * 2 * np.pi, rtol=1e-9):
+            return ["direction has a uniform posterior: no direction is favoured."]
+        mean, low, high = (figure(row[name], row["sd"]) for name in ("mean", "lower", "upper"))
+        return [f"direction has circular mean {mean} radians, with 95% arc {low} to {high}."]

@@ -1,0 +1,1 @@
+"""Groups that are partly pooled through a common population."""

@@ -1,0 +1,1 @@
+"""Success rates, pooled through a Beta population."""

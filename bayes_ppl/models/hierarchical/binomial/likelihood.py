@@ -1,0 +1,153 @@
+"""The Beta-Binomial likelihood of many groups at many population parameters.
+
+Throughout the exact solver, ``u`` is the logit of the population mean and ``v`` the log concentration.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.numerics.special import log_binomial, stirling_remainder
+
+#: Up to these many trials in one group and in all, rounding spares differences of log-gamma values.
+_MODEST_TRIALS, _MODEST_TOTAL = 50_000, 1e9
+_BLOCK = 1 << 14
+
+
+def distinct(successes: Array, trials: Array) -> tuple[Counts, Array]:
+    """Return the distinct pairs of counts, and which of them each group has."""
+    pairs, which, repeats = np.unique(successes + 1j * trials, return_inverse=True, return_counts=True)
+    return Counts(pairs.real.copy(), pairs.imag.copy(), repeats.astype(float)), which
+
+
+class Counts:
+    """Groups with ``k`` successes and ``f`` failures in ``n`` trials, each occurring ``repeats`` times."""
+
+    def __init__(self, k: Array, n: Array, repeats: Array) -> None:
+        self.k, self.f, self.n, self.repeats = k, n - k, n, repeats
+        self._modest = n.max() <= min(_MODEST_TRIALS, _MODEST_TOTAL / repeats.sum())
+
+    def __getitem__(self, which: Array) -> Counts:
+        return Counts(self.k[which], self.n[which], self.repeats[which])
+
+    def __len__(self) -> int:
+        return len(self.k)
+
+    @cached_property
+    def _values(self) -> list[tuple[Array, Array, Array]]:
+        """For k, f and n: the distinct values, which one each pair has, and how many groups have each."""
+        found = (np.unique(column, return_inverse=True) for column in (self.k, self.f, self.n))
+        return [(values, which, np.bincount(which, self.repeats)) for values, which in found]
+
+    def log_likelihood(self, u: Array, v: Array) -> Array:
+        """Return the log probability of all the data at the points ``u[i, j], v[i]``."""
+        if not self._modest:
+            flat_u, flat_v, rows = u.ravel(), np.repeat(v, u.shape[1]), max(1, _BLOCK // len(self))
+            parts = (slice(first, first + rows) for first in range(0, u.size, rows))
+            sums = [self.each(flat_u[part], flat_v[part]) @ self.repeats for part in parts]
+            return np.concatenate(sums).reshape(u.shape)
+        # Terms in k, in f and in n are summed apart, each in the form that keeps those sums small.
+        result, m, rest, size = np.empty(u.shape), special.expit(u), special.expit(-u), np.exp(v)[:, None]
+        low = size[:, 0] < self.n.max() / 30
+        for rows, term in ((low, _log_choices), (~low, _log_excess)):
+            if rows.any():
+                shapes = size[rows] * m[rows], size[rows] * rest[rows], size[rows]
+                first, second, both = (self._sum(term, *each) for each in enumerate(shapes))
+                result[rows] = first + second - both
+        result[~low] += self.log_pooled(m[~low], rest[~low])
+        return result
+
+    def _sum(self, term: Callable[[Array, Array], Array], column: int, shape: Array) -> Array:
+        values, _, groups = self._values[column]
+        flat, rows = shape.ravel(), max(1, _BLOCK // len(values))
+        sums = [term(flat[first : first + rows], values) @ groups for first in range(0, flat.size, rows)]
+        return np.concatenate(sums).reshape(shape.shape)
+
+    def log_pooled(self, rate: Any, rest: Any) -> Array:
+        """Return the log probability of all the data if every group has one ``rate``, or ``1 - rest``."""
+        k, n, given_total = self._totals
+        return log_binomial(k, n, rate, rest) + given_total
+
+    @cached_property
+    def _totals(self) -> tuple[float, float, float]:
+        """All successes, all trials, and the log probability that so many fall to the groups as they did."""
+        k, n = float(self.k @ self.repeats), float(self.n @ self.repeats)
+        rate, rest = (k + 0.5) / (n + 1), (n - k + 0.5) / (n + 1)
+        return k, n, log_binomial(self.k, self.n, rate, rest) @ self.repeats - log_binomial(k, n, rate, rest)
+
+    def each(self, u: Array, v: Array) -> Array:
+        """Return the log probability of each pair of counts, with one row for each point ``u[i], v[i]``."""
+        m, rest, size = special.expit(u), special.expit(-u), np.exp(v)
+        if self._modest:
+            first, second, both = (
+                np.take(_log_choices(shape, values), which, axis=1)
+                for shape, (values, which, _) in zip((size * m, size * rest, size), self._values, strict=True)
+            )
+            first += second
+            first -= both
+            return first
+        result = np.empty((len(u), len(self)))
+        rows = max(1, _BLOCK // len(self))
+        for i in range(0, len(u), rows):
+            for j in range(0, len(self), _BLOCK):
+                points = (each[i : i + rows, None] for each in (m, rest, size))
+                result[i : i + rows, j : j + _BLOCK] = self._by_deviance(slice(j, j + _BLOCK), *points)
+        return result
+
+    @cached_property
+    def _raw(self) -> Array:
+        """Each raw rate and its complement, the same with 1 in place of 0, and the Binomial's peak."""
+        rates = np.where(self.n > 0, np.stack([self.k, self.f]) / np.maximum(self.n, 1), 0.5)
+        return np.stack([*rates, *np.where(rates > 0, rates, 1), log_binomial(self.k, self.n, *rates)])
+
+    def _by_deviance(self, part: slice, m: Array, m_rest: Array, size: Array) -> Array:
+        """Apply Stirling's formula about the posterior mean, so that the huge terms cancel on paper."""
+        k, f, n, r, r_rest, *divisors, peak = (each[part] for each in (self.k, self.f, self.n, *self._raw))
+        total = size + n
+        gap = (m * r_rest - m_rest * r) / total
+        value = peak - _remainder(total) - np.log1p(n / size) / 2
+        for count, mean, raw, sign in ((k, m, divisors[0], 1), (f, m_rest, divisors[1], -1)):
+            before = size * mean
+            after = before + count
+            value += count * _log_ratio(gap * (sign * size) / raw, after, total, raw)
+            value += (before - 0.5) * _log_ratio(gap * (-sign / mean) * n, after, total, mean)
+            value += _remainder(after)
+        return value - (_remainder(size * m) + _remainder(size * m_rest) - _remainder(size))
+
+
+def _log_choices(shape: Array, count: Array) -> Array:
+    """Return ``log Gamma(shape + count) - log Gamma(shape) - log(count!)``, with a row for each shape."""
+    result, large = np.empty((len(shape), len(count))), shape > _MODEST_TRIALS
+    result[~large] = special.gammaln(shape[~large, None] + count) - special.gammaln(shape[~large, None])
+    if large.any():
+        result[large] = _log_excess(shape[large], count) + count * np.log(shape[large, None])
+    result -= special.gammaln(count + 1)
+    return result
+
+
+def _log_excess(shape: Array, count: Array) -> Array:
+    """Return ``log Gamma(shape + count) - log Gamma(shape) - count log(shape)``, a row for each shape."""
+    shape = shape[:, None]
+    total = shape + count
+    return (total - 0.5) * np.log1p(count / shape) - count + _remainder(total) - _remainder(shape)
+
+
+def _log_ratio(excess: Array, after: Array, total: Array, bottom: Array) -> Array:
+    """Return ``log(after / total / bottom)``, a ratio that is ``1 + excess``, from whichever is sharper."""
+    if excess.min() > -0.99:
+        return np.log1p(excess, out=excess)
+    return np.where(excess > -0.99, np.log1p(np.maximum(excess, -0.99)), np.log(after / total / bottom))
+
+
+def _remainder(a: Array) -> Array:
+    """Return Stirling's remainder, by its first term alone where the second is below 1e-13."""
+    result = (1 / 12) / a
+    if a.min() < 3000:
+        result[a < 3000] = stirling_remainder(a[a < 3000])
+    return result

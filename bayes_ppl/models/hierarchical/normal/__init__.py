@@ -1,0 +1,1 @@
+"""Estimates with standard errors, pooled through a Normal population."""

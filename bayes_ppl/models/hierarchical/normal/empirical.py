@@ -1,0 +1,53 @@
+"""Empirical Bayes: the population fixed at an estimate, by moments or by marginal likelihood."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.models.hierarchical.normal.spread import Estimates
+from bayes_ppl.models.hierarchical.pooling import PointFit, pools_completely
+from bayes_ppl.numerics.trapezoid import climb
+
+
+def point_fits(data: Estimates) -> dict[str, PointFit]:
+    """Return complete pooling and both empirical Bayes fits."""
+
+    def fit(spread: float, remark: str = "") -> PointFit:
+        mean = data.weighted(np.array([spread]))[0, 0]
+        theta = mean + (data.y - mean) * (spread**2 / (spread**2 + data.variances))
+        return PointFit(float(data.origin + mean), float(spread), data.origin + theta, remark)
+
+    if len(data.y) < 2:
+        moments = likelihood = PointFit(remark="has no solution: it needs two groups.")
+    else:
+        moments, likelihood = fit(*_by_moments(data)), fit(*_by_likelihood(data))
+    return {"complete_pooling": fit(0.0), "moment_matching": moments, "marginal_likelihood": likelihood}
+
+
+def _by_moments(data: Estimates) -> tuple[float, str]:
+    """Set the weighted sum of squares equal to its expectation, as DerSimonian and Laird do."""
+    mean, precision, _ = data.weighted(np.zeros(1))[:, 0]
+    scatter, noise = np.sum(np.square(data.y - mean) / data.variances), len(data.y) - 1
+    if scatter <= noise:
+        return 0.0, pools_completely("estimates", scatter / noise, "their errors alone")
+    # The sum of weights less their weighted mean, written over pairs so that one huge weight cannot cancel.
+    weights = 1 / data.variances
+    room = 2 * weights[1:] @ (np.cumsum(weights[:-1]) / precision)
+    return np.sqrt((scatter - noise) / room), ""
+
+
+def _by_likelihood(data: Estimates) -> tuple[float, str]:
+    """Scan the profile likelihood of the log spread, and climb its highest peak."""
+
+    def profile(v: Array) -> Array:
+        return data.weighted(np.exp(v))[2]
+
+    smallest = np.sqrt(data.variances.min())
+    v = np.arange(np.log(smallest / len(data.y)) - 5, np.log(smallest + np.ptp(data.y)) + 1, 0.25)
+    best, limit = int(np.argmax(profile(v))), data.weighted(np.zeros(1))[2, 0]
+    if best:
+        top, _, reached = climb(lambda _, points: profile(points[0])[None], v[[best]], np.ones(1), 1e-3)
+        if reached[0] > limit + 1e-9 * len(data.y):
+            return np.exp(top[0]), ""
+    return 0.0, "lands on complete pooling: no spread fits as well as none."

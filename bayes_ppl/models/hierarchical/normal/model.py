@@ -1,0 +1,134 @@
+"""Estimates with known standard errors, partly pooled through a Normal population."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Counterpart, Model, Statistic
+from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.models.hierarchical.normal.distributions import HalfCauchy
+from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
+from bayes_ppl.models.hierarchical.pooling import group_labels
+from bayes_ppl.numerics.special import centre
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def _estimates(name: str, value: Column) -> Array:
+    return inputs.numbers(name, value, least=1)
+
+
+class HierarchicalNormal(Model):
+    """Estimates with known standard errors, partly pooled through a Normal population.
+
+    Left out, ``prior_mean`` is the mean of the estimates; ``spread_scale`` is their sd and the median
+    error, added in quadrature; and ``prior_sd`` is ten times that, or more if ``prior_mean`` is far off.
+
+    Examples
+    --------
+    >>> schools = HierarchicalNormal(
+    ...     estimates=[28, 8, -3, 7, -1, 1, 18, 12],
+    ...     errors=[15, 10, 16, 11, 9, 11, 10, 18],
+    ...     prior_mean=0,
+    ...     prior_sd=5,
+    ...     spread_scale=5,
+    ... )
+    >>> print(round(schools.solve()["spread"].mean(), 4))
+    3.5977
+    """
+
+    estimates: Column = field("data", "column", _estimates, "each group's own estimate")
+    errors: Column = field("data", "column", inputs.positives, "the known standard error of each estimate")
+    groups: Column = field("data", "labels", None, "the name of each group", default=None)
+    prior_mean: Optional = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
+    prior_sd: Optional = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
+    spread_scale: Optional = field(
+        "prior", "number", inputs.positive, "the prior median of the sd between groups", default=None
+    )
+
+    outcome = "estimates"
+    equations = (
+        r"\mu \sim \mathrm{Normal}(m, s^2)",
+        r"\tau \sim \mathrm{HalfCauchy}(A)",
+        r"\theta_j \mid \mu, \tau \sim \mathrm{Normal}(\mu, \tau^2)",
+        r"y_j \mid \theta_j \sim \mathrm{Normal}(\theta_j, \sigma_j^2)",
+    )
+
+    def _settle(self) -> None:
+        inputs.same_length(estimates=self.estimates, errors=self.errors)
+        least = 1 / inputs.LARGEST_NUMBER
+        inputs.require("errors", self.errors, self.errors >= least, f"be at least {least:g}")
+        self._set(groups=group_labels(self.groups, len(self.errors)))
+        mean, squares = centre(self.estimates)
+        scale = math.hypot(math.sqrt(squares / len(self.errors)), np.median(self.errors))
+        self._scale(prior_mean=mean)
+        self._scale(prior_sd=10 * math.hypot(scale, mean - self.prior_mean), spread_scale=scale)
+
+    @classmethod
+    def example(cls) -> Self:
+        return cls(
+            estimates=[28, 8, -3, 7, -1, 1, 18, 12],
+            errors=[15, 10, 16, 11, 9, 11, 10, 18],
+            groups=list("ABCDEFGH"),
+            prior_mean=1,
+            prior_sd=6,
+            spread_scale=5,
+        )
+
+    def solve(self) -> EffectsPosterior:
+        """Return the posterior, by quadrature over the spread; given that, everything is Normal.
+
+        Its ``predictive(error=None, group=None)`` is the distribution of a further estimate.
+        """
+        return EffectsPosterior(self)
+
+    def to_pymc(self) -> pm.Model:
+        from bayes_ppl.models.hierarchical.normal.pymc_model import textbook
+
+        return textbook(self)
+
+    def counterpart(self) -> Counterpart:
+        from bayes_ppl.models.hierarchical.normal.pymc_model import collapsed
+
+        return collapsed(self)
+
+    def prior_distribution(self) -> Joint:
+        def theta(mu: Array, spread: Array) -> Normal:
+            return Normal(mu[:, None], spread[:, None].repeat(len(self.groups), axis=1))
+
+        mu, spread = Normal(self.prior_mean, self.prior_sd), HalfCauchy(self.spread_scale)
+        return Joint(
+            {"mu": mu, "spread": spread, "theta": theta},
+            dims={"theta": ("group",)},
+            coords={"group": self.groups},
+        )
+
+    def describe_prior(self) -> str:
+        return (
+            f"mu ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g}); "
+            f"spread ~ HalfCauchy({self.spread_scale:.6g}){self._scaled_note()}"
+        )
+
+    def likelihood(self, values: Values) -> Normal:
+        return Normal(values["theta"], self.errors)
+
+    def maximum_likelihood(self) -> dict[str, Array]:
+        return {"theta": self.estimates}
+
+    def statistics(self) -> dict[str, Statistic]:
+        statistics: dict[str, Statistic] = {"mean": lambda data: data.mean(axis=1)}
+        if len(self.groups) < 2:
+            return statistics
+        return statistics | {
+            "spread between groups": lambda data: data.std(axis=1),
+            "lowest estimate": lambda data: data.min(axis=1),
+            "highest estimate": lambda data: data.max(axis=1),
+        }

@@ -1,0 +1,1 @@
+"""Special functions, roots, quadrature and mixture compression. Nothing here knows a model."""

@@ -1,0 +1,7 @@
+"""The type of an array."""
+
+from typing import Any
+
+import numpy as np
+
+type Array = np.ndarray[Any, np.dtype[Any]]

@@ -1,0 +1,42 @@
+"""The figures of a saved analysis, in the sections of its report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from bayes_ppl.plots import gallery
+from bayes_ppl.plots.style import Plate
+
+if TYPE_CHECKING:
+    from bayes_ppl.io.results.record import Record
+
+type Section = Literal["estimate", "agreement", "fit", "prior", "calibration"]
+
+
+@dataclass(frozen=True)
+class SectionPlate(Plate):
+    """A plate that knows its place in the report."""
+
+    section: Section
+
+
+def plates(record: Record) -> Iterator[SectionPlate]:
+    """Yield every figure of ``record``, each under a name of its own. Nothing is sampled."""
+    named = gallery.Gallery()
+    checks: dict[Section, object] = {
+        "fit": record.ppc,
+        "prior": record.sensitivity,
+        "calibration": record.sbc,
+    }
+    sections: dict[Section, Iterator[Plate | None]] = {
+        "estimate": gallery.pictures(record.exact),
+        "agreement": gallery.comparison(record.exact, record.model, record.result),
+    }
+    sections |= {section: gallery.of_check(check) for section, check in checks.items() if check is not None}
+    for section, drawn in sections.items():
+        for plate in named.extend(drawn):
+            overview = record.model is not None and plate.name == "posterior"
+            moved = section == "agreement" and (overview or record.result is None)
+            yield SectionPlate(plate.name, plate.figure, plate.caption, "estimate" if moved else section)

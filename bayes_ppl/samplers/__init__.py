@@ -1,0 +1,1 @@
+"""Samplers: nutpie's NUTS, and sequential Monte Carlo."""

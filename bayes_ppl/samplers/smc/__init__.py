@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo, for models with discrete variables or separate modes."""

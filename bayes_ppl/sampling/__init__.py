@@ -1,1 +1,0 @@
-"""The only code that runs nutpie or PyMC's samplers. Each model is compiled once."""
