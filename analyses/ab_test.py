@@ -7,7 +7,7 @@ import numpy as np
 import bayes_ppl as bp
 from analyses.runner import Analysis, main
 from bayes_ppl.decisions import AsymmetricCost, EValue, ExpectedLoss, ProbabilityThreshold
-from bayes_ppl.plots.style import DATA, SERIES, Plate, canvas
+from bayes_ppl.plots.style import DATA, SERIES, Captioned, canvas
 
 BATCH, LOOKS = 200, 100
 COSTS = (1, 2, 4, 9, 19, 49, 99, 499)
@@ -102,7 +102,7 @@ def analyse(quick: bool) -> Analysis:
         "could show drift or dependence between users.",
         tables=tables,
         plates=[
-            Plate("stopping", figure, caption),
+            Captioned("stopping", figure, caption),
             *(bp.figures(posterior)[name] for name in ("arms", "lift")),
             *bp.figures(watched).values(),
         ],

@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 import bayes_ppl as bp
 from analyses.runner import Analysis, main
-from bayes_ppl.plots.style import DATA, EXACT, PRIOR, SERIES, Plate, canvas, legend_above
+from bayes_ppl.plots.style import DATA, EXACT, PRIOR, SERIES, Captioned, canvas, legend_above
 
 STRENGTHS = (1, 2, 5)
 SIZES = (10, 50, 250, 1000)
@@ -83,8 +83,8 @@ def analyse(quick: bool) -> Analysis:
         limits="All three priors are centred near the data. One centred far away keeps its pull for longer.",
         tables={"30 of 50 under Beta(2, 2)": posterior.estimates(), "Three priors as trials grow": fading},
         plates=[
-            Plate("priors", figure, "Three priors after 6 of 10, and their weight as trials accumulate."),
-            Plate("update", update, "The prior, and the posterior after 30 successes in 50 trials."),
+            Captioned("priors", figure, "Three priors after 6 of 10, and their weight as trials accumulate."),
+            Captioned("update", update, "The prior, and the posterior after 30 successes in 50 trials."),
         ],
     )
 

@@ -11,7 +11,7 @@ import bayes_ppl as bp
 from analyses.runner import Analysis, main
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.series import plates
-from bayes_ppl.plots.style import SERIES, Plate, canvas
+from bayes_ppl.plots.style import SERIES, Captioned, canvas
 
 LENGTH, SHIFTS = 100, (0.0, 0.5, 1.0, 1.5)
 METHODS = ("posterior, known noise", "posterior, unknown noise", "CUSUM", "t scan")
@@ -49,7 +49,7 @@ def _trial(shift: float, rng: np.random.Generator) -> Array:
     return np.array(rows + [(s.p_value <= 0.05, abs(s.change_index - truth), np.nan) for s in scans])
 
 
-def _contest(alarms: Array, misses: Array, trials: int) -> Plate:
+def _contest(alarms: Array, misses: Array, trials: int) -> Captioned:
     figure, (left, right) = canvas(1, 2, size=(7.0, 3.4))
     for i, (method, marker) in enumerate(zip(METHODS, "osD^", strict=True)):
         left.plot(SHIFTS, alarms[:, i], marker=marker, color=SERIES[i], fillstyle="none", label=method)
@@ -62,7 +62,7 @@ def _contest(alarms: Array, misses: Array, trials: int) -> Plate:
         f"{trials:,} series of {LENGTH} points at each shift. A posterior flags a change at a Bayes factor "
         "of 3 and places it at its median; a scan flags it at p = 0.05."
     )
-    return Plate("scans", figure, caption)
+    return Captioned("scans", figure, caption)
 
 
 def analyse(quick: bool) -> Analysis:

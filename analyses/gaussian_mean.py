@@ -6,7 +6,7 @@ import numpy as np
 
 import bayes_ppl as bp
 from analyses.runner import Analysis, main
-from bayes_ppl.plots.style import DATA, EXACT, PRIOR, SERIES, Plate, canvas, legend_above
+from bayes_ppl.plots.style import DATA, EXACT, PRIOR, SERIES, Captioned, canvas, legend_above
 
 TRUTH, NOISE_SD, PRIOR_MEAN, PRIOR_SD = 1.5, 1.0, 0.0, 0.5
 SHOWN = np.array([1, 3, 10, 30, 100, 1000])
@@ -60,7 +60,7 @@ def analyse(quick: bool) -> Analysis:
         "from the truth on purpose, so the early intervals miss it.",
         tables={"The posterior as points arrive": table},
         plates=[
-            Plate(
+            Captioned(
                 "shrinkage",
                 figure,
                 "Left: the posterior mean, with its 95% interval, leaves the prior for the sample mean. "

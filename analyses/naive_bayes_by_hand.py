@@ -22,7 +22,7 @@ from analyses.runner import Analysis, main
 from bayes_ppl import Table, data
 from bayes_ppl.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MixedNB
 from bayes_ppl.plots import evidence
-from bayes_ppl.plots.style import Plate, canvas
+from bayes_ppl.plots.style import Captioned, canvas
 
 SIGNS = ["high amount", "new address", "early hour"]
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
@@ -83,7 +83,7 @@ def contest(X: pd.DataFrame, y: pd.Series, repeats: int) -> Table:
     return Table({"model": list(rivals()), "accuracy": accuracy, "fit (ms)": milliseconds})
 
 
-def batches(X: pd.DataFrame, y: pd.Series) -> tuple[float, Plate]:
+def batches(X: pd.DataFrame, y: pd.Series) -> tuple[float, Captioned]:
     """Learn 20 rows at a time; return the final gap to one fit, and the learning curve."""
     test, train = np.split(np.random.default_rng(0).permutation(len(y)), [104])
     model, accuracy = MixedNB(), []
@@ -94,7 +94,7 @@ def batches(X: pd.DataFrame, y: pd.Series) -> tuple[float, Plate]:
     figure, (axes,) = canvas(size=(6, 3.2))
     axes.plot(20 * np.arange(1, len(accuracy) + 1), accuracy, "o-")
     axes.set(xlabel="penguins seen", ylabel=f"accuracy on {len(test)} others")
-    return float(gap), Plate("batches", figure, "Held-out accuracy after each batch of 20 penguins.")
+    return float(gap), Captioned("batches", figure, "Held-out accuracy after each batch of 20 penguins.")
 
 
 def analyse(quick: bool) -> Analysis:

@@ -8,7 +8,7 @@ import numpy as np
 
 import bayes_ppl as bp
 from analyses.runner import Analysis, main
-from bayes_ppl.plots.style import DATA, SERIES, Plate, canvas, legend_above
+from bayes_ppl.plots.style import DATA, SERIES, Captioned, canvas, legend_above
 
 
 def analyse(quick: bool) -> Analysis:
@@ -62,8 +62,11 @@ def analyse(quick: bool) -> Analysis:
         f"{shares['t, 5 df'][-1]:.0%} of the time, so passing proves little.",
         tables={"How often each statistic is flagged": rates, "Newcomb's data": real.table},
         plates=[
-            Plate("power", figure, "How often each statistic flags Gaussian and heavy-tailed data."),
-            *(Plate(f"newcomb_{name.split('-')[-1]}", p.figure, p.caption) for name, p in pictures.items()),
+            Captioned("power", figure, "How often each statistic flags Gaussian and heavy-tailed data."),
+            *(
+                Captioned(f"newcomb_{name.split('-')[-1]}", p.figure, p.caption)
+                for name, p in pictures.items()
+            ),
         ],
     )
 

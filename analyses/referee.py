@@ -10,7 +10,7 @@ from scipy import special, stats
 import bayes_ppl as bp
 from analyses.runner import Analysis, main
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Plate, canvas, legend_above
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Captioned, canvas, legend_above
 
 
 def claim(x: Array, variance: float, *, slip: bool) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def analyse(quick: bool) -> Analysis:
         limits="The referee shows that two routes reach one posterior, not that the model suits the data.",
         tables={"Verdicts": bp.Table(verdicts)},
         plates=[
-            Plate("faults", figure, "Both mistakes give answers that look like posteriors."),
+            Captioned("faults", figure, "Both mistakes give answers that look like posteriors."),
             bp.figures(wrong)["residual"],
         ],
     )

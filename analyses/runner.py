@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bayes_ppl.core.table import Table
-from bayes_ppl.plots.style import Plate
+from bayes_ppl.plots.style import Captioned
 
 FIGURES = Path(__file__).resolve().parents[1] / "figures"
 
@@ -34,7 +34,7 @@ class Analysis:
     preprocessing: str
     limits: str
     tables: Mapping[str, Table]
-    plates: Sequence[Plate]
+    plates: Sequence[Captioned]
 
 
 def options() -> argparse.ArgumentParser:

@@ -21,7 +21,7 @@ from bayes_ppl.io.reader import read_table
 from bayes_ppl.naive_bayes import MultinomialNB, TextNB, smoothing_path
 from bayes_ppl.naive_bayes.text import words
 from bayes_ppl.plots import classifier, evidence
-from bayes_ppl.plots.style import DATA, Plate, canvas
+from bayes_ppl.plots.style import DATA, Captioned, canvas
 
 DISGUISED = 30
 ESTIMATES: dict[str, dict[str, Any]] = {
@@ -89,7 +89,7 @@ def shifts(held: Evaluation, texts: Any) -> Table:
     )
 
 
-def echo() -> tuple[list[float], Plate]:
+def echo() -> tuple[list[float], Captioned]:
     """Return P(spam) for a phrase of 1 to 5 words that always come together, in 3 of 4 cases in spam."""
     spam = np.repeat([True, False], 400)
     phrase = np.concatenate([np.arange(400) < 300, np.arange(400) < 100])
@@ -107,7 +107,7 @@ def echo() -> tuple[list[float], Plate]:
         ylim=(0.5, 1.02),
     )
     axes.legend(frameon=False, loc="lower right")
-    return claimed, Plate(
+    return claimed, Captioned(
         "echo", figure, "Words that always come together are one piece of evidence, counted many times."
     )
 

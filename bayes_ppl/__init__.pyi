@@ -1,5 +1,6 @@
 from . import data as data
 from . import decisions as decisions
+from . import distributions as distributions
 from . import models as models
 from . import naive_bayes as naive_bayes
 from . import testing as testing
@@ -7,6 +8,7 @@ from .checks.compare import compare as compare
 from .checks.compare import verify as verify
 from .checks.draws.external import check_draws as check_draws
 from .checks.result import Result as Result
+from .core.distribution import Distribution as Distribution
 from .core.inputs import InputError as InputError
 from .core.model import Model as Model
 from .core.posterior import Posterior as Posterior
@@ -32,6 +34,7 @@ from .models.conjugate.proportions.beta_binomial import BetaBinomial as BetaBino
 from .models.hierarchical.binomial.model import HierarchicalBinomial as HierarchicalBinomial
 from .models.hierarchical.normal.model import HierarchicalNormal as HierarchicalNormal
 from .plots.gallery import figures as figures
+from .report.folder import save as save
 from .samplers.fit import fit as fit
 
 __version__: str

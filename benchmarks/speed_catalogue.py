@@ -11,8 +11,8 @@ import numpy as np
 from scipy import stats
 
 import bayes_ppl as bp
-from benchmarks.conjugate_cases import FIELDS, Case
 from benchmarks.timing import Row, allocated, report, timed
+from tests.oracles.conjugate_cases import FIELDS, Case
 
 type Work = Callable[[], Any]
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.display import Readable
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.model import Model
-from bayes_ppl.core.readable import Readable
 from bayes_ppl.core.table import Table
 
 # The scale of Kass and Raftery (1995), "Bayes factors", JASA 90, 773-795.

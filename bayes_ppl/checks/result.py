@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import html
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import bayes_ppl
+from bayes_ppl.core.display import Displayed, Headline, Section
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
-from bayes_ppl.core.table import Table, printable
+from bayes_ppl.core.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,7 +94,7 @@ class DrawsTest:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Displayed):
     """A verdict with its grounds.
 
     ``reasons`` say in plain sentences what was and was not checked. ``fit`` holds the draws that were
@@ -145,24 +146,13 @@ class Result:
         return (self.table or Table({"variable": []})).to_frame()
 
     def save(self, folder: str | os.PathLike[str], **options: Any) -> Path:
-        """Write result.json, posterior.nc, figures and report.html; see ``bayes_ppl.report.folder.save``."""
-        from bayes_ppl.report.folder import save
+        """Write result.json, posterior.nc, figures and report.html; see ``bp.save``."""
+        return bayes_ppl.save(self, folder, **options)
 
-        return save(self, folder, **options)
-
-    def _lines(self) -> list[str]:
+    def _sections(self) -> list[Section]:
         prior = [f"Prior: {self.model.describe_prior()}"] if self.model else []
-        return [f"Verdict: {self.headline}", *self.reasons, *prior]
-
-    def __repr__(self) -> str:
-        return "\n".join(map(printable, self._lines())) + (f"\n\n{self.table}" if self.table else "")
-
-    def _repr_html_(self) -> str:
-        verdict, *rest = map(html.escape, self._lines())
-        text = f"<p><strong>{verdict}</strong></p>" + "".join(f"<p>{line}</p>" for line in rest)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{text}</div>' + (
-            self.table._repr_html_() if self.table else ""
-        )
+        lines = [Headline(f"Verdict: {self.headline}"), *self.reasons, *prior]
+        return [lines, [self.table] if self.table else []]
 
     def __bool__(self) -> bool:
         """Only "agree" is true, so that ``assert bp.compare(model)`` can fail."""

@@ -3,14 +3,31 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-#: A list, a NumPy array, or a pandas or polars column; after construction, a read-only array.
-type Column = Any
-#: A number, or None where the model fills it in; after construction, the number in use.
-type Optional = Any
+from numpy.typing import ArrayLike
+
+from bayes_ppl.core.inputs import Array
+
+
+class Converted[Given, Kept]:
+    """The type of a field that takes a ``Given`` and holds a ``Kept``. Only type checkers read it."""
+
+    if TYPE_CHECKING:
+
+        def __get__(self, model: object, owner: type | None = None) -> Kept: ...
+
+        def __set__(self, model: object, value: Given) -> None: ...
+
+
+#: Numbers in a list, a NumPy array, or a pandas or polars column; held as a read-only array.
+type Column = Converted[ArrayLike | None, Array]
+#: Text, dates or numbers that name things, or None for the model's own; held as a tuple of text.
+type Names = Converted[Iterable[Any] | None, tuple[str, ...]]
+#: A number, or None for the model to fill in; held as the number in use.
+type Defaulted = Converted[float | None, float]
 
 type Kind = Literal["number", "column", "matrix", "labels", "text", "flag"]
 type Role = Literal["data", "prior", "setting"]
@@ -23,7 +40,8 @@ class Spec:
     ``kind`` is its form: a "column" may also be one number, and "labels" are text, dates or numbers. As
     to ``role``, "data" come with each batch, a "prior" field describes the prior, and a "setting" is any
     other fixed choice, such as a known noise level. ``check`` takes the name and the value, and returns
-    the value to keep. It is skipped for None if None is the default.
+    the value to keep. It is skipped for None if None is the default. ``if_absent`` is what a saved result
+    that was written before the field existed meant by it, where that is not the default.
     """
 
     role: Role
@@ -31,6 +49,7 @@ class Spec:
     check: Callable[[str, Any], Any] | None
     help: str
     default: Any
+    if_absent: Any = MISSING
 
     @property
     def required(self) -> bool:
@@ -39,7 +58,14 @@ class Spec:
 
 
 def field(
-    role: Role, kind: Kind, check: Callable[[str, Any], Any] | None, help: str, *, default: Any = MISSING
+    role: Role,
+    kind: Kind,
+    check: Callable[[str, Any], Any] | None,
+    help: str,
+    *,
+    default: Any = MISSING,
+    if_absent: Any = MISSING,
 ) -> Any:
     """Declare a field of a model; see ``Spec``."""
-    return dataclasses.field(default=default, metadata={"spec": Spec(role, kind, check, help, default)})
+    spec = Spec(role, kind, check, help, default, if_absent)
+    return dataclasses.field(default=default, metadata={"spec": spec})

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer, Unchecked
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Spec, field
 from bayes_ppl.core.inputs import Array, InputError, Seed
@@ -48,7 +49,7 @@ class Counterpart:
     target_accept: float = 0.8
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False, field_specifiers=(field,))
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 class Model(ABC):
     """Data and a prior. Every subclass is a frozen, keyword-only dataclass, checked on construction."""
 
@@ -198,6 +199,10 @@ class Model(ABC):
         if self.observed.size < 2:
             statistics = {"mean": np.nanmean}
         return {name: _over_each(function) for name, function in statistics.items()}
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        """Yield all that ``posterior`` reports beyond its variables; see ``core.answers``."""
+        yield Unchecked("the predictive distribution")
 
     def other_priors(self) -> list[dict[str, Any]]:
         """Return changes of prior for ``sensitivity`` to try, beyond moving and rescaling each number."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint
-from bayes_ppl.core.table import Table, figure, printable
+from bayes_ppl.core.table import Table, figure
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bayes_ppl.core.model import Model
 
 
-class Posterior(Joint):
+class Posterior(Joint, Displayed):
     """A joint distribution with its model, evidence and predictive distribution.
 
     ``log_evidence`` may be a function without arguments, which is called when first needed. A conjugate
@@ -136,23 +136,5 @@ class Posterior(Joint):
         )
         return [f"Prior: {self.model.describe_prior()}", f"Solved by {method}. Log evidence: {evidence}."]
 
-    def __repr__(self) -> str:
-        tables = [f"{printable(title)}\n{table}" for title, table in self.tables().items()]
-        findings, provenance = (
-            "\n".join(map(printable, lines)) for lines in (self.findings(), self._provenance())
-        )
-        return "\n\n".join(filter(None, [findings, repr(self.summary()), *tables, provenance]))
-
-    def _repr_html_(self) -> str:
-        def paragraphs(lines: list[str]) -> str:
-            return "".join(
-                f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(line)}</p>' for line in lines
-            )
-
-        tables = "".join(paragraphs([title]) + table._repr_html_() for title, table in self.tables().items())
-        return (
-            paragraphs(self.findings())
-            + self.summary()._repr_html_()
-            + tables
-            + paragraphs(self._provenance())
-        )
+    def _sections(self) -> list[Section]:
+        return [self.findings(), [self.summary()], *self.tables().items(), self._provenance()]

@@ -13,7 +13,7 @@ from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial, Poisso
 from bayes_ppl.distributions.multivariate import Multivariate
 
 
-class Counts(Multivariate, Discrete):
+class CountVector(Multivariate, Discrete):
     """How ``trials`` tries fall among the outcomes. Only ``logpdf`` and ``draw`` are joint."""
 
     trials: Any
@@ -22,7 +22,7 @@ class Counts(Multivariate, Discrete):
         return 0, np.expand_dims(self.trials, -1)
 
 
-class Multinomial(Counts):
+class Multinomial(CountVector):
     """Counts of tries that fall on the outcomes with probabilities ``shares``."""
 
     shares: Array
@@ -42,7 +42,7 @@ class Multinomial(Counts):
         return rng.multinomial(np.asarray(self.trials, dtype=np.int64), self.shares, shape[:-1])
 
 
-class DirichletMultinomial(Counts):
+class DirichletMultinomial(CountVector):
     """Counts of tries that share one set of Dirichlet(alpha) probabilities."""
 
     alpha: Array

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, choice, count
 from bayes_ppl.core.table import SHOWN_ROWS, Table, figure
 from bayes_ppl.naive_bayes.labelled import listed, plain
 from bayes_ppl.naive_bayes.likelihood import Likelihood, Terms
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Displayed):
     """The log-odds of one class against another: ``prior`` plus one of ``terms`` for each feature.
 
     Positive numbers speak for ``towards``. ``ignored`` holds what gave no evidence (missing cells,
@@ -64,11 +65,8 @@ class Explanation:
         columns = {"feature": names, "value": values, "log_odds": terms, "total": np.cumsum(terms)}
         return Table(columns, notes)  # type: ignore[arg-type]
 
-    def __repr__(self) -> str:
-        return repr(self.table(SHOWN_ROWS // 3))
-
-    def _repr_html_(self) -> str:
-        return self.table(SHOWN_ROWS // 3)._repr_html_()
+    def _sections(self) -> list[Section]:
+        return [[self.table(SHOWN_ROWS // 3)]]
 
 
 def explain_terms(

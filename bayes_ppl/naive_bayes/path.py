@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, Seed, numbers
 from bayes_ppl.core.table import Table
 from bayes_ppl.naive_bayes.base import NaiveBayes
@@ -25,8 +26,8 @@ from bayes_ppl.naive_bayes.text import Corpus, TextNB
 THREADED_ROWS = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class SmoothingPath:
+@dataclass(frozen=True, eq=False, repr=False)
+class SmoothingPath(Displayed):
     """Held-out scores at each of ``alphas``, over all rows. Precision and recall are for ``positive``."""
 
     alphas: Array
@@ -48,11 +49,8 @@ class SmoothingPath:
         note = f"Most accurate: alpha = {self.best_alpha:g}. Precision and recall are for {self.positive}."
         return Table({"alpha": self.alphas, **columns}, [note])
 
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
+    def _sections(self) -> list[Section]:
+        return [[self.table()]]
 
 
 def _folds(model: Any, data: Any, rows: Labelled, members: list[Array]) -> Iterator[tuple[Any, Any, Any]]:

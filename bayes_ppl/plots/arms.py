@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.ab.posterior import MOST_LIFTS, ArmsPosterior
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, literal
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, literal
 
 #: With more arms than this, overlaid densities give way to intervals.
 _MOST_CURVES = 5
@@ -20,7 +20,7 @@ _LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 _DRAWABLE = 1e100
 
 
-def plates(posterior: ArmsPosterior) -> Iterator[Plate]:
+def plates(posterior: ArmsPosterior) -> Iterator[Captioned]:
     """Yield the picture of the arms, then that of the lift."""
     yield _arms(posterior)
     yield _lift(posterior)
@@ -62,7 +62,7 @@ def _name_rows(axes: Axes, arms: list[str]) -> None:
     axes.set_ylim(len(arms) - 0.5, -0.5)
 
 
-def _arms(posterior: ArmsPosterior) -> Plate:
+def _arms(posterior: ArmsPosterior) -> Captioned:
     model, few = posterior.model, len(posterior.arms) <= _MOST_CURVES
     chosen = sorted({*posterior.challengers[: _MOST_ROWS - 1], model.control}, key=posterior.arms.index)
     colours = [_colour(posterior, arm) for arm in chosen]
@@ -93,10 +93,10 @@ def _arms(posterior: ArmsPosterior) -> Plate:
     )
     if len(chosen) < len(posterior.arms):
         caption += f" Of {len(posterior.arms):,} arms, the control and the most promising are shown."
-    return Plate("arms", figure, caption)
+    return Captioned("arms", figure, caption)
 
 
-def _lift(posterior: ArmsPosterior) -> Plate:
+def _lift(posterior: ArmsPosterior) -> Captioned:
     model = posterior.model
     chosen = sorted(posterior.challengers[:MOST_LIFTS], key=posterior.arms.index)
     colours, one = [_colour(posterior, arm) for arm in chosen], len(chosen) == 1
@@ -123,4 +123,4 @@ def _lift(posterior: ArmsPosterior) -> Plate:
     if model.rope:
         panels[0].axvspan(-model.rope, model.rope, color=PRIOR, alpha=0.2, linewidth=0, zorder=0)
         caption += " Differences in the grey band are too small to matter."
-    return Plate("lift", figure, caption)
+    return Captioned("lift", figure, caption)

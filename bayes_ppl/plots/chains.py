@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots import ecdf
 from bayes_ppl.plots.elements import Element
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, legend_above
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
 
 _MOST_TRACED = 500
 _MOST_RANKED = 400
@@ -67,7 +67,7 @@ def _ranks(draws: Array) -> Array:
     return np.argsort(np.lexsort((shuffle, draws.ravel()))).reshape(draws.shape).astype(float)
 
 
-def trace_and_rank(elements: list[Element], diverging: Array | None, note: str) -> Plate | None:
+def trace_and_rank(elements: list[Element], diverging: Array | None, note: str) -> Captioned | None:
     """Return a row for each element that has draws: its trace and, given several chains, its ranks."""
     sampled = {e: e.draws for e in elements if e.draws is not None}
     if not sampled:
@@ -111,7 +111,7 @@ def trace_and_rank(elements: list[Element], diverging: Array | None, note: str) 
     if everything.shape[1] > chains:
         caption.append(f"The first {chains} of {everything.shape[1]} chains are shown.")
     legend_above(figure, columns=5)
-    return Plate("trace-rank", figure, " ".join([*caption, *remarks, note]).strip())
+    return Captioned("trace-rank", figure, " ".join([*caption, *remarks, note]).strip())
 
 
 def _trace_panels(
@@ -177,7 +177,7 @@ def statistic(fit: xr.DataTree, name: str) -> Array | None:
     return fit["sample_stats"].dataset[name].transpose("chain", "draw").to_numpy()
 
 
-def energy(values: Array | None) -> Plate | None:
+def energy(values: Array | None) -> Captioned | None:
     """Return the energy plot, which only Hamiltonian samplers have."""
     if values is None:
         return None
@@ -215,4 +215,4 @@ def energy(values: Array | None) -> Plate | None:
         "If the change in energy between draws is about as wide as the energy itself, the sampler reaches "
         "the tails easily. BFMI is the ratio of their variances, and warns of trouble below the line at 0.3."
     )
-    return Plate("energy", figure, caption)
+    return Captioned("energy", figure, caption)

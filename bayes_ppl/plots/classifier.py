@@ -11,14 +11,14 @@ from bayes_ppl.decisions.calibration.scores import Confusion, Reliability, relia
 from bayes_ppl.decisions.costs import decision_curve
 from bayes_ppl.decisions.thresholds import GRID, by_threshold, predictive_values
 from bayes_ppl.plots import thresholds
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, literal
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, literal
 
 #: A confusion matrix of more classes is drawn without its numbers and names.
 MOST_NAMED = 14
 FEW_ROWS = 10
 
 
-def reliability_diagram(versions: Mapping[str, Reliability], event: str = "positive") -> Plate:
+def reliability_diagram(versions: Mapping[str, Reliability], event: str = "positive") -> Captioned:
     """Draw observed against predicted shares, with the number of rows in each bin below."""
     picture, (top, bottom) = canvas(2, 1, size=(6.4, 5.6), sharex=True, height_ratios=(3, 1.15))
     top.plot([0, 1], [0, 1], ":", color=PRIOR, label="perfect")
@@ -45,10 +45,10 @@ def reliability_diagram(versions: Mapping[str, Reliability], event: str = "posit
         "Rows are binned by predicted probability. Points on the diagonal come true as often as predicted; "
         f"hollow ones rest on fewer than {FEW_ROWS} rows, and are mostly noise."
     )
-    return Plate("reliability", picture, caption)
+    return Captioned("reliability", picture, caption)
 
 
-def confusion_matrix(matrix: Confusion) -> Plate:
+def confusion_matrix(matrix: Confusion) -> Captioned:
     """Draw the counts of true against predicted classes, shaded by their share of each true class."""
     size = len(matrix.classes)
     side = min(6.1, 3.0 + 0.35 * size)
@@ -68,10 +68,12 @@ def confusion_matrix(matrix: Confusion) -> Plate:
             axes.text(
                 j, i, f"{rows:,}", ha="center", va="center", color=colour, fontsize=10 if size < 7 else 8
             )
-    return Plate("confusion", picture, "Held-out rows by true and predicted class. The diagonal is right.")
+    return Captioned(
+        "confusion", picture, "Held-out rows by true and predicted class. The diagonal is right."
+    )
 
 
-def plates(evaluation: Evaluation) -> Iterator[Plate]:
+def plates(evaluation: Evaluation) -> Iterator[Captioned]:
     """Yield the figures of a held-out evaluation; those about thresholds need two classes."""
     pairs = {version: evaluation.outcomes(version) for version in evaluation.log_probabilities}
     many = evaluation.positive is None

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.plots.elements import Element, Variable
-from bayes_ppl.plots.style import EXACT, SAMPLED, Plate, canvas
+from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, canvas
 
 _POINTS = 1500
 _MOST_OF_A_VECTOR = 100
@@ -19,7 +19,7 @@ def _correlations(rows: Array) -> Array:
     return np.stack([np.corrcoef(ranks), np.corrcoef(np.abs(ranks))])
 
 
-def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Plate | None:
+def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Captioned | None:
     """Return exact and sampled draws, side by side, of the pair whose dependence differs most."""
     elements = [
         Element(variable, index)
@@ -57,4 +57,4 @@ def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Plat
         f"The pair of variables whose dependence differs most between the {exact_name} and the draws. "
         "The two clouds should have the same shape."
     )
-    return Plate("dependence", figure, caption)
+    return Captioned("dependence", figure, caption)

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.elements import Element
-from bayes_ppl.plots.style import EXACT, SAMPLED, Plate, legend_above, literal, panels
+from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, legend_above, literal, panels
 
 LEVEL = 0.99
 #: Where curves and bands are evaluated.
@@ -53,7 +53,7 @@ def band(sizes: Array, curves: int) -> tuple[Array, Array]:
     return -most(1 - GRID), most(GRID)
 
 
-def differences(elements: list[Element], curves: int, exact_name: str, note: str) -> Plate | None:
+def differences(elements: list[Element], curves: int, exact_name: str, note: str) -> Captioned | None:
     """Return one panel for each element that can have one. The band allows for ``curves`` of them."""
     usable = {
         element: uniforms
@@ -87,4 +87,4 @@ def differences(elements: list[Element], curves: int, exact_name: str, note: str
             f" The draws of {', '.join(vague)} are worth fewer than {_FEWEST_EFFECTIVE} independent ones, "
             "so the band is too wide to vouch for them."
         )
-    return Plate("ecdf", figure, f"{caption} {note}".strip())
+    return Captioned("ecdf", figure, f"{caption} {note}".strip())

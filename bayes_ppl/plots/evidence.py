@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_ppl.core.inputs import InputError, count, numbers, same_length
 from bayes_ppl.core.table import Table, figure
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, legend_above, literal
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, literal
 
 if TYPE_CHECKING:
     from bayes_ppl.naive_bayes import Explanation, SmoothingPath
@@ -24,7 +24,7 @@ def _signed(value: float) -> str:
     return f"{value:+.3g}" if math.isfinite(value) else "veto"
 
 
-def waterfall(explanation: Explanation, most: int = 12) -> Plate:
+def waterfall(explanation: Explanation, most: int = 12) -> Captioned:
     """Draw how the prior and the ``most`` largest terms add up to the posterior log-odds."""
     table = explanation.table(most)
     ends = np.append(table["total"], explanation.log_odds)
@@ -58,10 +58,10 @@ def waterfall(explanation: Explanation, most: int = 12) -> Plate:
         f"From the prior, each feature pushes the log-odds right, towards {explanation.towards}, or left, "
         f"towards {explanation.against}. The last bar is their sum, before any calibration."
     )
-    return Plate("waterfall", picture, caption)
+    return Captioned("waterfall", picture, caption)
 
 
-def telling_features(table: Table) -> Plate:
+def telling_features(table: Table) -> Captioned:
     """Draw a classifier's ``telling_features()``, one panel for each class."""
     labels = list(dict.fromkeys(table.columns["class"]))
     if not labels:
@@ -92,10 +92,10 @@ def telling_features(table: Table) -> Plate:
         "Bars give the evidence that each adds when it is seen."
     )
     more = f" Only the first {len(shown)} of {len(labels)} classes are drawn." * (len(labels) > len(shown))
-    return Plate("telling-features", picture, caption + more)
+    return Captioned("telling-features", picture, caption + more)
 
 
-def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None, most: int = 6) -> Plate:
+def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None, most: int = 6) -> Captioned:
     """Draw each class's histogram under its fitted bell, for a ``GaussianNB`` or ``MixedNB``.
 
     ``features`` are names or positions; by default, the ``most`` whose class means differ most.
@@ -145,10 +145,10 @@ def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None
     legend_above(picture, 3)
     caption = "Each class's values (shaded) under the bell fitted to them, in the data's own units."
     more = f" Only the first {MOST_CLASSES} classes are drawn." * (len(classifier.classes_) > MOST_CLASSES)
-    return Plate("bells", picture, caption + more)
+    return Captioned("bells", picture, caption + more)
 
 
-def smoothing(path: SmoothingPath) -> Plate:
+def smoothing(path: SmoothingPath) -> Captioned:
     """Draw held-out scores against the smoothing value."""
     picture, (left, right) = canvas(1, 2, size=(7.5, 3.2))
     order, positive = np.argsort(path.alphas), literal(path.positive, 16)
@@ -168,6 +168,6 @@ def smoothing(path: SmoothingPath) -> Plate:
         else:
             axes.set_xscale("symlog", linthresh=path.alphas[path.alphas > 0].min(initial=1))
     legend_above(picture)
-    return Plate(
+    return Captioned(
         "smoothing", picture, "Held-out scores by smoothing. The dotted line marks the most accurate value."
     )

@@ -17,7 +17,7 @@ from bayes_ppl.core.model import ImproperPriorError, Model
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.plots import dependence, overlay, residual
 from bayes_ppl.plots.elements import choose, variables_of
-from bayes_ppl.plots.style import Plate, own_settings
+from bayes_ppl.plots.style import Captioned, own_settings
 
 _MOST_VECTORS = 4
 #: The module that draws each class of check. They are named, as some would be slow to import.
@@ -30,10 +30,10 @@ _CHECKS = {
 }
 
 
-class Gallery(dict[str, Plate]):
+class Gallery(dict[str, Captioned]):
     """Plates by name, each name safe as the stem of a file name. A notebook shows them all."""
 
-    def extend(self, plates: Iterable[Plate | None]) -> list[Plate]:
+    def extend(self, plates: Iterable[Captioned | None]) -> list[Captioned]:
         """Add ``plates``, and return them under the names that they got."""
         added = []
         with own_settings():
@@ -83,11 +83,11 @@ def figures(subject: object) -> Gallery:
     return gallery
 
 
-def _plates_in(module: str, subject: object) -> Iterator[Plate]:
+def _plates_in(module: str, subject: object) -> Iterator[Captioned]:
     yield from importlib.import_module(f"bayes_ppl.plots.{module}").plates(subject)
 
 
-def of_check(check: Any) -> Iterator[Plate]:
+def of_check(check: Any) -> Iterator[Captioned]:
     """Return the figures of any record that is neither a posterior nor a verdict."""
     if type(check).__name__ not in _CHECKS:
         hint = " Solve it first." if isinstance(check, Model) else ""
@@ -98,7 +98,7 @@ def of_check(check: Any) -> Iterator[Plate]:
     return _plates_in(_CHECKS[type(check).__name__], check)
 
 
-def pictures(exact: Joint | None) -> Iterator[Plate]:
+def pictures(exact: Joint | None) -> Iterator[Captioned]:
     """Yield the figures that a model's own posterior asks for."""
     for module in exact.pictures if isinstance(exact, Posterior) else ():
         yield from _plates_in(module, exact)
@@ -111,7 +111,7 @@ def _prior(model: Model | None) -> Joint | None:
         return None
 
 
-def comparison(exact: Joint | None, model: Model | None, result: Result | None) -> Iterator[Plate | None]:
+def comparison(exact: Joint | None, model: Model | None, result: Result | None) -> Iterator[Captioned | None]:
     """Yield the posterior with any draws over it, then the figures that judge the draws and the formula."""
     model = exact.model if isinstance(exact, Posterior) else model
     claimed = model is None and result is not None and result.identity is not None

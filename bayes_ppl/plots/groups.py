@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.hierarchical.pooling import PooledPosterior
 from bayes_ppl.plots.axis_scale import Ruler
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Plate, canvas, legend_above, literal
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, literal
 
 #: More groups than this are thinned evenly by rank, which keeps both extremes.
 _MOST_ROWS, _MOST_LINES = 80, 200
@@ -24,7 +24,7 @@ _METHODS = {
 }
 
 
-def plates(posterior: PooledPosterior) -> Iterator[Plate]:
+def plates(posterior: PooledPosterior) -> Iterator[Captioned]:
     """Yield the forest and, if any group has data, the shrinkage plot."""
     yield forest(posterior)
     if not np.isnan(posterior.raw).all():
@@ -39,7 +39,7 @@ def _thinned(shown: int, total: int) -> str:
     return f" Of {total:,} groups, {shown} are shown, evenly spaced by rank." * (shown < total)
 
 
-def forest(posterior: PooledPosterior) -> Plate:
+def forest(posterior: PooledPosterior) -> Captioned:
     """Draw each group's own estimate, its posterior mean and interval, and how far it is shrunk."""
     theta, new = posterior["theta"], posterior.new_group()
     size, means = len(posterior.groups), theta.mean()
@@ -74,10 +74,10 @@ def forest(posterior: PooledPosterior) -> Plate:
         "Each group's posterior mean is pulled from its own estimate towards the population. Shrinkage "
         "is the weight that it gives the population: the less precise its own data, the more."
     )
-    return Plate("forest", figure, caption + _thinned(len(shown), size))
+    return Captioned("forest", figure, caption + _thinned(len(shown), size))
 
 
-def shrinkage(posterior: PooledPosterior) -> Plate:
+def shrinkage(posterior: PooledPosterior) -> Captioned:
     """Draw one line for each group, through its estimate under each kind of pooling."""
     fits, raw, means = posterior.point_fits, posterior.raw, posterior["theta"].mean()
     columns = {"no_pooling": raw, "full_bayes": means} | {name: fit.theta for name, fit in fits.items()}
@@ -115,6 +115,6 @@ def shrinkage(posterior: PooledPosterior) -> Plate:
         "Each line follows one group from its own estimate to the single pooled one. Lines cross where a "
         "group with little data is pulled past a group with more."
     )
-    return Plate(
+    return Captioned(
         "shrinkage", figure, " ".join([caption + _thinned(len(shown), len(seen)), *posterior.remarks()])
     )

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.elements import Element, Variable
-from bayes_ppl.plots.style import EXACT, PRIOR, SAMPLED, Plate, canvas, legend_above, literal, panels
+from bayes_ppl.plots.style import EXACT, PRIOR, SAMPLED, Captioned, canvas, legend_above, literal, panels
 
 _BINS = 40
 _POINTS_A_BIN = 3
@@ -17,7 +17,7 @@ _MOST_VALUES = 100
 _MOST_INTERVALS = 150
 
 
-def densities(elements: list[Element], exact_name: str, note: str) -> Plate:
+def densities(elements: list[Element], exact_name: str, note: str) -> Captioned:
     """Return one panel for each element. ``exact_name`` is what to call the exact distribution."""
     figure, axes = panels(len(elements))
     remarks = [
@@ -37,7 +37,7 @@ def densities(elements: list[Element], exact_name: str, note: str) -> Plate:
     caption = [f"{listed[0].upper()}{listed[1:]}."]
     if any(v.exact is not None and v.draws is not None for v in variables):
         caption.append("Correct draws follow the blue, up to sampling noise.")
-    return Plate("posterior", figure, " ".join(filter(None, [*caption, note, *remarks])))
+    return Captioned("posterior", figure, " ".join(filter(None, [*caption, note, *remarks])))
 
 
 def _grid(element: Element) -> tuple[Array, Array, Array, int]:
@@ -112,7 +112,7 @@ def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
     return remarks
 
 
-def intervals(variable: Variable, exact_name: str) -> Plate:
+def intervals(variable: Variable, exact_name: str) -> Captioned:
     """Return the centre and 95% interval of the elements of a vector, side by side."""
     size, levels = len(variable.labels), np.array([0.025, 0.5, 0.975])
     # The median of a 0/1 variable says next to nothing.
@@ -155,4 +155,4 @@ def intervals(variable: Variable, exact_name: str) -> Plate:
     legend_above(figure)
     which = f"all {size}" if len(shown) == size else f"{len(shown)} evenly spaced ones of the {size:,}"
     caption = f"The {centre} and central 95% interval of {which} elements of {variable.name}."
-    return Plate(f"posterior-{variable.name}", figure, caption)
+    return Captioned(f"posterior-{variable.name}", figure, caption)

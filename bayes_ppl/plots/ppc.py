@@ -13,13 +13,13 @@ from matplotlib.ticker import MaxNLocator
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import Ruler
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Plate, canvas, legend_above, panels
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Captioned, canvas, legend_above, panels
 
 MOST_PANELS = 8
 _ENGINES = {"exact": ("simulated, exact", EXACT), "pymc": ("simulated, PyMC", SAMPLED)}
 
 
-def plates(check: PredictiveCheck) -> Iterator[Plate]:
+def plates(check: PredictiveCheck) -> Iterator[Captioned]:
     """Yield each statistic among its simulated values, and the data among simulated data sets."""
     stem = "predictive" if check.kind == "posterior" else "prior-predictive"
     p_values = check.table["p_value"]
@@ -38,7 +38,7 @@ def plates(check: PredictiveCheck) -> Iterator[Plate]:
     )
     if len(rows) < len(p_values):
         caption += f" These are the {len(rows)} most extreme of {len(p_values)} statistics."
-    yield Plate(f"{stem}-statistics", figure, caption)
+    yield Captioned(f"{stem}-statistics", figure, caption)
     if check.quantiles.shape[1] >= 5:
         yield _data_sets(check, f"{stem}-data")
 
@@ -80,7 +80,7 @@ def _statistic(axes: Axes, check: PredictiveCheck, name: str) -> None:
     axes.set_ylabel("% of data sets", fontsize=9)
 
 
-def _data_sets(check: PredictiveCheck, name: str) -> Plate:
+def _data_sets(check: PredictiveCheck, name: str) -> Captioned:
     real, simulated = check.quantiles[0], check.quantiles[1:]
     low, high = _window(simulated[:, [0, -1]].ravel(), real, 0.03)
     ruler = Ruler.over(low, high)
@@ -99,4 +99,4 @@ def _data_sets(check: PredictiveCheck, name: str) -> Plate:
         f"All values of the real data in rising order, among {len(simulated)} data sets simulated from "
         f"the {check.kind}. Where the black line leaves the bundle, the model has the wrong shape."
     )
-    return Plate(name, figure, caption)
+    return Captioned(name, figure, caption)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayes_ppl.checks.result import Identity, Slice
 from bayes_ppl.plots.axis_scale import Ruler
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, SAMPLED, Plate, canvas, legend_above
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, SAMPLED, Captioned, canvas, legend_above
 
 _MOST_ROWS = 4
 
@@ -18,7 +18,7 @@ def _excess(piece: Slice) -> float:
         return float(np.nan_to_num(np.abs(piece.residual) / piece.tolerance, nan=0).max(initial=0))
 
 
-def residuals(identity: Identity, exact_name: str) -> Plate | None:
+def residuals(identity: Identity, exact_name: str) -> Captioned | None:
     """Return a row for each slice, those that were found at fault first."""
     blamed = [fault.variable for fault in identity.faults]
     pieces = [piece for piece in identity.slices if len(piece.x)]
@@ -40,7 +40,7 @@ def residuals(identity: Identity, exact_name: str) -> Plate | None:
     if len(shown) < len(pieces):
         which = "worst" if identity.holds is False else "first"
         caption.append(f"The {which} {len(shown)} of {len(pieces)} slices are shown.")
-    return Plate("residual", figure, " ".join(caption))
+    return Captioned("residual", figure, " ".join(caption))
 
 
 def _row(piece: Slice, left: Axes, right: Axes, exact_name: str) -> None:

@@ -17,7 +17,7 @@ from bayes_ppl.plots.style import (
     PRIOR,
     SAMPLED,
     SERIES,
-    Plate,
+    Captioned,
     legend_above,
     literal,
     panels,
@@ -27,7 +27,7 @@ MOST_PANELS = 6
 _COLOURS = {"exact solver": EXACT, "PyMC sampler": SAMPLED}
 
 
-def plates(check: RankCalibration) -> Iterator[Plate]:
+def plates(check: RankCalibration) -> Iterator[Captioned]:
     """Yield the ECDF difference of the ranks with its simultaneous band, and the coverage of intervals."""
     ranks = check.ranks[~check.failed]
     if not len(ranks):
@@ -59,7 +59,7 @@ def plates(check: RankCalibration) -> Iterator[Plate]:
         "inside the band. A hump means a posterior biased high, and a dip one biased low; up then down "
         "means too narrow, and down then up too wide."
     )
-    yield Plate("calibration-ranks", figure, caption + aside)
+    yield Captioned("calibration-ranks", figure, caption + aside)
 
     stated = np.linspace(0, 1, 51)
     held = np.array([sbc_ranks.coverage(counts, each) for each in stated])
@@ -77,4 +77,4 @@ def plates(check: RankCalibration) -> Iterator[Plate]:
         "How often central posterior intervals held the true value, less their stated probability. "
         "Below zero they promise too much. The band is where 99% of single points fall under a right method."
     )
-    yield Plate("calibration-coverage", figure, caption + aside)
+    yield Captioned("calibration-coverage", figure, caption + aside)

@@ -10,12 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.plots.axis_scale import Ruler
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Plate, canvas, legend_above, literal
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, literal
 
 MOST_PRIORS, MOST_VARIABLES = 25, 4
 
 
-def plates(check: Sensitivity) -> Iterator[Plate]:
+def plates(check: Sensitivity) -> Iterator[Captioned]:
     """Yield the median and 95% interval of the variables that move most, under each prior."""
     table, estimates = check.table, check.estimates
     changed = np.zeros(len(table), dtype=bool)
@@ -75,4 +75,4 @@ def plates(check: Sensitivity) -> Iterator[Plate]:
         caption += f" These {len(shown)} variables move most."
     if len(rows) < len(table):
         caption += f" Of {len(table) - 1} other priors, these {len(rows) - 1} matter most."
-    yield Plate("sensitivity", figure, caption)
+    yield Captioned("sensitivity", figure, caption)

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.change_point import timeline
-from bayes_ppl.plots.style import DATA, EXACT, Plate, canvas, literal
+from bayes_ppl.plots.style import DATA, EXACT, Captioned, canvas, literal
 
 if TYPE_CHECKING:
     from bayes_ppl.models.change_point.any_changes import ChangesPosterior
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MOST_POINTS = 1000
 
 
-def plates(posterior: ChangePosterior | ChangesPosterior, *, label: str | None = None) -> Iterator[Plate]:
+def plates(posterior: ChangePosterior | ChangesPosterior, *, label: str | None = None) -> Iterator[Captioned]:
     """Yield the figure of the series; ``label`` names the observations and their units."""
     model = posterior.model
     values, width = model.observed, -(-model.observed.size // MOST_POINTS)
@@ -63,7 +63,7 @@ def plates(posterior: ChangePosterior | ChangesPosterior, *, label: str | None =
         "Bottom: the probability that each time is the first of a new level"
         + (", supposing that there is one change." if "change_index" in posterior else ".")
     )
-    yield Plate("series", figure, caption)
+    yield Captioned("series", figure, caption)
 
 
 def _positions(axes: Axes, time: Array | None, size: int) -> Array:

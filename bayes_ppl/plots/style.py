@@ -47,7 +47,7 @@ def own_settings() -> AbstractContextManager[None]:
 
 
 @dataclass(frozen=True)
-class Plate:
+class Captioned:
     """A figure, the stem of its file name, and a caption in plain text that says how to read it."""
 
     name: str

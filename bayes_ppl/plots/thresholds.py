@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, legend_above, literal
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, literal
 
 LINES = ("-", "--", "-.", ":")
 THRESHOLD = "threshold (probability above which a row is flagged)"
@@ -29,7 +29,7 @@ def _finish(axes: Axes, threshold: float, ylabel: str) -> None:
     axes.legend(frameon=False, fontsize=9, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
 
 
-def precision_recall(table: Table, threshold: float = 0.5) -> Plate:
+def precision_recall(table: Table, threshold: float = 0.5) -> Captioned:
     """Draw precision (PPV), recall and NPV from a ``by_threshold`` table."""
     picture, (axes,) = canvas(size=(7, 3.8))
     names = {"precision": "precision (PPV)", "recall": "recall", "npv": "NPV"}
@@ -41,10 +41,10 @@ def precision_recall(table: Table, threshold: float = 0.5) -> Plate:
         "Precision is the share of flagged rows that are positive, recall the share of positive rows that "
         "are flagged, and NPV the share of unflagged rows that are negative."
     )
-    return Plate("precision-recall", picture, caption)
+    return Captioned("precision-recall", picture, caption)
 
 
-def cost_curve(curves: Mapping[str, Table], threshold: float) -> Plate:
+def cost_curve(curves: Mapping[str, Table], threshold: float) -> Captioned:
     """Draw named ``Costs.curve`` tables, with the operating point marked."""
     picture, (axes,) = canvas(size=(7, 3.8))
     for (name, table), colour, line in zip(curves.items(), SERIES, LINES * 2, strict=False):
@@ -56,10 +56,10 @@ def cost_curve(curves: Mapping[str, Table], threshold: float) -> Plate:
         "The mean cost of mistakes at each threshold. With calibrated probabilities the cost should be "
         "lowest near the marked threshold, which follows from the two costs alone."
     )
-    return Plate("cost-curve", picture, caption)
+    return Captioned("cost-curve", picture, caption)
 
 
-def decision_curve(curves: Mapping[str, Table], threshold: float = 0.5) -> Plate:
+def decision_curve(curves: Mapping[str, Table], threshold: float = 0.5) -> Captioned:
     """Draw named ``decision_curve`` tables against flagging all rows or none."""
     picture, (axes,) = canvas(size=(7, 3.9))
     for (name, table), colour, line in zip(curves.items(), SERIES, LINES * 2, strict=False):
@@ -74,10 +74,10 @@ def decision_curve(curves: Mapping[str, Table], threshold: float = 0.5) -> Plate
         "True positives less false positives, weighted by the odds of the threshold. The classifier is "
         "worth using at thresholds where it lies above both flagging all rows and flagging none."
     )
-    return Plate("decision-curve", picture, caption)
+    return Captioned("decision-curve", picture, caption)
 
 
-def base_rates(tables: Mapping[str, Table], observed: float | Array) -> Plate:
+def base_rates(tables: Mapping[str, Table], observed: float | Array) -> Captioned:
     """Draw named ``predictive_values`` tables against the base rate, marking the ``observed`` one."""
     picture, panels = canvas(1, 2, size=(7.5, 3.5), sharey=True)
     for axes, column, title in zip(
@@ -95,4 +95,4 @@ def base_rates(tables: Mapping[str, Table], observed: float | Array) -> Plate:
         "How far a result can be trusted where positives are rarer or commoner, if the share of positives "
         "caught and of negatives cleared stay as measured."
     )
-    return Plate("base-rates", picture, caption)
+    return Captioned("base-rates", picture, caption)

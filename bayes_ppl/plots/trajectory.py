@@ -10,7 +10,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.decisions.stopping.stream import SequentialTest
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Plate, canvas, legend_above, literal
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, literal
 
 _LABELS = {
     "prob_best": "probability of\nbeing best",
@@ -20,7 +20,7 @@ _LABELS = {
 _MOST_POINTS, _MOST_NAMED = 2000, 4
 
 
-def plates(test: SequentialTest) -> Iterator[Plate]:
+def plates(test: SequentialTest) -> Iterator[Captioned]:
     """Yield the trajectory: the rates so far, the probability of being best, and the rule's statistic."""
     if not test.batches:
         raise InputError("a test needs a batch before it can be drawn; got none.")
@@ -56,4 +56,4 @@ def plates(test: SequentialTest) -> Iterator[Plate]:
     panels[-1].locator_params(axis="x", nbins=6)
     legend_above(figure)
     caption = f"The test look by look. {test.rule.describe(len(test.arms))}"
-    yield Plate("trajectory", figure, caption)
+    yield Captioned("trajectory", figure, caption)

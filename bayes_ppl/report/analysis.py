@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from bayes_ppl.checks.result import Result
     from bayes_ppl.core.model import Model
     from bayes_ppl.io.results.record import Record
-    from bayes_ppl.report.figures import Section, SectionPlate
+    from bayes_ppl.report.figures import Section, SectionFigure
 
 _SHOWN_VALUES = 8
 
 
-def page(record: Record, plates: Sequence[SectionPlate]) -> str:
+def page(record: Record, plates: Sequence[SectionFigure]) -> str:
     """Return the HTML of the report, given ``list(plates(record))``."""
     model = record.model
     report = Page(record.title, "" if model is None else _subtitle(model, record.title))

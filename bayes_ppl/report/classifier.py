@@ -16,7 +16,7 @@ from bayes_ppl.report.explorer import add_explorer
 from bayes_ppl.report.page import Answer, Page
 
 if TYPE_CHECKING:
-    from bayes_ppl.plots.style import Plate
+    from bayes_ppl.plots.style import Captioned
 
 POSTERIOR = r"P(c \mid x) \propto P(c) \prod_j P(x_j \mid c)"
 BELL = r"x_j \mid c \sim \mathrm{Normal}(\mu_{cj}, \sigma_{cj}^2)"
@@ -114,7 +114,7 @@ def _inner(evaluation: Evaluation) -> Any:
     return classifier[-1] if hasattr(classifier, "steps") else getattr(classifier, "classifier_", classifier)
 
 
-def plates(evaluation: Evaluation, X: Any = None) -> list[Plate]:
+def plates(evaluation: Evaluation, X: Any = None) -> list[Captioned]:
     """Return the report's figures. ``X``, the evaluated rows, adds histograms of numeric columns."""
     from bayes_ppl.plots.style import own_settings
 
@@ -122,7 +122,7 @@ def plates(evaluation: Evaluation, X: Any = None) -> list[Plate]:
         return list(_plates(evaluation, X))
 
 
-def _plates(evaluation: Evaluation, X: Any) -> Iterator[Plate]:
+def _plates(evaluation: Evaluation, X: Any) -> Iterator[Captioned]:
     from bayes_ppl.plots import classifier, evidence
 
     yield from classifier.plates(evaluation)
@@ -145,7 +145,7 @@ def tables(evaluation: Evaluation) -> dict[str, Table]:
 
 def page(
     evaluation: Evaluation,
-    figures: Sequence[Plate] | None = None,
+    figures: Sequence[Captioned] | None = None,
     *,
     title: str = "Naive Bayes classifier",
     notes: Sequence[str] = (),

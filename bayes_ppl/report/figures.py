@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from bayes_ppl.plots import gallery
-from bayes_ppl.plots.style import Plate
+from bayes_ppl.plots.style import Captioned
 
 if TYPE_CHECKING:
     from bayes_ppl.io.results.record import Record
@@ -16,13 +16,13 @@ type Section = Literal["estimate", "agreement", "fit", "prior", "calibration"]
 
 
 @dataclass(frozen=True)
-class SectionPlate(Plate):
+class SectionFigure(Captioned):
     """A plate that knows its place in the report."""
 
     section: Section
 
 
-def plates(record: Record) -> Iterator[SectionPlate]:
+def plates(record: Record) -> Iterator[SectionFigure]:
     """Yield every figure of ``record``, each under a name of its own. Nothing is sampled."""
     named = gallery.Gallery()
     checks: dict[Section, object] = {
@@ -30,7 +30,7 @@ def plates(record: Record) -> Iterator[SectionPlate]:
         "prior": record.sensitivity,
         "calibration": record.sbc,
     }
-    sections: dict[Section, Iterator[Plate | None]] = {
+    sections: dict[Section, Iterator[Captioned | None]] = {
         "estimate": gallery.pictures(record.exact),
         "agreement": gallery.comparison(record.exact, record.model, record.result),
     }
@@ -39,4 +39,4 @@ def plates(record: Record) -> Iterator[SectionPlate]:
         for plate in named.extend(drawn):
             overview = record.model is not None and plate.name == "posterior"
             moved = section == "agreement" and (overview or record.result is None)
-            yield SectionPlate(plate.name, plate.figure, plate.caption, "estimate" if moved else section)
+            yield SectionFigure(plate.name, plate.figure, plate.caption, "estimate" if moved else section)

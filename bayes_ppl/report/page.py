@@ -21,7 +21,7 @@ from markupsafe import Markup
 from bayes_ppl.core.table import Table, printable
 
 if TYPE_CHECKING:
-    from bayes_ppl.plots.style import Plate
+    from bayes_ppl.plots.style import Captioned
 
 type Tone = Literal["good", "bad", "unsure", "plain", "absent"]
 
@@ -135,7 +135,7 @@ class Page:
         ]
         self._add("table", title, [*map(str, table)], table.cells(MOST_ROWS), words, table.notes)
 
-    def plate(self, plate: Plate) -> None:
+    def plate(self, plate: Captioned) -> None:
         """Add a figure with its caption."""
         width, height = np.round(plate.figure.get_size_inches() * 110).astype(int)
         self._add("plate", plate, Markup(base64.b64encode(plate.png).decode()), width, height)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 import bayes_ppl as bp
-from benchmarks.referee.chains import TARGETS, Case
-from benchmarks.referee.right_models import FAMILIES
-from benchmarks.referee.wrong_formulas import wrong_formulas
-from benchmarks.referee.wrong_samplers import HOME_MADE, centred_funnel
+from tests.oracles.chains import TARGETS, Case
+from tests.oracles.right_models import FAMILIES
+from tests.oracles.wrong_formulas import wrong_formulas
+from tests.oracles.wrong_samplers import HOME_MADE, centred_funnel
 
 
 def _rates(counts: Counter[str], runs: int, *names: str) -> list[str]:

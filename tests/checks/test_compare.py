@@ -10,8 +10,8 @@ from bayes_ppl import testing
 from bayes_ppl.core.model import Counterpart
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.samplers import fit
-from benchmarks.referee.right_models import FAMILIES
-from benchmarks.referee.wrong_samplers import centred_funnel
+from tests.oracles.right_models import FAMILIES
+from tests.oracles.wrong_samplers import centred_funnel
 
 COIN = {"successes": 30, "trials": 50, "alpha": 2, "beta": 2}
 coin = bp.BetaBinomial(**COIN)

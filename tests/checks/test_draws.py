@@ -6,8 +6,8 @@ from arviz_base import from_dict
 from scipy import stats
 
 import bayes_ppl as bp
-from benchmarks.referee.chains import Case, normal_scores
-from benchmarks.referee.wrong_samplers import HOME_MADE
+from tests.oracles.chains import Case, normal_scores
+from tests.oracles.wrong_samplers import HOME_MADE
 
 NORMAL = {"x": stats.norm()}
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 import bayes_ppl as bp
 from analyses.referee import claim as change_point_claim
-from benchmarks.referee.wrong_formulas import wrong_formulas
+from tests.oracles.wrong_formulas import wrong_formulas
 
 PLANTED = wrong_formulas()
 

@@ -6,22 +6,22 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl.cli.main import main
-from benchmarks import accuracy_ab
+from tests.oracles import ab_errors
 
 DRAWS = 200_000
 
 
-@pytest.mark.parametrize("make", [accuracy_ab.counts, accuracy_ab.waiting])
+@pytest.mark.parametrize("make", [ab_errors.counts, ab_errors.waiting])
 def test_gamma_arms_match_high_precision(make):
     rng = np.random.default_rng(1)
-    worst = np.max([accuracy_ab.errors(make(rng)) for _ in range(25)], axis=0)
+    worst = np.max([ab_errors.errors(make(rng)) for _ in range(25)], axis=0)
     assert (worst < [1e-9, 1e-6, 1e-6]).all()
 
 
 def test_gaussian_arms_and_lift_quantiles_match_high_precision():
     rng = np.random.default_rng(1)
-    assert max(accuracy_ab.normal_error(rng) for _ in range(3)) < 1e-9
-    assert max(accuracy_ab.lift_error(rng) for _ in range(8)) < 1e-9
+    assert max(ab_errors.normal_error(rng) for _ in range(3)) < 1e-9
+    assert max(ab_errors.lift_error(rng) for _ in range(8)) < 1e-9
 
 
 def normal_draws(x, model, rng):

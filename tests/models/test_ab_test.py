@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import bayes_ppl as bp
-from benchmarks import accuracy_ab, oracles_ab
+from tests.oracles import ab, ab_errors
 
 
 def solve(successes, trials, **fields):
@@ -51,18 +51,18 @@ def test_the_output_says_when_the_prior_matters():
         assert "0.632" in sentence
 
 
-@pytest.mark.parametrize("make", accuracy_ab.FAMILIES["ab-test"])
+@pytest.mark.parametrize("make", ab_errors.FAMILIES["ab-test"])
 def test_probabilities_and_losses_match_high_precision(make):
     rng = np.random.default_rng(1)
-    worst = np.max([accuracy_ab.errors(make(rng)) for _ in range(25)], axis=0)
+    worst = np.max([ab_errors.errors(make(rng)) for _ in range(25)], axis=0)
     assert (worst < [1e-9, 1e-6, 1e-6]).all()
 
 
 def test_the_three_oracles_for_two_rates_agree_with_each_other():
     shapes = (46, 356, 63, 359)
-    by_sum = oracles_ab.two_rates(oracles_ab.by_sum, shapes)
-    np.testing.assert_allclose(oracles_ab.two_rates(oracles_ab.by_steps, shapes), by_sum, rtol=1e-14)
-    np.testing.assert_allclose(oracles_ab.two_rates(oracles_ab.by_cumulants, shapes), by_sum, atol=1e-4)
+    by_sum = ab.two_rates(ab.by_sum, shapes)
+    np.testing.assert_allclose(ab.two_rates(ab.by_steps, shapes), by_sum, rtol=1e-14)
+    np.testing.assert_allclose(ab.two_rates(ab.by_cumulants, shapes), by_sum, atol=1e-4)
 
 
 sizes = st.integers(0, 30) | st.integers(0, 10**12)

@@ -13,7 +13,7 @@ import bayes_ppl as bp
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.models.change_point import splits
 from bayes_ppl.plots.series import plates
-from benchmarks.accuracy_series import brute_force, errors, hard_case
+from tests.oracles.series import brute_force, errors, hard_case
 
 YEARS, NILE = np.loadtxt(bp.data.path("nile"), delimiter=",", skiprows=1).T
 STEP = np.array([0, 1, 0, 1, 0, 5, 6, 5, 6, 5.0])

@@ -1,5 +1,10 @@
-from benchmarks.accuracy_composed import rows
+import pytest
+
+from tests.oracles.composed import MAKERS, TOLERANCE, errors
 
 
-def test_evidences_over_arms_and_classes_match_high_precision():
-    assert [row for row in rows(cases=10) if row.refused or not row.worst <= row.tolerance] == []
+@pytest.mark.parametrize("name", MAKERS)
+def test_evidences_over_arms_and_classes_match_high_precision(name):
+    found = errors(name, 10)
+    assert len(found) == 10
+    assert max(found) <= TOLERANCE

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_ppl as bp
-from benchmarks.accuracy_catalogue import TOLERANCES, errors
-from benchmarks.conjugate_cases import FIELDS, Case
+from tests.oracles.conjugate_cases import FIELDS, Case
+from tests.oracles.conjugate_errors import TOLERANCES, errors
 
 
 @pytest.mark.filterwarnings("error")

@@ -10,8 +10,8 @@ from scipy import stats
 import bayes_ppl as bp
 from bayes_ppl.core.model import ImproperPriorError
 from bayes_ppl.models.hierarchical.binomial.likelihood import distinct
-from benchmarks.accuracy_groups import COUNTS, likelihood_errors, random_rates, rate_errors
-from benchmarks.reference_groups import Rates, precise_likelihood
+from tests.oracles.hierarchies import Rates, precise_likelihood
+from tests.oracles.hierarchy_errors import COUNTS, likelihood_errors, random_rates, rate_errors
 
 SIX = [3, 15, 2, 20, 7, 1], [10, 30, 5, 40, 15, 4]
 ZEROS = [0, 0, 0, 0], [5, 10, 20, 40]

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_ppl as bp
-from benchmarks.accuracy_groups import effect_errors, random_effects
-from benchmarks.reference_groups import Effects
+from tests.oracles.hierarchies import Effects
+from tests.oracles.hierarchy_errors import effect_errors, random_effects
 
 TABLE = pd.read_csv(bp.data.path("eight_schools"))
 PRIOR = {"prior_mean": 0, "prior_sd": 5, "spread_scale": 5}

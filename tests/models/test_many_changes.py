@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.models.change_point.segments import Stats
-from benchmarks import well_log
-from benchmarks.accuracy_series import brute_force, errors, hard_case
+from tests.oracles import change_scores
+from tests.oracles.series import brute_force, errors, hard_case
 
 SHORT = np.array([1, 2, np.nan, 7, 5, 8, 2, 3, 4])
 KINDS = [
@@ -186,13 +186,15 @@ def test_the_default_hazard_suits_frequent_changes_and_none(levels, length, chan
 
 
 def test_f1_counts_each_found_change_once():
-    assert well_log.f1([10, 50], [[10, 50], [12]]) == 1
-    assert well_log.f1([11], [[10, 12, 90]]) == pytest.approx(2 / 3)
+    assert change_scores.f1([10, 50], [[10, 50], [12]]) == 1
+    assert change_scores.f1([11], [[10, 12, 90]]) == pytest.approx(2 / 3)
 
 
 def test_default_settings_find_most_marked_changes_of_the_well_log(outside):
-    x, marks = well_log.read(outside)
-    assert well_log.f1(bp.ManyChanges(x=x).solve().best.tolist(), marks) > 2 * well_log.f1([], marks)
+    x, marks = change_scores.read(outside)
+    assert change_scores.f1(bp.ManyChanges(x=x).solve().best.tolist(), marks) > 2 * change_scores.f1(
+        [], marks
+    )
 
 
 def test_a_stream_needs_its_hazard_and_is_unharmed_by_a_refused_column():

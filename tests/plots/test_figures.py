@@ -17,7 +17,7 @@ from bayes_ppl.checks.result import Fault, Identity, Slice
 from bayes_ppl.plots.axis_scale import Ruler
 from bayes_ppl.plots.gallery import Gallery
 from bayes_ppl.plots.residual import residuals
-from bayes_ppl.plots.style import Plate, canvas, literal
+from bayes_ppl.plots.style import Captioned, canvas, literal
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -240,12 +240,12 @@ def test_a_label_is_drawn_as_written(label):
     (text,) = axes.legend().get_texts()
     drawn, is_maths = text._preprocess_math(text.get_text())
     assert (drawn.lstrip("\N{ZERO WIDTH SPACE}"), is_maths) == (label, False)
-    assert Plate("label", figure, "").png
+    assert Captioned("label", figure, "").png
 
 
 def test_names_become_distinct_safe_file_stems():
     gallery = Gallery()
-    gallery.extend(Plate(name, None, "") for name in ["../a/b", "A b", "東京"])
+    gallery.extend(Captioned(name, None, "") for name in ["../a/b", "A b", "東京"])
     assert list(gallery) == ["a-b", "a-b-2", "figure"]
 
 

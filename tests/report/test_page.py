@@ -1,7 +1,7 @@
 import pytest
 
 from bayes_ppl.core.table import Table
-from bayes_ppl.plots.style import Plate, canvas, literal
+from bayes_ppl.plots.style import Captioned, canvas, literal
 from bayes_ppl.report.page import Answer, Page
 
 LABELS = ["<b>x</b>", "$5 or $6", "[red]", "a/b", "=1+1", '"quoted" & </script>', "{{ 7 * 7 }}", "Zoë 東京"]
@@ -20,7 +20,7 @@ def every_block(label):
     page.table(Table({label: [label], "other": [label]}, notes=[label]), label)
     figure, (axes,) = canvas(size=(7, 1))
     axes.set_title(literal(label))
-    page.plate(Plate(label, figure, label))
+    page.plate(Captioned(label, figure, label))
     return page
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from bayes_ppl.core.display import Readable
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.readable import Readable
 from bayes_ppl.core.table import Table
 
 

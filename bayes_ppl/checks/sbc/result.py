@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayes_ppl.checks.result import Fault, Verdict
+from bayes_ppl.core.display import Readable
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.readable import Readable
 from bayes_ppl.core.table import Table
 
 if TYPE_CHECKING:

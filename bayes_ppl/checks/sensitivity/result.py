@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from bayes_ppl.core.readable import Readable
+from bayes_ppl.core.display import Readable
 from bayes_ppl.core.table import Table
 
 

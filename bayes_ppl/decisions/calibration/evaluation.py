@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, Seed, choice, generator, same_length
 from bayes_ppl.core.progress import progress
 from bayes_ppl.core.table import Table
@@ -20,8 +21,8 @@ from bayes_ppl.naive_bayes.folds import assign_folds, copies, take
 from bayes_ppl.naive_bayes.labelled import encode_labels, listed, need_two_classes, position
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Displayed):
     """Held-out predictions for every row, and ``model``, fitted to all rows for later use.
 
     ``log_probabilities`` has the versions ``"raw"`` and, unless calibration is off, ``"calibrated"``.
@@ -109,11 +110,8 @@ class Evaluation:
             note += f" {self.repeats:,} repeat another row, and were held out with it."
         return Table({"metric": [name.replace("_", " ") for name in versions["raw"]], **columns}, [note])
 
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
+    def _sections(self) -> list[Section]:
+        return [[self.table()]]
 
 
 def evaluate(

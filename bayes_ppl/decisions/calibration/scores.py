@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, count, same_length
 from bayes_ppl.core.table import Table, figure
 from bayes_ppl.decisions.outcomes import outcomes
@@ -31,8 +32,8 @@ def log_loss(y: Any, probability: Any, *, positive: Any = None) -> float:
         return float(-np.mean(np.where(happened, np.log(given), np.log1p(-given))) + 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Reliability:
+@dataclass(frozen=True, eq=False, repr=False)
+class Reliability(Displayed):
     """Rows sorted into bins of predicted probability. An empty bin has NaN for both shares."""
 
     edges: Array
@@ -51,11 +52,8 @@ class Reliability:
         columns = {"rows": self.counts, "predicted": self.predicted, "observed": self.observed}
         return Table({"probability": bins, **columns}, [f"Calibration error: {figure(self.error)}."])
 
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
+    def _sections(self) -> list[Section]:
+        return [[self.table()]]
 
 
 def reliability(y: Any, probability: Any, bins: int = 10, *, positive: Any = None) -> Reliability:
@@ -83,8 +81,8 @@ def calibration_error(y: Any, probability: Any, bins: int = 10, *, positive: Any
     return reliability(y, probability, bins, positive=positive).error
 
 
-@dataclass(frozen=True, eq=False)
-class Confusion:
+@dataclass(frozen=True, eq=False, repr=False)
+class Confusion(Displayed):
     """``counts[i, j]`` rows of ``classes[i]`` were predicted to be ``classes[j]``."""
 
     classes: Array
@@ -107,11 +105,8 @@ class Confusion:
             shares = {"precision": hits / flagged, "recall": hits / rows}
         return Table({"class": self.classes.tolist(), "rows": rows, **shares})
 
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
+    def _sections(self) -> list[Section]:
+        return [[self.table()]]
 
 
 def confusion(y: Any, predicted: Any) -> Confusion:

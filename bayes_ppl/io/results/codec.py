@@ -183,6 +183,8 @@ class Decoder:
 def _model(name: str, fields: dict[str, Any], scaled: tuple[str, ...]) -> Model:
     """Let the model scale its prior from the data again, so that it says so; but the saved numbers rule."""
     kind = models.find(name)
+    implied = {field: spec.if_absent for field, spec in kind.specs.items()}
+    fields = {field: value for field, value in implied.items() if value is not dataclasses.MISSING} | fields
     model = kind(**{field: value for field, value in fields.items() if field not in scaled})
     if not all(np.array_equal(getattr(model, field), fields[field]) for field in scaled):
         model = kind(**fields)

@@ -10,14 +10,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import bayes_ppl
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import Cause, Result, Verdict
 from bayes_ppl.checks.sbc.result import RankCalibration
 from bayes_ppl.checks.sensitivity.result import Sensitivity
+from bayes_ppl.core.display import Displayed, Headline, Section
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, printable
+from bayes_ppl.core.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +34,7 @@ def versions() -> dict[str, str]:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Record:
+class Record(Displayed):
     """The exact answer, with every check that was run on it.
 
     ``result`` is the referee's, and is None for a study that does not compare. ``model`` is None for a
@@ -84,22 +86,13 @@ class Record:
         return tables.get("comparison", tables.get("summary", Table({"variable": []}))).to_frame()
 
     def save(self, folder: str | os.PathLike[str], **options: Any) -> Path:
-        """Write this record and draw its report, running no check again; see ``report.folder.save``."""
-        from bayes_ppl.report.folder import save
+        """Write this record and draw its report, running no check again; see ``bp.save``."""
+        return bayes_ppl.save(self, folder, **options)
 
-        return save(self, folder, **options)
-
-    def _parts(self) -> list[Any]:
+    def _sections(self) -> list[Section]:
         exact = self.exact if isinstance(self.exact, Posterior) else None
-        return [
-            each for each in (exact, self.result, self.ppc, self.sensitivity, self.sbc) if each is not None
-        ]
-
-    def __repr__(self) -> str:
-        return "\n\n".join([printable(self.title), *map(repr, self._parts())])
-
-    def _repr_html_(self) -> str:
-        return "<hr>".join(part._repr_html_() for part in self._parts())
+        parts = (exact, self.result, self.ppc, self.sensitivity, self.sbc)
+        return [[Headline(self.title)], *(s for part in parts if part is not None for s in part._sections())]
 
     def __bool__(self) -> bool:
         """False on "disagree" and "inconclusive", like the referee's result."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
@@ -43,7 +43,7 @@ class ABRatings(DrawnModel):
 
     x: Column = field("data", "column", inputs.numbers, "the rating of each user", default=None)
     counts: Column = field("data", "matrix", _counts, "or each score's count", default=None)
-    arms: Column = field("data", "labels", None, "the arm of each row; labels may repeat", default=None)
+    arms: Names = field("data", "labels", None, "the arm of each row; labels may repeat", default=None)
     scores: Column = field("setting", "column", inputs.numbers, "the possible ratings", default=None)
     alpha: float = field("prior", "number", inputs.positive, "the prior count of each score", default=1.0)
 

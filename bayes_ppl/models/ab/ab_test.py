@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
@@ -57,7 +57,7 @@ class ABTest(ArmsModel):
 
     successes: Column = field("data", "column", None, "the successes, or raw 0/1 outcomes")
     trials: Column = field("data", "column", inputs.counts, "the trials; omit for raw outcomes", default=None)
-    arms: Column = field("data", "labels", None, "the arm of each row; labels may repeat", default=None)
+    arms: Names = field("data", "labels", None, "the arm of each row; labels may repeat", default=None)
     alpha: Any = field("prior", "number", _shape, "the Beta prior's successes", default=1.0)
     beta: Any = field("prior", "number", _shape, "the Beta prior's failures", default=1.0)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Optional
+from bayes_ppl.core.fields import Defaulted
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.distributions.continuous import Gamma, InverseGamma, Normal, StudentT
@@ -27,7 +27,7 @@ class GammaArms(PairsModel):
     """Each arm has a ``rate`` with a Gamma prior."""
 
     prior_shape: float = like(GammaPrior, "prior_shape")
-    prior_rate: Optional = like(GammaPrior, "prior_rate")
+    prior_rate: Defaulted = like(GammaPrior, "prior_rate")
 
     _rivals: ClassVar = {"the default prior": {}, "the default prior with prior_shape 1": {"prior_shape": 1}}
 
@@ -57,10 +57,10 @@ class GammaArms(PairsModel):
 class NormalArms(PairsModel):
     """Each arm has its own ``mu`` and ``variance``, with a Normal-Inverse-Gamma prior."""
 
-    prior_mean: Optional = like(NormalInverseGamma, "prior_mean")
-    prior_count: Optional = like(NormalInverseGamma, "prior_count")
-    prior_shape: Optional = like(NormalInverseGamma, "prior_shape")
-    prior_scale: Optional = like(NormalInverseGamma, "prior_scale")
+    prior_mean: Defaulted = like(NormalInverseGamma, "prior_mean")
+    prior_count: Defaulted = like(NormalInverseGamma, "prior_count")
+    prior_shape: Defaulted = like(NormalInverseGamma, "prior_shape")
+    prior_scale: Defaulted = like(NormalInverseGamma, "prior_scale")
 
     _rivals: ClassVar = {
         "the default prior": {},

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.fields import Converted, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.models.ab.comparison import DrawnContest
@@ -43,11 +43,11 @@ def control_among(names: tuple[str, ...], control: Any) -> str:
 class ArmsModel(Conjugate):
     """Independent arms that are compared on one metric."""
 
-    control: Optional = field(
+    control: Converted[object, str] = field(
         "setting", "text", None, "the arm that lifts are measured from; left out, the first", default=None
     )
     lower_is_better: bool = field("setting", "flag", flag, "the best arm is the lowest", default=False)
-    rope: Optional = field(
+    rope: Defaulted = field(
         "setting", "number", inputs.positive, "the largest difference too small to matter", default=None
     )
     threshold: float = field(

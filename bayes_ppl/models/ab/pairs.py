@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model, Statistic
@@ -43,7 +43,7 @@ class PairsModel(ArmsModel):
     """
 
     arms: Column = field("data", "labels", None, "the arm of each row")
-    order: Column = field("setting", "labels", None, "the arms to list first, in order", default=None)
+    order: Names = field("setting", "labels", None, "the arms to list first, in order", default=None)
 
     #: The model of one arm.
     pair: ClassVar[type[Model]]

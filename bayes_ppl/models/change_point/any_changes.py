@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.core.model import Counterpart
@@ -38,10 +38,10 @@ MOST_WORK = 4_000_000_000
 class AnyChanges(Series):
     """A series in which each gap between two points holds a change with probability ``hazard``."""
 
-    hazard: Optional = field(
+    hazard: Defaulted = field(
         "prior", "number", inputs.probability, "the chance of a change at each step", default=None
     )
-    keep: Optional = field(
+    keep: int | None = field(
         "setting", "number", partial(inputs.count, least=1), "the most starts to keep, to prune", default=None
     )
 
@@ -74,7 +74,8 @@ class AnyChanges(Series):
     @classmethod
     def online(cls, *, hazard: float, keep: int = 500, **prior: Any) -> OnlineChanges:
         """Return the form that takes one point at a time. There are no data yet, so give the whole prior."""
-        model = cls(**{cls.outcome: [None, None]}, hazard=inputs.probability("hazard", hazard), **prior)
+        empty: dict[str, Any] = {cls.outcome: [None, None]}
+        model = cls(**empty, hazard=inputs.probability("hazard", hazard), **prior)
         return OnlineChanges(model.segments(), model.hazard, keep)
 
     def prior_distribution(self) -> Joint:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.models.change_point.segments import Stats
 
@@ -26,7 +26,7 @@ class Scan:
     p_value: float
 
 
-def cusum(x: Column) -> Scan:
+def cusum(x: ArrayLike) -> Scan:
     """Return the split where the cumulative sum of deviations from the mean is furthest from zero.
 
     The statistic is that distance over ``sd * sqrt(n)``. Its p-value is that of a Brownian bridge, which
@@ -44,7 +44,7 @@ def cusum(x: Column) -> Scan:
     return Scan("CUSUM", int(positions[best]) + 1, statistic, float(special.kolmogorov(statistic)))
 
 
-def t_scan(x: Column, *, permutations: int = 999, seed: Seed = None) -> Scan:
+def t_scan(x: ArrayLike, *, permutations: int = 999, seed: Seed = None) -> Scan:
     """Return the split with the largest pooled two-sample t statistic.
 
     The p-value ranks it among the largest of each of ``permutations`` shuffles of the series, so it holds
@@ -97,7 +97,7 @@ def obvious_changes(x: Array) -> int:
     return most
 
 
-def _standardised(x: Column) -> tuple[Array, Array]:
+def _standardised(x: ArrayLike) -> tuple[Array, Array]:
     """Return the points that are not missing, with sum 0 and sum of squares 1, and their places."""
     values = inputs.numbers("x", x, missing=True)
     positions = np.flatnonzero(~np.isnan(values))

@@ -9,11 +9,12 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
 from bayes_ppl.models.change_point import timeline
@@ -26,8 +27,8 @@ SHAPE = 2.0
 LONGEST = 50_000_000
 
 
-def _with_gaps(check: Callable[..., Array]) -> Callable[[str, Column], Array]:
-    def column(name: str, value: Column) -> Array:
+def _with_gaps(check: Callable[..., Array]) -> Callable[[str, ArrayLike], Array]:
+    def column(name: str, value: ArrayLike) -> Array:
         size = (
             len(value) if isinstance(value, list | tuple | range) else math.prod(getattr(value, "shape", ()))
         )
@@ -113,11 +114,11 @@ class Measurements(Series):
     x: Column = field(
         "data", "column", _with_gaps(inputs.numbers), "the observations in time order; some may be missing"
     )
-    prior_mean: Optional = field("prior", "number", inputs.number, "the prior mean of a level", default=None)
-    prior_shape: Optional = field(
+    prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of a level", default=None)
+    prior_shape: Defaulted = field(
         "prior", "number", inputs.positive, "the shape of the prior on an unknown variance", default=None
     )
-    prior_scale: Optional = field(
+    prior_scale: Defaulted = field(
         "prior", "number", inputs.positive, "the scale of the prior on an unknown variance", default=None
     )
 
@@ -166,10 +167,10 @@ class Measurements(Series):
 class Levels(Measurements):
     """Measurements whose levels have the prior scale ``prior_sd``, and whose noise may be known."""
 
-    noise_sd: Optional = field(
+    noise_sd: Defaulted = field(
         "setting", "number", inputs.positive, "the sd of one observation; inferred if left out", default=None
     )
-    prior_sd: Optional = field("prior", "number", inputs.positive, "the prior sd of a level", default=None)
+    prior_sd: Defaulted = field("prior", "number", inputs.positive, "the prior sd of a level", default=None)
 
     #: The family to use when the noise is unknown.
     inferred: ClassVar[type[UnknownNoise]] = UnknownNoise
@@ -223,7 +224,7 @@ class Events(Series):
         "data", "column", _with_gaps(inputs.counts), "the counts in time order; some may be missing"
     )
     prior_shape: float = field("prior", "number", inputs.positive, "the shape of a rate's prior", default=1.0)
-    prior_rate: Optional = field("prior", "number", inputs.positive, "the rate of that prior", default=None)
+    prior_rate: Defaulted = field("prior", "number", inputs.positive, "the rate of that prior", default=None)
 
     outcome = "counts"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.lifetimes import BetaPrime
@@ -33,7 +33,7 @@ class VarianceChangePoint(OneChange, Measurements):
     5.653
     """
 
-    prior_count: Optional = field(
+    prior_count: Defaulted = field(
         "prior", "number", inputs.positive, "how many observations the prior mean is worth", default=None
     )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart
 from bayes_ppl.core.posterior import Posterior
@@ -34,7 +34,7 @@ class UniformBound(Conjugate):
 
     x: Column = field("data", "column", non_negatives, "the observations, from zero up")
     prior_shape: float = field("prior", "number", inputs.positive, "the Pareto prior's shape", default=0.5)
-    prior_minimum: Optional = field(
+    prior_minimum: Defaulted = field(
         "prior", "number", inputs.positive, "the least that the bound can be", default=None
     )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model
@@ -34,8 +34,8 @@ class GaussianMean(Model):
 
     x: Column = field("data", "column", inputs.numbers, "the observations")
     noise_sd: float = field("setting", "number", inputs.positive, "the known sd of one observation")
-    prior_mean: Optional = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
-    prior_sd: Optional = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
+    prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
+    prior_sd: Defaulted = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
 
     outcome = "x"
     equations = (r"\mu \sim \mathrm{Normal}(m, s^2)", r"x_i \mid \mu \sim \mathrm{Normal}(\mu, \sigma^2)")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
@@ -34,7 +34,7 @@ class GaussianVariance(Conjugate):
     x: Column = field("data", "column", inputs.numbers, "the observations")
     mean: float = field("setting", "number", inputs.number, "the known mean")
     prior_shape: float = field("prior", "number", inputs.positive, "the prior's shape", default=0.5)
-    prior_scale: Optional = field("prior", "number", inputs.positive, "the prior's scale", default=None)
+    prior_scale: Defaulted = field("prior", "number", inputs.positive, "the prior's scale", default=None)
 
     outcome = "x"
     equations = (

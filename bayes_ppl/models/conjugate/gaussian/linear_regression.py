@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Statistic
@@ -42,15 +42,15 @@ class LinearRegression(Rows):
 
     y: Column = field("data", "column", inputs.numbers, "the response")
     intercept: bool = field("setting", "flag", flag, "whether to fit an intercept", default=True)
-    prior_mean: Optional = field("prior", "column", inputs.numbers, "the prior's coefficients", default=None)
-    prior_precision: Optional = field(
+    prior_mean: Column = field("prior", "column", inputs.numbers, "the prior's coefficients", default=None)
+    prior_precision: Column = field(
         "prior", "matrix", square, "their prior precision, times the noise variance", default=None
     )
-    prior_origin: Optional = field(
+    prior_origin: Column = field(
         "setting", "column", inputs.numbers, "the x at which the prior describes the intercept", default=None
     )
     prior_shape: float = field("prior", "number", inputs.positive, "the variance prior's shape", default=0.5)
-    prior_scale: Optional = field(
+    prior_scale: Defaulted = field(
         "prior", "number", inputs.positive, "the variance prior's scale", default=None
     )
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Counterpart, Statistic
 from bayes_ppl.distributions.multivariate import inverse_root, log_root_determinant
@@ -53,10 +53,10 @@ class GaussianRows(Rows):
 class InverseWishartPrior(GaussianRows):
     """The covariance of the rows is InverseWishart(prior_df, prior_scale)."""
 
-    prior_df: Optional = field(
+    prior_df: Defaulted = field(
         "prior", "number", inputs.count, "the prior's degrees of freedom: at least the columns", default=None
     )
-    prior_scale: Optional = field("prior", "matrix", square, "the prior's scale matrix", default=None)
+    prior_scale: Column = field("prior", "matrix", square, "the prior's scale matrix", default=None)
 
     def _settle(self) -> None:
         super()._settle()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
@@ -36,8 +36,8 @@ class MultivariateGaussian(InverseWishartPrior):
     array([1.5, 3. ])
     """
 
-    prior_mean: Optional = field("prior", "column", inputs.numbers, "the prior mean of mu", default=None)
-    prior_count: Optional = field(
+    prior_mean: Column = field("prior", "column", inputs.numbers, "the prior mean of mu", default=None)
+    prior_count: Defaulted = field(
         "prior", "number", inputs.positive, "how many rows prior_mean is worth", default=None
     )
 
@@ -72,7 +72,7 @@ class MultivariateGaussian(InverseWishartPrior):
         )
         return cls(x=x, prior_mean=[0.5, -1], prior_count=0.7, prior_df=7, prior_scale=[[5, 1], [1, 4]])
 
-    def _joint(self, mean: Array, count: float, df: int, scale: Array) -> dict[str, Any]:
+    def _joint(self, mean: Array, count: float, df: float, scale: Array) -> dict[str, Any]:
         tails = df - len(scale) + 1
         return {
             "factors": {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
@@ -36,8 +36,8 @@ class MultivariateGaussianMean(GaussianRows):
     """
 
     covariance: Column = field("setting", "matrix", square, "the known covariance of one row")
-    prior_mean: Optional = field("prior", "column", inputs.numbers, "the prior mean of mu", default=None)
-    prior_covariance: Optional = field("prior", "matrix", square, "the prior covariance of mu", default=None)
+    prior_mean: Column = field("prior", "column", inputs.numbers, "the prior mean of mu", default=None)
+    prior_covariance: Column = field("prior", "matrix", square, "the prior covariance of mu", default=None)
 
     equations = (r"\mu \sim \mathrm{Normal}(m, S)", r"x_i \mid \mu \sim \mathrm{Normal}(\mu, \Sigma)")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import ImproperPriorError, Statistic
@@ -57,14 +57,14 @@ def _prior_count(name: str, value: Any) -> float:
 class NormalInverseGamma(Conjugate):
     """A model in which the data, or their logarithms, are Normal with mean ``mu`` and ``variance``."""
 
-    prior_mean: Optional = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
-    prior_count: Optional = field(
+    prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
+    prior_count: Defaulted = field(
         "prior", "number", _prior_count, "how many observations prior_mean is worth", default=None
     )
-    prior_shape: Optional = field(
+    prior_shape: Defaulted = field(
         "prior", "number", inputs.positive, "the shape of the variance's Inverse-Gamma prior", default=None
     )
-    prior_scale: Optional = field(
+    prior_scale: Defaulted = field(
         "prior", "number", inputs.positive, "the scale of the variance's Inverse-Gamma prior", default=None
     )
     reference: bool = field("prior", "flag", flag, "use the improper prior 1 / variance", default=False)

@@ -51,7 +51,8 @@ class DirichletMultinomial(DirichletPrior):
         # A data frame names the categories by its columns, and pandas' value_counts() by its index.
         own = getattr(self.counts, "columns", None)
         if hasattr(self.counts, "iloc") and (own is None or len(own) == 1):
-            own = self.counts.index if type(self.counts.index).__name__ != "RangeIndex" else None
+            index = vars(self)["counts"].index
+            own = index if type(index).__name__ != "RangeIndex" else None
         elif own is not None and len(own) == 1:
             own = None
         self._set(categories=labels_of("counts", own, "categories", self.categories))

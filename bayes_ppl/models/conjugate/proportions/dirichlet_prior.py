@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.posterior import Posterior
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class DirichletPrior(Conjugate):
     """The posterior of ``theta`` is Dirichlet(alpha + the total count of each category)."""
 
-    categories: Column = field("setting", "labels", None, "the name of each category", default=None)
+    categories: Names = field("setting", "labels", None, "the name of each category", default=None)
     alpha: Column = field(
         "prior", "column", inputs.positives, "the prior count of every category, or of each", default=1.0
     )

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model, Statistic
@@ -60,8 +60,8 @@ class MultinomialNaiveBayes(Model):
 
     counts: Column = field("data", "matrix", _count_matrix, "each document's count of each word")
     labels: Column = field("data", "labels", None, "the class of each document")
-    words: Column = field("setting", "labels", None, "the names of the words", default=None)
-    classes: Column = field("setting", "labels", None, "all classes, if some have no document", default=None)
+    words: Names = field("setting", "labels", None, "the names of the words", default=None)
+    classes: Names = field("setting", "labels", None, "all classes, if some have no document", default=None)
     alpha: Any = field("prior", "number", _concentration, "the prior count of each word", default=1.0)
 
     outcome = "counts"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.fields import Optional, field
+from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Gamma
@@ -25,7 +25,7 @@ class GammaPrior(Conjugate):
     """
 
     prior_shape: float = field("prior", "number", inputs.positive, "the Gamma prior's shape", default=0.5)
-    prior_rate: Optional = field("prior", "number", inputs.positive, "the Gamma prior's rate", default=None)
+    prior_rate: Defaulted = field("prior", "number", inputs.positive, "the Gamma prior's rate", default=None)
 
     #: The name of the parameter.
     variable: ClassVar[str] = "rate"

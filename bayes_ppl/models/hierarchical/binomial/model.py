@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, Statistic
@@ -39,7 +39,7 @@ class HierarchicalBinomial(Model):
 
     successes: Column = field("data", "column", _counts, "the successes in each group")
     trials: Column = field("data", "column", _counts, "the trials in each group")
-    groups: Column = field("data", "labels", None, "the name of each group", default=None)
+    groups: Names = field("data", "labels", None, "the name of each group", default=None)
     prior: str = field(
         "prior",
         "text",

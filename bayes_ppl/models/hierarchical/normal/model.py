@@ -6,9 +6,10 @@ import math
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Optional, field
+from bayes_ppl.core.fields import Column, Defaulted, Names, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, Statistic
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-def _estimates(name: str, value: Column) -> Array:
+def _estimates(name: str, value: ArrayLike) -> Array:
     return inputs.numbers(name, value, least=1)
 
 
@@ -47,10 +48,10 @@ class HierarchicalNormal(Model):
 
     estimates: Column = field("data", "column", _estimates, "each group's own estimate")
     errors: Column = field("data", "column", inputs.positives, "the known standard error of each estimate")
-    groups: Column = field("data", "labels", None, "the name of each group", default=None)
-    prior_mean: Optional = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
-    prior_sd: Optional = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
-    spread_scale: Optional = field(
+    groups: Names = field("data", "labels", None, "the name of each group", default=None)
+    prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
+    prior_sd: Defaulted = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
+    spread_scale: Defaulted = field(
         "prior", "number", inputs.positive, "the prior median of the sd between groups", default=None
     )
 

@@ -11,7 +11,7 @@ from scipy import stats
 import bayes_ppl as bp
 from analyses.referee import without_jacobian
 from bayes_ppl.core.inputs import Array
-from benchmarks.referee.chains import normal_scores
+from tests.oracles.chains import normal_scores
 
 TWO_MODES = stats.Mixture([stats.Normal(mu=-8), stats.Normal(mu=8)])
 

@@ -1,0 +1,90 @@
+"""Change points by brute force, and the solvers' errors against that."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+
+import bayes_ppl as bp
+
+
+def _segment(model: Any, *parts: list[Any]) -> Any:
+    """Return the log evidence of segments that share one variance, each with its own level."""
+    n = sum(map(len, parts))
+    if model.outcome == "counts":
+        a, b, total = mp.mpf(model.prior_shape), mp.mpf(model.prior_rate), mp.fsum(parts[0])
+        kernel = a * mp.log(b) - (a + total) * mp.log(b + n) + mp.loggamma(a + total) - mp.loggamma(a)
+        return kernel - mp.fsum(mp.loggamma(y + 1) for y in parts[0])
+    known = getattr(model, "noise_sd", None)
+    variance = mp.mpf(known) ** 2 if known else mp.mpf(model.prior_scale) / model.prior_shape
+    count = mp.mpf(getattr(model, "prior_count", None) or variance / mp.mpf(model.prior_sd) ** 2)
+    gaps = [[x - model.prior_mean for x in part] for part in parts]
+    misfit = mp.fsum(mp.fdot(gap, gap) - mp.fsum(gap) ** 2 / (count + len(gap)) for gap in gaps)
+    shared = -mp.fsum(mp.log(1 + len(gap) / count) for gap in gaps) / 2 - n * mp.log(2 * mp.pi) / 2
+    if known:
+        return shared - n * mp.log(variance) / 2 - misfit / variance / 2
+    a, b = mp.mpf(model.prior_shape), mp.mpf(model.prior_scale)
+    after = a + mp.mpf(n) / 2
+    return shared + a * mp.log(b) - after * mp.log(b + misfit / 2) + mp.loggamma(after) - mp.loggamma(a)
+
+
+@mp.workdps(80)
+def brute_force(model: Any) -> tuple[dict[tuple[int, ...], float], float]:
+    """Return the probability of every allowed set of changes, and the log evidence."""
+    values, size = model.observed.tolist(), model.observed.size
+    part = {
+        (low, high): [mp.mpf(x) for x in values[low:high] if x == x]
+        for low, high in itertools.combinations(range(size + 1), 2)
+    }
+    logs: dict[tuple[int, ...], Any] = {}
+    if hasattr(model, "hazard"):
+        hazard, each = mp.mpf(model.hazard), {ends: _segment(model, points) for ends, points in part.items()}
+        for count in range(size):
+            prior = count * mp.log(hazard) + (size - 1 - count) * mp.log(1 - hazard)
+            for cuts in itertools.combinations(range(1, size), count):
+                logs[cuts] = prior + mp.fsum(each[ends] for ends in itertools.pairwise((0, *cuts, size)))
+    else:
+        for k in range(1, size):
+            sides = part[0, k], part[k, size]
+            groups = [sides] if isinstance(model, bp.ChangePoint) else [[side] for side in sides]
+            logs[k,] = mp.fsum(_segment(model, *group) for group in groups) - mp.log(size - 1)
+    top = max(logs.values())
+    total = top + mp.log(mp.fsum(mp.exp(value - top) for value in logs.values()))
+    return {cuts: float(mp.exp(value - total)) for cuts, value in logs.items()}, float(total)
+
+
+def errors(model: Any) -> tuple[float, float]:
+    """Return the largest error in a change probability, and the relative error of the log evidence."""
+    posterior, (chances, log_evidence) = model.solve(), brute_force(model)
+    expected = np.zeros(model.observed.size - 1)
+    for cuts, chance in chances.items():
+        expected[np.array(cuts, dtype=int) - 1] += chance
+    worst = float(np.abs(posterior.change_probability - expected).max())
+    return worst, abs(posterior.log_evidence - log_evidence) / max(1, abs(log_evidence))
+
+
+def hard_case(name: str, rng: np.random.Generator) -> Any:
+    """Return a short series of extreme location, scale, shift and prior, with some values missing."""
+    size = int(rng.integers(2, 8 if "many" in name else 25))
+    late = np.arange(size) >= rng.integers(1, size)
+    gaps = np.where(rng.random(size) < 0.1, np.nan, 0)
+    scale, width, shape = 10 ** rng.uniform([-9, -3, -3], [9, 9, 9 if rng.random() < 0.3 else 1])
+    shift = rng.choice([0, 2, 10 ** rng.uniform(0, 6)])
+    extra = {"hazard": 10 ** rng.uniform(-6, -0.1)} if "many" in name else {}
+    model: Any = bp.models.find(name)
+    if "poisson" in name:
+        rate = 10 ** rng.uniform(-2, 12)
+        counts = rng.poisson(rate + late * shift * np.sqrt(rate)) + gaps
+        return model(
+            counts=counts, prior_shape=shape, prior_rate=shape / rate * 10 ** rng.uniform(-1, 1), **extra
+        )
+    offset = rng.choice([0, min(1e9, 1e9 * scale)])
+    x = offset + scale * (rng.normal(size=size) + late * shift) + gaps
+    noise = {"prior_shape": shape, "prior_scale": shape * scale**2}
+    if "variance" in name:
+        return model(x=x, prior_mean=offset, prior_count=width**-2, **noise)
+    noise = noise if rng.random() < 0.5 else {"noise_sd": scale}
+    return model(x=x, prior_mean=offset, prior_sd=width * scale, **noise, **extra)
