@@ -10,7 +10,7 @@ import bayes_ppl as bp
 from bayes_ppl.models.hierarchical.binomial.likelihood import distinct
 from tests.oracles.hierarchies import Effects, Rates, precise_likelihood
 
-COUNTS: list[tuple[Any, Any]] = [
+COUNTS: list[tuple[Any, ...]] = [
     ([3, 15, 2, 20, 7, 1], [10, 30, 5, 40, 15, 4], "bda3"),
     ([0, 0, 0, 0], [5, 10, 20, 40], "uniform"),
     ([3, 0], [10, 0], "bda3"),
