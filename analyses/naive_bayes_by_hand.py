@@ -116,8 +116,7 @@ def analyse(quick: bool) -> Analysis:
         name="naive_bayes_by_hand",
         question="What does Naive Bayes compute, and how does it fare on a table of mixed columns?",
         model=(
-            "Bernoulli Naive Bayes for three signs of fraud; bells and categories together for penguin "
-            "species."
+            "Bernoulli Naive Bayes for three signs of fraud; numbers and labels together for penguin species."
         ),
         finding=(
             f"A high amount and a new address raise the chance of fraud from 2% to {first.probability:.1%}. "

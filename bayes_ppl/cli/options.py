@@ -50,9 +50,8 @@ class Parser(argparse.ArgumentParser):
         chosen, rest = super().parse_known_args(words, namespace)
         if rest:
             near = difflib.get_close_matches(rest[0], self._option_string_actions, 1)
-            self.error(
-                f"unrecognized arguments: {' '.join(rest)}." + f" Did you mean {''.join(near)}?" * len(near)
-            )
+            guess = f" Did you mean {near[0]}?" if near else ""
+            self.error(f"unrecognized arguments: {' '.join(rest)}.{guess}")
         return chosen, rest
 
     def error(self, message: str) -> NoReturn:

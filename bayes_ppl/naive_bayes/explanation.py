@@ -61,7 +61,9 @@ class Explanation(Displayed):
             *self.notes,
         ]
         if self.ignored:
-            notes.append(f"Ignored: {', '.join(self.ignored[:30])}{', ...' * (len(self.ignored) > 30)}")
+            notes.append(
+                f"Ignored: {', '.join(self.ignored[:30])}{', ...' if len(self.ignored) > 30 else ''}"
+            )
         columns = {"feature": names, "value": values, "log_odds": terms, "total": np.cumsum(terms)}
         return Table(columns, notes)  # type: ignore[arg-type]
 

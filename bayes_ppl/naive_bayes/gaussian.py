@@ -1,4 +1,4 @@
-"""Naive Bayes for measurements: one bell for each feature in each class."""
+"""Naive Bayes for measurements: one normal density for each feature in each class."""
 
 from __future__ import annotations
 
@@ -9,10 +9,8 @@ import numpy as np
 
 from bayes_ppl.core.inputs import Array, numbers, positives, same_length
 from bayes_ppl.naive_bayes.base import NaiveBayes
-from bayes_ppl.naive_bayes.blocks import (
-    Matrix,
-)
-from bayes_ppl.naive_bayes.gaussian_likelihood import Bells
+from bayes_ppl.naive_bayes.blocks import Matrix
+from bayes_ppl.naive_bayes.gaussian_likelihood import GaussianLikelihood
 from bayes_ppl.naive_bayes.labelled import Labelled
 from bayes_ppl.naive_bayes.moments import Moments, moments
 from bayes_ppl.naive_bayes.priors import in_class_order
@@ -42,8 +40,8 @@ class GaussianNB(NaiveBayes):
     def _count(self, data: Matrix, rows: Labelled) -> Moments:
         return moments(data, rows)
 
-    def _estimate(self, tally: Moments) -> Bells:
-        return Bells(tally, self.var_smoothing, self.estimate, self._names(None))
+    def _estimate(self, tally: Moments) -> GaussianLikelihood:
+        return GaussianLikelihood(tally, self.var_smoothing, self.estimate, self._names(None))
 
     @classmethod
     def from_parameters(
@@ -53,7 +51,7 @@ class GaussianNB(NaiveBayes):
         variances: Mapping[Any, Any],
         features: Sequence[str] | None = None,
     ) -> Self:
-        """Return the classifier in which ``means[label]`` and ``variances[label]`` list a class's bells."""
+        """Return the classifier in which ``means[label]`` and ``variances[label]`` describe a class."""
         classes = cls._stated_classes(prior)
         mean = [numbers("means", row, least=1) for row in in_class_order("means", means, classes)]
         variance = [positives("variances", row) for row in in_class_order("variances", variances, classes)]
@@ -79,7 +77,7 @@ class GaussianNB(NaiveBayes):
         """The floor added to the variances of each feature."""
         return self._likelihood.floor
 
-    def bells(self) -> tuple[Bells, Array]:
+    def gaussian_likelihood(self) -> tuple[GaussianLikelihood, Array]:
         """Return the fitted densities, and the columns of X that they describe."""
         self._need_fit()
         return self._likelihood, np.arange(self.n_features_in_)

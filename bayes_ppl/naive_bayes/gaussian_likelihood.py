@@ -1,4 +1,4 @@
-"""The likelihood of measurements: one bell for each feature in each class."""
+"""The likelihood of measurements: one normal density for each feature in each class."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ FARTHEST = 1e4
 class Expansion:
     """The log density as two matrix products, for the features where expanding the square is safe."""
 
-    def __init__(self, bells: Bells, centre: Array) -> None:
-        offset = bells.mean - centre
-        safe = bells.used & ((offset**2 / bells.variance).max(axis=0) <= FARTHEST) & (bells.freedom is None)
-        self.centre, self.unsafe = centre, np.flatnonzero(bells.used & ~safe)
-        self.square = np.ascontiguousarray((-0.5 / bells.variance * safe).T)
-        self.linear = np.ascontiguousarray((offset / bells.variance * safe).T)
-        self.constant = np.ascontiguousarray(((bells.peak - 0.5 * offset**2 / bells.variance) * safe).T)
+    def __init__(self, fit: GaussianLikelihood, centre: Array) -> None:
+        offset = fit.mean - centre
+        safe = fit.used & ((offset**2 / fit.variance).max(axis=0) <= FARTHEST) & (fit.freedom is None)
+        self.centre, self.unsafe = centre, np.flatnonzero(fit.used & ~safe)
+        self.square = np.ascontiguousarray((-0.5 / fit.variance * safe).T)
+        self.linear = np.ascontiguousarray((offset / fit.variance * safe).T)
+        self.constant = np.ascontiguousarray(((fit.peak - 0.5 * offset**2 / fit.variance) * safe).T)
         self.total = self.constant.sum(axis=0)[:, None]
 
     def scores(self, block: Matrix, missing: Array | None) -> Array:
@@ -52,10 +52,10 @@ class Expansion:
         return np.add(scores.T, self.total, order="C")
 
 
-class Bells:
+class GaussianLikelihood:
     """Gaussian densities by class and feature, or Student's t for the posterior predictive.
 
-    A constant feature is left out. A class that never showed a feature takes the bell of all classes.
+    A constant feature is left out. A class that never showed a feature takes the pooled density.
     """
 
     def __init__(self, tally: Moments, floor: Any, estimate: str, names: Sequence[Any]) -> None:

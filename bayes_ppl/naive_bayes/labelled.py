@@ -44,9 +44,8 @@ def plain(value: Any) -> Any:
 
 def listed(values: Any, most: int = 8) -> str:
     """Return the first few of ``values``, for a message."""
-    return ", ".join(f"{plain(value)!r:.40}" for value in list(values[:most])) + ", ..." * (
-        len(values) > most
-    )
+    shown = ", ".join(f"{plain(value)!r:.40}" for value in list(values[:most]))
+    return f"{shown}, ..." if len(values) > most else shown
 
 
 def encode_labels(y: Any, name: str = "y") -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from bayes_ppl.core.inputs import Array, InputError, choice, numbers
 from bayes_ppl.naive_bayes.base import NaiveBayes
 from bayes_ppl.naive_bayes.blocks import Matrix, is_sparse
 from bayes_ppl.naive_bayes.categorical import LevelTable
-from bayes_ppl.naive_bayes.gaussian_likelihood import Bells
+from bayes_ppl.naive_bayes.gaussian_likelihood import GaussianLikelihood
 from bayes_ppl.naive_bayes.labelled import Labelled, listed
 from bayes_ppl.naive_bayes.levels import Coded, LevelTally, code_columns, code_matrix, count_levels
 from bayes_ppl.naive_bayes.likelihood import Contrast, Scores, Terms, pseudo_counts
@@ -66,24 +66,24 @@ class MixedTally:
             np.isin(*pair) for pair in zip(_places(self.types), _places(later.types), strict=True)
         )
         own, kept = self.moments, np.flatnonzero(labelled).tolist()
-        bells = Moments(own.count[:, numeric], own.mean[:, numeric], own.squares[:, numeric])
+        gaussian = Moments(own.count[:, numeric], own.mean[:, numeric], own.squares[:, numeric])
         levels = LevelTally([self.levels.levels[j] for j in kept], [self.levels.counts[j] for j in kept])
-        return MixedTally(bells + later.moments, levels + later.levels, later.types)
+        return MixedTally(gaussian + later.moments, levels + later.levels, later.types)
 
 
 @dataclass(frozen=True)
 class Product:
     """The product of the likelihoods of the numeric and the categorical columns."""
 
-    bells: Bells
+    gaussian: GaussianLikelihood
     table: LevelTable
     types: tuple[str, ...]
 
     def check(self) -> None:
-        self.bells.check()
+        self.gaussian.check()
 
     def scorer(self, data: Parts) -> Callable[[slice], Scores]:
-        numeric, labelled = self.bells.scorer(data.numbers), self.table.scorer(data.coded)
+        numeric, labelled = self.gaussian.scorer(data.numbers), self.table.scorer(data.coded)
 
         def score(rows: slice) -> Scores:
             finite, vetoes = labelled(rows)
@@ -93,7 +93,7 @@ class Product:
 
     def terms(self, row: Parts) -> Terms:
         numeric, labelled = _places(self.types)
-        a, b = self.bells.terms(row.numbers), self.table.terms(row.coded)
+        a, b = self.gaussian.terms(row.numbers), self.table.terms(row.coded)
         columns = np.concatenate([numeric[a.columns], labelled[b.columns]])
         order, values = np.argsort(columns), [*a.values, *b.values]
         finite = np.hstack([a.scores.finite, b.scores.finite])[:, order]
@@ -108,7 +108,7 @@ class Product:
     def contrast(self, k: int, rest: Array) -> Contrast:
         size = len(self.types)
         signs, evidence, expected = np.empty(size, dtype=object), np.zeros(size), np.zeros(size)
-        parts = (self.bells.contrast(k, rest), self.table.contrast(k, rest))
+        parts = (self.gaussian.contrast(k, rest), self.table.contrast(k, rest))
         for columns, part in zip(_places(self.types), parts, strict=True):
             signs[columns], evidence[columns], expected[columns] = part
         return Contrast(signs.tolist(), evidence, expected)
@@ -135,8 +135,8 @@ def _infer(name: str, column: pd.Series) -> str:
 class MixedNB(NaiveBayes):
     """Naive Bayes for a pandas or polars data frame, or rows of mixed values, missing cells and all.
 
-    Numbers get a bell, booleans a coin, the rest categories. ``types`` overrides that by column name
-    or position, with ``"gaussian"``, ``"categorical"``, ``"bernoulli"`` or ``"ignore"``. ``alpha`` and
+    Numbers are Gaussian, booleans Bernoulli, the rest categorical. ``types`` overrides that by column
+    name or position, with ``"gaussian"``, ``"categorical"``, ``"bernoulli"`` or ``"ignore"``. ``alpha`` and
     ``estimate`` are as in ``CategoricalNB``, ``var_smoothing`` and ``gaussian_estimate`` as in
     ``GaussianNB``.
 
@@ -222,9 +222,9 @@ class MixedNB(NaiveBayes):
     def _estimate(self, tally: MixedTally) -> Product:
         names = self._names(None)
         numeric, labelled = ([names[j] for j in columns] for columns in _places(tally.types))
-        bells = Bells(tally.moments, self.var_smoothing, self.gaussian_estimate, numeric)
+        gaussian = GaussianLikelihood(tally.moments, self.var_smoothing, self.gaussian_estimate, numeric)
         added = pseudo_counts(self)
-        return Product(bells, LevelTable(tally.levels, added, len(bells.mean), labelled), tally.types)
+        return Product(gaussian, LevelTable(tally.levels, added, len(gaussian.mean), labelled), tally.types)
 
     @property
     def types_(self) -> dict[str, str]:
@@ -234,14 +234,14 @@ class MixedNB(NaiveBayes):
     @property
     def theta_(self) -> Array:
         """The mean of each numeric column (columns) in each class (rows)."""
-        return self._likelihood.bells.mean
+        return self._likelihood.gaussian.mean
 
     @property
     def var_(self) -> Array:
         """The variance of each numeric column (columns) in each class (rows)."""
-        return self._likelihood.bells.fitted_variance
+        return self._likelihood.gaussian.fitted_variance
 
-    def bells(self) -> tuple[Bells, Array]:
+    def gaussian_likelihood(self) -> tuple[GaussianLikelihood, Array]:
         """Return the fitted densities, and the columns of X that they describe."""
         self._need_fit()
-        return self._likelihood.bells, _places(self._tally.types)[0]
+        return self._likelihood.gaussian, _places(self._tally.types)[0]

@@ -24,6 +24,10 @@ def _signed(value: float) -> str:
     return f"{value:+.3g}" if math.isfinite(value) else "veto"
 
 
+def _not_drawn(classes: int) -> str:
+    return f" Only the first {MOST_CLASSES} of {classes} classes are drawn." if classes > MOST_CLASSES else ""
+
+
 def waterfall(explanation: Explanation, most: int = 12) -> Captioned:
     """Draw how the prior and the ``most`` largest terms add up to the posterior log-odds."""
     table = explanation.table(most)
@@ -91,18 +95,17 @@ def telling_features(table: Table) -> Captioned:
         "The features that speak most for each class against the rest, the most telling first. "
         "Bars give the evidence that each adds when it is seen."
     )
-    more = f" Only the first {len(shown)} of {len(labels)} classes are drawn." * (len(labels) > len(shown))
-    return Captioned("telling-features", picture, caption + more)
+    return Captioned("telling-features", picture, caption + _not_drawn(len(labels)))
 
 
 def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None, most: int = 6) -> Captioned:
-    """Draw each class's histogram under its fitted bell, for a ``GaussianNB`` or ``MixedNB``.
+    """Draw each class's histogram under its fitted density, for a ``GaussianNB`` or ``MixedNB``.
 
     ``features`` are names or positions; by default, the ``most`` whose class means differ most.
     """
-    if not hasattr(classifier, "bells"):
+    if not hasattr(classifier, "gaussian_likelihood"):
         raise InputError(f"classifier must be a GaussianNB or a MixedNB; got {classifier!r:.60}.")
-    fitted, columns = classifier.bells()
+    fitted, columns = classifier.gaussian_likelihood()
     names = list(
         getattr(classifier, "feature_names_in_", [f"x{j}" for j in range(classifier.n_features_in_)])
     )
@@ -143,9 +146,8 @@ def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None
     for axes in panels[len(chosen) :]:
         axes.set_visible(False)
     legend_above(picture, 3)
-    caption = "Each class's values (shaded) under the bell fitted to them, in the data's own units."
-    more = f" Only the first {MOST_CLASSES} classes are drawn." * (len(classifier.classes_) > MOST_CLASSES)
-    return Captioned("bells", picture, caption + more)
+    caption = "Each class's values (shaded) under the density fitted to them, in the data's own units."
+    return Captioned("bells", picture, caption + _not_drawn(len(classifier.classes_)))
 
 
 def smoothing(path: SmoothingPath) -> Captioned:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_ppl import naive_bayes as nb
 from bayes_ppl.core.table import Table
 from bayes_ppl.decisions.calibration.evaluation import Evaluation
 from bayes_ppl.decisions.calibration.scores import reliability
 from bayes_ppl.decisions.thresholds import by_threshold
-from bayes_ppl.naive_bayes import TextNB
 from bayes_ppl.report.explorer import add_explorer
 from bayes_ppl.report.page import Answer, Page
 
@@ -19,23 +19,23 @@ if TYPE_CHECKING:
     from bayes_ppl.plots.style import Captioned
 
 POSTERIOR = r"P(c \mid x) \propto P(c) \prod_j P(x_j \mid c)"
-BELL = r"x_j \mid c \sim \mathrm{Normal}(\mu_{cj}, \sigma_{cj}^2)"
+NORMAL = r"x_j \mid c \sim \mathrm{Normal}(\mu_{cj}, \sigma_{cj}^2)"
 DIRICHLET = r"\theta_c \sim \mathrm{Dirichlet}(\alpha)"
 LEVELS = [
     r"x_j \mid c \sim \mathrm{Categorical}(\theta_{cj})",
     r"\theta_{cj} \sim \mathrm{Dirichlet}(\alpha)",
 ]
 EQUATIONS = {
-    "GaussianNB": [POSTERIOR, BELL],
-    "CategoricalNB": [POSTERIOR, *LEVELS],
-    "MixedNB": [POSTERIOR, BELL, *LEVELS],
-    "BernoulliNB": [
+    nb.GaussianNB: [POSTERIOR, NORMAL],
+    nb.CategoricalNB: [POSTERIOR, *LEVELS],
+    nb.MixedNB: [POSTERIOR, NORMAL, *LEVELS],
+    nb.BernoulliNB: [
         POSTERIOR,
         r"x_j \mid c \sim \mathrm{Bernoulli}(\theta_{cj})",
         r"\theta_{cj} \sim \mathrm{Beta}(\alpha, \alpha)",
     ],
-    "MultinomialNB": [r"P(c \mid x) \propto P(c) \prod_j \theta_{cj}^{x_j}", DIRICHLET],
-    "ComplementNB": [
+    nb.MultinomialNB: [r"P(c \mid x) \propto P(c) \prod_j \theta_{cj}^{x_j}", DIRICHLET],
+    nb.ComplementNB: [
         r"\mathrm{score}(c) = -\sum_j x_j \log \theta_{\bar{c}j}",
         DIRICHLET.replace("_c", r"_{\bar{c}}"),
     ],
@@ -129,7 +129,7 @@ def _plates(evaluation: Evaluation, X: Any) -> Iterator[Captioned]:
     model = evaluation.classifier
     if hasattr(model, "telling_features") and len(telling := model.telling_features()):
         yield evidence.telling_features(telling)
-    if X is not None and hasattr(model, "bells") and model.bells()[0].used.any():
+    if X is not None and hasattr(model, "gaussian_likelihood") and model.gaussian_likelihood()[0].used.any():
         yield evidence.bells(model, X, evaluation.y)
 
 
@@ -160,14 +160,14 @@ def page(
     report.answers(answers(evaluation))
     if notes:
         report.bullets(notes)
-    if isinstance(model, TextNB):
+    if isinstance(model, nb.TextNB):
         report.heading("Evidence explorer")
         add_explorer(report, evaluation)
     report.heading("Model")
     report.text(
         "Features are taken to be independent given the class, so evidence that overlaps counts twice."
     )
-    report.maths(EQUATIONS.get(kind, [POSTERIOR]))
+    report.maths(EQUATIONS.get(type(inner), [POSTERIOR]))
     method = getattr(evaluation.model, "method", None)
     settings = {name: value for name, value in inner.get_params().items() if np.isscalar(value)}
     report.facts(settings | {"calibration": f"{method}, on held-out log-odds" if method else "none"})

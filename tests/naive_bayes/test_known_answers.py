@@ -28,10 +28,10 @@ def test_fraud_example_from_stated_probabilities():
         assert got[:, 0] == pytest.approx([0.286225, 0.266223], abs=5e-7)
 
 
-def test_stated_bells_and_word_shares_give_bayes_rule():
-    bells = GaussianNB.from_parameters({"b": 0.3, "a": 0.7}, {"a": [0], "b": [2]}, {"a": [1], "b": [4]})
+def test_stated_densities_and_word_shares_give_bayes_rule():
+    stated = GaussianNB.from_parameters({"b": 0.3, "a": 0.7}, {"a": [0], "b": [2]}, {"a": [1], "b": [4]})
     joint = [0.7 * stats.norm(0, 1).pdf(1.5), 0.3 * stats.norm(2, 2).pdf(1.5)]
-    assert np.exp(bells.predict_joint_log_proba([[1.5]]))[0] == pytest.approx(joint)
+    assert np.exp(stated.predict_joint_log_proba([[1.5]]))[0] == pytest.approx(joint)
     words = MultinomialNB.from_probabilities({0: 0.5, 1: 0.5}, {0: [0.2, 0.8], 1: [0.6, 0.4]})
     assert words.predict_log_odds([[2, 1]])[0] == pytest.approx(np.log(9 / 2))
 
