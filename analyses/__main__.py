@@ -38,10 +38,10 @@ def _text(words: str) -> str:
 
 def section(number: int, analysis: Analysis, figures: str, suffix: str) -> str:
     """Return one analysis as Markdown."""
-    first, *rest = analysis.plates
+    first, *rest = analysis.figures
     links = [f"[script]({analysis.name}.py)"]
     links += [
-        f"[{plate.name.replace('-', ' ')}]({figures}/{analysis.name}_{plate.name}.{suffix})" for plate in rest
+        f"[{drawn.name.replace('-', ' ')}]({figures}/{analysis.name}_{drawn.name}.{suffix})" for drawn in rest
     ]
     return (
         f"\n## {number}. {analysis.question}\n\n"

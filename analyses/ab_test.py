@@ -101,7 +101,7 @@ def analyse(quick: bool) -> Analysis:
         limits=f"{check.headline} With one rate fitted to each count it could hardly fail; only batches "
         "could show drift or dependence between users.",
         tables=tables,
-        plates=[
+        figures=[
             Captioned("stopping", figure, caption),
             *(bp.figures(posterior)[name] for name in ("arms", "lift")),
             *bp.figures(watched).values(),

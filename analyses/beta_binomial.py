@@ -82,7 +82,7 @@ def analyse(quick: bool) -> Analysis:
         preprocessing="None: the counts are made up, with the raw rate held at 0.6.",
         limits="All three priors are centred near the data. One centred far away keeps its pull for longer.",
         tables={"30 of 50 under Beta(2, 2)": posterior.estimates(), "Three priors as trials grow": fading},
-        plates=[
+        figures=[
             Captioned("priors", figure, "Three priors after 6 of 10, and their weight as trials accumulate."),
             Captioned("update", update, "The prior, and the posterior after 30 successes in 50 trials."),
         ],

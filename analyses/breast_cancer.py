@@ -95,7 +95,7 @@ def analyse(quick: bool) -> Analysis:
             "PPV (precision) and NPV by threshold, after Platt calibration": by_cut,
             "PPV and NPV by base rate, at the cost threshold": rates,
         },
-        plates=[
+        figures=[
             classifier.reliability_diagram(
                 {name: decisions.reliability(y, given[name], 5) for name in shown}, "malignant"
             ),

@@ -10,7 +10,7 @@ import numpy as np
 import bayes_ppl as bp
 from analyses.runner import Analysis, main
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots.series import plates
+from bayes_ppl.plots.series import figures
 from bayes_ppl.plots.style import SERIES, Captioned, canvas
 
 LENGTH, SHIFTS = 100, (0.0, 0.5, 1.0, 1.5)
@@ -111,8 +111,8 @@ def analyse(quick: bool) -> Analysis:
         limits="One abrupt change with independent noise is assumed. The methods flag at different "
         "false-alarm rates, so their detection rates are not a like-for-like ranking.",
         tables={"Where the change lies": bp.Table(places), "Against the scans": bp.Table(race)},
-        plates=[
-            *(replace(next(plates(fit, label=label)), name=name) for name, (fit, label) in pictures.items()),
+        figures=[
+            *(replace(next(figures(fit, label=label)), name=name) for name, (fit, label) in pictures.items()),
             _contest(alarms, misses, trials),
         ],
     )

@@ -59,7 +59,7 @@ def analyse(quick: bool) -> Analysis:
         limits=f"The noise is taken as known. The prior is {(TRUTH - PRIOR_MEAN) / PRIOR_SD:g} of its sds "
         "from the truth on purpose, so the early intervals miss it.",
         tables={"The posterior as points arrive": table},
-        plates=[
+        figures=[
             Captioned(
                 "shrinkage",
                 figure,

@@ -145,7 +145,7 @@ def analyse(quick: bool) -> Analysis:
             "The zero-count veto and its cure": cure,
             "A score of 7.5 and the answer no": mixed.table(),
         },
-        plates=[evidence.waterfall(first), evidence.bells(MixedNB().fit(X, y), X, y), learning],
+        figures=[evidence.waterfall(first), evidence.bells(MixedNB().fit(X, y), X, y), learning],
     )
 
 

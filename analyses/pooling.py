@@ -61,10 +61,10 @@ def analyse(quick: bool) -> Analysis:
     best, most, least = np.argmax(baseball.raw), np.argmax(six.shrinkage), np.argmin(six.shrinkage)
     gains = errors["full_bayes"] / errors["no_pooling"]
     named = {"baseball": baseball, "six": six, "schools": schools}
-    plates = [
-        replace(plate, name=f"{name}-{plate.name}")
+    figures = [
+        replace(drawn, name=f"{name}-{drawn.name}")
         for name, posterior in named.items()
-        for plate in (groups.shrinkage(posterior), groups.forest(posterior))
+        for drawn in (groups.shrinkage(posterior), groups.forest(posterior))
     ]
     return Analysis(
         name="pooling",
@@ -101,7 +101,7 @@ def analyse(quick: bool) -> Analysis:
             "Baseball": baseball.pooling(),
             "Eight schools": schools.pooling(),
         },
-        plates=plates,
+        figures=figures,
     )
 
 

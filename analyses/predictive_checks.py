@@ -61,7 +61,7 @@ def analyse(quick: bool) -> Analysis:
         f"points. With {size} observations a t with 5 degrees of freedom is flagged only "
         f"{shares['t, 5 df'][-1]:.0%} of the time, so passing proves little.",
         tables={"How often each statistic is flagged": rates, "Newcomb's data": real.table},
-        plates=[
+        figures=[
             Captioned("power", figure, "How often each statistic flags Gaussian and heavy-tailed data."),
             *(
                 Captioned(f"newcomb_{name.split('-')[-1]}", p.figure, p.caption)

@@ -105,7 +105,7 @@ def analyse(quick: bool) -> Analysis:
         preprocessing="None; the series is simulated, with its change after 60 of 100 points.",
         limits="The referee shows that two routes reach one posterior, not that the model suits the data.",
         tables={"Verdicts": bp.Table(verdicts)},
-        plates=[
+        figures=[
             Captioned("faults", figure, "Both mistakes give answers that look like posteriors."),
             bp.figures(wrong)["residual"],
         ],

@@ -22,8 +22,8 @@ class Analysis:
     """One analysis, as it goes into ``analyses/README.md``.
 
     The five pieces of prose are a sentence or two each. Every measured number in them is formatted
-    from a computed value, so that the report cannot drift from the scripts. The first plate is the
-    one that the report shows. Plates are saved as ``figures/<name>_<plate name>``.
+    from a computed value, so that the report cannot drift from the scripts. The first figure is the
+    one that the report shows. They are saved as ``figures/<name>_<figure name>``.
     """
 
     name: str
@@ -34,7 +34,7 @@ class Analysis:
     preprocessing: str
     limits: str
     tables: Mapping[str, Table]
-    plates: Sequence[Captioned]
+    figures: Sequence[Captioned]
 
 
 def options() -> argparse.ArgumentParser:
@@ -55,8 +55,8 @@ def show(analysis: Analysis, out: Path, suffix: str) -> None:
         print(f"{title}\n{table}\n")
     print(analysis.finding, analysis.decision, sep="\n")
     out.mkdir(parents=True, exist_ok=True)
-    for plate in analysis.plates:
-        plate.figure.savefig(out / f"{analysis.name}_{plate.name}.{suffix}")
+    for drawn in analysis.figures:
+        drawn.figure.savefig(out / f"{analysis.name}_{drawn.name}.{suffix}")
 
 
 def main(analyse: Callable[[bool], Analysis]) -> None:

@@ -170,7 +170,7 @@ def analyse(quick: bool, corpus: Path | None = None) -> Analysis:
             "Shifts after training": shifted,
             "Topics, held out": by_topic.confusion().table(),
         },
-        plates=[
+        figures=[
             evidence.smoothing(path),
             echo_plate,
             evidence.waterfall(

@@ -13,7 +13,7 @@ import bayes_ppl as bp
 from bayes_ppl.io.checking import gather
 from bayes_ppl.io.results.record import Record
 from bayes_ppl.report.analysis import page
-from bayes_ppl.report.figures import plates
+from bayes_ppl.report.figures import figures
 from benchmarks.timing import Row, allocated, report, timed
 
 
@@ -27,7 +27,7 @@ def _render(subject: object, names: tuple[str, ...] = ()) -> list[bytes]:
 
 
 def _report(record: Record) -> str:
-    return page(record, list(plates(record)))
+    return page(record, list(figures(record)))
 
 
 def _arviz_alone(result: bp.Result) -> None:

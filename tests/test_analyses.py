@@ -16,7 +16,7 @@ def test_an_analysis_runs_in_quick_mode_and_is_in_the_report(name):
     assert analysis.name == name
     assert all(len(table) for table in analysis.tables.values())
     assert not re.search(r"\bnan\b", text)
-    assert analysis.plates[0].png.startswith(b"\x89PNG")
+    assert analysis.figures[0].png.startswith(b"\x89PNG")
     assert analysis.question in (FOLDER / "README.md").read_text()
 
 

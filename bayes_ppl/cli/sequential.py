@@ -133,14 +133,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _write(folder: str, test: SequentialTest, answer: dict[str, Any], tables: dict[str, Table]) -> None:
     from bayes_ppl.io.results.folder import write_folder
-    from bayes_ppl.plots.trajectory import plates
+    from bayes_ppl.plots.trajectory import figures
     from bayes_ppl.report.page import Page
 
-    (plate,) = plates(test)
+    (drawn,) = figures(test)
     page = Page("Sequential A/B test", ", ".join(test.arms))
     page.text(*answer["findings"])
-    page.plate(plate)
+    page.figure(drawn)
     for title, table in tables.items():
         page.table(table, title)
-    contents: list[str | bytes] = [to_json(answer), to_csv(answer["trajectory"]), plate.png, page.html()]
+    contents: list[str | bytes] = [to_json(answer), to_csv(answer["trajectory"]), drawn.png, page.html()]
     say(f"Wrote {write_folder(folder, dict(zip(_FILES, contents, strict=True))) / 'report.html'}")

@@ -32,7 +32,7 @@ class Posterior(Joint, Displayed):
     method: str = "closed form"
     #: The estimated numerical error of a quadrature; 0 where only rounding enters.
     error: float = 0.0
-    #: Modules of ``bayes_ppl.plots`` whose ``plates(posterior)`` draw this model's own pictures.
+    #: Modules of ``bayes_ppl.plots`` whose ``figures(posterior)`` draw this model's own pictures.
     pictures: ClassVar[tuple[str, ...]] = ()
 
     def __init__(

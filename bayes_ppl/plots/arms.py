@@ -20,7 +20,7 @@ _LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 _DRAWABLE = 1e100
 
 
-def plates(posterior: ArmsPosterior) -> Iterator[Captioned]:
+def figures(posterior: ArmsPosterior) -> Iterator[Captioned]:
     """Yield the picture of the arms, then that of the lift."""
     yield _arms(posterior)
     yield _lift(posterior)

@@ -13,7 +13,7 @@ from bayes_ppl.plots.style import literal
 
 
 @dataclass(frozen=True)
-class Ruler:
+class AxisScale:
     """Maps values to positions: their base-10 logarithm, or their distance from ``origin`` in ``unit``."""
 
     origin: float = 0.0
@@ -21,12 +21,12 @@ class Ruler:
     log: bool = False
 
     @classmethod
-    def over(cls, low: float, high: float) -> Ruler:
-        """Return a linear ruler whose ticks between ``low`` and ``high`` need few digits.
+    def over(cls, low: float, high: float) -> AxisScale:
+        """Return a linear scale whose ticks between ``low`` and ``high`` need few digits.
 
         Examples
         --------
-        >>> Ruler.over(1e9 + 0.1, 1e9 + 0.4).label("mu")
+        >>> AxisScale.over(1e9 + 0.1, 1e9 + 0.4).label("mu")
         'mu \N{MINUS SIGN} 1000000000'
         """
         width = (high - low) or abs(high)

@@ -124,15 +124,15 @@ def _trace_panels(
     _by_chain(arviz_plots.plot_trace, figure, axes, placed, step, visuals=visuals)
     remarks = []
     for each, element, own in zip(axes, elements, placed, strict=True):
-        ruler, *ends = element.window
-        low, high = ruler.place(ends)
+        scale, *ends = element.window
+        low, high = scale.place(ends)
         if (np.abs(own - (low + high) / 2) > 3 * (high - low)).any():
             each.set_ylim(low - (high - low) / 2, high + (high - low) / 2)
             remarks.append(f"Some draws of {element.label} lie far beyond the axis.")
         elif np.ptp(own) == 0:
             each.set_ylim(low, high)
             remarks.append(f"{element.label} never moves, so its ranks say nothing.")
-        each.set_title(ruler.label(element.label).replace("\n", " "), loc="left", fontsize=10)
+        each.set_title(scale.label(element.label).replace("\n", " "), loc="left", fontsize=10)
         each.locator_params(nbins=4)
         each.locator_params(axis="y", integer=element.discrete, min_n_ticks=1 + (not element.discrete))
         each.ticklabel_format(axis="y", useOffset=False)

@@ -14,7 +14,7 @@ from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.distributions.empirical import Empirical
-from bayes_ppl.plots.axis_scale import Ruler
+from bayes_ppl.plots.axis_scale import AxisScale
 
 MOST_PANELS = 6
 _LEVELS = np.array([0.001, 0.025, 0.25, 0.5, 0.75, 0.975, 0.999])
@@ -103,12 +103,16 @@ class Element:
         return np.clip(np.nan_to_num(rows or [np.zeros_like(_LEVELS)]), -1e300, 1e300)
 
     @cached_property
-    def window(self) -> tuple[Ruler, float, float]:
-        """The ruler that suits this element, and the lowest and highest values worth showing."""
+    def window(self) -> tuple[AxisScale, float, float]:
+        """The scale that suits this element, and the lowest and highest values worth showing."""
         first, lower, left, middle, right, upper, last = self._quantiles.T
         skewed = (upper[0] - middle[0]) > 8 * (middle[0] - lower[0]) and upper[0] > 12 * middle[0]
         if skewed and lower.min() > 0 and not self.discrete:
-            return Ruler(log=True), np.maximum(first, lower * 1e-3).min(), np.minimum(last, upper * 1e3).max()
+            return (
+                AxisScale(log=True),
+                np.maximum(first, lower * 1e-3).min(),
+                np.minimum(last, upper * 1e3).max(),
+            )
         if not self.discrete:
             # Far tails would squeeze the bulk into one bin.
             reach = np.maximum(6 * (right - left), (upper - lower) / 100)
@@ -121,7 +125,7 @@ class Element:
         elif high - low <= (blur := 1000 * np.spacing(max(abs(low), abs(high)))):
             margin = blur if high > low else max(abs(low) / 100, blur) if low else 1.0
             low, high = low - margin, high + margin
-        return Ruler.over(low, high), low, high
+        return AxisScale.over(low, high), low, high
 
 
 def variables_of(exact: Joint | None, prior: Joint | None, result: Result | None) -> Iterator[Variable]:

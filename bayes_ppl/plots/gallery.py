@@ -8,9 +8,12 @@ import html
 import importlib
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
+import bayes_ppl
+from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import Result
+from bayes_ppl.checks.sbc.result import RankCalibration
+from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import ImproperPriorError, Model
@@ -20,29 +23,21 @@ from bayes_ppl.plots.elements import choose, variables_of
 from bayes_ppl.plots.style import Captioned, own_settings
 
 _MOST_VECTORS = 4
-#: The module that draws each class of check. They are named, as some would be slow to import.
-_CHECKS = {
-    "PredictiveCheck": "ppc",
-    "Sensitivity": "sensitivity",
-    "RankCalibration": "sbc",
-    "SequentialTest": "trajectory",
-    "Evaluation": "classifier",
-}
 
 
 class Gallery(dict[str, Captioned]):
-    """Plates by name, each name safe as the stem of a file name. A notebook shows them all."""
+    """Figures by name, each name safe as the stem of a file name. A notebook shows them all."""
 
-    def extend(self, plates: Iterable[Captioned | None]) -> list[Captioned]:
-        """Add ``plates``, and return them under the names that they got."""
+    def extend(self, drawn: Iterable[Captioned | None]) -> list[Captioned]:
+        """Add ``drawn``, and return them under the names that they got."""
         added = []
         with own_settings():
-            for plate in filter(None, plates):
-                name = stem = re.sub(r"[^a-z0-9]+", "-", plate.name.lower())[:60].strip("-") or "figure"
+            for each in filter(None, drawn):
+                name = stem = re.sub(r"[^a-z0-9]+", "-", each.name.lower())[:60].strip("-") or "figure"
                 copies = 1
                 while name in self:
                     name = f"{stem}-{(copies := copies + 1)}"
-                self[name] = dataclasses.replace(plate, name=name)
+                self[name] = dataclasses.replace(each, name=name)
                 added.append(self[name])
         return added
 
@@ -52,9 +47,9 @@ class Gallery(dict[str, Captioned]):
     def _repr_html_(self) -> str:
         return "".join(
             f'<figure class="tex2jax_ignore mathjax_ignore"><img alt="{html.escape(name)}" '
-            f'src="data:image/png;base64,{base64.b64encode(plate.png).decode()}">'
-            f"<figcaption>{html.escape(plate.caption)}</figcaption></figure>"
-            for name, plate in self.items()
+            f'src="data:image/png;base64,{base64.b64encode(each.png).decode()}">'
+            f"<figcaption>{html.escape(each.caption)}</figcaption></figure>"
+            for name, each in self.items()
         )
 
 
@@ -83,25 +78,40 @@ def figures(subject: object) -> Gallery:
     return gallery
 
 
-def _plates_in(module: str, subject: object) -> Iterator[Captioned]:
-    yield from importlib.import_module(f"bayes_ppl.plots.{module}").plates(subject)
-
-
-def of_check(check: Any) -> Iterator[Captioned]:
+def of_check(check: object) -> Iterator[Captioned]:
     """Return the figures of any record that is neither a posterior nor a verdict."""
-    if type(check).__name__ not in _CHECKS:
-        hint = " Solve it first." if isinstance(check, Model) else ""
-        raise InputError(
-            "subject must be a posterior, or the result of compare, verify, check_draws, ppc, sensitivity, "
-            f"sbc, sequential or evaluate; got {type(check).__name__}.{hint}"
-        )
-    return _plates_in(_CHECKS[type(check).__name__], check)
+    # Each module is imported when it is needed: the later ones load scipy.stats or scikit-learn.
+    if isinstance(check, PredictiveCheck):
+        from bayes_ppl.plots import ppc
+
+        return ppc.figures(check)
+    if isinstance(check, Sensitivity):
+        from bayes_ppl.plots import sensitivity
+
+        return sensitivity.figures(check)
+    if isinstance(check, RankCalibration):
+        from bayes_ppl.plots import sbc
+
+        return sbc.figures(check)
+    if isinstance(check, bayes_ppl.SequentialTest):
+        from bayes_ppl.plots import trajectory
+
+        return trajectory.figures(check)
+    if isinstance(check, bayes_ppl.decisions.Evaluation):
+        from bayes_ppl.plots import classifier
+
+        return classifier.plates(check)
+    hint = " Solve it first." if isinstance(check, Model) else ""
+    raise InputError(
+        "subject must be a posterior, or the result of compare, verify, check_draws, ppc, sensitivity, "
+        f"sbc, sequential or evaluate; got {type(check).__name__}.{hint}"
+    )
 
 
 def pictures(exact: Joint | None) -> Iterator[Captioned]:
     """Yield the figures that a model's own posterior asks for."""
     for module in exact.pictures if isinstance(exact, Posterior) else ():
-        yield from _plates_in(module, exact)
+        yield from importlib.import_module(f"bayes_ppl.plots.{module}").figures(exact)
 
 
 def _prior(model: Model | None) -> Joint | None:

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.hierarchical.pooling import PooledPosterior
-from bayes_ppl.plots.axis_scale import Ruler
+from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, literal
 
 #: More groups than this are thinned evenly by rank, which keeps both extremes.
@@ -24,7 +24,7 @@ _METHODS = {
 }
 
 
-def plates(posterior: PooledPosterior) -> Iterator[Captioned]:
+def figures(posterior: PooledPosterior) -> Iterator[Captioned]:
     """Yield the forest and, if any group has data, the shrinkage plot."""
     yield forest(posterior)
     if not np.isnan(posterior.raw).all():
@@ -47,23 +47,23 @@ def forest(posterior: PooledPosterior) -> Captioned:
     ends = np.array([end[shown] for end in theta.interval(0.95)])
     raw, new_ends = posterior.raw[shown], np.array(new.interval(0.95))
     everything = np.concatenate([ends.ravel(), raw, new_ends])
-    ruler = Ruler.over(np.nanmin(everything), np.nanmax(everything))
+    scale = AxisScale.over(np.nanmin(everything), np.nanmax(everything))
 
     rows, crowded = np.arange(len(shown)), len(shown) > 30
     height = 1.7 + (len(shown) + 1.5) * (0.125 if crowded else 0.22)
     figure, (axes, side) = canvas(1, 2, size=(7.0, height), width_ratios=[4, 1])
     dot = 3.5 if crowded else 5
     axes.axvline(
-        float(ruler.place(new.mean())), color=PRIOR, linestyle="--", linewidth=1, label="population mean"
+        float(scale.place(new.mean())), color=PRIOR, linestyle="--", linewidth=1, label="population mean"
     )
-    axes.hlines(rows, *ruler.place(ends), color=EXACT, linewidth=1.3, label="95% interval")
-    axes.plot(ruler.place(means[shown]), rows, "o", color=EXACT, markersize=dot, label="posterior mean")
-    axes.plot(ruler.place(raw), rows, "x", color=DATA, markersize=dot, label="own data alone")
-    axes.hlines(-1.5, *ruler.place(new_ends), color=PRIOR, linewidth=2.5)
+    axes.hlines(rows, *scale.place(ends), color=EXACT, linewidth=1.3, label="95% interval")
+    axes.plot(scale.place(means[shown]), rows, "o", color=EXACT, markersize=dot, label="posterior mean")
+    axes.plot(scale.place(raw), rows, "x", color=DATA, markersize=dot, label="own data alone")
+    axes.hlines(-1.5, *scale.place(new_ends), color=PRIOR, linewidth=2.5)
     labels = [literal(posterior.groups[i], 28) for i in shown]
     axes.set_yticks([-1.5, *rows], ["(a new group)", *labels], fontsize=8 if crowded else 9)
     axes.tick_params(axis="y", length=0)
-    axes.set(xlabel=ruler.label(posterior.quantity, 60), ylabel="group", ylim=(-2.5, len(shown)))
+    axes.set(xlabel=scale.label(posterior.quantity, 60), ylabel="group", ylim=(-2.5, len(shown)))
     axes.locator_params(axis="x", nbins=6)
 
     side.hlines(rows, 0, posterior.shrinkage[shown], color=PRIOR, linewidth=4 if crowded else 7)
@@ -86,9 +86,9 @@ def shrinkage(posterior: PooledPosterior) -> Captioned:
     moved = posterior.furthest_moved
     mover = seen[0] if moved is None else moved
     shown = np.union1d(_spaced(seen[np.argsort(raw[seen], kind="stable")], _MOST_LINES), [mover])
-    ruler = Ruler.over(np.nanmin(table[shown]), np.nanmax(table[shown]))
+    scale = AxisScale.over(np.nanmin(table[shown]), np.nanmax(table[shown]))
     solved = np.flatnonzero(~np.isnan(table[mover]))
-    values = ruler.place(table[shown][:, solved])
+    values = scale.place(table[shown][:, solved])
 
     figure, (axes,) = canvas(size=(7.0, 4.2))
     lines = np.stack(np.broadcast_arrays(values, solved), axis=-1)
@@ -99,7 +99,7 @@ def shrinkage(posterior: PooledPosterior) -> Captioned:
     axes.plot(*lines.reshape(-1, 2).T, "o", color=EXACT, markersize=3, alpha=alpha)
     if moved is not None:
         label = f"moves furthest: {literal(posterior.groups[mover], 28)}"
-        axes.plot(ruler.place(table[mover, solved]), solved, "s-", color=ALERT, markersize=4, label=label)
+        axes.plot(scale.place(table[mover, solved]), solved, "s-", color=ALERT, markersize=4, label=label)
 
     def title(name: str) -> str:
         if name not in fits or not fits[name].remark:
@@ -107,7 +107,7 @@ def shrinkage(posterior: PooledPosterior) -> Captioned:
         return _METHODS[name] + ("\n(pools completely)" if fits[name].spread == 0 else "\n(no solution)")
 
     axes.set_yticks(range(len(_METHODS)), map(title, _METHODS))
-    axes.set(xlabel=ruler.label(posterior.quantity, 60), ylim=(len(_METHODS) - 0.7, -0.3))
+    axes.set(xlabel=scale.label(posterior.quantity, 60), ylim=(len(_METHODS) - 0.7, -0.3))
     axes.locator_params(axis="x", nbins=6)
     axes.grid(axis="y", color=PRIOR, alpha=0.3)
     legend_above(figure)

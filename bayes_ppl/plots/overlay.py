@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots.axis_scale import Ruler
+from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.elements import Element, Variable
 from bayes_ppl.plots.style import EXACT, PRIOR, SAMPLED, Captioned, canvas, legend_above, literal, panels
 
@@ -42,21 +42,21 @@ def densities(elements: list[Element], exact_name: str, note: str) -> Captioned:
 
 def _grid(element: Element) -> tuple[Array, Array, Array, int]:
     """Return the edges of narrow bins as positions and as values, their widths, and how many make a bar."""
-    ruler, low, high = element.window
+    scale, low, high = element.window
     if element.discrete:
         stride = np.ceil((high - low + 1) / _MOST_VALUES)
         cuts = np.arange(low - 1, high + stride, stride)
-        return ruler.place(cuts + 0.5), cuts, np.full(len(cuts) - 1, stride), 1
+        return scale.place(cuts + 0.5), cuts, np.full(len(cuts) - 1, stride), 1
     # A curve that is estimated from draws would be ragged on a finer grid.
     finer = _POINTS_A_BIN if np.isinf(element.reference_size) else 1
-    cuts = ruler.value(np.linspace(ruler.place(low), ruler.place(high), _BINS * finer + 1))
-    edges = ruler.place(cuts)
+    cuts = scale.value(np.linspace(scale.place(low), scale.place(high), _BINS * finer + 1))
+    edges = scale.place(cuts)
     return edges, cuts, np.diff(edges), finer
 
 
 def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
     """Draw one element, and return remarks on what the panel leaves out."""
-    ruler = element.window[0]
+    scale = element.window[0]
     edges, cuts, widths, finer = _grid(element)
     bins, bin_widths = edges[::finer], widths.reshape(-1, finer).sum(axis=1)
 
@@ -80,7 +80,7 @@ def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
     remarks, peak = [], 0.0
     if element.draws is not None:
         finite = element.draws[np.isfinite(element.draws)]
-        counts = np.histogram(np.nan_to_num(ruler.place(finite), nan=-1e308), bins)[0]
+        counts = np.histogram(np.nan_to_num(scale.place(finite), nan=-1e308), bins)[0]
         bars = counts / max(finite.size, 1) / bin_widths
         axes.stairs(bars, bins, fill=True, color=SAMPLED, alpha=0.6, label="draws")
         peak = bars.max()
@@ -103,10 +103,10 @@ def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
         peak = np.nanmax([peak, *np.minimum(prior, 1.5 * peak)])
     # The axis starts just under zero, so that a nearly flat prior does not hide behind it.
     axes.set(xlim=edges[[0, -1]], ylim=np.array([-0.025, 1.08]) * (peak or 1))
-    axes.set_xlabel(ruler.label(element.label))
+    axes.set_xlabel(scale.label(element.label))
     axes.set_ylabel("probability" if element.discrete else "density")
     axes.xaxis.set_major_locator(
-        MaxNLocator(6, steps=[1, 2, 5, 10], integer=element.discrete and ruler.unit == 1)
+        MaxNLocator(6, steps=[1, 2, 5, 10], integer=element.discrete and scale.unit == 1)
     )
     axes.locator_params(axis="y", nbins=4)
     return remarks
@@ -134,7 +134,7 @@ def intervals(variable: Variable, exact_name: str) -> Captioned:
     everything = np.array(list(sides.values()) or [np.zeros((3, size))])
     ranks = np.linspace(0, size - 1, min(size, _MOST_INTERVALS)).round().astype(int)
     shown = np.argsort(everything[0, 1], kind="stable")[ranks]
-    ruler = Ruler.over(np.nanmin(everything), np.nanmax(everything))
+    scale = AxisScale.over(np.nanmin(everything), np.nanmax(everything))
 
     named = size <= 80
     names = [literal(variable.labels[i][len(variable.name) + 1 : -1], 22) for i in shown]
@@ -142,7 +142,7 @@ def intervals(variable: Variable, exact_name: str) -> Captioned:
     figure, (axes,) = canvas(size=(7.0, 3.2 + upright * 0.06 * max(map(len, names))))
     gap, dense = 0.2 * size / len(shown) * (len(sides) - 1), size > 30
     for shift, ((label, colour), quantiles) in zip((-gap, gap), sides.items(), strict=False):
-        lower, middle, upper = ruler.place(quantiles[:, shown])
+        lower, middle, upper = scale.place(quantiles[:, shown])
         axes.vlines(ranks + 1 + shift, lower, upper, color=colour, linewidth=1 if dense else 2)
         axes.plot(ranks + 1 + shift, middle, "o", color=colour, markersize=2 if dense else 5, label=label)
     if named:
@@ -150,7 +150,7 @@ def intervals(variable: Variable, exact_name: str) -> Captioned:
     axes.set(
         xlim=(0.3, size + 0.7),
         xlabel=f"elements, in order of {centre}",
-        ylabel=ruler.label(variable.name, 24),
+        ylabel=scale.label(variable.name, 24),
     )
     legend_above(figure)
     which = f"all {size}" if len(shown) == size else f"{len(shown)} evenly spaced ones of the {size:,}"

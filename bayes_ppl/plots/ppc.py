@@ -12,14 +12,14 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots.axis_scale import Ruler
+from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Captioned, canvas, legend_above, panels
 
 MOST_PANELS = 8
 _ENGINES = {"exact": ("simulated, exact", EXACT), "pymc": ("simulated, PyMC", SAMPLED)}
 
 
-def plates(check: PredictiveCheck) -> Iterator[Captioned]:
+def figures(check: PredictiveCheck) -> Iterator[Captioned]:
     """Yield each statistic among its simulated values, and the data among simulated data sets."""
     stem = "predictive" if check.kind == "posterior" else "prior-predictive"
     p_values = check.table["p_value"]
@@ -66,34 +66,34 @@ def _statistic(axes: Axes, check: PredictiveCheck, name: str) -> None:
     else:
         margin = (high - low) / 100 or abs(high) / 100 or 0.5
         edges = np.linspace(low - margin, high + margin, 41)
-    ruler = Ruler.over(edges[0], edges[-1])
+    scale = AxisScale.over(edges[0], edges[-1])
     for order, (engine, values) in enumerate(check.replicated.items()):
         label, colour = _ENGINES[engine]
         shares = np.histogram(values[name], edges)[0] / len(values[name])
         style: dict[str, Any] = {"linewidth": 1.4} if order else {"fill": True, "alpha": 0.45, "linewidth": 0}
-        axes.stairs(100 * shares, ruler.place(edges), color=colour, label=label, **style)
+        axes.stairs(100 * shares, scale.place(edges), color=colour, label=label, **style)
     if np.isfinite(observed):
-        axes.axvline(float(ruler.place(observed)), color=DATA, linewidth=2, label="real data")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=whole and ruler.unit == 1, min_n_ticks=1))
+        axes.axvline(float(scale.place(observed)), color=DATA, linewidth=2, label="real data")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=whole and scale.unit == 1, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(4))
-    axes.set_xlabel(ruler.label(name), fontsize=9)
+    axes.set_xlabel(scale.label(name), fontsize=9)
     axes.set_ylabel("% of data sets", fontsize=9)
 
 
 def _data_sets(check: PredictiveCheck, name: str) -> Captioned:
     real, simulated = check.quantiles[0], check.quantiles[1:]
     low, high = _window(simulated[:, [0, -1]].ravel(), real, 0.03)
-    ruler = Ruler.over(low, high)
+    scale = AxisScale.over(low, high)
     percent = np.linspace(0, 100, len(real))
     label, colour = _ENGINES[next(iter(check.replicated))]
     figure, (axes,) = canvas(size=(6.0, 3.6))
-    lines = [np.column_stack([percent, ruler.place(row)]) for row in simulated]
+    lines = [np.column_stack([percent, scale.place(row)]) for row in simulated]
     axes.add_collection(LineCollection(lines, colors=colour, alpha=0.3, linewidths=0.8, label=label))
-    axes.plot(percent, ruler.place(real), color=DATA, marker="o", markersize=2.5, label="real data")
+    axes.plot(percent, scale.place(real), color=DATA, marker="o", markersize=2.5, label="real data")
     if high > low:
-        axes.set_ylim(*ruler.place([low - (high - low) / 20, high + (high - low) / 20]))
+        axes.set_ylim(*scale.place([low - (high - low) / 20, high + (high - low) / 20]))
     axes.set_xlabel("place in the sorted data, %")
-    axes.set_ylabel(ruler.label(check.outcome))
+    axes.set_ylabel(scale.label(check.outcome))
     legend_above(figure)
     caption = (
         f"All values of the real data in rising order, among {len(simulated)} data sets simulated from "

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayes_ppl.checks.result import Identity, Slice
-from bayes_ppl.plots.axis_scale import Ruler
+from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, SAMPLED, Captioned, canvas, legend_above
 
 _MOST_ROWS = 4
@@ -46,9 +46,9 @@ def residuals(identity: Identity, exact_name: str) -> Captioned | None:
 def _row(piece: Slice, left: Axes, right: Axes, exact_name: str) -> None:
     low, high = piece.x.min(), piece.x.max()
     spread_out = low > 0 and high > 30 * np.median(piece.x) and not piece.discrete
-    ruler = Ruler(log=True) if spread_out else Ruler.over(low, high)
-    x = ruler.place(piece.x)
-    stretch = piece.x * np.log(10) if ruler.log else 1 if piece.discrete else ruler.unit
+    scale = AxisScale(log=True) if spread_out else AxisScale.over(low, high)
+    x = scale.place(piece.x)
+    stretch = piece.x * np.log(10) if scale.log else 1 if piece.discrete else scale.unit
     dots = piece.discrete and len(x) <= 100
     left.plot(
         x,
@@ -103,6 +103,6 @@ def _row(piece: Slice, left: Axes, right: Axes, exact_name: str) -> None:
     right.yaxis.get_offset_text().set_fontsize(9)
     right.sharex(left)
     for axes in (left, right):
-        axes.set_xlabel(ruler.label(piece.variable))
+        axes.set_xlabel(scale.label(piece.variable))
         axes.locator_params(nbins=5)
     left.locator_params(axis="x", integer=piece.discrete)

@@ -27,7 +27,7 @@ MOST_PANELS = 6
 _COLOURS = {"exact solver": EXACT, "PyMC sampler": SAMPLED}
 
 
-def plates(check: RankCalibration) -> Iterator[Captioned]:
+def figures(check: RankCalibration) -> Iterator[Captioned]:
     """Yield the ECDF difference of the ranks with its simultaneous band, and the coverage of intervals."""
     ranks = check.ranks[~check.failed]
     if not len(ranks):

@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.checks.sensitivity.result import Sensitivity
-from bayes_ppl.plots.axis_scale import Ruler
+from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, literal
 
 MOST_PRIORS, MOST_VARIABLES = 25, 4
 
 
-def plates(check: Sensitivity) -> Iterator[Captioned]:
+def figures(check: Sensitivity) -> Iterator[Captioned]:
     """Yield the median and 95% interval of the variables that move most, under each prior."""
     table, estimates = check.table, check.estimates
     changed = np.zeros(len(table), dtype=bool)
@@ -45,11 +45,11 @@ def plates(check: Sensitivity) -> Iterator[Captioned]:
         spare.remove()
     places = np.arange(len(rows))
     for panel, i in zip(axes, shown, strict=False):
-        ruler = Ruler.over(lower[i].min(), upper[i].max())
+        scale = AxisScale.over(lower[i].min(), upper[i].max())
         if lower[i].min() > 0 and upper[i].max() > 40 * median[i].min():
-            ruler = Ruler(log=True)
-        panel.axvspan(*ruler.place([lower[i, 0], upper[i, 0]]), color=PRIOR, alpha=0.15, linewidth=0)
-        panel.axvline(float(ruler.place(median[i, 0])), color=PRIOR, linewidth=0.8)
+            scale = AxisScale(log=True)
+        panel.axvspan(*scale.place([lower[i, 0], upper[i, 0]]), color=PRIOR, alpha=0.15, linewidth=0)
+        panel.axvline(float(scale.place(median[i, 0])), color=PRIOR, linewidth=0.8)
         far = (shift[i] > check.tolerance) & ~changed[rows]
         for chosen, colour, marker, label in (
             (~far & ~changed[rows], EXACT, "o", "moves little"),
@@ -57,10 +57,10 @@ def plates(check: Sensitivity) -> Iterator[Captioned]:
             (changed[rows], DATA, "D", "changes the conclusion"),
         ):
             if chosen.any():
-                panel.hlines(places[chosen], *ruler.place([lower[i, chosen], upper[i, chosen]]), color=colour)
-                panel.plot(ruler.place(median[i, chosen]), places[chosen], marker, color=colour, label=label)
+                panel.hlines(places[chosen], *scale.place([lower[i, chosen], upper[i, chosen]]), color=colour)
+                panel.plot(scale.place(median[i, chosen]), places[chosen], marker, color=colour, label=label)
         panel.xaxis.set_major_locator(MaxNLocator(4))
-        panel.set_xlabel(ruler.label(names[i], 28), fontsize=9)
+        panel.set_xlabel(scale.label(names[i], 28), fontsize=9)
     axes[0].set_yticks(places, labels)
     axes[0].set_ylim(len(rows) - 0.5, -0.5)
     for panel in axes[::across]:

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 MOST_POINTS = 1000
 
 
-def plates(posterior: ChangePosterior | ChangesPosterior, *, label: str | None = None) -> Iterator[Captioned]:
+def figures(
+    posterior: ChangePosterior | ChangesPosterior, *, label: str | None = None
+) -> Iterator[Captioned]:
     """Yield the figure of the series; ``label`` names the observations and their units."""
     model = posterior.model
     values, width = model.observed, -(-model.observed.size // MOST_POINTS)

@@ -20,7 +20,7 @@ _LABELS = {
 _MOST_POINTS, _MOST_NAMED = 2000, 4
 
 
-def plates(test: SequentialTest) -> Iterator[Captioned]:
+def figures(test: SequentialTest) -> Iterator[Captioned]:
     """Yield the trajectory: the rates so far, the probability of being best, and the rule's statistic."""
     if not test.batches:
         raise InputError("a test needs a batch before it can be drawn; got none.")

@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 _SHOWN_VALUES = 8
 
 
-def page(record: Record, plates: Sequence[SectionFigure]) -> str:
-    """Return the HTML of the report, given ``list(plates(record))``."""
+def page(record: Record, figures: Sequence[SectionFigure]) -> str:
+    """Return the HTML of the report, given ``list(figures(record))``."""
     model = record.model
     report = Page(record.title, "" if model is None else _subtitle(model, record.title))
     report.answers(answers.answers(record))
 
     def show(section: Section) -> None:
-        for plate in plates:
-            if plate.section == section:
-                report.plate(plate)
+        for drawn in figures:
+            if drawn.section == section:
+                report.figure(drawn)
 
     if model is not None:
         _model(report, model)

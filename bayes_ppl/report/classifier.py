@@ -181,7 +181,7 @@ def page(
         report.table(model.telling_features(), "Most telling features")
     report.heading("Figures")
     for plate in plates(evaluation) if figures is None else figures:
-        report.plate(plate)
+        report.figure(plate)
     if facts:
         report.heading("Seed and versions")
         report.facts(facts)

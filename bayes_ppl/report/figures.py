@@ -17,12 +17,12 @@ type Section = Literal["estimate", "agreement", "fit", "prior", "calibration"]
 
 @dataclass(frozen=True)
 class SectionFigure(Captioned):
-    """A plate that knows its place in the report."""
+    """A figure that knows its place in the report."""
 
     section: Section
 
 
-def plates(record: Record) -> Iterator[SectionFigure]:
+def figures(record: Record) -> Iterator[SectionFigure]:
     """Yield every figure of ``record``, each under a name of its own. Nothing is sampled."""
     named = gallery.Gallery()
     checks: dict[Section, object] = {
@@ -35,8 +35,8 @@ def plates(record: Record) -> Iterator[SectionFigure]:
         "agreement": gallery.comparison(record.exact, record.model, record.result),
     }
     sections |= {section: gallery.of_check(check) for section, check in checks.items() if check is not None}
-    for section, drawn in sections.items():
-        for plate in named.extend(drawn):
-            overview = record.model is not None and plate.name == "posterior"
+    for section, made in sections.items():
+        for drawn in named.extend(made):
+            overview = record.model is not None and drawn.name == "posterior"
             moved = section == "agreement" and (overview or record.result is None)
-            yield SectionFigure(plate.name, plate.figure, plate.caption, "estimate" if moved else section)
+            yield SectionFigure(drawn.name, drawn.figure, drawn.caption, "estimate" if moved else section)

@@ -16,7 +16,7 @@ from bayes_ppl.io.results.folder import check_folder, write_folder
 from bayes_ppl.io.results.record import Record
 from bayes_ppl.io.results.saved import result_files
 from bayes_ppl.report.analysis import page
-from bayes_ppl.report.figures import plates
+from bayes_ppl.report.figures import figures
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -41,9 +41,9 @@ def save(
     record = gather(result, result.seed, checks) if isinstance(result, Result) else result
     if title is not None:
         record = replace(record, title=title)
-    drawn = list(plates(record))
+    drawn = list(figures(record))
     files: dict[str, str | bytes] = {"report.html": page(record, drawn)}
-    files |= {f"figures/{plate.name}.{format}": plate.file(format) for plate in drawn}
+    files |= {f"figures/{each.name}.{format}": each.file(format) for each in drawn}
     for name, table in record.tables().items():
         stem = "tables/" + "-".join(re.findall(r"[a-z0-9]+", name.lower())[:6])
         files[f"{stem}-{len(files)}.csv" if f"{stem}.csv" in files else f"{stem}.csv"] = to_csv(table)

@@ -135,10 +135,10 @@ class Page:
         ]
         self._add("table", title, [*map(str, table)], table.cells(MOST_ROWS), words, table.notes)
 
-    def plate(self, plate: Captioned) -> None:
+    def figure(self, drawn: Captioned) -> None:
         """Add a figure with its caption."""
-        width, height = np.round(plate.figure.get_size_inches() * 110).astype(int)
-        self._add("plate", plate, Markup(base64.b64encode(plate.png).decode()), width, height)
+        width, height = np.round(drawn.figure.get_size_inches() * 110).astype(int)
+        self._add("figure", drawn, Markup(base64.b64encode(drawn.png).decode()), width, height)
 
     def panel(
         self, markup: str, *, script: str = "", style: str = "", data: Mapping[str, Any] | None = None

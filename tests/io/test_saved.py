@@ -19,8 +19,8 @@ from bayes_ppl.checks.claim import as_joint
 from bayes_ppl.io.checking import gather
 from bayes_ppl.io.results.folder import write_folder
 from bayes_ppl.io.results.netcdf import from_netcdf, to_netcdf
+from bayes_ppl.io.results.quantiles import tabulate
 from bayes_ppl.io.results.saved import result_files
-from bayes_ppl.io.results.tabulated import tabulate
 from bayes_ppl.samplers import fit
 
 STORED = Path(__file__).parent / "stored"

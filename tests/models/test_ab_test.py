@@ -249,10 +249,10 @@ def test_bad_input_is_refused_by_name(fields, message):
 
 @pytest.mark.parametrize("arms", [2, 4, 40])
 def test_the_pictures_carry_the_labels_as_text(arms):
-    from bayes_ppl.plots.arms import plates
+    from bayes_ppl.plots.arms import figures
 
     names = [f"${i}^{{" for i in range(arms)]
-    drawn = list(plates(solve(np.arange(arms) + 20, [200] * arms, arms=names, rope=0.01)))
+    drawn = list(figures(solve(np.arange(arms) + 20, [200] * arms, arms=names, rope=0.01)))
     assert [plate.name for plate in drawn] == ["arms", "lift"]
     assert all(plate.png.startswith(b"\x89PNG") for plate in drawn)
     assert r"\$0^{" in [text.get_text() for axes in drawn[0].figure.axes for text in axes.get_yticklabels()]

@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 import bayes_ppl as bp
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.models.change_point import splits
-from bayes_ppl.plots.series import plates
+from bayes_ppl.plots.series import figures
 from tests.oracles.series import brute_force, errors, hard_case
 
 YEARS, NILE = np.loadtxt(bp.data.path("nile"), delimiter=",", skiprows=1).T
@@ -282,9 +282,9 @@ def test_the_t_scan_keeps_its_error_rate_despite_the_search_and_heavy_tails():
 )
 def test_the_figure_draws_few_points_and_loses_no_probability(model):
     posterior = model.solve()
-    (plate,) = plates(posterior)
-    assert plate.png
-    bars = np.array(plate.figure.axes[1].collections[0].get_segments())
+    (drawn,) = figures(posterior)
+    assert drawn.png
+    bars = np.array(drawn.figure.axes[1].collections[0].get_segments())
     assert len(bars) <= 1000
     assert bars[:, 1, 1].sum() == pytest.approx(posterior.change_probability.sum())
 

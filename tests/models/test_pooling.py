@@ -79,7 +79,7 @@ def test_with_many_groups_every_method_recovers_the_population():
         # The raw rates, which carry sampling noise too, have an sd near 0.17.
         assert posterior.point_fits[name].spread == pytest.approx(stats.beta.std(4, 12), rel=0.04)
     assert stats.kstest(posterior["theta"].cdf(truth), "uniform").pvalue > 0.001
-    forest, shrinkage = groups.plates(posterior)
+    forest, shrinkage = groups.figures(posterior)
     assert "Of 20,000 groups, 40 are shown" in forest.caption
     assert len(shrinkage.figure.axes[0].collections[0].get_segments()) <= 201
 
@@ -114,7 +114,7 @@ def test_the_forest_labels_71_groups_without_overlap_and_keeps_labels_as_text():
 def test_the_shrinkage_plot_marks_a_method_without_a_solution():
     plate = groups.shrinkage(rates([0, 5, 0, 0], [5, 5, 9, 0]))
     assert sum("no solution" in tick.get_text() for tick in plate.figure.axes[0].get_yticklabels()) == 2
-    assert [plate.name for plate in groups.plates(rates([0], [0]))] == ["forest"]
+    assert [plate.name for plate in groups.figures(rates([0], [0]))] == ["forest"]
 
 
 @pytest.mark.parametrize(

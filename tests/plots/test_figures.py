@@ -14,7 +14,7 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.checks.result import Fault, Identity, Slice
-from bayes_ppl.plots.axis_scale import Ruler
+from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.gallery import Gallery
 from bayes_ppl.plots.residual import residuals
 from bayes_ppl.plots.style import Captioned, canvas, literal
@@ -265,9 +265,9 @@ def test_a_model_is_refused_with_advice():
 @given(st.floats(-1e12, 1e12), st.floats(1e-12, 1e12))
 def test_a_ruler_keeps_positions_short_and_its_label_gives_the_values_back(low, width):
     high = low + max(width, abs(low) * 1e-12)
-    ruler = Ruler.over(low, high)
-    start, end = ruler.place([low, high])
+    scale = AxisScale.over(low, high)
+    start, end = scale.place([low, high])
     assert 1e-5 < end - start < 1e5
     assert abs(start) <= 2001 * (end - start)
-    origin = float(ruler.label("x").split(",")[0][1:].replace("\N{MINUS SIGN}", "-").replace(" ", "") or 0)
-    assert start * ruler.unit - origin == pytest.approx(low, abs=(high - low) / 100)
+    origin = float(scale.label("x").split(",")[0][1:].replace("\N{MINUS SIGN}", "-").replace(" ", "") or 0)
+    assert start * scale.unit - origin == pytest.approx(low, abs=(high - low) / 100)

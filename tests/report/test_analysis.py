@@ -12,7 +12,7 @@ from bayes_ppl.io.checking import gather
 from bayes_ppl.plots import gallery
 from bayes_ppl.report import answers
 from bayes_ppl.report.analysis import page
-from bayes_ppl.report.figures import plates
+from bayes_ppl.report.figures import figures
 from bayes_ppl.report.index import index
 from bayes_ppl.report.page import mathml
 
@@ -37,7 +37,7 @@ def misfit():
 
 @pytest.fixture(scope="module")
 def misfit_page(misfit):
-    return page(misfit, list(plates(misfit)))
+    return page(misfit, list(figures(misfit)))
 
 
 def cards(shown):
@@ -81,15 +81,15 @@ def test_the_page_is_readable_on_a_phone_and_a_desktop(browse, misfit_page, widt
 def test_labels_stay_text_in_the_page_and_in_every_figure(browse):
     model = bp.ABTest(successes=[10, 20, 30, 40, 90], trials=[200] * 5, arms=LABELS)
     record = gather(compared(model), 0, title=" ".join(LABELS))
-    drawn = list(plates(record))
+    drawn = list(figures(record))
     shown = browse(page(record, drawn), 360)
     assert shown.title() == " ".join(LABELS)
     assert {f"theta[{label}]" for label in LABELS} <= set(shown.locator("tbody th").all_text_contents())
     assert shown.locator("b, script").count() == 0
     prices = [
         text._preprocess_math(text.get_text())
-        for plate in drawn
-        for text in plate.figure.findobj(Text)
+        for each in drawn
+        for text in each.figure.findobj(Text)
         if "5 or" in text.get_text()
     ]
     assert len(prices) >= 4
@@ -100,7 +100,7 @@ def test_a_wrong_claim_leads_with_its_fault_and_the_plot_of_the_residual(browse)
     model = bp.BetaBinomial(successes=30, trials=50, alpha=2, beta=2).to_pymc()
     result = bp.verify(model, {"theta": stats.beta(31, 22)}, sample=False, seed=0)
     record = gather(result, 0)
-    shown = browse(page(record, list(plates(record))), 360)
+    shown = browse(page(record, list(figures(record))), 360)
     assert cards(shown) == [
         ("Is the claimed posterior right?", "No: the formula is wrong"),
         (answers.FIT, "Not checked"),
@@ -141,8 +141,8 @@ def test_a_study_that_does_not_compare_says_so_and_still_shows_its_posterior():
     record = gather(model, 0, checks=(), sbc=bp.sbc(model, engine="exact", simulations=100, seed=0))
     found = {answer.question: answer.answer for answer in answers.answers(record)}
     assert found[ENGINES] == found[answers.FIT] == found[answers.PRIOR] == "Not checked"
-    drawn = list(plates(record))
-    assert {plate.section for plate in drawn} == {"estimate", "calibration"}
+    drawn = list(figures(record))
+    assert {each.section for each in drawn} == {"estimate", "calibration"}
     html = page(record, drawn)
     assert html.count("<img") == len(drawn)
     assert f">{answers.CALIBRATION}</h2>" in html
@@ -171,7 +171,7 @@ def test_every_command_in_a_models_equations_is_typeset(name):
 @pytest.mark.parametrize("name", bp.models.names())
 def test_every_model_has_a_report_that_fits_a_phone(browse, name):
     record = gather(compared(bp.models.find(name).example()), 0)
-    drawn = list(plates(record))
-    assert {"posterior", "ecdf", "trace-rank"} <= {plate.name for plate in drawn}
+    drawn = list(figures(record))
+    assert {"posterior", "ecdf", "trace-rank"} <= {each.name for each in drawn}
     assert len(list(gallery.pictures(record.exact))) >= len(record.exact.pictures)
     assert cards(browse(page(record, drawn), 360))[0][0] == answers.ESTIMATE

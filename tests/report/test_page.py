@@ -20,7 +20,7 @@ def every_block(label):
     page.table(Table({label: [label], "other": [label]}, notes=[label]), label)
     figure, (axes,) = canvas(size=(7, 1))
     axes.set_title(literal(label))
-    page.plate(Captioned(label, figure, label))
+    page.figure(Captioned(label, figure, label))
     return page
 
 

@@ -11,28 +11,40 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl import models
-from bayes_ppl.checks import result
-from bayes_ppl.checks.ppc import result as ppc_result
-from bayes_ppl.checks.sbc import result as sbc_result
-from bayes_ppl.checks.sensitivity import result as sensitivity_result
-from bayes_ppl.core import table
+from bayes_ppl.checks.ppc.result import PredictiveCheck
+from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result, Slice
+from bayes_ppl.checks.sbc.result import RankCalibration
+from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.io.results import record, tabulated
+from bayes_ppl.core.table import Table
+from bayes_ppl.io.results.quantiles import CountQuantiles, QuantileTable, tabulate
+from bayes_ppl.io.results.record import Record
 
 #: Arrays up to this size are written out in the JSON.
 INLINE = 200
-CLASSES = {
-    name: item
-    for module in (record, result, ppc_result, sensitivity_result, sbc_result, table, tabulated)
-    for name, item in vars(module).items()
-    if isinstance(item, type) and dataclasses.is_dataclass(item) and item.__module__ == module.__name__
+#: The tag of each record in a file. Users' files hold the tags and the names of the fields, so neither ever
+#: changes, whatever a class is called. A field that an older file lacks takes its default.
+TAGS: dict[str, type] = {
+    "Record": Record,
+    "Result": Result,
+    "Fault": Fault,
+    "Slice": Slice,
+    "Identity": Identity,
+    "DrawsTest": DrawsTest,
+    "PredictiveCheck": PredictiveCheck,
+    "Sensitivity": Sensitivity,
+    "RankCalibration": RankCalibration,
+    "Table": Table,
+    "Tabulated": QuantileTable,
+    "TabulatedCounts": CountQuantiles,
 }
+_TAG_OF = {kind: tag for tag, kind in TAGS.items()}
 
 
-class Claim(Joint):
+class SavedMarginals(Joint):
     """What is kept of a user's own claim: its names, labels and marginals, but none of its functions."""
 
     def __init__(self, names: tuple[str, ...], **parts: Any) -> None:
@@ -83,9 +95,9 @@ class Encoder:
                 "is": "datetime" if isinstance(value, datetime.datetime) else "date",
                 "value": value.isoformat(),
             }
-        if CLASSES.get(type(value).__name__) is type(value):
+        if type(value) in _TAG_OF:
             fields = {each.name: self(getattr(value, each.name)) for each in dataclasses.fields(value)}
-            return {"is": type(value).__name__, "fields": fields}
+            return {"is": _TAG_OF[type(value)], "fields": fields}
         if hasattr(value, "__array__"):
             return self._array(np.asarray(value))
         raise TypeError(f"a value of type {type(value).__name__} cannot be saved.")
@@ -108,7 +120,7 @@ class Encoder:
             }
         parts = {
             "names": value.names,
-            "marginals": {name: tabulated.tabulate(marginal) for name, marginal in value.items()},
+            "marginals": {name: tabulate(marginal) for name, marginal in value.items()},
             "dims": value.dims,
             "coords": {dim: tuple(map(str, labels)) for dim, labels in value.coords.items()},
         }
@@ -176,8 +188,8 @@ class Decoder:
                 posterior.log_evidence = self(stored["log_evidence"])
                 return posterior
             case "claim":
-                return Claim(**fields)
-        return CLASSES[stored["is"]](**fields)
+                return SavedMarginals(**fields)
+        return TAGS[stored["is"]](**fields)
 
 
 def _model(name: str, fields: dict[str, Any], scaled: tuple[str, ...]) -> Model:

@@ -16,7 +16,7 @@ _TAILS = np.array([0.005, 0.025, 0.05, 0.25])
 LEVELS = np.unique(np.concatenate([expit(np.linspace(-14, 14, 561)), _TAILS, 1 - _TAILS]))
 
 
-class Tabulated(Distribution):
+class QuantileTable(Distribution):
     """Quantiles at ``levels``, with the CDF and log density at each; in between, these are interpolated."""
 
     levels: Array
@@ -65,7 +65,7 @@ class Tabulated(Distribution):
         return found[()]
 
 
-class TabulatedCounts(Tabulated):
+class CountQuantiles(QuantileTable):
     """The same on whole numbers. Every value of some weight is among the quantiles, and so is exact."""
 
     discrete: ClassVar[bool] = True
@@ -101,9 +101,9 @@ class TabulatedCounts(Tabulated):
         return self._each(q, lambda p, values, cdf, _: values[np.minimum(np.searchsorted(cdf, p), last)])
 
 
-def tabulate(distribution: Distribution) -> Tabulated:
+def tabulate(distribution: Distribution) -> QuantileTable:
     """Return the table of each element of ``distribution``."""
-    if isinstance(distribution, Tabulated):
+    if isinstance(distribution, QuantileTable):
         return distribution
     each, shape = distribution.marginal(), distribution.shape
 
@@ -113,7 +113,7 @@ def tabulate(distribution: Distribution) -> Tabulated:
     with np.errstate(all="ignore"):
         quantiles = full(each.ppf(LEVELS.reshape(-1, *[1] * len(shape))), len(LEVELS))
         low, high = each.support()
-        return (TabulatedCounts if distribution.discrete else Tabulated)(
+        return (CountQuantiles if distribution.discrete else QuantileTable)(
             LEVELS,
             quantiles,
             full(each.cdf(quantiles), len(LEVELS)),
