@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayes_ppl.core.labels import is_missing
 from bayes_ppl.errors import InputError
 from bayes_ppl.numerics.arrays import Array
 
@@ -18,6 +19,8 @@ type Seed = int | np.random.Generator | None
 LARGEST_COUNT = 2**53
 #: Squares and sums of squares of numbers up to this size stay finite.
 LARGEST_NUMBER = 1e100
+#: The most numbers that one request may hold at once: 2 GB of float64.
+MOST_NUMBERS = 250_000_000
 
 
 def require(name: str, values: Array, ok: Array, rule: str) -> None:
@@ -46,13 +49,13 @@ def _floats(name: str, value: Any) -> Array:
     items = np.asarray(value, dtype=object)
     floats = np.empty(items.shape)
     for index, item in np.ndenumerate(items):
-        if item is None or type(item).__name__ == "NAType":
+        if not isinstance(item, np.ndarray) and is_missing(item):
             floats[index] = np.nan
         elif isinstance(item, str | bytes | complex) or not hasattr(item, "__float__"):
             where = f"{name}[{', '.join(map(str, index))}]" if index else name
             raise InputError(f"{name} must hold numbers; got {where}={item!r:.60}.")
         else:
-            floats[index] = item if abs(item) < 1e308 or item != item else math.inf
+            floats[index] = item if abs(item) < 1e308 else math.inf
     return floats
 
 
@@ -116,7 +119,8 @@ def numbers(name: str, value: Any, *, least: int = 0, missing: bool = False) -> 
     if array.ndim > 1 and array.shape[1:] != (1,):
         raise InputError(f"{name} must be one column; got shape {array.shape}.")
     if array.size < least:
-        raise InputError(f"{name} must have at least {least} value{'s' * (least > 1)}; got {array.size}.")
+        values = "value" if least == 1 else "values"
+        raise InputError(f"{name} must have at least {least} {values}; got {array.size}.")
     return _finite(name, array.reshape(-1), missing)
 
 
@@ -141,6 +145,13 @@ def matrix(name: str, value: Any) -> Array:
     if array.ndim not in (1, 2):
         raise InputError(f"{name} must be a table of rows and columns; got shape {array.shape}.")
     return _finite(name, array[:, None] if array.ndim == 1 else array, missing=False)
+
+
+def within_limit(sizes: Mapping[str, int], *, most: int = MOST_NUMBERS, advice: str = "") -> None:
+    """Refuse, before anything is allocated, named ``sizes`` whose product is above ``most``."""
+    if math.prod(map(int, sizes.values())) > most:
+        got = " times ".join(f"{size:,}" for size in sizes.values())
+        raise InputError(f"{' times '.join(sizes)} must be at most {most:,}; got {got}. {advice}".strip())
 
 
 def same_length(**columns: Any) -> None:
@@ -172,7 +183,7 @@ def labels(name: str, value: Any, size: int, default: Callable[[int], str] = str
     if len(items) != size:
         raise InputError(f"{name} must have one label for each of the {size} values; got {len(items)}.")
     for i, item in enumerate(items):
-        if item is None or type(item).__name__ in ("NAType", "NaTType") or item != item:
+        if is_missing(item):
             raise InputError(f"{name} must have no missing label; got {name}[{i}]={item!r}.")
     result = tuple(map(str, items))
     if len(set(result)) < size:

@@ -21,8 +21,6 @@ from bayes_ppl.core.joint import Joint, Values
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayes_ppl.core.posterior import Posterior
-
 #: Takes data sets stacked along a leading axis, and returns one number for each.
 type Statistic = Callable[[Array], Array]
 
@@ -93,8 +91,8 @@ class Model(ABC):
         """Return a small, typical instance with a proper prior that is not the default."""
 
     @abstractmethod
-    def solve(self) -> Posterior:
-        """Return the exact posterior."""
+    def solve(self) -> Any:
+        """Return the exact posterior, as a ``Posterior``."""
 
     @abstractmethod
     def to_pymc(self) -> pm.Model:
