@@ -36,7 +36,7 @@ def _spaced(order: Array, most: int) -> Array:
 
 
 def _thinned(shown: int, total: int) -> str:
-    return f" Of {total:,} groups, {shown} are shown, evenly spaced by rank." * (shown < total)
+    return f" Of {total:,} groups, {shown} are shown, evenly spaced by rank." if shown < total else ""
 
 
 def forest(posterior: PooledPosterior) -> Captioned:

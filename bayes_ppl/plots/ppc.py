@@ -29,7 +29,7 @@ def figures(check: PredictiveCheck) -> Iterator[Captioned]:
         name = list(check.observed)[row]
         _statistic(panel, check, name)
         flagged = name in check.flagged
-        title = f"p = {p_values[row]:.2g}" + ", flagged" * flagged
+        title = f"p = {p_values[row]:.2g}" + (", flagged" if flagged else "")
         panel.set_title(title, fontsize=9, loc="right", color=ALERT if flagged else DATA)
     legend_above(figure)
     caption = (

@@ -6,6 +6,9 @@ import numpy as np
 
 from bayes_ppl.core.inputs import Array
 
+#: Standard errors by which two engines must differ. Chance does that about once in a million comparisons.
+_APART = 5
+
 
 def mid_tails(values: Array) -> Array:
     """Return, for each value, the share of all values above it plus half the share tied with it.
@@ -53,4 +56,4 @@ def differ(independent: Array, chained: Array) -> bool:
     batches = np.array([batch.mean(axis=0) for batch in np.array_split(second, min(20, len(second)))])
     variance = above.var(axis=0)
     error = variance / len(first) + np.maximum(variance / len(second), batches.var(axis=0) / len(batches))
-    return bool(np.any(np.abs(first.mean(axis=0) - second.mean(axis=0)) > 5 * np.sqrt(error)))
+    return bool(np.any(np.abs(first.mean(axis=0) - second.mean(axis=0)) > _APART * np.sqrt(error)))

@@ -110,9 +110,8 @@ def _variants(model: Model, changes: list[Change]) -> dict[str, Model]:
         if np.asarray(value).dtype.kind not in "iuf":
             return str(value)
         numbers = [f"{number:.{digits}g}" for number in np.ravel(value)]
-        return (
-            numbers[0] if len(numbers) == 1 else f"[{', '.join(numbers[:4])}{', ...' * (len(numbers) > 4)}]"
-        )
+        shown = numbers if len(numbers) <= 4 else [*numbers[:4], "..."]
+        return numbers[0] if len(numbers) == 1 else f"[{', '.join(shown)}]"
 
     def same(one: Model, other: Model) -> bool:
         return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in varied)
@@ -196,7 +195,7 @@ def _reasons(
 ) -> tuple[str, ...]:
     reasons = []
     if others := [i for i, conclusion in enumerate(conclusions) if conclusion != conclusions[0]]:
-        more = f" It changes under {len(others)} of {len(labels) - 1} other priors." * (len(others) > 1)
+        more = f" It changes under {len(others)} of {len(labels) - 1} other priors." if others[1:] else ""
         reasons.append(
             f'The conclusion goes from "{conclusions[0]}" to "{conclusions[others[0]]}" '
             f"with {labels[others[0]]}.{more}"
@@ -214,7 +213,7 @@ def _reasons(
             f"{names[column]} moves most, with {labels[row]}: "
             f"its median and 95% interval go from {old} to {new}."
         )
-    tried = f"{len(labels) - 1} other prior{'s' * (len(labels) > 2)}"
+    tried = f"{len(labels) - 1} other prior{'s' if len(labels) > 2 else ''}"
     reasons.append(
         f"Over {tried}, the largest change in a probability is {moves.max():.2g}; "
         f"more than {tolerance:g} counts."

@@ -9,18 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure
 
 _METHODS = {"moment_matching": "Moment matching", "marginal_likelihood": "Maximum marginal likelihood"}
-
-
-def group_labels(value: Any, size: int) -> tuple[str, ...]:
-    """Return the labels of ``size`` groups, which are numbered from 0 by default."""
-    return inputs.labels("groups", value, size)
+#: A move of less than this many posterior sds would not show in the digits that are printed.
+_NOTICEABLE = 1e-3
 
 
 def pools_completely(values: str, ratio: float, noise: str) -> str:
@@ -75,7 +71,7 @@ class PooledPosterior(Posterior):
     def furthest_moved(self) -> int | None:
         """The index of the group that pooling moves furthest; None if none moves a thousandth of its sd."""
         moves = np.abs(self["theta"].mean() - self.raw)
-        return int(np.nanargmax(moves)) if np.any(moves > 1e-3 * self["theta"].std()) else None
+        return int(np.nanargmax(moves)) if np.any(moves > _NOTICEABLE * self["theta"].std()) else None
 
     @abstractmethod
     def new_group(self) -> Distribution:
@@ -91,7 +87,7 @@ class PooledPosterior(Posterior):
 
     def _index(self, group: Any) -> int:
         if str(group) not in self.groups:
-            known = ", ".join(map(repr, self.groups[:5])) + ", ..." * (len(self.groups) > 5)
+            known = ", ".join(map(repr, self.groups[:5])) + (", ..." if len(self.groups) > 5 else "")
             raise InputError(f"group must be one of {known}, or None for a new one; got group={group!r}.")
         return self.groups.index(str(group))
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.hierarchical.binomial.likelihood import Counts
+from bayes_ppl.models.hierarchical.binomial.likelihood import GroupCounts
 from bayes_ppl.models.hierarchical.binomial.population import rough_peaks
 from bayes_ppl.models.hierarchical.pooling import PointFit, pools_completely
 from bayes_ppl.numerics.trapezoid import climb
@@ -15,7 +15,7 @@ from bayes_ppl.numerics.trapezoid import climb
 type _Estimate = tuple[float, float, str]
 
 
-def point_fits(counts: Counts, pairs: Array) -> dict[str, PointFit]:
+def point_fits(counts: GroupCounts, pairs: Array) -> dict[str, PointFit]:
     """Return complete pooling and both empirical Bayes fits, for groups whose counts are ``pairs``."""
     successes, trials = counts.k @ counts.repeats, counts.n @ counts.repeats
     pooled = successes / trials if trials else np.nan
@@ -35,7 +35,7 @@ def point_fits(counts: Counts, pairs: Array) -> dict[str, PointFit]:
     }
 
 
-def _obstacle(counts: Counts) -> str:
+def _obstacle(counts: GroupCounts) -> str:
     if counts.repeats[counts.n > 0].sum() < 2:
         return "it needs two groups with trials"
     if not np.any((counts.k > 0) & (counts.f > 0)):
@@ -43,7 +43,7 @@ def _obstacle(counts: Counts) -> str:
     return ""
 
 
-def _by_moments(counts: Counts, pooled: float) -> _Estimate:
+def _by_moments(counts: GroupCounts, pooled: float) -> _Estimate:
     """Solve ``sum n (k/n - p)^2 = p (1 - p) (J - 1 + room / (K + 1))``, which allows for Binomial noise."""
     tried = counts[counts.n > 0]
     total, noise = tried.n @ tried.repeats, tried.repeats.sum() - 1
@@ -56,7 +56,7 @@ def _by_moments(counts: Counts, pooled: float) -> _Estimate:
     return pooled, room / (scatter - noise) - 1, ""
 
 
-def _by_likelihood(counts: Counts, pooled: float) -> _Estimate:
+def _by_likelihood(counts: GroupCounts, pooled: float) -> _Estimate:
     """Scan the profile likelihood of the concentration, and climb its highest peak."""
 
     def profile(v: Array, place: Array, width: Array, precision: float) -> tuple[Array, Array, Array]:

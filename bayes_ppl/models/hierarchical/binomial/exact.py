@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,6 +12,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
+from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.piecewise import Proportion
 from bayes_ppl.models.hierarchical.binomial import empirical
@@ -21,21 +22,20 @@ from bayes_ppl.models.hierarchical.binomial.predictive import MixedBinomial
 from bayes_ppl.models.hierarchical.binomial.rates import Rates, rate_moments, resolved_rows
 from bayes_ppl.models.hierarchical.pooling import PointFit, PooledPosterior
 
-if TYPE_CHECKING:
-    from bayes_ppl.models.hierarchical.binomial.model import HierarchicalBinomial
-
 
 class RatesPosterior(PooledPosterior):
     """The concentration, then the population mean given it, then independent Betas given both."""
 
-    model: HierarchicalBinomial
     quantity = "success rate"
     precision_field = "trials"
     why_shrunk = "it has the fewest trials"
 
-    def __init__(self, model: HierarchicalBinomial) -> None:
-        self._counts, self._pairs = distinct(model.successes, model.trials)
-        population = self._population = Population(self._counts, model.prior)
+    def __init__(
+        self, model: Model, successes: Array, trials: Array, groups: tuple[str, ...], prior: str
+    ) -> None:
+        self._successes, self._trials = successes, trials
+        self._counts, self._pairs = distinct(successes, trials)
+        population = self._population = Population(self._counts, prior)
         self.error = population.error + resolved_rows(population)[1]
         super().__init__(
             model,
@@ -45,9 +45,9 @@ class RatesPosterior(PooledPosterior):
                 "theta": self._theta_given,
             },
             marginals={"population_mean": population.population_mean, "theta": self._theta},
-            log_evidence=population.log_total if model.prior == "uniform" else None,
+            log_evidence=population.log_total if prior == "uniform" else None,
             dims={"theta": ("group",)},
-            coords={"group": model.groups},
+            coords={"group": groups},
         )
 
     @property
@@ -59,8 +59,8 @@ class RatesPosterior(PooledPosterior):
         return {"population_mean": (), "concentration": (), "theta": self._pairs.shape}
 
     def _theta_given(self, population_mean: Array, concentration: Array) -> Beta:
-        mean, size, k = population_mean[:, None], concentration[:, None], self.model.successes
-        return Beta(mean * size + k, (1 - mean) * size + (self.model.trials - k))
+        mean, size, k = population_mean[:, None], concentration[:, None], self._successes
+        return Beta(mean * size + k, (1 - mean) * size + (self._trials - k))
 
     @cached_property
     def _rates(self) -> Rates:
@@ -111,11 +111,11 @@ class RatesPosterior(PooledPosterior):
         return empirical.point_fits(self._counts, self._pairs)
 
     def findings(self) -> list[str]:
-        empty = int(np.sum(self.model.trials == 0))
+        empty = int(np.sum(self._trials == 0))
         return [
             f"The population's mean rate has {self._interval(self['population_mean'])}.",
             *self._who_shrinks(),
-            *[f"Groups with no trials ({empty:,}) are estimated as a new group is."] * (empty > 0),
+            *([f"Groups with no trials ({empty:,}) are estimated as a new group is."] if empty else []),
             f"The rate of a new group has {self._interval(self.new_group())}.",
             f"The concentration has {self._interval(self['concentration'])}. Its mean is infinite under "
             "either prior, as no data can rule out complete pooling.",

@@ -20,21 +20,21 @@ _MODEST_TRIALS, _MODEST_TOTAL = 50_000, 1e9
 _BLOCK = 1 << 14
 
 
-def distinct(successes: Array, trials: Array) -> tuple[Counts, Array]:
+def distinct(successes: Array, trials: Array) -> tuple[GroupCounts, Array]:
     """Return the distinct pairs of counts, and which of them each group has."""
     pairs, which, repeats = np.unique(successes + 1j * trials, return_inverse=True, return_counts=True)
-    return Counts(pairs.real.copy(), pairs.imag.copy(), repeats.astype(float)), which
+    return GroupCounts(pairs.real.copy(), pairs.imag.copy(), repeats.astype(float)), which
 
 
-class Counts:
+class GroupCounts:
     """Groups with ``k`` successes and ``f`` failures in ``n`` trials, each occurring ``repeats`` times."""
 
     def __init__(self, k: Array, n: Array, repeats: Array) -> None:
         self.k, self.f, self.n, self.repeats = k, n - k, n, repeats
         self._modest = n.max() <= min(_MODEST_TRIALS, _MODEST_TOTAL / repeats.sum())
 
-    def __getitem__(self, which: Array) -> Counts:
-        return Counts(self.k[which], self.n[which], self.repeats[which])
+    def __getitem__(self, which: Array) -> GroupCounts:
+        return GroupCounts(self.k[which], self.n[which], self.repeats[which])
 
     def __len__(self) -> int:
         return len(self.k)

@@ -14,7 +14,6 @@ from bayes_ppl.core.model import Counterpart, Model, Statistic
 from bayes_ppl.distributions.discrete import Binomial
 from bayes_ppl.models.hierarchical.binomial.exact import RatesPosterior
 from bayes_ppl.models.hierarchical.binomial.priors import PRIORS, joint_prior
-from bayes_ppl.models.hierarchical.pooling import group_labels
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -66,7 +65,7 @@ class HierarchicalBinomial(Model):
                 "prior must be 'uniform' unless some group has both a success and a failure, or the "
                 "posterior is improper; got prior='bda3'."
             )
-        self._set(groups=group_labels(self.groups, len(self.trials)))
+        self._set(groups=inputs.labels("groups", self.groups, len(self.trials)))
 
     @classmethod
     def example(cls) -> Self:
@@ -78,17 +77,17 @@ class HierarchicalBinomial(Model):
         Given them, ``theta_i ~ Beta(m K + k_i, (1 - m) K + n_i - k_i)``. Its
         ``predictive(trials=1, group=None)`` is the distribution of successes in a new or a named group.
         """
-        return RatesPosterior(self)
+        return RatesPosterior(self, **self.fields())
 
     def to_pymc(self) -> pm.Model:
         from bayes_ppl.models.hierarchical.binomial.pymc_model import textbook
 
-        return textbook(self)
+        return textbook(**self.fields())
 
     def counterpart(self) -> Counterpart:
         from bayes_ppl.models.hierarchical.binomial.pymc_model import collapsed
 
-        return collapsed(self)
+        return collapsed(self.successes, self.trials, self.prior)
 
     def prior_distribution(self) -> Joint:
         return joint_prior(self.prior, self.groups)

@@ -15,7 +15,7 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.piecewise import Positive, Proportion
-from bayes_ppl.models.hierarchical.binomial.likelihood import Counts
+from bayes_ppl.models.hierarchical.binomial.likelihood import GroupCounts
 from bayes_ppl.numerics.chebyshev import Family, Panels, ladder
 from bayes_ppl.numerics.trapezoid import DROP, climb, find_lattice, halved, interpolate, vouch
 
@@ -28,7 +28,7 @@ def log_prior(prior: str, u: Array, v: Array) -> Array:
     return special.log_expit(u) + special.log_expit(-u) + size
 
 
-def rough_peaks(counts: Counts, v: Array) -> tuple[Array, Array]:
+def rough_peaks(counts: GroupCounts, v: Array) -> tuple[Array, Array]:
     """Guess the place and width of each row's peak, counting n trials as n (K + 1) / (K + n)."""
     columns = np.stack([counts.k, counts.f]) * counts.repeats
     k, f = 1 + np.transpose([columns @ ((size + 1) / (size + np.maximum(counts.n, 1))) for size in np.exp(v)])
@@ -43,7 +43,7 @@ class Population:
     ``mean[i]``, complement ``rest[i]`` and variance ``variance[i]``.
     """
 
-    def __init__(self, counts: Counts, prior: str) -> None:
+    def __init__(self, counts: GroupCounts, prior: str) -> None:
         self.counts, self.prior = counts, prior
         self._peaks = np.empty((4, 0))
         # Either tail of v falls at least as fast as exp(-|v| / 2), beyond 0 and the log of the trials.

@@ -15,7 +15,7 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.piecewise import Proportion
-from bayes_ppl.models.hierarchical.binomial.likelihood import Counts
+from bayes_ppl.models.hierarchical.binomial.likelihood import GroupCounts
 from bayes_ppl.models.hierarchical.binomial.population import Population
 from bayes_ppl.numerics.chebyshev import Panels, ladder
 from bayes_ppl.numerics.roots import find_root
@@ -39,7 +39,7 @@ def resolved_rows(population: Population) -> tuple[int, float]:
     return last + 1, float(errors[last])
 
 
-def rate_moments(population: Population, counts: Counts) -> Array:
+def rate_moments(population: Population, counts: GroupCounts) -> Array:
     """Return each rate's mean, its complement, its variance, and the mean weight ``K / (K + n)``."""
     size, weights = np.exp(population.v), population.weights
     result, rows = np.empty((4, len(counts))), max(1, (1 << 15) // len(size))
@@ -83,7 +83,7 @@ class Rates:
         kept = weights > np.exp(-DROP - 2)
         self.u, self.v, self.log_weights = u[kept], population.v[row[kept]], np.log(weights[kept])
 
-    def marginals(self, counts: Counts, which: Array | int) -> Proportion:
+    def marginals(self, counts: GroupCounts, which: Array | int) -> Proportion:
         """Return the distributions of the rates of groups that have the pairs of counts ``which``."""
         mean, rest, variance, _ = rate_moments(self.population, counts)
         centre, width = np.log(mean / rest), np.minimum(np.sqrt(variance) / (mean * rest), 1)
@@ -108,7 +108,7 @@ class Rates:
             place[batch], done = done + np.arange(len(batch)), done + len(batch)
         return Proportion(Panels.join(parts), place[which], cache(lambda: (mean[which], variance[which])))
 
-    def _tabulate(self, counts: Counts, centre: float, width: float) -> Panels:
+    def _tabulate(self, counts: GroupCounts, centre: float, width: float) -> Panels:
         """Tabulate the density of ``x = logit(theta)``: prior times likelihood over evidence, by node."""
         # Each factor is expanded about the place where it is sharpest, or its large terms would cancel.
         sharpest = float(self.u[self.v == self.v[-1]].mean())
@@ -140,7 +140,7 @@ class Rates:
             density, breaks[max(live.min(initial=len(breaks)) - 1, 0) : live.max(initial=0) + 2]
         )
 
-    def _narrowest(self, counts: Counts, width: float) -> Array:
+    def _narrowest(self, counts: GroupCounts, width: float) -> Array:
         """Return breaks round the peak that the last row adds, if that is much narrower than ``width``."""
         population, row = self.population, -1
         size = np.exp(population.v[row])

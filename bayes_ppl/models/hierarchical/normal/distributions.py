@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,6 +15,14 @@ from bayes_ppl.distributions.piecewise import highest_point
 from bayes_ppl.numerics.roots import find_root
 
 _BLOCK = 1 << 16
+
+
+class Prior(NamedTuple):
+    """``mu ~ Normal(mean, sd)`` and ``spread ~ HalfCauchy(spread_scale)``."""
+
+    mean: float
+    sd: float
+    spread_scale: float
 
 
 class HalfCauchy(Distribution):

@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.models.hierarchical.normal import empirical
-from bayes_ppl.models.hierarchical.normal.distributions import NormalMixture
+from bayes_ppl.models.hierarchical.normal.distributions import NormalMixture, Prior
 from bayes_ppl.models.hierarchical.normal.spread import Spread
 from bayes_ppl.models.hierarchical.pooling import PointFit, PooledPosterior
-
-if TYPE_CHECKING:
-    from bayes_ppl.models.hierarchical.normal.model import HierarchicalNormal
 
 
 class EffectsPosterior(PooledPosterior):
     """The spread, then a Normal mu given it, then independent Normal effects given both."""
 
-    model: HierarchicalNormal
     quantity = "effect, in the units of the estimates"
     precision_field = "errors"
     why_shrunk = "it has the largest standard error"
 
-    def __init__(self, model: HierarchicalNormal) -> None:
-        self._spread = Spread(model)
+    def __init__(
+        self, model: Model, estimates: Array, errors: Array, groups: tuple[str, ...], prior: Prior
+    ) -> None:
+        self._estimates, self._errors = estimates, errors
+        self._spread = Spread(estimates, errors, prior)
         self._data, self.error = self._spread.data, self._spread.error
         self._spreads, self._weights = self._spread.components()
         self._loc, self._sd = self._spread.mu_given(self._spreads)
@@ -38,7 +38,7 @@ class EffectsPosterior(PooledPosterior):
             marginals={"mu": self._mixture(self._loc, self._sd), "theta": self._theta},
             log_evidence=self._spread.log_total,
             dims={"theta": ("group",)},
-            coords={"group": model.groups},
+            coords={"group": groups},
         )
 
     @property
@@ -53,11 +53,11 @@ class EffectsPosterior(PooledPosterior):
         return Normal(self._spread.origin + loc, sd)
 
     def _theta_given(self, mu: Array, spread: Array) -> Normal:
-        total = np.hypot(self.model.errors, spread[:, None])
-        pull, own = (self.model.errors / total) ** 2, spread[:, None] / total
-        gap = self.model.estimates - mu[:, None]
-        loc = np.where(pull < 0.5, self.model.estimates - pull * gap, mu[:, None] + own**2 * gap)
-        return Normal(loc, self.model.errors * own)
+        total = np.hypot(self._errors, spread[:, None])
+        pull, own = (self._errors / total) ** 2, spread[:, None] / total
+        gap = self._estimates - mu[:, None]
+        loc = np.where(pull < 0.5, self._estimates - pull * gap, mu[:, None] + own**2 * gap)
+        return Normal(loc, self._errors * own)
 
     def _pull(self, groups: Any = slice(None)) -> Array:
         """Return the weight on the population of each of ``groups``, with a column for each spread."""
@@ -66,11 +66,11 @@ class EffectsPosterior(PooledPosterior):
 
     def _components(self, groups: Any) -> tuple[Array, Array, Array]:
         """Return an origin for each of ``groups``, and at each spread the mean less that, and the sd."""
-        estimates, origin = self.model.estimates[groups, None], self._spread.origin
+        estimates, origin = self._estimates[groups, None], self._spread.origin
         pull, own = self._pull(groups), 1 / (1 + self._data.variances[groups, None] / self._spreads**2)
         gap, precise = (
             (estimates - origin) - self._loc,
-            self.model.errors[groups, None] < self._spread.typical,
+            self._errors[groups, None] < self._spread.typical,
         )
         loc = np.where(precise, -pull * gap, self._loc + own * gap)
         sd = np.sqrt(pull * (self._spreads**2 + pull * self._sd**2))
@@ -102,7 +102,7 @@ class EffectsPosterior(PooledPosterior):
         ``error`` is its standard error: by default the named group's own, or else the median one.
         """
         index = None if group is None else self._index(group)
-        usual = np.median(self.model.errors) if index is None else self.model.errors[index]
+        usual = np.median(self._errors) if index is None else self._errors[index]
         error = inputs.positive("error", usual if error is None else error)
         if index is None:
             return self._new(error)

@@ -14,9 +14,8 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, Statistic
 from bayes_ppl.distributions.continuous import Normal
-from bayes_ppl.models.hierarchical.normal.distributions import HalfCauchy
+from bayes_ppl.models.hierarchical.normal.distributions import HalfCauchy, Prior
 from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
-from bayes_ppl.models.hierarchical.pooling import group_labels
 from bayes_ppl.numerics.special import centre
 
 if TYPE_CHECKING:
@@ -67,11 +66,15 @@ class HierarchicalNormal(Model):
         inputs.same_length(estimates=self.estimates, errors=self.errors)
         least = 1 / inputs.LARGEST_NUMBER
         inputs.require("errors", self.errors, self.errors >= least, f"be at least {least:g}")
-        self._set(groups=group_labels(self.groups, len(self.errors)))
+        self._set(groups=inputs.labels("groups", self.groups, len(self.errors)))
         mean, squares = centre(self.estimates)
         scale = math.hypot(math.sqrt(squares / len(self.errors)), np.median(self.errors))
         self._scale(prior_mean=mean)
         self._scale(prior_sd=10 * math.hypot(scale, mean - self.prior_mean), spread_scale=scale)
+
+    @property
+    def _prior(self) -> Prior:
+        return Prior(self.prior_mean, self.prior_sd, self.spread_scale)
 
     @classmethod
     def example(cls) -> Self:
@@ -89,17 +92,17 @@ class HierarchicalNormal(Model):
 
         Its ``predictive(error=None, group=None)`` is the distribution of a further estimate.
         """
-        return EffectsPosterior(self)
+        return EffectsPosterior(self, self.estimates, self.errors, self.groups, self._prior)
 
     def to_pymc(self) -> pm.Model:
         from bayes_ppl.models.hierarchical.normal.pymc_model import textbook
 
-        return textbook(self)
+        return textbook(self.estimates, self.errors, self.groups, self._prior)
 
     def counterpart(self) -> Counterpart:
         from bayes_ppl.models.hierarchical.normal.pymc_model import collapsed
 
-        return collapsed(self)
+        return collapsed(self.estimates, self.errors, self._prior)
 
     def prior_distribution(self) -> Joint:
         def theta(mu: Array, spread: Array) -> Normal:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.piecewise import Positive
-from bayes_ppl.models.hierarchical.normal.distributions import HalfCauchy
+from bayes_ppl.models.hierarchical.normal.distributions import HalfCauchy, Prior
 from bayes_ppl.numerics.chebyshev import Panels
 from bayes_ppl.numerics.special import LOG_2PI
 from bayes_ppl.numerics.trapezoid import DROP, find_lattice, halved, vouch
-
-if TYPE_CHECKING:
-    from bayes_ppl.models.hierarchical.normal.model import HierarchicalNormal
 
 
 class Estimates:
@@ -43,20 +40,20 @@ class Estimates:
 class Spread:
     """The lattice ``v``, the probability of each node, and the evidence."""
 
-    def __init__(self, model: HierarchicalNormal) -> None:
-        self.model, self.data = model, Estimates(model.estimates, model.errors)
-        self._prior_mean = model.prior_mean - self.data.origin
-        scales = [model.spread_scale, model.errors.min(), model.errors.max(), model.prior_sd]
+    def __init__(self, estimates: Array, errors: Array, prior: Prior) -> None:
+        self.prior, self.data = prior, Estimates(estimates, errors)
+        self._prior_mean = prior.mean - self.data.origin
+        scales = [prior.spread_scale, errors.min(), errors.max(), prior.sd]
         # Beyond all these scales the density of v, even times the squared spread, falls as exp(-|v|).
-        self._low = np.log(min(scales[:2]) / len(model.errors)) - 1.5 * DROP
+        self._low = np.log(min(scales[:2]) / len(errors)) - 1.5 * DROP
         self._high = np.log(max(*scales, np.ptp(self.data.y), abs(self._prior_mean))) + 1.5 * DROP
         self.v, heights = self._lattice(self.log_joint)
         self.log_total = _log_integral(self.v, heights)
         self.weights = special.softmax(heights)
         self.typical = np.exp(self.v[np.argmax(heights)])
-        by_prior = model.prior_sd < np.hypot(model.errors.min(), self.typical)
+        by_prior = prior.sd < np.hypot(errors.min(), self.typical)
         #: Means are kept as distances from this, the prior mean or the best estimate, whichever is sharper.
-        self.origin = model.prior_mean if by_prior else self.data.origin
+        self.origin = prior.mean if by_prior else self.data.origin
         self.panels = Panels.fit(
             lambda v: np.exp(self.log_joint(v) - self.log_total), np.append(self.v[:-1:12], self.v[-1])
         )
@@ -72,9 +69,9 @@ class Spread:
     def mu_given(self, spread: Array) -> tuple[Array, Array]:
         """Return, at each spread, the mean of mu less ``origin``, and its sd."""
         mean, precision, _ = self.data.weighted(spread)
-        noise, prior_sd = precision**-0.5, self.model.prior_sd
+        noise, prior_sd = precision**-0.5, self.prior.sd
         total = np.hypot(noise, prior_sd)
-        from_data, from_prior = mean + (self.data.origin - self.origin), self.model.prior_mean - self.origin
+        from_data, from_prior = mean + (self.data.origin - self.origin), self.prior.mean - self.origin
         return (prior_sd / total) ** 2 * from_data + (noise / total) ** 2 * from_prior, prior_sd * (
             noise / total
         )
@@ -83,9 +80,9 @@ class Spread:
     def log_density(self, spread: Array) -> Array:
         """Return the log of prior times likelihood, with mu and theta integrated out."""
         mean, precision, fit = self.data.weighted(spread)
-        total = np.hypot(precision**-0.5, self.model.prior_sd)
+        total = np.hypot(precision**-0.5, self.prior.sd)
         fit -= np.log(precision) / 2 + np.log(total) + np.square((mean - self._prior_mean) / total) / 2
-        return fit + HalfCauchy(self.model.spread_scale).logpdf(spread)
+        return fit + HalfCauchy(self.prior.spread_scale).logpdf(spread)
 
     def log_joint(self, v: Array) -> Array:
         """Return the same as a density of ``v``."""
