@@ -20,6 +20,7 @@ class PredictiveCheck(Readable):
     ``replicated[engine][statistic]`` holds the simulated values, where an engine is "exact" or "pymc"; the
     first engine decides. ``engines_differ`` is None unless both ran. For figures, ``quantiles`` holds up to
     200 evenly spaced order statistics of the real data (row 0) and of some simulated data sets.
+    ``has_power`` is False where the model could match almost any data, so that passing shows nothing.
     """
 
     kind: Literal["posterior", "prior"]
@@ -34,6 +35,7 @@ class PredictiveCheck(Readable):
     quantiles: Array
     outcome: str
     seed: int
+    has_power: bool = True
 
     @property
     def fits(self) -> bool:
