@@ -14,10 +14,11 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.table import Table
 from bayes_ppl.parallel.checkpoint import resume
-from bayes_ppl.parallel.executor import check_workers, spread
-from bayes_ppl.parallel.fingerprint import fingerprint
+from bayes_ppl.parallel.executor import check_workers, distribute
 
 _KEPT = ("verdict", "cause", "fits", "matters", "p_value", "bound", "shift")
+#: From this many cases on, all cores repay the seconds that each worker takes to start.
+_ALL_CORES_FROM = 200
 
 
 def sweep(
@@ -32,10 +33,20 @@ def sweep(
 ) -> Table:
     """Run ``check`` on each case, and return a table with a row for each.
 
-    ``cases`` are models or anything else, in a list or a dictionary by name. ``check`` is ``compare``,
-    ``ppc`` or ``sensitivity``, or a function that returns a dictionary of numbers and text. If it takes
-    ``seed``, each case gets its own, which the table records. A case that raises is kept, with its
-    ``error``. The other arguments are those of ``sbc``.
+    Parameters
+    ----------
+    check
+        ``compare``, ``ppc`` or ``sensitivity``, or a function that returns a dictionary of numbers and
+        text. If it takes ``seed``, each case gets its own.
+    cases
+        Models or anything else, in a list or a dictionary by name.
+    workers, client, checkpoint
+        As for ``sbc``. By default all local cores are used from 200 cases.
+
+    Returns
+    -------
+    Table
+        What each case gave, with its seed. A case that raised is kept, with its ``error``.
 
     Examples
     --------
@@ -50,19 +61,23 @@ def sweep(
     items = list(cases.values() if isinstance(cases, Mapping) else cases)
     names = inputs.labels("cases", list(cases) if isinstance(cases, Mapping) else None, len(items))
     workers = check_workers(workers, client)
-    with resume(checkpoint, lambda: fingerprint("sweep", check, items), seed) as (store, number):
-        options: dict[str, Any] = {
-            "workers": workers,
-            "client": client,
-            "checkpoint": store,
-            "show": progress,
-        }
-        block = min(100, 1 + len(items) // 200)
-        rows = dict(spread(partial(_row, check, number), items, label="Cases", block=block, **options))
+    with resume(checkpoint, {"check": "sweep", "set of cases": items}, seed) as (store, number):
+        outcomes = distribute(
+            partial(_row, check, number),
+            items,
+            label="Cases",
+            block=min(100, 1 + len(items) // 200),
+            workers=workers,
+            all_cores_from=_ALL_CORES_FROM,
+            client=client,
+            checkpoint=store,
+            show=progress,
+        )
+        rows = dict(outcomes)
     keys = dict.fromkeys(key for i in range(len(items)) for key in rows[i])
     columns = {key: [rows[i].get(key) for i in range(len(items))] for key in keys}
     failed = sum("error" in row for row in rows.values())
-    notes = [f"{failed:,} of {len(items):,} cases failed; see the error column."] * (failed > 0)
+    notes = [f"{failed:,} of {len(items):,} cases failed; see the error column."] if failed else []
     return Table({"case": list(names), **columns}, notes=notes)
 
 

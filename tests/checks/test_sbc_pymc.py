@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import nutpie
 import pymc as pm
@@ -18,9 +20,9 @@ def line(likelihood=pm.Normal):
     return model
 
 
-def custom_normal(name, mu, sd, observed):
+def custom_normal(name, mu, sd, observed, slip=1):
     def logp(value, mu, sd):
-        return -(((value - mu) / sd) ** 2) / 2
+        return -(((value - slip * mu) / sd) ** 2) / 2
 
     return pm.CustomDist(
         name, mu, sd, logp=logp, random=lambda mu, sd, rng, size: rng.normal(mu, sd, size), observed=observed
@@ -77,14 +79,14 @@ def test_a_prior_that_cannot_be_simulated_is_refused(prior, message):
         bp.sbc(model, **QUIET)
 
 
-def test_a_checkpoint_knows_a_users_model_by_its_graph(tmp_path):
+def test_a_checkpoint_is_refused_once_a_users_density_has_changed(tmp_path):
     def run(model):
         options = {"simulations": 3, "checkpoint": tmp_path / "run", **QUIET}
         return bp.sbc(model, lambda data, rng: {"slope": rng.normal(size=99)}, **options).ranks
 
-    np.testing.assert_array_equal(run(line()), run(line()))
-    with pytest.raises(bp.InputError, match="another model"):
-        run(line(pm.Laplace))
+    np.testing.assert_array_equal(run(line(custom_normal)), run(line(custom_normal)))
+    with pytest.raises(bp.InputError, match="came out differently"):
+        run(line(partial(custom_normal, slip=-1)))
 
 
 @pytest.mark.sweep

@@ -4,17 +4,21 @@ import sqlite3
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 import bayes_ppl as bp
-from bayes_ppl.parallel.fingerprint import fingerprint
 
 MODEL = bp.BetaBinomial.example()
+#: The stored simulations that are run again on resuming.
+REPEATED = 4
 
 
 def sbc(engine="exact", **options):
@@ -48,27 +52,27 @@ def test_other_processes_give_the_same_ranks(tmp_path):
     np.testing.assert_array_equal(parallel.ranks, sbc(logged(tmp_path), workers=1).ranks)
 
 
-def test_long_work_moves_to_other_processes_by_default(tmp_path, monkeypatch):
-    if os.cpu_count() < 2:
-        pytest.skip("there is one core")
-    monkeypatch.setattr("bayes_ppl.parallel.executor._WORTH_SPREADING", -np.inf)
-    note = logged(tmp_path)
-    result = sbc(lambda model: time.sleep(0.005) or note(model))
-    assert set(calls(tmp_path)) > {str(os.getpid())}
-    assert len(calls(tmp_path)) == 200
-    np.testing.assert_array_equal(result.ranks, sbc(note, workers=1).ranks)
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="there is one core")
+def test_only_many_cases_go_to_other_processes_by_default():
+    few, many = (bp.sweep(lambda _: {"process": os.getpid()}, range(n))["process"] for n in (199, 200))
+    assert set(few) == {os.getpid()}
+    assert os.getpid() not in many
 
 
-def test_work_that_cannot_be_sent_stays_in_this_process(monkeypatch):
-    monkeypatch.setattr("bayes_ppl.parallel.executor._WORTH_SPREADING", -np.inf)
+def test_work_that_cannot_be_sent_stays_in_this_process():
     lock = threading.Lock()
 
-    def posterior(model):
-        with lock:
-            time.sleep(0.01)
-            return model.solve()
+    def check(case):
+        return {"locked": lock.locked()}
 
-    assert not sbc(posterior, simulations=80).failed.any()
+    assert not bp.sweep(check, range(200))["locked"].any()
+    with pytest.raises(bp.InputError, match="use workers=1"):
+        bp.sweep(check, range(200), workers=2)
+
+
+def test_an_executor_gives_the_same_ranks():
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(sbc(client=pool).ranks, sbc().ranks)
 
 
 def test_calibration_within_a_sweep_runs_on_the_sweeps_workers():
@@ -82,12 +86,12 @@ def test_a_dask_cluster_that_loses_a_worker_midway_gives_the_same_ranks(tmp_path
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster:
-        spread = sbc(logged(tmp_path, stop_at=140), simulations=300, client=cluster.scheduler_address)
+        remote = sbc(logged(tmp_path, stop_at=140), simulations=300, client=cluster.scheduler_address)
         with distributed.Client(cluster, set_as_default=False) as client:
             table = bp.sweep(lambda n: {"square": n * n}, range(5), client=client)
     assert (tmp_path / "stopped").exists()
     assert len(set(calls(tmp_path))) >= 2
-    np.testing.assert_array_equal(spread.ranks, sbc(logged(tmp_path), simulations=300, workers=1).ranks)
+    np.testing.assert_array_equal(remote.ranks, sbc(logged(tmp_path), simulations=300, workers=1).ranks)
     assert table["square"].tolist() == [0, 1, 4, 9, 16]
 
 
@@ -109,7 +113,7 @@ def test_a_killed_run_resumes_with_its_seed_and_repeats_no_finished_block(tmp_pa
         subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path, capture_output=True) for _ in range(2)
     ]
     assert [run.returncode for run in runs] == [-signal.SIGKILL, 0]
-    assert len(calls(tmp_path)) == 110 + 100
+    assert len(calls(tmp_path)) == 110 + REPEATED + 100
     seed, *ranks = map(int, runs[1].stdout.split())
     assert ranks == sbc(lambda model: model.solve(), seed=seed).ranks.ravel().tolist()
 
@@ -117,7 +121,7 @@ def test_a_killed_run_resumes_with_its_seed_and_repeats_no_finished_block(tmp_pa
 def test_a_checkpoint_can_be_extended_and_shortened(tmp_path):
     engine = logged(tmp_path)
     results = [sbc(engine, simulations=n, checkpoint=tmp_path / "run", workers=1) for n in (60, 130, 40)]
-    assert len(calls(tmp_path)) == 130
+    assert len(calls(tmp_path)) == 130 + 2 * REPEATED
     for result in results:
         np.testing.assert_array_equal(result.ranks, results[1].ranks[: result.simulations])
 
@@ -147,17 +151,80 @@ def test_a_file_that_is_no_checkpoint_is_left_untouched(tmp_path):
         assert (tmp_path / name).read_bytes() == before
 
 
-def test_a_fingerprint_follows_code_and_the_values_that_it_uses():
-    def define(source):
-        exec(source, space := {"__name__": "script"})
-        return fingerprint(space["f"])
+def test_a_changed_function_is_refused_and_its_checkpoint_left_untouched(tmp_path):
+    prior = {"alpha": 2}
 
-    source = (
-        "import numpy as np\nS = {'sd': 1.0}\ndef g(): return S['sd']\ndef f(m, k=2): return np.exp(g() + 3)"
-    )
-    edits = [("1.0", "1.5"), ("k=2", "k=3"), ("+ 3", "- 3"), ("exp", "log"), ("return S", "return -S")]
-    assert define(source) == define(f"# A comment.\n{source}")
-    assert len({define(source), *(define(source.replace(*edit)) for edit in edits)}) == 1 + len(edits)
+    def posterior(model):
+        return model.replace(**prior).solve()
+
+    sbc(posterior, simulations=30, checkpoint=tmp_path / "run")
+    before, prior["alpha"] = (tmp_path / "run").read_bytes(), 4
+    with pytest.raises(bp.InputError, match="came out differently"):
+        sbc(posterior, simulations=60, checkpoint=tmp_path / "run")
+    assert (tmp_path / "run").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda x: [x],
+        lambda x: {(1, 2): np.array([x])},
+        lambda x: pd.DataFrame({"a": ["text"], "b": [x]}),
+        lambda x: pd.Series([1], index=[x]),
+        lambda x: stats.norm(x),
+        lambda x: bp.GaussianMean(x=[0, x], noise_sd=1),
+    ],
+)
+def test_a_change_in_any_one_case_is_refused(case, tmp_path):
+    def run(values):
+        return bp.sweep(lambda _: {"done": 1}, map(case, values), checkpoint=tmp_path / "run")
+
+    assert run(range(1, 11)).records() == run(range(1, 11)).records()
+    with pytest.raises(bp.InputError, match="another set of cases"):
+        run([1, 99, *range(3, 11)])
+
+
+def test_failures_are_tried_again(tmp_path):
+    known = {"a": 1}
+    options = {
+        "check": lambda key: {"value": known[key]},
+        "cases": ["a", "b"],
+        "checkpoint": tmp_path / "run",
+    }
+    assert bp.sweep(**options)["value"].tolist()[0] == 1
+    known["b"] = 2
+    assert bp.sweep(**options)["value"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda raw: raw[: len(raw) // 2], "is damaged"),
+        (lambda raw: raw[:8192] + bytes(len(raw) - 8192), "is damaged"),
+        (lambda raw: raw.replace(b"[1", b"[2"), "is damaged"),
+        (lambda raw: raw[:60] + bytes(4) + raw[64:], "another version of bayes_ppl"),
+    ],
+)
+def test_a_damaged_or_older_checkpoint_is_named_and_left_untouched(spoil, message, tmp_path):
+    path = tmp_path / "run"
+    sbc(checkpoint=path)
+    path.write_bytes(spoilt := spoil(path.read_bytes()))
+    with pytest.raises(bp.InputError, match=message):
+        sbc(checkpoint=path)
+    assert path.read_bytes() == spoilt
+
+
+def test_a_checkpoint_that_cannot_grow_is_a_fault_of_the_machine_and_resumes_later(tmp_path, monkeypatch):
+    def small(*arguments, connect=sqlite3.connect):
+        connection = connect(*arguments)
+        connection.execute("PRAGMA max_page_count = 5")
+        return connection
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", small)
+        with pytest.raises(OSError, match=r"checkpoint .* disk is full"):
+            sbc(checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(sbc(checkpoint=tmp_path / "run").ranks, sbc().ranks)
 
 
 def test_memory_grows_only_by_the_ranks():

@@ -77,12 +77,12 @@ def examine(
     doubts += diagnostics.convergence_doubts(labels, columns, ~pinned)
     if not reached <= tolerance:
         doubts.append(
-            f"The {whose} is pinned only to {reached:.3g} posterior sd, and {tolerance:g} is needed; take "
-            "more draws."
+            f"The error in the {whose} is bounded only by {reached:.3g} posterior sd, and {tolerance:g} is "
+            "needed; take more draws."
         )
     excuse = pathologies.copied_chains(raw)
     if not excuse and (faults or divergences or (columns["r_hat"] > 1.05).any()):
-        excuse = pathologies.defeat(
+        excuse = pathologies.underflow(
             labels, np.concatenate(list(map(scores.beyond_floats, marginals.values())))
         )
     if excuse:

@@ -52,7 +52,7 @@ def check_draws(
     'disagree'
     """
     exact, seed = as_joint(exact), inputs.seed_number(seed)
-    test, fit = examine_handed_in(draws, exact, tolerance, inputs.generator(seed), joint)
+    test, fit = examine_external(draws, exact, tolerance, inputs.generator(seed), joint)
     verdict, cause, reasons = decide(None, test)
     reasons += ("Dependence between variables was not tested.",) * (not joint)
     return Result(
@@ -60,7 +60,7 @@ def check_draws(
     )
 
 
-def examine_handed_in(
+def examine_external(
     draws: Any, exact: Joint, tolerance: float, rng: np.random.Generator, joint: bool = True
 ) -> tuple[DrawsTest, Any]:
     """Return the test of a user's draws, and those draws as a DataTree."""
@@ -154,3 +154,6 @@ def _array(name: str, shape: Shape, value: Any) -> Array:
             f"the draws of {name} must have the shape {('chain', 'draw', *shape)}; got {np.shape(value)}."
         )
     return array.reshape(*array.shape[:2], *shape)
+
+
+examine_handed_in = examine_external

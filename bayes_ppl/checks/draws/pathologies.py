@@ -108,7 +108,7 @@ def copied_chains(raw: Sequence[Array]) -> str | None:
     return None
 
 
-def defeat(labels: Sequence[str], lost: Array) -> str | None:
+def underflow(labels: Sequence[str], lost: Array) -> str | None:
     """Say so if much of a posterior is ``lost`` beyond floating point."""
     if not lost.max() > _MOST_LOST:
         return None

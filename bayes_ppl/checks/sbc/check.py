@@ -19,8 +19,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.model import Model
 from bayes_ppl.parallel.checkpoint import resume
-from bayes_ppl.parallel.executor import can_travel, check_workers, spread
-from bayes_ppl.parallel.fingerprint import fingerprint
+from bayes_ppl.parallel.executor import check_workers, distribute
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -30,6 +29,8 @@ type Function = Callable[..., Any]
 #: The most ranks, simulations times quantities, that a run may hold: 1 GB.
 MOST_RANKS = 500_000_000
 MOST_DRAWS = 9_999
+#: From this many simulations on, all cores repay the seconds that each worker takes to start and compile.
+_ALL_CORES_FROM = {"pymc": 500, "other": 5000}
 _ENGINES = {"exact": "exact solver", "pymc": "PyMC sampler"}
 
 
@@ -69,10 +70,16 @@ def sbc(
     tolerance
         "Agree" needs the error in the ranks' CDF to be bounded by this.
     workers, client
-        The number of local processes, or a Dask client or scheduler address. By default, work long
-        enough to gain by it goes to all local cores. The ranks are the same either way.
+        The number of local processes; or a Dask client, a scheduler's address or a ``concurrent.futures``
+        executor. By default all local cores are used from 500 simulations with PyMC, and from 5,000 with
+        any other engine. The ranks are the same either way.
     checkpoint
         A file that keeps finished simulations. Run again with it to resume, or to add simulations.
+
+    Returns
+    -------
+    RankCalibration
+        The verdict, its reasons, a row for each quantity, and the ranks.
 
     Examples
     --------
@@ -96,22 +103,26 @@ def sbc(
             f"simulations times quantities must be at most {MOST_RANKS:,}; "
             f"got {simulations:,} times {len(names):,}."
         )
-    if engine == "pymc" and workers is None and client is None and simulations >= 500 and can_travel(own):
-        # Each worker must compile anyway, so compiling here first would only hold them up.
-        import joblib
-
-        workers = joblib.cpu_count()
+    method = "posterior function" if callable(engine) else _ENGINES[engine]
+    settings = {
+        "check": "sbc",
+        "model": model if isinstance(model, Model) else dict(world.shapes),
+        "engine": method,
+        "set of quantities": names,
+        "number of draws": draws,
+    }
 
     ranks = np.full((simulations, len(names)), -1, dtype=np.int16)
     diverged, autocorrelated = np.zeros((2, simulations), dtype=bool)
     errors: Counter[str] = Counter()
-    with resume(checkpoint, lambda: fingerprint("sbc", model, engine, own, draws), seed) as (store, number):
-        results = spread(
+    with resume(checkpoint, settings, seed) as (store, number):
+        results = distribute(
             Simulation(world, engine, own, draws, number),
             range(simulations),
             label="Simulations",
             block=10 if engine == "pymc" else 25,
             workers=workers,
+            all_cores_from=_ALL_CORES_FROM["pymc" if engine == "pymc" else "other"],
             client=client,
             checkpoint=store,
             show=progress,
@@ -131,7 +142,7 @@ def sbc(
         errors=errors,
         diverged=diverged,
         autocorrelated=autocorrelated,
-        engine="posterior function" if callable(engine) else _ENGINES[engine],
+        engine=method,
         seed=number,
         notes=[f"Prior, held fixed: {model.describe_prior()}"] if isinstance(model, Model) else [],
     )

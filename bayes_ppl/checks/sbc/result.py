@@ -25,8 +25,8 @@ class RankCalibration(Readable):
     ``draws``; the row of a fit that failed is -1, and ``errors`` counts those by message. ``diverged`` and
     ``autocorrelated`` mark the fits that were ranked despite that trouble. ``band`` holds the fewest and the
     most simulations that may have each rank or less: under a right method, every quantity stays within it
-    with probability ``1 - level`` or more. ``bound`` is the most that the share of simulations below any
-    rank is plausibly off.
+    with probability ``1 - level`` or more. ``bound`` is a 95% upper limit on the distance of the ranks' CDF
+    from uniform.
     """
 
     verdict: Verdict

@@ -21,6 +21,8 @@ MOST_TROUBLED = 0.05
 #: Starts the error of a data set so extreme that no model may hold it. That is no fault of the method.
 OUT_OF_RANGE = "simulated data out of range"
 _MOST_SENTENCES = 5
+#: A bias or a wrong spread of fewer standard errors than this does not explain why ranks failed.
+_CLEAR = 2.5
 
 
 def judge(
@@ -92,9 +94,7 @@ def judge(
             f"is {shown}. A right method is called wrong at most {100 * level:g}% of the time."
         )
         if not faults:
-            reasons.append(
-                f"With 95% confidence, no share of simulations below a rank is off by over {bound:.2g}."
-            )
+            reasons.append(f"With 95% confidence, the ranks' CDF is within {bound:.2g} of uniform.")
     reasons.append(
         f"Of {total:,} fits, {total - n:,} failed, {np.count_nonzero(diverged):,} had divergences "
         f"and {np.count_nonzero(autocorrelated):,} stayed autocorrelated."
@@ -134,7 +134,7 @@ def _read(name: str, counts: Array) -> tuple[str, Fault]:
     variance = counts @ (scores - mean) ** 2 / n
     # Each departure in standard errors under uniform ranks.
     bias, spread = mean * np.sqrt(n), (variance - 1) * np.sqrt(n) / np.std(scores**2)
-    if max(abs(bias), abs(spread)) < 2.5:
+    if max(abs(bias), abs(spread)) < _CLEAR:
         return "wrong shape", Fault(name, "shape", f"The posterior of {name} has the wrong shape.")
     if abs(bias) >= abs(spread):
         reading, side = ("biased low", "above") if bias > 0 else ("biased high", "below")
