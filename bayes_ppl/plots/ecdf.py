@@ -69,7 +69,8 @@ def differences(elements: list[Element], curves: int, exact_name: str, note: str
     for each, (element, uniforms) in zip(axes, usable.items(), strict=True):
         sizes = effective_sizes(uniforms)
         limits = band(1 / (1 / sizes + 1 / element.reference_size), curves)
-        vague += [element.label] * bool(sizes.min() < _FEWEST_EFFECTIVE)
+        if sizes.min() < _FEWEST_EFFECTIVE:
+            vague.append(element.label)
         each.fill_between(GRID, *limits, color=EXACT, alpha=0.15, linewidth=0, label=f"{LEVEL:.0%} band")
         each.axhline(0, color=EXACT, linewidth=1, label=exact_name)
         each.plot(GRID, difference(uniforms), color=SAMPLED, linewidth=1.8, label="draws")

@@ -36,8 +36,11 @@ def figures(check: RankCalibration) -> Iterator[Captioned]:
     rows = np.sort(np.lexsort((-table["bound"], table["p_value"]))[:MOST_PANELS])
     counts = sbc_ranks.rank_counts(ranks[:, rows], check.draws)
     colour = _COLOURS.get(check.engine, SERIES[0])
-    aside = f" These are the worst {len(rows)} of {len(table):,} quantities." * (len(rows) < len(table))
-    aside += f" {check.failed.sum():,} failed fits have no rank." * bool(check.failed.any())
+    aside = (
+        f" These are the worst {len(rows)} of {len(table):,} quantities." if len(rows) < len(table) else ""
+    )
+    if check.failed.any():
+        aside += f" {check.failed.sum():,} failed fits have no rank."
 
     share = np.linspace(0, 1, check.draws + 2)
     low, high = np.pad(check.band, ((0, 0), (1, 0))) / n - share

@@ -75,8 +75,9 @@ def _subtitle(model: Model, title: str) -> str:
     """Return the model's name, unless the title has it, and what the model is for."""
     purpose = (type(model).__doc__ or "").strip().partition("\n")[0].replace("``", "")
     # A dataclass without a docstring is given its signature as one.
-    written = not purpose.startswith(f"{type(model).__name__}(")
-    return ": ".join([model.name] * (model.name not in title) + [purpose] * written)
+    if purpose.startswith(f"{type(model).__name__}("):
+        purpose = ""
+    return ": ".join(filter(None, ["" if model.name in title else model.name, purpose]))
 
 
 def _value(value: Any) -> str:

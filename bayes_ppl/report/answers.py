@@ -93,7 +93,9 @@ def prior(record: Record) -> Answer:
         return Answer(PRIOR, "Little", [check.headline], "good")
     words = "Yes, but not to the conclusion" if check.conclusion_changes is False else "Yes"
     moved = check.table["moved"][np.nanargmax(check.table["shift"])]
-    return Answer(PRIOR, words, [check.headline] + [f"{moved} moves most."] * bool(moved), "unsure")
+    return Answer(
+        PRIOR, words, [check.headline, f"{moved} moves most."] if moved else [check.headline], "unsure"
+    )
 
 
 def calibration(record: Record) -> Answer | None:

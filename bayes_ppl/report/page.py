@@ -150,8 +150,10 @@ class Page:
         even an ``onclick`` attribute.
         """
         self._add("panel", Markup(markup), data or {})
-        self._styles += [Markup(style)] * bool(style)
-        self._scripts += [Markup(script)] * bool(script)
+        if style:
+            self._styles.append(Markup(style))
+        if script:
+            self._scripts.append(Markup(script))
 
     def html(self) -> str:
         """Return the page, to be written as UTF-8."""

@@ -39,14 +39,14 @@ def bars(axes):
     return stairs.get_data()[:2]
 
 
-def assert_legible(plate):
+def assert_legible(drawn):
     """It draws without a warning, and its titles, axis labels and legend lie within the picture."""
-    assert plate.png.startswith(b"\x89PNG")
-    figure = plate.figure
+    assert drawn.png.startswith(b"\x89PNG")
+    figure = drawn.figure
     texts = [text for axes in figure.axes for text in (axes.xaxis.label, axes.yaxis.label, axes._left_title)]
     for box in (each.get_window_extent() for each in [*filter(Text.get_text, texts), *figure.legends]):
-        assert figure.bbox.padded(1).contains(*box.p0), plate.name
-        assert figure.bbox.padded(1).contains(*box.p1), plate.name
+        assert figure.bbox.padded(1).contains(*box.p0), drawn.name
+        assert figure.bbox.padded(1).contains(*box.p1), drawn.name
 
 
 def test_the_overlay_shows_the_prior_the_exact_density_and_the_draws():
@@ -89,8 +89,8 @@ def test_awkward_variables_fill_their_panels():
         assert 0.9 < shares.sum() < 1 + 1e-9, axes.get_xlabel()
         assert shares.max() < 0.3, axes.get_xlabel()
     assert "Some draws of cauchy lie far beyond the axis." in gallery["trace-rank"].caption
-    for plate in gallery.values():
-        assert_legible(plate)
+    for drawn in gallery.values():
+        assert_legible(drawn)
 
 
 def test_correct_draws_reach_the_curve_even_at_a_pole():
@@ -114,8 +114,8 @@ def test_broken_draws_are_drawn_and_the_caption_says_what_is_left_out(chains):
     assert "400 draws of lost are not finite" in gallery["posterior"].caption
     assert "still never moves" in gallery["trace-rank"].caption
     assert len(gallery["posterior"].figure.axes) == 5
-    for plate in gallery.values():
-        assert_legible(plate)
+    for drawn in gallery.values():
+        assert_legible(drawn)
 
 
 @pytest.mark.parametrize(("count", "length"), [(1, 1), (1, 200), (2, 3), (30, 20)])
@@ -134,8 +134,8 @@ def test_a_long_vector_shows_its_faulty_element_and_an_overview_in_few_points(ch
     (overview,) = gallery["posterior-theta"].figure.axes
     np.testing.assert_allclose(line(overview, "exact posterior")[1], np.arange(71), atol=1e-9)
     np.testing.assert_allclose(line(overview, "draws")[1], np.median(draws, axis=(0, 1)), atol=0.01)
-    for plate in gallery.values():
-        assert sum(len(each.get_xdata()) for axes in plate.figure.axes for each in axes.lines) < 30_000
+    for drawn in gallery.values():
+        assert sum(len(each.get_xdata()) for axes in drawn.figure.axes for each in axes.lines) < 30_000
 
 
 def test_the_overview_of_a_vector_of_flags_shows_their_probabilities():
@@ -208,20 +208,20 @@ def test_the_residual_plot_leads_with_the_faulty_variable_and_marks_lost_support
     cut = np.where(x > 0.75, np.inf, x)
     fault = Fault("cut", "support", "")
     identity = Identity(False, 1, 1e-10, 11, None, None, (fault,), (piece("fine", 0 * x), piece("cut", cut)))
-    plate = residuals(identity, "claim")
-    axes = plate.figure.axes[1]
+    drawn = residuals(identity, "claim")
+    axes = drawn.figure.axes[1]
     assert axes.get_xlabel() == "cut"
     np.testing.assert_array_equal(line(axes, "residual")[1][:8], x[:8])
     np.testing.assert_array_equal(line(axes, "only the model allows")[0], x[8:])
-    assert_legible(plate)
+    assert_legible(drawn)
 
 
 def test_figures_neither_change_nor_follow_global_settings(chains):
     result = bp.check_draws({"x": chains(2, 50), "energy": chains(2, 50)}, {"x": stats.norm()})
-    plain = [plate.png for plate in bp.figures(result).values()]
+    plain = [drawn.png for drawn in bp.figures(result).values()]
     with matplotlib.style.context(["dark_background", {"text.usetex": True, "savefig.bbox": "tight"}]):
         settings, opened = dict(dict.items(matplotlib.rcParams)), pyplot.get_fignums()
-        assert [plate.png for plate in bp.figures(result).values()] == plain
+        assert [drawn.png for drawn in bp.figures(result).values()] == plain
         assert dict(dict.items(matplotlib.rcParams)) == settings
         assert pyplot.get_fignums() == opened
 
