@@ -12,6 +12,11 @@ from .core.distribution import Distribution as Distribution
 from .core.inputs import InputError as InputError
 from .core.model import Model as Model
 from .core.posterior import Posterior as Posterior
+from .core.protocols import LogDensity as LogDensity
+from .core.protocols import Run as Run
+from .core.protocols import Sampler as Sampler
+from .core.protocols import Simulator as Simulator
+from .core.protocols import Support as Support
 from .core.table import Table as Table
 from .decisions.stopping.stream import SequentialTest as SequentialTest
 from .decisions.stopping.table import sequential as sequential

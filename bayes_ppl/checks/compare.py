@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_ppl import backends
 from bayes_ppl.checks.claim import as_joint
 from bayes_ppl.checks.draws import external
 from bayes_ppl.checks.draws.check import examine
@@ -19,9 +20,9 @@ from bayes_ppl.checks.verdict import decide
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Counterpart, Model, TooLongToSampleError
+from bayes_ppl.core.model import Model, TooLongToSampleError
+from bayes_ppl.core.protocols import LogDensity, Run, Sampler, SamplerError, adopt
 from bayes_ppl.samplers import fit
-from bayes_ppl.samplers.run import Run, SamplerError
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -31,8 +32,6 @@ type Progress = Callable[[str], object] | bool | None
 TOLERANCE = 0.1
 MAX_DRAWS = 16_000
 _CHAINS = 4
-#: Each run that diverges is followed by one at the next of these target acceptance rates.
-_ACCEPTANCE = (0.95, 0.99)
 
 
 def compare(
@@ -41,6 +40,7 @@ def compare(
     seed: Seed = None,
     draws: Any = 1000,
     sample: bool = True,
+    sampler: Sampler | None = None,
     tolerance: float | None = None,
     max_draws: int = MAX_DRAWS,
     progress: Progress = None,
@@ -68,19 +68,20 @@ def compare(
             f"model must be one of bayes_ppl's models; got {type(model).__name__}. For a PyMC model, use "
             "verify."
         )
-    plan = _Plan(seed, draws, sample, tolerance, max_draws, progress)
+    plan = _Plan(seed, draws, sample, sampler, tolerance, max_draws, progress)
     exact = model.solve()
-    return plan.run(model.to_pymc(), exact, exact.log_evidence, model.counterpart, model)
+    return plan.run(backends.log_density(model.to_pymc()), exact, exact.log_evidence, model)
 
 
 def verify(
-    model: pm.Model,
+    model: pm.Model | LogDensity,
     claim: Any,
     *,
     log_evidence: float | None = None,
     seed: Seed = None,
     draws: Any = 1000,
     sample: bool = True,
+    sampler: Sampler | None = None,
     tolerance: float | None = None,
     max_draws: int = MAX_DRAWS,
     progress: Progress = None,
@@ -97,35 +98,16 @@ def verify(
 
     The other arguments are those of ``compare``.
     """
-    if not hasattr(model, "free_RVs"):
-        raise InputError(
-            f"model must be a pymc.Model; got {type(model).__name__}. For one of bayes_ppl's, pass "
-            "model.to_pymc()."
-        )
-    if any(hasattr(variable.type, "dims") for variable in model.basic_RVs):
-        raise InputError(
-            "model must use PyMC's ordinary distributions, with dims= for labels; got some from pymc.dims."
-        )
-    plan = _Plan(seed, draws, sample, tolerance, max_draws, progress)
-    exact = as_joint(claim, **fit.labels(model))
+    density = backends.log_density(model)
+    plan = _Plan(seed, draws, sample, sampler, tolerance, max_draws, progress)
+    exact = as_joint(claim, dims=density.dims, coords=density.coords)
     log_evidence = (
         getattr(exact, "log_evidence", None)
         if log_evidence is None
         else inputs.number("log_evidence", log_evidence)
     )
-    result = plan.run(model, exact, log_evidence, lambda: Counterpart(model), None)
-    return dataclasses.replace(result, equations=_equations(model))
-
-
-def _equations(model: pm.Model) -> tuple[str, ...]:
-    from pymc.printing import str_for_dist, str_for_potential_or_deterministic
-
-    lines = [str_for_dist(variable, formatting="latex") for variable in model.basic_RVs[:40]]
-    lines += [
-        str_for_potential_or_deterministic(term, "latex", dist_name="Potential")
-        for term in model.potentials[:40]
-    ]
-    return tuple(line.strip("$") for line in lines)
+    result = plan.run(density, exact, log_evidence, model)
+    return dataclasses.replace(result, equations=tuple(density.equations))
 
 
 def _visited(tree: Any, exact: Joint) -> Values | None:
@@ -152,6 +134,7 @@ class _Plan:
         seed: Seed,
         draws: Any,
         sample: bool,
+        sampler: Sampler | None,
         tolerance: float | None,
         max_draws: int,
         progress: Progress,
@@ -164,6 +147,7 @@ class _Plan:
         default = TOLERANCE if self.given is None else external.TOLERANCE
         self.tolerance = default if tolerance is None else inputs.positive("tolerance", tolerance)
         self.sample, self.progress = sample, progress
+        self.sampler = None if sampler is None else adopt(Sampler, sampler)  # type: ignore[type-abstract]
         if self.given is not None and not sample:
             raise InputError(
                 "sample=False would leave the draws that were handed in unchecked; give one or the other."
@@ -177,29 +161,29 @@ class _Plan:
 
     def run(
         self,
-        textbook: pm.Model,
+        density: LogDensity,
         exact: Joint,
         log_evidence: float | None,
-        counterpart: Callable[[], Counterpart],
-        model: Model | None,
+        given: object,
     ) -> Result:
+        model = given if isinstance(given, Model) else None
         self.say("checking the density identity")
-        identity = check_identity(textbook, exact, log_evidence, self.identity_rng)
+        identity = check_identity(density, exact, log_evidence, self.identity_rng)
         test, tree, sampler, doubts = None, None, None, []
         if self.given is not None:
             test, tree = external.examine_handed_in(self.given, exact, self.tolerance, self.rng)
             sampler = external.SOURCE
-        elif self.sample:
+        elif self.sample and (self.sampler or model or backends.is_pymc(given)):
             try:
-                run, test = self._sample(counterpart(), exact, once=identity.holds is False)
+                chosen = self.sampler or fit.default_sampler(given)
+                run, test = self._sample(chosen, exact, once=identity.holds is False)
             except (SamplerError, TooLongToSampleError) as error:
                 doubts.append(f"No draws were checked. {error}")
             else:
-                observed = {model.outcome: np.array(model.observed)} if model else {}
-                tree, sampler = fit.to_tree(run, textbook, observed), run.sampler
+                tree, sampler = fit.to_tree(run, density, model), chosen.name
         if identity.holds and test and (test.faults or test.doubts) and (visited := _visited(tree, exact)):
             # The sampler may have found a part of the posterior that the claim leaves out.
-            identity = check_identity(textbook, exact, log_evidence, self.identity_rng, visited)
+            identity = check_identity(density, exact, log_evidence, self.identity_rng, visited)
         if model and log_evidence is None:
             identity = dataclasses.replace(identity, log_evidence=None)
         verdict, cause, reasons = decide(identity, test, *doubts)
@@ -211,21 +195,21 @@ class _Plan:
             )
         return Result(verdict, cause, reasons, identity, test, exact, model, tree, sampler, self.seed)
 
-    def _sample(self, counterpart: Counterpart, exact: Joint, *, once: bool) -> tuple[Run, DrawsTest]:
+    def _sample(self, sampler: Sampler, exact: Joint, *, once: bool) -> tuple[Run, DrawsTest]:
         """Sample afresh until the draws agree, or differ twice running, or nothing more can be tried."""
         draws, suspected, spare = self.draws, False, 1
         while True:
             self.say(f"sampling {_CHAINS} chains of {draws:,} draws")
-            run = fit.run(counterpart, draws=draws, chains=_CHAINS, seed=self.rng)
+            run = sampler.sample(draws, _CHAINS, self.rng)
             divergences = int(run.stats["diverging"].sum()) if "diverging" in run.stats else None
             values = {name: run.values[name] for name in exact.names}
             test = examine(values, exact, tolerance=self.tolerance, divergences=divergences, rng=self.rng)
             if once or not (test.faults or test.doubts) or (suspected and test.faults):
                 return run, test
             suspected = bool(test.faults)
-            stricter = [rate for rate in _ACCEPTANCE if rate > counterpart.target_accept]
+            stricter = sampler.stricter()
             if divergences and stricter and not suspected:
-                counterpart = dataclasses.replace(counterpart, target_accept=stricter[0])
+                sampler = stricter
                 growth = 1 if test.bound <= self.tolerance else 2
             elif draws < self.max_draws:
                 growth = 2 if suspected or test.bound < 1.25 * self.tolerance else 4

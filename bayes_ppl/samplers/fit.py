@@ -2,87 +2,111 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_ppl import backends
 from bayes_ppl.core import inputs
-from bayes_ppl.core.inputs import Array, Seed
+from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.model import Counterpart, Model
 from bayes_ppl.core.pointwise import with_pointwise
-from bayes_ppl.samplers.run import Run
+from bayes_ppl.core.protocols import Run, Sampler, Variables
 
 if TYPE_CHECKING:
-    import pymc as pm
     import xarray as xr
 
-__all__ = ["Run", "fit", "labels", "run", "to_tree"]
+_TUNING_STEPS = 400
+#: Each run that diverges is followed by one at the next of these target acceptance rates.
+_ACCEPTANCE = (0.95, 0.99)
 
 
-def run(
-    counterpart: Counterpart,
-    *,
-    draws: int = 1000,
-    chains: int = 4,
-    seed: Seed = None,
-    tune: int = 400,
-    cores: int | None = None,
-) -> Run:
-    """Return draws of every variable, with those that were summed or integrated out filled in."""
-    rng = inputs.generator(seed)
-    model, start = counterpart.model, int(rng.integers(2**63))
-    if counterpart.sampler == "smc" or (counterpart.sampler == "auto" and model.discrete_value_vars):
-        from bayes_ppl.samplers.smc import sampler as smc
+@dataclasses.dataclass
+class CounterpartSampler(Sampler):
+    """nutpie's NUTS, or SMC, as a ``Counterpart`` asks. Variables that it leaves out are drawn afterwards."""
 
-        result = smc.sample(model, draws=draws, chains=chains, seed=start)
-    else:
-        from bayes_ppl.samplers import nutpie as nuts
+    counterpart: Counterpart
+    cores: int | None = None
 
-        accept = counterpart.target_accept
-        result = nuts.sample(
-            model, draws=draws, chains=chains, seed=start, tune=tune, target_accept=accept, cores=cores
-        )
-    if counterpart.complete is None:
-        return result
-    flat = {name: array.reshape(chains * draws, *array.shape[2:]) for name, array in result.values.items()}
-    more = {
-        name: a.reshape(chains, draws, *a.shape[1:]) for name, a in counterpart.complete(flat, rng).items()
-    }
-    return Run({**result.values, **more}, result.stats, result.sampler)
+    def __post_init__(self) -> None:
+        asked = self.counterpart.sampler
+        self._smc = asked == "smc" or (asked == "auto" and bool(self.counterpart.model.discrete_value_vars))
+        self.name = "SMC" if self._smc else "nutpie"
+
+    def sample(self, draws: int, chains: int, rng: np.random.Generator) -> Run:
+        model, complete, seed = self.counterpart.model, self.counterpart.complete, int(rng.integers(2**63))
+        if self._smc:
+            from bayes_ppl.samplers.smc import sampler as smc
+
+            run = smc.sample(model, draws=draws, chains=chains, seed=seed)
+        else:
+            from bayes_ppl.samplers import nutpie
+
+            options: dict[str, Any] = {"tune": _TUNING_STEPS, "target_accept": self.counterpart.target_accept}
+            run = nutpie.sample(model, draws=draws, chains=chains, seed=seed, cores=self.cores, **options)
+        if complete is None:
+            return run
+        flat = {name: array.reshape(chains * draws, *array.shape[2:]) for name, array in run.values.items()}
+        more = {name: a.reshape(chains, draws, *a.shape[1:]) for name, a in complete(flat, rng).items()}
+        return Run({**run.values, **more}, run.stats)
+
+    def stricter(self) -> Sampler | None:
+        rate = next((rate for rate in _ACCEPTANCE if rate > self.counterpart.target_accept), None)
+        if rate is None:
+            return None
+        return CounterpartSampler(dataclasses.replace(self.counterpart, target_accept=rate), self.cores)
 
 
-def to_tree(result: Run, model: pm.Model, observed: Mapping[str, Array]) -> xr.DataTree:
-    """Return the draws of the free variables of ``model`` as a DataTree, with its dims and coords."""
-    from bayes_ppl.core.tree import to_tree
-
-    values = {variable.name: result.values[variable.name] for variable in model.free_RVs}
-    return to_tree(
-        {"posterior": values, "sample_stats": result.stats, "observed_data": observed}, **labels(model)
+def default_sampler(model: object, cores: int | None = None) -> CounterpartSampler:
+    """Return the sampler for one of this package's models, or for a PyMC model."""
+    if isinstance(model, Model):
+        return CounterpartSampler(model.counterpart(), cores)
+    if backends.is_pymc(model):
+        return CounterpartSampler(Counterpart(model), cores)
+    raise InputError(
+        f"model must be one of this package's models or a PyMC model; got {type(model).__name__}."
     )
 
 
-def labels(model: pm.Model) -> dict[str, Any]:
-    """Return the ``dims`` of the free variables of ``model``, and the ``coords`` that label them."""
-    named = ((variable.name, model.named_vars_to_dims.get(variable.name)) for variable in model.free_RVs)
-    return {
-        "dims": {name: axes for name, axes in named if axes and all(axes)},
-        "coords": {name: values for name, values in model.coords.items() if values is not None},
-    }
+def to_tree(run: Run, variables: Variables, model: Model | None) -> xr.DataTree:
+    """Return the draws of ``variables`` as a DataTree, beside the observations of any ``model``."""
+    from bayes_ppl.core.tree import to_tree
+
+    observed = {model.outcome: np.array(model.observed)} if model else {}
+    values = {name: run.values[name] for name in variables.shapes}
+    groups = {"posterior": values, "sample_stats": run.stats, "observed_data": observed}
+    return to_tree(groups, variables.dims, variables.coords)
 
 
 def fit(
-    model: Model, *, draws: int = 1000, chains: int = 4, seed: Seed = None, pointwise: bool | None = None
+    model: Any, *, draws: int = 1000, chains: int = 4, seed: Seed = None, pointwise: bool | None = None
 ) -> xr.DataTree:
-    """Return ``draws`` draws a chain from the model's PyMC counterpart, as a DataTree.
+    """Sample a model with PyMC. Nothing is checked, not even convergence: ``compare`` does that.
 
-    The first call compiles; later calls with other data or priors do not. Nothing is checked, not even
-    convergence: ``compare`` does that. ``pointwise`` is as for ``Posterior.sample``.
+    The first call compiles; later calls with other data or priors do not.
+
+    Parameters
+    ----------
+    model
+        One of this package's models, whose PyMC counterpart is sampled, or a PyMC model of your own.
+    draws, chains
+        The draws in each chain, and the number of chains.
+    pointwise
+        For one of this package's models, as for ``Posterior.sample``.
+
+    Returns
+    -------
+    xarray.DataTree
+        The draws of every free variable, with the sampler's statistics.
     """
     draws, chains = inputs.count("draws", draws, least=1), inputs.count("chains", chains, least=1)
-    counterpart = model.counterpart()
-    result = run(counterpart, draws=draws, chains=chains, seed=seed)
-    textbook = counterpart.model if type(model).counterpart is Model.counterpart else model.to_pymc()
-    return with_pointwise(
-        to_tree(result, textbook, {model.outcome: np.array(model.observed)}), model, pointwise
-    )
+    sampler, own = default_sampler(model), model if isinstance(model, Model) else None
+    if own is None and pointwise:
+        raise InputError("pointwise needs one of this package's models; use pm.compute_log_likelihood.")
+    from bayes_ppl.backends.pymc.density import PyMCVariables
+
+    rewritten = own and type(own).counterpart is not Model.counterpart
+    variables = PyMCVariables(model.to_pymc() if rewritten else sampler.counterpart.model)
+    tree = to_tree(sampler.sample(draws, chains, inputs.generator(seed)), variables, own)
+    return with_pointwise(tree, own, pointwise) if own else tree

@@ -1,4 +1,4 @@
-"""NUTS, by nutpie."""
+"""NUTS, by nutpie. Its private names are used here alone; pyproject.toml bounds it to the version tested."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ import pymc as pm
 import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.graph import clone_replace
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs
 
 from bayes_ppl.backends.pymc.cache import compiled
 from bayes_ppl.backends.pymc.graph import NUMPY
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.samplers.run import Run, SamplerError
+from bayes_ppl.core.protocols import Run, SamplerError
 
 #: ArviZ's names for the statistics that are kept, and nutpie's.
 _STATS = {
@@ -29,6 +30,22 @@ _STATS = {
     "tree_depth": "depth",
     "step_size": "step_size",
 }
+
+
+class _WithDensity(pm.Model):
+    """A view of a model with an equal density, written another way. The model itself is not changed.
+
+    nutpie takes no graph but ``model.logp()``, and PyMC's ways to rebuild a model keep each ``pm.Data``.
+    """
+
+    @classmethod
+    def of(cls, model: pm.Model, density: Variable) -> pm.Model:
+        view: Any = object.__new__(cls)
+        vars(view).update(vars(model), _density=density)
+        return view
+
+    def logp(self) -> Variable:
+        return self._density
 
 
 class _Compiled:
@@ -52,16 +69,14 @@ class _Compiled:
         density = clone_replace(
             density, {v: v.type.filter_variable(part) for v, part in zip(self._data, parts, strict=True)}
         )
-        vars(model)["logp"] = lambda: density
         # Compiling makes millions of lasting objects, which the collector would walk again and again.
         collecting = gc.isenabled()
         gc.disable()
         try:
             # nutpie compiles the density with numba whatever the mode; its starting points need no compiler.
             with warnings.catch_warnings(action="ignore"), pytensor.config.change_flags(mode=NUMPY):
-                self._code = nutpie.compile_pymc_model(model)
+                self._code = nutpie.compile_pymc_model(_WithDensity.of(model, density))
         finally:
-            del vars(model)["logp"]
             if collecting:
                 gc.enable()
 
@@ -96,7 +111,7 @@ def sample(
         values, stats = sampler.wait().get_arrow_trace()
     except RuntimeError as error:
         reason = str(error).strip().splitlines()[0].rstrip(".")
-        advice = " Give the variables an initval that the data allow." * ("initialization" in reason)
+        advice = " Give the variables an initval that the data allow." if "initialization" in reason else ""
         raise SamplerError(f"nutpie failed: {reason}.{advice}") from error
     except BaseException:
         sampler.cancel()
@@ -113,5 +128,4 @@ def sample(
     return Run(
         {name: column(values, name, code.shapes[name]) for name in built.names},
         {ours: column(stats, theirs) for ours, theirs in _STATS.items()},
-        "nutpie",
     )

@@ -7,7 +7,7 @@ import pytest
 
 import bayes_ppl as bp
 from bayes_ppl.backends.pymc import cache
-from bayes_ppl.backends.pymc.graph import LogJoint
+from bayes_ppl.backends.pymc.density import LogJoint
 
 
 def normal(data=(1.0, 2.0), constant=1.0, family=pm.Normal, labels=("a", "b"), **options):
@@ -20,7 +20,7 @@ def normal(data=(1.0, 2.0), constant=1.0, family=pm.Normal, labels=("a", "b"), *
 
 def density(model, cached=True):
     joint = cache.compiled(model, LogJoint) if cached else LogJoint(model)
-    return joint({"mu": np.full((1, *joint.shapes["mu"]), -0.3)})[0][0]
+    return joint({"mu": np.full((1, *model["mu"].shape.eval(mode="FAST_COMPILE")), -0.3)})[0][0]
 
 
 def test_new_data_of_any_length_reuse_the_compiled_model():

@@ -77,13 +77,13 @@ def test_a_wrong_marginal_beside_a_right_joint_is_blamed_on_the_formula(marginal
 
 
 def test_one_unlucky_run_is_not_held_against_the_sampler(monkeypatch):
-    real, shifts = fit.run, iter([0.03])
+    real, shifts = fit.CounterpartSampler.sample, iter([0.03])
 
     def unlucky(*arguments, **options):
         run = real(*arguments, **options)
         return dataclasses.replace(run, values={"theta": run.values["theta"] + next(shifts, 0)})
 
-    monkeypatch.setattr(fit, "run", unlucky)
+    monkeypatch.setattr(fit.CounterpartSampler, "sample", unlucky)
     assert bp.compare(coin, seed=0).verdict == "agree"
     assert next(shifts, None) is None
 

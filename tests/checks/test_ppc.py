@@ -109,7 +109,7 @@ def test_a_pymc_model_with_another_likelihood_is_noticed():
 def test_the_draws_of_a_result_are_reused(monkeypatch):
     model = bp.BetaBinomial.example()
     sampled, result = bp.ppc(model, engine="pymc", seed=0), bp.compare(model, seed=0)
-    monkeypatch.setattr("bayes_ppl.samplers.fit.run", None)
+    monkeypatch.setattr("bayes_ppl.samplers.fit.CounterpartSampler.sample", None)
     for check in (sampled, bp.ppc(result, seed=0)):
         assert check.table["tail_pymc"][0] == pytest.approx(
             mid_tail(stats.betabinom(50, 32, 23), 30), abs=0.04

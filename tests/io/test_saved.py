@@ -57,7 +57,7 @@ def reloaded(record, folder):
 
 @pytest.fixture
 def no_sampling(monkeypatch):
-    monkeypatch.setattr(fit, "run", lambda *_, **__: pytest.fail("a sampler ran"))
+    monkeypatch.setattr(fit.CounterpartSampler, "sample", lambda *_, **__: pytest.fail("a sampler ran"))
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_ppl as bp
-from bayes_ppl.samplers.run import SamplerError
+from bayes_ppl.core.protocols import SamplerError
 from bayes_ppl.samplers.smc import sampler as smc
 
 NILE = np.loadtxt(bp.data.path("nile"), delimiter=",", skiprows=1)[:, 1]

@@ -46,11 +46,11 @@ class _Template:
         self.built: dict[Hashable, Any] = {}
 
 
-def compiled[T](model: pm.Model, build: Callable[[pm.Model], T]) -> T:
-    """Return ``build(copy)``, where ``copy`` is a lasting copy of ``model`` that now holds its data.
+def reusable[T](model: pm.Model, build: Callable[[pm.Model], T]) -> Callable[[], T]:
+    """Return a function that gives ``build(copy)``, where a lasting copy of ``model`` now holds its data.
 
     ``build`` is part of the key, so it is a module-level function or class. What it returns must read
-    the copy's shared variables each time it is used, and is valid until the next call from this thread.
+    the copy's shared variables each time it is used, and is valid until another model fills the copy.
     """
     try:
         key, data = _describe(model)
@@ -58,17 +58,27 @@ def compiled[T](model: pm.Model, build: Callable[[pm.Model], T]) -> T:
         built = vars(model).get("_kept_builds", {})
         if build not in built:
             built[build] = build(model)
-        return built[build]
+        return lambda: built[build]
     templates = vars(_local).setdefault("templates", OrderedDict())
     template = templates[key] = templates.pop(key, None) or _Template(model)
     if len(templates) > _MOST_MODELS:
         templates.popitem(last=False)
-    for kept, new in zip(template.data, data, strict=True):
-        kept.set_value(new.get_value(), borrow=True)
-    purpose = (build, template.shapes())
+    values = [variable.get_value() for variable in data]
+
+    def filled() -> _Template:
+        for kept, value in zip(template.data, values, strict=True):
+            kept.set_value(value, borrow=True)
+        return template
+
+    purpose = (build, filled().shapes())
     if purpose not in template.built:
         template.built[purpose] = build(template.model)
-    return template.built[purpose]
+    return lambda: filled().built[purpose]
+
+
+def compiled[T](model: pm.Model, build: Callable[[pm.Model], T]) -> T:
+    """Return what ``reusable`` gives, for use at once."""
+    return reusable(model, build)()
 
 
 def keep(model: pm.Model) -> pm.Model:

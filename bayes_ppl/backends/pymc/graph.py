@@ -10,20 +10,15 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
-from pymc.pytensorf import reseed_rngs
 from pytensor.compile import Mode, SharedVariable
-from pytensor.graph import FunctionGraph, rewrite_graph, vectorize_graph
+from pytensor.graph import vectorize_graph
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import ancestors, graph_inputs
-from pytensor.scalar.math import GammaLn
 from pytensor.tensor.random.type import RandomType
 
+from bayes_ppl.backends.pymc import internals
 from bayes_ppl.core.distribution import Shape
-from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Values
+from bayes_ppl.core.inputs import Array
 
 NUMPY = Mode(linker="py", optimizer="fast_compile")
 _BLOCK = 1 << 19
@@ -35,6 +30,13 @@ def shape_function(variables: Sequence[Variable]) -> Callable[[], tuple[Shape, .
         [], [pt.as_tensor(variable.shape, dtype="int64") for variable in variables], mode=NUMPY
     )
     return lambda: tuple(tuple(shape.tolist()) for shape in function())
+
+
+def labels(model: pm.Model) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the dims of the model's free and deterministic variables, and the coords that label them."""
+    named = ((v.name, model.named_vars_to_dims.get(v.name)) for v in model.unobserved_RVs)
+    dims = {name: axes for name, axes in named if axes and all(axes)}
+    return dims, {name: values for name, values in model.coords.items() if values is not None}
 
 
 class Batched:
@@ -64,8 +66,9 @@ class Batched:
             try:
                 self._function = self._function or self._vectorised()
                 return self._function(*arrays)
-            except Exception:
-                # A graph in which a shape depends on the point, as x[:k] does, cannot be vectorised.
+            except (NotImplementedError, ValueError, TypeError, IndexError):
+                # A shape depends on the point, as in x[:k], or one point lies outside the support. Any
+                # other cause raises again below.
                 self._function = pytensor.function(
                     self._inputs, self._outputs, mode=NUMPY, on_unused_input="ignore"
                 )
@@ -90,85 +93,20 @@ class Batched:
         return pytensor.function(batches, outputs, mode=NUMPY, on_unused_input="ignore")
 
 
-class LogJoint:
-    """PyMC's ``log p(data, x)``, with ``x`` on its natural scale and so with no Jacobian."""
+class Forward:
+    """Draws ``outputs`` given ``inputs``, one point a call. NumPy does the work, so nothing is compiled."""
 
-    def __init__(self, model: pm.Model) -> None:
-        free = model.free_RVs
-        if not free:
-            raise InputError("the PyMC model must have a free variable; got none.")
-        self.names = [variable.name for variable in free]
-        self.discrete = {
-            variable.name for variable in free if variable.dtype.startswith(("int", "uint", "bool"))
-        }
-        self.multivariate = {variable.name for variable in free if getattr(variable.owner.op, "ndim_supp", 0)}
-        self._shapes = shape_function(free)
-        self._free = free
-        self._prior: Any = None
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self._inputs = inputs
+        self._function = pm.compile(inputs, outputs, mode=NUMPY, random_seed=False, on_unused_input="ignore")
+        shared = self._function.get_shared()
+        self._generators = [v for v in ancestors(outputs) if isinstance(v.type, RandomType) and v in shared]
 
-        points = [variable.type() for variable in free]
-        values = {v: model.rvs_to_values[v] for v in model.observed_RVs} | dict(
-            zip(free, points, strict=True)
+    def seed(self, rng: np.random.Generator) -> None:
+        """Make the next draws depend on ``rng`` alone."""
+        internals.reseed(self._generators, rng.integers(2**63))
+
+    def __call__(self, *point: Array) -> list[Array]:
+        return self._function(
+            *(np.asarray(x, dtype=v.dtype) for x, v in zip(point, self._inputs, strict=True))
         )
-        natural = dict.fromkeys(values)
-        terms = pm.logprob.basic.transformed_conditional_logp(
-            list(values), rvs_to_values=values, rvs_to_transforms=natural
-        )
-        extra = [*model.potentials, *(_constraint(model, variable) for variable in free)]
-        terms += replace_rvs_by_values(extra, rvs_to_values=values)
-
-        graph = FunctionGraph(outputs=terms, copy_inputs=False, copy_orphans=False)
-        in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-        terms = rewrite_graph(list(graph.outputs), include=("canonicalize", "stabilize"))
-        gammas = [
-            v
-            for v in ancestors(terms)
-            if v.owner and isinstance(getattr(v.owner.op, "scalar_op", None), GammaLn)
-        ]
-        size = sum(pt.switch(pt.isinf(term), 0.0, abs(term)).sum() for term in [*terms, *gammas])
-        self._batched = Batched(points, [sum(term.sum() for term in terms), size])
-        indices = [term.sum() for v, term in zip(values, terms, strict=False) if v.name in self.discrete]
-        self._indices = Batched(points, [sum(indices)]) if indices else None
-
-    @property
-    def shapes(self) -> dict[str, Shape]:
-        """The shape of each free variable."""
-        return dict(zip(self.names, self._shapes(), strict=True))
-
-    @property
-    def data_size(self) -> int:
-        """The size of the model's largest array of data."""
-        return self._batched.data_size
-
-    def __call__(self, values: Values) -> tuple[Array, Array]:
-        """Return the log density at each point, and the total size of the terms that were added to get it."""
-        arrays = [np.asarray(values[name]) for name in self.names]
-        density, size = np.full(len(arrays[0]), -np.inf), np.zeros(len(arrays[0]))
-        # An impossible value of a discrete variable may be an index out of range in the other terms.
-        possible = self._indices(*arrays)[0] > -np.inf if self._indices else np.ones(len(size), bool)
-        if possible.any():
-            density[possible], size[possible] = self._batched(*(array[possible] for array in arrays))
-        return density, size
-
-    def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
-        """Return draws from the model's prior, or None if PyMC cannot draw from it."""
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            self._prior = self._prior or pm.compile([], self._free, mode=NUMPY, random_seed=False)
-            shared = self._prior.get_shared()
-            generators = [v for v in ancestors(self._free) if v in shared and isinstance(v.type, RandomType)]
-            reseed_rngs(generators, int(rng.integers(2**32)))
-            try:
-                draws = [self._prior() for _ in range(size)]
-            except (NotImplementedError, ValueError, RuntimeError, ArithmeticError):
-                return None
-        return {
-            name: np.stack(column) for name, column in zip(self.names, zip(*draws, strict=True), strict=True)
-        }
-
-
-def _constraint(model: pm.Model, variable: Variable) -> Variable:
-    """Return 0, or ``-inf`` where a transform that the user chose, such as ``ordered``, rules a value out."""
-    transform, default = model.rvs_to_transforms[variable], _default_transform(variable.owner.op, variable)
-    if transform is None or (type(transform) is type(default) and not vars(transform)):
-        return pt.zeros(())
-    return pt.switch(pt.isnan(transform.forward(variable, *variable.owner.inputs)).any(), -np.inf, 0.0)

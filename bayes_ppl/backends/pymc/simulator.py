@@ -1,63 +1,59 @@
-"""A user's own PyMC model, to simulate from and to refit."""
+"""A PyMC model as a ``Simulator``. Its own random variables draw, sharing nothing with an exact solver."""
 
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
-from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.basic import Variable
+from pytensor.tensor.random.op import RandomVariable
 
+from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import keep
-from bayes_ppl.backends.pymc.forward import Forward, require_drawable
-from bayes_ppl.backends.pymc.graph import Batched, shape_function
-from bayes_ppl.checks.sbc.simulation import World
-from bayes_ppl.checks.sbc.verdict import DENSITIES
+from bayes_ppl.backends.pymc.graph import Batched, Forward, labels, shape_function
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Counterpart
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.protocols import Simulator
 
 #: A Deterministic with more elements than this, such as a fitted value for each row, is not ranked.
 MOST_DERIVED = 50
+_DENSITIES = ("log likelihood", "log prior")
 
 
-class PyMCWorld(World):
-    """A private copy of a PyMC model. Its data are a dictionary of simulated observations by name.
+class PyMCSimulator(Simulator):
+    """Its data are simulated observations by name, which a private copy of the model observes.
 
     Only the observed values change. Whatever else was computed from the real ones stays as it was.
     """
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, *, from_prior: bool) -> None:
         if not model.free_RVs or not model.observed_RVs:
             raise InputError(
                 "the PyMC model must have free and observed variables; "
                 f"got {len(model.free_RVs)} free and {len(model.observed_RVs)} observed."
             )
-        require_drawable(model)
-        self._packed = cloudpickle.dumps(model)
-        variables = [*model.free_RVs, *model.deterministics]
+        if from_prior:
+            require_drawable(model)
+        self._given, variables = model, [*model.free_RVs, *model.deterministics]
         shapes = {v.name: shape for v, shape in zip(variables, shape_function(variables)(), strict=True)}
-        self.shapes = {variable.name: shapes[variable.name] for variable in model.free_RVs}
-        self._derived = [v.name for v in model.deterministics if math.prod(shapes[v.name]) <= MOST_DERIVED]
-        coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
-        labels = Joint({}, dims=model.named_vars_to_dims, coords=coords)
-        self.names = [
-            e for name in [*self.shapes, *self._derived] for e in labels.element_names(name, shapes[name])
-        ]
-        self.names.extend(DENSITIES)
+        self.shapes = {variable.name: shapes.pop(variable.name) for variable in model.free_RVs}
+        small = {name: shape for name, shape in shapes.items() if math.prod(shape) <= MOST_DERIVED}
+        self.derived = small | dict.fromkeys(_DENSITIES, ())
+        self.dims, self.coords = labels(model)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_model", "_forward", "_more")
-        }
+        plain = {name: getattr(self, name) for name in ("shapes", "derived", "dims", "coords")}
+        return {**plain, "_given": self._given}
 
     @cached_property
     def _model(self) -> pm.Model:
-        model = cloudpickle.loads(self._packed)
+        model = cloudpickle.loads(cloudpickle.dumps(self._given))
         variables = model.observed_RVs
         for variable, shape in zip(variables, shape_function(variables)(), strict=True):
             data = pytensor.shared(
@@ -80,24 +76,73 @@ class PyMCWorld(World):
             sum(pm.logp(variable, value, warn_rvs=False).sum() for variable, value in part.items())
             for part in (observed, points)
         ]
-        outputs = [*(model[name] for name in self._derived), *densities]
-        return Batched(list(points.values()), replace_rvs_by_values(outputs, rvs_to_values=points | observed))
+        outputs = [*(model[name] for name in self.derived if name not in _DENSITIES), *densities]
+        return Batched(list(points.values()), internals.at_values(outputs, points | observed))
 
     def simulate(self, rng: np.random.Generator) -> tuple[Values, dict[str, Array]]:
         self._forward.seed(rng)
         variables = [*self._model.free_RVs, *self._model.observed_RVs]
         drawn = {variable.name: value for variable, value in zip(variables, self._forward(), strict=True)}
-        return {name: drawn.pop(name)[None] for name in self.shapes}, drawn
+        return {name: drawn.pop(name) for name in self.shapes}, drawn
 
     def derive(self, data: Values, values: Values) -> dict[str, Array]:
-        self._observe(data)
-        results = self._more(*(values[name] for name in self.shapes))
-        return dict(zip([*self._derived, *DENSITIES], results, strict=True))
+        self.given(data)
+        return dict(zip(self.derived, self._more(*(values[name] for name in self.shapes)), strict=True))
 
-    def counterpart(self, data: Values) -> Counterpart:
-        self._observe(data)
-        return Counterpart(self._model)
-
-    def _observe(self, data: Values) -> None:
+    def given(self, data: Values) -> pm.Model:
         for variable in self._model.observed_RVs:
             self._model.rvs_to_values[variable].set_value(data[variable.name])
+        return self._model
+
+    def replicate(self, values: Values | None, size: int, rng: np.random.Generator) -> Values:
+        columns = [] if values is None else [values[name] for name in self.shapes]
+        return self._replicators(bool(columns))(columns, size, rng)
+
+    @cached_property
+    def _replicators(self) -> Callable[[bool], _Replicator]:
+        return cache(
+            lambda posterior: _replicator(self._given.free_RVs if posterior else [], self._given.observed_RVs)
+        )
+
+
+type _Replicator = Callable[[list[Array], int, np.random.Generator], Values]
+
+
+def _replicator(given: list[Variable], observed: list[Variable]) -> _Replicator:
+    op = observed[0].owner.op
+    if given and len(observed) == 1 and isinstance(op, RandomVariable):
+        # The parameters of a plain distribution can be worked out for many draws at once.
+        parameters, shape = Batched(given, op.dist_params(observed[0].owner)), shape_function(observed)()[0]
+        batch = shape[: len(shape) - op.ndim_supp]
+        return lambda columns, size, rng: {
+            observed[0].name: op.rng_fn(rng, *parameters(*columns), (size, *batch))
+        }
+    forward = Forward(given, observed)
+
+    def one_by_one(columns: list[Array], size: int, rng: np.random.Generator) -> Values:
+        forward.seed(rng)
+        rows = [forward(*(column[i] for column in columns)) for i in range(size)]
+        return {v.name: np.stack(column) for v, column in zip(observed, zip(*rows, strict=True), strict=True)}
+
+    return one_by_one
+
+
+def require_drawable(model: pm.Model) -> None:
+    """Refuse a model whose forward simulation would not follow its density."""
+    if model.potentials:
+        raise InputError(
+            "the PyMC model must have no Potential, as simulation from the prior would ignore it; "
+            f"got {model.potentials[0].name!r}. Write that term as a distribution."
+        )
+    for variable in model.free_RVs:
+        if isinstance(variable.owner.op, pm.Flat | pm.HalfFlat):
+            raise InputError(
+                f"the prior must be proper, so that it can be drawn from; got a flat prior on "
+                f"{variable.name}. Give it a wide Normal or HalfNormal."
+            )
+        transform = model.rvs_to_transforms[variable]
+        if transform and type(transform) is not type(internals.default_transform(variable)):
+            raise InputError(
+                "every variable must keep its default transform, as simulation from the prior would ignore "
+                f"a constraint; got {transform.name!r} on {variable.name}. Write it into the distributions."
+            )

@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 import pymc as pm
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.graph import FunctionGraph, clone_replace, rewrite_graph
+from pytensor.graph import clone_replace
 from pytensor.graph.basic import Variable
-from pytensor.graph.rewriting.basic import in2out
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_ppl.backends.pymc.graph import Batched, LogJoint, shape_function
+from bayes_ppl.backends.pymc import internals
+from bayes_ppl.backends.pymc.density import LogJoint
+from bayes_ppl.backends.pymc.graph import Batched, shape_function
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.samplers.run import SamplerError
+from bayes_ppl.core.protocols import SamplerError
 
 
 class Target:
@@ -35,7 +35,8 @@ class Target:
         # Each discrete variable is vetted before any term that may use it as an index.
         alone = [term for term, whole in zip(terms, self._whole, strict=True) if whole]
         rest = [term for term, whole in zip(terms, self._whole, strict=True) if not whole]
-        self._terms = [_density(values, term) for term in [*alone, *[sum(rest)] * bool(rest), model.datalogp]]
+        in_order = [*alone, *([sum(rest)] if rest else []), model.datalogp]
+        self._terms = [Batched(values, internals.stabilised([term])) for term in in_order]
 
         self._natural = Batched(values, model.replace_rvs_by_values(self._free))
         self._points = [variable.type() for variable in self._free]
@@ -119,10 +120,3 @@ class Target:
             except (NotImplementedError, ValueError):
                 return None
         return {variable.name: draw for variable, draw in zip(self._free, draws, strict=True)}
-
-
-def _density(values: Sequence[Variable], term: Variable) -> Batched:
-    """Return ``term`` as a function of batches of ``values``, with ``-inf`` in place of failed checks."""
-    graph = FunctionGraph(outputs=[term], copy_inputs=False, copy_orphans=False)
-    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    return Batched(values, rewrite_graph(list(graph.outputs), include=("canonicalize", "stabilize")))

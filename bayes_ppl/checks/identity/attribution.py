@@ -217,7 +217,9 @@ def _follow(gauge: Gauge, level: Level, line: _Line, other: Values) -> tuple[Arr
     )
     x = _grid(gauge, line, start + width * np.sinh(np.linspace(-20, 20, 161)) / 2, np.array([shown]))
     for _ in range(7):
-        sides = _sides(gauge, line, x, gauge.model(line.at(x))[0], gauge.claim.log_density(line.at(x)))
+        sides = _sides(
+            gauge, line, x, gauge.model.evaluate(line.at(x))[0], gauge.claim.log_density(line.at(x))
+        )
         ends = [np.interp([1e-4, 1 - 1e-4], _area(x, side)[1], x) for side in sides]
         x = _grid(gauge, line, x, *(np.linspace(pair[0], pair[1], 61) for pair in ends))
     low, high = np.nanmin(ends), np.nanmax(ends)

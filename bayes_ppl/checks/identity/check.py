@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayes_ppl.checks.identity.attribution import attribute, flat_slices
@@ -12,11 +10,7 @@ from bayes_ppl.checks.identity.residual import Gauge, Level, stack, take
 from bayes_ppl.checks.result import Fault, Identity
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint, Values
-
-if TYPE_CHECKING:
-    import pymc as pm
-
-    from bayes_ppl.backends.pymc.graph import LogJoint
+from bayes_ppl.core.protocols import LogDensity
 
 _BULK = 96
 #: The identity takes time in proportion to the data, and a sampler far more.
@@ -26,20 +20,16 @@ _COARSEST = 0.1
 
 
 def check_identity(
-    model: pm.Model,
+    density: LogDensity,
     claim: Joint,
     log_evidence: float | None,
     rng: np.random.Generator,
     visited: Values | None = None,
 ) -> Identity:
-    """Hold ``claim``, and ``log_evidence`` if there is one, against the density of a PyMC model.
+    """Hold ``claim``, and ``log_evidence`` if there is one, against a model's density.
 
     ``visited`` holds further points to try, such as a sampler's draws.
     """
-    from bayes_ppl.backends.pymc.cache import compiled
-    from bayes_ppl.backends.pymc.graph import LogJoint
-
-    density = compiled(model, LogJoint)
     if density.data_size > MOST_DATA:
         raise InputError(
             f"the model must have at most {MOST_DATA:,} numbers in any array of data; "
@@ -91,7 +81,7 @@ def check_identity(
     return Identity(holds, spread, tolerance, points, level.residual, log_evidence, faults, slices)
 
 
-def _require_same_variables(density: LogJoint, claim: Joint) -> None:
+def _require_same_variables(density: LogDensity, claim: Joint) -> None:
     left_out = [name for name in density.names if name not in claim.names]
     unknown = [name for name in claim.names if name not in density.names]
     if left_out or unknown:
@@ -110,7 +100,7 @@ def _require_same_variables(density: LogJoint, claim: Joint) -> None:
             )
 
 
-def _wrong_kinds(density: LogJoint, claim: Joint, bulk: Values) -> list[Fault]:
+def _wrong_kinds(density: LogDensity, claim: Joint, bulk: Values) -> list[Fault]:
     """A probability and a density cannot be compared, so one in place of the other is a fault of support."""
     faults = []
     for name in claim.factors:

@@ -37,7 +37,7 @@ def elsewhere(gauge: Gauge, visited: Values | None) -> Values:
 
 def _suspects(gauge: Gauge, points: Values) -> Values:
     """Return the most probable points that only one side allows, and those whose residual strays furthest."""
-    model, claim = gauge.model(points)[0], gauge.claim.log_density(points)
+    model, claim = gauge.model.evaluate(points)[0], gauge.claim.log_density(points)
     both = np.isfinite(model) & np.isfinite(claim)
     usual = np.median((model - claim)[both]) if both.any() else 0.0
     scores = (
@@ -130,7 +130,7 @@ def _with_fresh_children(gauge: Gauge, name: str, points: Values) -> Iterator[Va
     if not children or name not in claim.factors or name not in gauge.model.discrete:
         return
     own = claim.given(name, points).logpdf(points[name]).reshape(len(points[name]), -1).sum(axis=1)
-    left_out = take(points, np.flatnonzero((own == -np.inf) & np.isfinite(gauge.model(points)[0])))
+    left_out = take(points, np.flatnonzero((own == -np.inf) & np.isfinite(gauge.model.evaluate(points)[0])))
     # The claim need not say what follows a value that it rules out.
     with contextlib.suppress(ValueError, LookupError, ArithmeticError):
         if len(left_out[name]):

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
-
-if TYPE_CHECKING:
-    from bayes_ppl.backends.pymc.graph import LogJoint
+from bayes_ppl.core.protocols import LogDensity
 
 _EPSILON = float(np.finfo(float).eps)
 #: Every estimate of rounding error is multiplied by this.
@@ -90,7 +87,7 @@ class Level:
 class Gauge:
     """Reads the residual of one model and one claim. ``bulk`` holds draws from the claim."""
 
-    model: LogJoint
+    model: LogDensity
     claim: Joint
     bulk: Values
     rng: np.random.Generator
@@ -124,7 +121,7 @@ class Gauge:
             )
 
         everywhere = stack(points, scaled(1), scaled(-1), stepped()) if moving else points
-        model, terms = (part.reshape(-1, size) for part in self.model(everywhere))
+        model, terms = (part.reshape(-1, size) for part in self.model.evaluate(everywhere))
         claim = self.claim.log_density(everywhere).reshape(-1, size)
 
         def change(rows: Array, first: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from bayes_ppl import backends
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.ppc.tails import adjusted, differ, mid_tails
 from bayes_ppl.checks.result import Result
@@ -18,12 +19,13 @@ from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
 from bayes_ppl.core.pointwise import flat_draws
 from bayes_ppl.core.progress import progress
 from bayes_ppl.core.table import Table, figure
+from bayes_ppl.samplers.fit import default_sampler
 
 if TYPE_CHECKING:
     import xarray as xr
 
 type OwnStatistic = Callable[[Array], Any]
-type Simulator = Callable[[int, int], Array]
+type Replicator = Callable[[int, int], Array]
 
 #: Data sets are simulated about this many numbers at a time, and only their statistics are kept.
 BLOCK = 250_000
@@ -78,7 +80,7 @@ def ppc(
     draws = inputs.count("draws", draws, least=least)
 
     joint = model.prior_distribution() if prior else model.solve()
-    simulators: dict[str, tuple[Simulator, int]] = {}
+    simulators: dict[str, tuple[Replicator, int]] = {}
     if engine != "pymc":
         simulators["exact"] = (lambda a, b: model.replicate(joint.draw(b - a, exact_rng), exact_rng)), draws
     if engine != "exact":
@@ -167,24 +169,40 @@ def _apply(functions: Mapping[str, Statistic], data: Array) -> dict[str, Array]:
 
 def _from_pymc(
     model: Model, prior: bool, fit: xr.DataTree | None, draws: int, least: int, rng: np.random.Generator
-) -> tuple[Simulator, int]:
-    from bayes_ppl.backends.pymc.forward import simulator
-    from bayes_ppl.samplers.fit import run
+) -> tuple[Replicator, int]:
+    simulator = backends.simulator(model.to_pymc(), from_prior=prior)
+    values = None
+    if not prior:
+        if fit is None:
+            chains = default_sampler(model).sample(max(1000, -(-draws // 4)), 4, rng).values
+            values = {name: value.reshape(-1, *value.shape[2:]) for name, value in chains.items()}
+        else:
+            values = flat_draws(fit, model)
+        size = inputs.count("the number of draws in fit", len(next(iter(values.values()))), least=least)
+        draws = min(size, draws)
+        values = {name: value[np.linspace(0, size - 1, draws).astype(int)] for name, value in values.items()}
 
-    if prior:
-        return simulator(model, None, rng), draws
-    if fit is None:
-        chains = run(model.counterpart(), draws=max(1000, -(-draws // 4)), chains=4, seed=rng).values
-        values = {name: value.reshape(-1, *value.shape[2:]) for name, value in chains.items()}
-    else:
-        values = flat_draws(fit, model)
-    size = inputs.count("the number of draws in fit", len(next(iter(values.values()))), least=least)
-    rows = np.linspace(0, size - 1, min(size, draws)).astype(int)
-    return simulator(model, {name: value[rows] for name, value in values.items()}, rng), len(rows)
+    def simulate(start: int, stop: int) -> Array:
+        block = values and {name: value[start:stop] for name, value in values.items()}
+        data = simulator.replicate(block, stop - start, rng)[model.outcome]
+        return model.as_recorded(_as_observed(model.observed, data), rng)
+
+    return simulate, draws
+
+
+def _as_observed(observed: Array, simulated: Array) -> Array:
+    """Lay data sets out like the real one, whether PyMC observes every place or only those not missing."""
+    present = ~np.isnan(observed.ravel())
+    rows = simulated.reshape(len(simulated), -1)
+    if present.all():
+        return rows.astype(float, copy=False).reshape(-1, *observed.shape)
+    data = np.full((len(rows), observed.size), np.nan)
+    data[:, present] = rows[:, present] if rows.shape[1] == observed.size else rows
+    return data.reshape(-1, *observed.shape)
 
 
 def _simulate(
-    engine: str, simulator: Simulator, draws: int, functions: Mapping[str, Statistic], size: int
+    engine: str, simulator: Replicator, draws: int, functions: Mapping[str, Statistic], size: int
 ) -> tuple[dict[str, Array], Array]:
     """Return each statistic of ``draws`` data sets, and the order statistics of a few of those."""
     step = max(1, BLOCK // size)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import inspect
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from bayes_ppl import backends
 from bayes_ppl.checks.ppc.check import named_functions
 from bayes_ppl.checks.sbc.result import RankCalibration
-from bayes_ppl.checks.sbc.simulation import ModelWorld, Simulation, World
+from bayes_ppl.checks.sbc.simulation import ModelSimulator, Simulation, ranked_names
 from bayes_ppl.checks.sbc.verdict import judge
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.model import Model
+from bayes_ppl.core.protocols import Simulator
 from bayes_ppl.parallel.checkpoint import resume
 from bayes_ppl.parallel.executor import check_workers, distribute
 
@@ -35,7 +36,7 @@ _ENGINES = {"exact": "exact solver", "pymc": "PyMC sampler"}
 
 
 def sbc(
-    model: Model | pm.Model,
+    model: Model | pm.Model | Simulator,
     engine: Literal["pymc", "exact"] | Function = "pymc",
     *,
     simulations: int = 1000,
@@ -93,11 +94,11 @@ def sbc(
         raise InputError(f"draws must be at most {MOST_DRAWS:,}; got draws={draws}.")
     level, tolerance = inputs.probability("level", level), inputs.probability("tolerance", tolerance)
     workers = check_workers(workers, client)
-    world = _world(model, engine)
+    simulator = _simulator(model, engine)
     own = {} if quantities is None else named_functions("quantities", quantities)
     for name, function in own.items():
-        _check_quantity(name, function, world)
-    names = [*world.names, *own]
+        _check_quantity(name, function, simulator)
+    names = [*ranked_names(simulator), *own]
     if simulations * len(names) > MOST_RANKS:
         raise InputError(
             f"simulations times quantities must be at most {MOST_RANKS:,}; "
@@ -106,7 +107,7 @@ def sbc(
     method = "posterior function" if callable(engine) else _ENGINES[engine]
     settings = {
         "check": "sbc",
-        "model": model if isinstance(model, Model) else dict(world.shapes),
+        "model": model if isinstance(model, Model) else dict(simulator.shapes),
         "engine": method,
         "set of quantities": names,
         "number of draws": draws,
@@ -117,7 +118,7 @@ def sbc(
     errors: Counter[str] = Counter()
     with resume(checkpoint, settings, seed) as (store, number):
         results = distribute(
-            Simulation(world, engine, own, draws, number),
+            Simulation(simulator, engine, own, draws, number),
             range(simulations),
             label="Simulations",
             block=10 if engine == "pymc" else 25,
@@ -148,7 +149,7 @@ def sbc(
     )
 
 
-def _world(model: Any, engine: Any) -> World:
+def _simulator(model: Any, engine: Any) -> Simulator:
     if callable(engine):
         arguments = inspect.signature(engine)
         try:
@@ -160,25 +161,28 @@ def _world(model: Any, engine: Any) -> World:
     else:
         inputs.choice("engine", engine, list(_ENGINES))
     if isinstance(model, Model):
-        return ModelWorld(model)
-    if "pymc" not in sys.modules or not isinstance(model, sys.modules["pymc"].Model):
-        raise InputError(f"model must be one of this package's models or a PyMC model; got {model!r:.60}.")
+        return ModelSimulator(model)
+    simulator = backends.simulator(model)
     if engine == "exact":
         raise InputError(
-            "engine must be 'pymc' or a posterior function for a PyMC model; got engine='exact'."
+            "engine must be 'pymc' or a posterior function for a model of your own; got engine='exact'."
         )
-    from bayes_ppl.backends.pymc.simulator import PyMCWorld
+    if engine == "pymc" and type(simulator).given is Simulator.given:
+        raise InputError(
+            "engine must be a posterior function for a Simulator without given; got engine='pymc'."
+        )
+    return simulator
 
-    return PyMCWorld(model)
 
-
-def _check_quantity(name: str, function: Function, world: World) -> None:
-    if name in world.names or name in world.shapes:
+def _check_quantity(name: str, function: Function, simulator: Simulator) -> None:
+    if name in ranked_names(simulator) or name in simulator.shapes:
         raise InputError(f"quantities must have names of their own; got {name!r}, which is ranked already.")
     arguments = inspect.signature(function).parameters
-    unknown = [n for n, a in arguments.items() if n not in (*world.shapes, "data") and a.default is a.empty]
-    if unknown or not set(arguments) & set(world.shapes):
+    unknown = [
+        n for n, a in arguments.items() if n not in (*simulator.shapes, "data") and a.default is a.empty
+    ]
+    if unknown or not set(arguments) & set(simulator.shapes):
         raise InputError(
-            f"the quantity {name!r} must take some of {', '.join(world.shapes)}, and may take data; "
+            f"the quantity {name!r} must take some of {', '.join(simulator.shapes)}, and may take data; "
             f"got {', '.join(arguments) or 'no arguments'}."
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,48 +12,36 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.checks.sbc.verdict import DENSITIES, OUT_OF_RANGE
-from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Counterpart, Model
+from bayes_ppl.core.model import Model
+from bayes_ppl.core.protocols import Simulator
+from bayes_ppl.samplers.fit import default_sampler
 
 #: A sampler's chain is this many times the draws that are ranked. It is run again until they are independent.
 THINNING = (5, 10, 20, 40)
 _BLOCK = 250_000
 
 
-class World(ABC):
-    """A prior and a likelihood to simulate from. ``shapes`` has the free variables."""
-
-    shapes: Mapping[str, Shape]
-    #: A label for each element of the free variables, and then of those that ``derive`` adds.
-    names: list[str]
-
-    @abstractmethod
-    def simulate(self, rng: np.random.Generator) -> tuple[Values, Any]:
-        """Return one draw from the prior, with a leading axis, and data simulated from it."""
-
-    @abstractmethod
-    def derive(self, data: Any, values: Values) -> dict[str, Array]:
-        """Return what else is ranked at each of ``values``, ending with the ``DENSITIES``."""
-
-    @abstractmethod
-    def counterpart(self, data: Any) -> Counterpart:
-        """Return what the sampler runs on ``data``."""
+def ranked_names(simulator: Simulator) -> list[str]:
+    """Return a label for each element of the variables, and then of the derived quantities."""
+    labels = Joint({}, dims=simulator.dims, coords=simulator.coords)
+    return [
+        e for each in {**simulator.shapes, **simulator.derived}.items() for e in labels.element_names(*each)
+    ]
 
 
-class ModelWorld(World):
+class ModelSimulator(Simulator):
     """One of this package's models. Its data are the model with other observations and the same prior."""
 
     def __init__(self, model: Model) -> None:
         self.model, prior, posterior = model, model.prior_distribution(), model.solve()
         self.shapes = {name: prior.shapes[name] for name in posterior.names}
-        self.names = [label for each in self.shapes.items() for label in posterior.element_names(*each)]
-        self.names.extend(DENSITIES)
+        self.derived = dict.fromkeys(DENSITIES, ())
+        self.dims, self.coords = posterior.dims, posterior.coords
 
     def simulate(self, rng: np.random.Generator) -> tuple[Values, Model]:
-        truth, data = self.model.simulate(rng)
-        return {name: np.asarray(value)[None] for name, value in truth.items()}, data
+        return self.model.simulate(rng)
 
     def derive(self, data: Model, values: Values) -> dict[str, Array]:
         size, step = len(next(iter(values.values()))), max(1, _BLOCK // max(1, data.observed.size))
@@ -64,8 +51,8 @@ class ModelWorld(World):
         likelihood = np.concatenate([part.sum(axis=tuple(range(1, part.ndim))) for part in parts])
         return dict(zip(DENSITIES, (likelihood, data.prior_distribution().log_density(values)), strict=True))
 
-    def counterpart(self, data: Model) -> Counterpart:
-        return data.counterpart()
+    def given(self, data: Model) -> Model:
+        return data
 
 
 class _MisuseError(InputError):
@@ -76,7 +63,7 @@ class _MisuseError(InputError):
 class Simulation:
     """Maps the number of a simulation to its ranks. The same number and seed give the same ranks anywhere."""
 
-    world: World
+    simulator: Simulator
     engine: str | Callable[..., Any]
     quantities: Mapping[str, Callable[..., Any]]
     draws: int
@@ -95,7 +82,7 @@ class Simulation:
 
     def _run(self, rng: np.random.Generator) -> dict[str, Any]:
         try:
-            truth, data = self.world.simulate(rng)
+            truth, data = self.simulator.simulate(rng)
         except (ValueError, OverflowError) as error:
             return {"error": f"{OUT_OF_RANGE}: {str(error).partition('; got')[0]:.200}"}
         fit_rng = np.random.default_rng(rng.integers(2**63)) if callable(self.engine) else rng
@@ -109,11 +96,11 @@ class Simulation:
             if not autocorrelated or size < self.draws * thinning:
                 break
         kept = np.linspace(0, size - 1, self.draws).astype(int) if size > self.draws else slice(None)
-        values = {name: np.concatenate([truth[name], draws[name][kept]]) for name in self.world.shapes}
+        values = {name: np.concatenate([[truth[name]], draws[name][kept]]) for name in self.simulator.shapes}
         own = {name: _evaluate(name, f, values, data) for name, f in self.quantities.items()}
-        columns = np.hstack([_columns(values), _columns(self.world.derive(data, values) | own)])
+        columns = np.hstack([_columns(values), _columns(self.simulator.derive(data, values) | own)])
         if np.isnan(columns).any():
-            labels = [*self.world.names, *own]
+            labels = [*ranked_names(self.simulator), *own]
             raise ArithmeticError(f"{labels[np.isnan(columns).any(axis=0).argmax()]} is NaN")
         below, tied = (columns[1:] < columns[0]).sum(axis=0), (columns[1:] == columns[0]).sum(axis=0)
         ranks = below + rng.integers(tied + 1) if tied.any() else below
@@ -124,10 +111,8 @@ class Simulation:
         if self.engine == "exact":
             return data.solve().draw(self.draws, rng), True, False
         if self.engine == "pymc":
-            from bayes_ppl.samplers.fit import run
-
-            fit = run(self.world.counterpart(data), draws=length, chains=1, seed=rng, cores=1)
-            values = {name: fit.values[name][0] for name in self.world.shapes}
+            fit = default_sampler(self.simulator.given(data), cores=1).sample(length, 1, rng)
+            values = {name: fit.values[name][0] for name in self.simulator.shapes}
             return values, False, bool(np.any(fit.stats.get("diverging", False)))
         assert callable(self.engine)
         wanted = inspect.signature(self.engine).parameters
@@ -154,7 +139,7 @@ class Simulation:
         if isinstance(answer, Joint) or not any(np.ndim(value) for value in answer.values()):
             answer, independent = as_joint(answer).draw(self.draws, rng), True
         values = {}
-        for name, shape in self.world.shapes.items():
+        for name, shape in self.simulator.shapes.items():
             if name not in answer:
                 raise _MisuseError(
                     f"the posterior function must give {name}; got {', '.join(map(str, answer))}."

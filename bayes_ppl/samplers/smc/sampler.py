@@ -17,7 +17,7 @@ from bayes_ppl.backends.pymc.cache import compiled
 from bayes_ppl.backends.pymc.unconstrained import Target
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.progress import progress
-from bayes_ppl.samplers.run import Run, SamplerError
+from bayes_ppl.core.protocols import Run, SamplerError
 from bayes_ppl.samplers.smc.proposals import Clusters, exchanged, jumps
 
 FEWEST_PARTICLES = 1000
@@ -25,8 +25,8 @@ MOST_COORDINATES = 500
 _MOST_STAGES = 1000
 #: Moves go on until no coordinate is more correlated than this with its value before them.
 _FORGOTTEN = 0.3
-#: Spells of moves at power 1. Together they leave a correlation of under 1%.
-_FINAL_SPELLS = 2
+#: Rounds of moves at power 1. Together they leave a correlation of under 1%.
+_FINAL_ROUNDS = 2
 
 
 def sample(model: pm.Model, *, draws: int, chains: int, seed: int) -> Run:
@@ -53,7 +53,7 @@ def sample(model: pm.Model, *, draws: int, chains: int, seed: int) -> Run:
             advance(1)
     values = target.variables(np.concatenate(points, axis=1))
     shaped = {name: array.reshape(chains, draws, *array.shape[1:]) for name, array in values.items()}
-    return Run(shaped, {"lp": np.array(densities)}, "SMC")
+    return Run(shaped, {"lp": np.array(densities)})
 
 
 class _Particles:
@@ -93,7 +93,7 @@ class _Particles:
             self._resample(step)
             self.power = 1.0 if step == 1 - self.power else self.power + step
             if self.power == 1:
-                for _ in range(_FINAL_SPELLS):
+                for _ in range(_FINAL_ROUNDS):
                     self._move(rounds)
                 self._move(7 * rounds, final=True)
                 return
@@ -111,7 +111,7 @@ class _Particles:
     def _move(self, most: int, *, final: bool = False) -> None:
         """Alternate the kinds of step, all fixed from the start, until the particles have mixed.
 
-        A final spell also waits for nearly every particle to hop, and then goes on for as long again.
+        The last stage runs until 98% of particles accept an independence proposal, then as long again.
         """
         self._jitter()
         start, clusters = self.points.copy(), Clusters(self.points, self.rng)

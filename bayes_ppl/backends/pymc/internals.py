@@ -1,0 +1,59 @@
+"""Every use of PyMC's private or undocumented names. pyproject.toml bounds PyMC to the versions tested."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.transforms import Transform
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
+from pymc.printing import str_for_dist, str_for_potential_or_deterministic
+from pymc.pytensorf import reseed_rngs
+from pytensor.compile import SharedVariable
+from pytensor.graph import FunctionGraph, rewrite_graph
+from pytensor.graph.basic import Variable
+from pytensor.graph.rewriting.basic import in2out
+
+_MOST_EQUATIONS = 40
+
+
+def default_transform(variable: Variable) -> Transform | None:
+    """Return the transform that PyMC gives ``variable`` unless the user chooses one."""
+    return _default_transform(variable.owner.op, variable)
+
+
+def log_terms(values: Mapping[Variable, Variable]) -> list[Variable]:
+    """Return the log density of each random variable at its value, on the natural scale."""
+    return transformed_conditional_logp(
+        list(values), rvs_to_values=values, rvs_to_transforms=dict.fromkeys(values)
+    )
+
+
+def at_values(outputs: Sequence[Variable], values: Mapping[Variable, Variable]) -> list[Variable]:
+    """Return ``outputs`` with each random variable replaced by its value."""
+    return replace_rvs_by_values(outputs, rvs_to_values=values)
+
+
+def stabilised(terms: Sequence[Variable]) -> list[Variable]:
+    """Return log densities in their stable forms, which give ``-inf`` where a parameter check would raise."""
+    graph = FunctionGraph(outputs=terms, copy_inputs=False, copy_orphans=False)
+    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+    return rewrite_graph(list(graph.outputs), include=("canonicalize", "stabilize"))
+
+
+def reseed(generators: Sequence[SharedVariable], seed: np.integer) -> None:
+    """Make the next draws of a compiled function's ``generators`` depend on ``seed`` alone."""
+    reseed_rngs(generators, int(seed))
+
+
+def latex(model: pm.Model) -> tuple[str, ...]:
+    """Return a line of LaTeX for each of the model's first variables and potentials."""
+    lines = [str_for_dist(variable, formatting="latex") for variable in model.basic_RVs[:_MOST_EQUATIONS]]
+    lines += [
+        str_for_potential_or_deterministic(term, "latex", dist_name="Potential")
+        for term in model.potentials[:_MOST_EQUATIONS]
+    ]
+    return tuple(line.strip("$") for line in lines)

@@ -1,0 +1,154 @@
+"""All that a check knows of a model or a sampler, whatever language it is written in.
+
+To write one, subclass it and give the abstract members. The others have defaults.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayes_ppl.core.distribution import Shape
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Values
+
+
+@dataclass(frozen=True)
+class Support:
+    """Where a variable lives. A density need not state the bounds outside which it is ``-inf`` anyway."""
+
+    lower: float | Array = -np.inf
+    upper: float | Array = np.inf
+    discrete: bool = False
+    #: Whether its elements are tied together, as on a simplex, so that one cannot move alone.
+    multivariate: bool = False
+
+
+class Variables(Protocol):
+    """The unknowns of a model. ``dims`` names the axes of arrays, and ``coords`` labels those axes."""
+
+    #: The shape of each variable, by name.
+    shapes: Mapping[str, Shape]
+    dims: Mapping[str, Sequence[str]] = MappingProxyType({})
+    coords: Mapping[str, Sequence[Any]] = MappingProxyType({})
+
+
+class LogDensity(Variables, Protocol):
+    """A model as ``log p(data, x)``, with ``x`` on its natural scale and so with no Jacobian.
+
+    Give ``shapes`` and ``log_density``, and ``supports`` if a variable is discrete or bounded.
+    """
+
+    #: A variable that is left out takes any real values.
+    supports: Mapping[str, Support] = MappingProxyType({})
+    #: The model in LaTeX, one line for each statement.
+    equations: Sequence[str] = ()
+    #: The size of the largest array of data, which the cost of one point follows.
+    data_size: int = 1
+
+    @abstractmethod
+    def log_density(self, values: Values) -> Array:
+        """Return one log density for each point. Every array in ``values`` leads with an axis of points."""
+
+    def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
+        """Return draws from the prior, at which a claim is also tried; None if there are none."""
+        return None
+
+    def evaluate(self, values: Values) -> tuple[Array, Array]:
+        """Return the log density, and the total size of the terms summed for it, a bound on rounding."""
+        size = len(values[self.names[0]])
+        inside = np.ones(size, dtype=bool)
+        for name, support in self.supports.items():
+            allowed = (values[name] >= support.lower) & (values[name] <= support.upper)
+            inside &= allowed.reshape(size, -1).all(axis=1)
+        density = np.full(size, -np.inf)
+        if inside.any():
+            with np.errstate(all="ignore"):
+                found = self.log_density({name: values[name][inside] for name in self.names})
+            if np.shape(found) != (inside.sum(),):
+                raise InputError(
+                    f"log_density must return one number for each of the {inside.sum()} points that it is "
+                    f"given; got the shape {np.shape(found)}. Sum over the data only."
+                )
+            density[inside] = found
+        return density, np.where(np.isfinite(density), np.abs(density), 0)
+
+    @property
+    def names(self) -> list[str]:
+        """The variables, in order."""
+        return list(self.shapes)
+
+    @property
+    def discrete(self) -> set[str]:
+        """The variables that take whole numbers."""
+        return {name for name, support in self.supports.items() if support.discrete}
+
+    @property
+    def multivariate(self) -> set[str]:
+        """The variables whose elements are tied together."""
+        return {name for name, support in self.supports.items() if support.multivariate}
+
+
+class Simulator(Variables, Protocol):
+    """A prior and a likelihood to draw from. Give ``shapes`` and ``simulate``."""
+
+    #: The shape of each quantity that ``derive`` gives.
+    derived: Mapping[str, Shape] = MappingProxyType({})
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator) -> tuple[Values, Any]:
+        """Return one draw of each variable from the prior, and data, in any form, simulated from it."""
+
+    def derive(self, data: Any, values: Values) -> dict[str, Array]:
+        """Return more to rank at each of ``values``, such as the "log likelihood" and the "log prior"."""
+        return {}
+
+    def replicate(self, values: Values | None, size: int, rng: np.random.Generator) -> Values:
+        """Return a data set, by observed variable, for each of ``size`` draws; for None, from the prior."""
+        raise InputError(f"{type(self).__name__} must define replicate for a predictive check.")
+
+    def given(self, data: Any) -> Any:
+        """Return the model with ``data`` observed, for one of this package's samplers to fit."""
+        raise InputError(f"{type(self).__name__} must define given to be fitted by this package's samplers.")
+
+
+class SamplerError(RuntimeError):
+    """The sampler could not start, or could not finish."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Draws of each variable, and statistics such as "diverging", as (chain, draw, ...) arrays."""
+
+    values: Mapping[str, Array]
+    stats: Mapping[str, Array] = field(default_factory=dict)
+
+
+class Sampler(Protocol):
+    """A way to draw from one posterior. Give ``sample``."""
+
+    name: str = "your sampler"
+    #: The form of the model that it runs on, in a few words, as the verdict states it.
+    form: str = "the model"
+
+    @abstractmethod
+    def sample(self, draws: int, chains: int, rng: np.random.Generator) -> Run:
+        """Return ``draws`` draws of every variable from each of ``chains`` independent chains."""
+
+    def stricter(self) -> Sampler | None:
+        """Return the sampler to try after this one has diverged, if there is one."""
+        return None
+
+
+def adopt[P](protocol: type[P], given: object) -> P:
+    """Return ``given`` as a subclass of ``protocol``, with the defaults for the members that it lacks."""
+    if protocol in type(given).__mro__:
+        return given  # type: ignore[return-value]
+    wanted = {*dir(protocol), "shapes"}
+    own = {name: getattr(given, name) for name in wanted if name[0] != "_" and hasattr(given, name)}
+    return type(type(given).__name__, (protocol,), {n: staticmethod(m) for n, m in own.items()})()
