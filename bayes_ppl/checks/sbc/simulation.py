@@ -98,7 +98,7 @@ class Simulation:
         kept = np.linspace(0, size - 1, self.draws).astype(int) if size > self.draws else slice(None)
         values = {name: np.concatenate([[truth[name]], draws[name][kept]]) for name in self.simulator.shapes}
         own = {name: _evaluate(name, f, values, data) for name, f in self.quantities.items()}
-        columns = np.hstack([_columns(values), _columns(self.simulator.derive(data, values) | own)])
+        columns = _columns(values | self.simulator.derive(data, values) | own)
         if np.isnan(columns).any():
             labels = [*ranked_names(self.simulator), *own]
             raise ArithmeticError(f"{labels[np.isnan(columns).any(axis=0).argmax()]} is NaN")
