@@ -33,6 +33,8 @@ from bayes_ppl.models.change_point.series import Fitted, Series
 LONGEST_EXACT, KEEP = 20_000, 2000
 #: The most points times starts kept: about two minutes and 1.5 GB.
 MOST_WORK = 4_000_000_000
+#: Pruning that drops more than this can show in a probability printed to four digits.
+MOST_DROPPED = 1e-4
 
 
 class AnyChanges(Series):
@@ -241,13 +243,13 @@ class ChangesPosterior(Posterior):
 
     def conclusion(self) -> str:
         count = self.count.mode()
-        return f"most probably {count or 'no'} change{'s' * (count != 1)}"
+        return f"most probably {count or 'no'} {'change' if count == 1 else 'changes'}"
 
     def findings(self) -> list[str]:
         count = self.count
         low, high = count.interval(0.95)
         pairs = [" and ".join(timeline.label(self.model.time, j) for j in (i - 1, i)) for i in self.best[:8]]
-        more = f"; and {len(self.best) - 8:,} more" * (len(self.best) > 8)
+        more = f"; and {len(self.best) - 8:,} more" if len(self.best) > 8 else ""
         pruned = (
             f"Pruning to {self.model.keep or 0:,} starts dropped probabilities that add up to "
             f"{self.dropped:.2g} along the series."
@@ -255,13 +257,13 @@ class ChangesPosterior(Posterior):
         warned = f"{pruned} That is enough to miss or misplace a faint change: raise keep to check."
         none = figure(count.pmf(0)) if count.pmf(0) >= 1e-15 else "below 1e-15"
         return [
-            *[warned] * (self.dropped > 1e-4),
+            *([warned] if self.dropped > MOST_DROPPED else []),
             f"The series holds {self.conclusion()} (probability {figure(count.pmf(count.mode()))}), "
             f"with 95% interval {low} to {high}. The probability of none is {none}.",
             f"The most probable segmentation changes between {'; '.join(pairs)}{more}."
             if pairs
             else "The most probable single segmentation has no change.",
-            *[pruned] * (self.model.keep is not None and self.dropped <= 1e-4),
+            *([pruned] if self.model.keep and self.dropped <= MOST_DROPPED else []),
             *self.model.cautions(),
         ]
 

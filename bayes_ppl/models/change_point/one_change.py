@@ -33,6 +33,8 @@ type Sides = Callable[[Array], tuple[Stats, Stats]]
 
 #: Mixtures leave out splits that hold less than this between them.
 NEGLIGIBLE = 1e-20
+#: Log Bayes factors from which evidence is "some" and "strong" (Kass and Raftery, 1995).
+SOME, STRONG = math.log(3), math.log(20)
 
 
 class OneChange(Series):
@@ -204,15 +206,15 @@ class ChangePosterior(Posterior):
         return obvious_changes(self.model.present) > 2 or clearly_several(self._places.splits, best)
 
     def _evidence(self) -> str:
-        if self.log_bayes_factor < math.log(3):
+        if self.log_bayes_factor < SOME:
             # A level that leaves and comes back fits one change no better than none.
             return "no evidence for exactly one change" if self.several_changes else "no evidence of a change"
-        return f"{'strong' if self.log_bayes_factor > math.log(20) else 'some'} evidence of a change"
+        return f"{'strong' if self.log_bayes_factor > STRONG else 'some'} evidence of a change"
 
     def conclusion(self) -> str:
         if self.several_changes:
             return "several changes, which one does not describe"
-        if self.log_bayes_factor < math.log(3):
+        if self.log_bayes_factor < SOME:
             return self._evidence()
         return "a change, most probably between {} and {}".format(*self.labels())
 
@@ -232,7 +234,7 @@ class ChangePosterior(Posterior):
         )
         evidence = self._evidence().capitalize()
         return [
-            *[several] * self.several_changes,
+            *([several] if self.several_changes else []),
             f"{evidence}. If there is one, it lies {where}."
             if evidence.startswith("No")
             else f"{evidence}, {where}.",

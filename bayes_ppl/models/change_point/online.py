@@ -13,7 +13,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.mixture import mixture
 from bayes_ppl.models.change_point.recursion import survivors
-from bayes_ppl.models.change_point.segments import Counts, Segments, Stats, refuse_rounding, rounding
+from bayes_ppl.models.change_point.segments import PoissonNoise, Segments, Stats, refuse_rounding, rounding
 
 #: Points between prunings, so that a new start has time to gather evidence.
 _GRACE = 64
@@ -50,7 +50,7 @@ class OnlineChanges:
 
     def update(self, x: Any) -> Self:
         """Take in one observation, or a column of them in order; NaN or None is a missing one."""
-        check = inputs.counts if isinstance(self._family, Counts) else inputs.numbers
+        check = inputs.counts if isinstance(self._family, PoissonNoise) else inputs.numbers
         # A step replaces attributes and alters none, so a refused column leaves this stream as it was.
         ahead = copy.copy(self)
         for value in check("x", [x] if x is None else x, missing=True)[:, None]:

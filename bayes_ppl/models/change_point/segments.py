@@ -226,7 +226,7 @@ class SharedNoise(UnknownNoise):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counts(Segments):
+class PoissonNoise(Segments):
     """Poisson counts whose rate is Gamma(prior_shape, prior_rate).
 
     The score is the evidence over the likelihood at the rate ``reference``, which is prior over posterior

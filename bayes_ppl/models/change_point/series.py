@@ -19,7 +19,13 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
 from bayes_ppl.models.change_point import timeline
 from bayes_ppl.models.change_point.scans import largest_shift, serial_correlation
-from bayes_ppl.models.change_point.segments import Counts, KnownNoise, Segments, UnknownNoise, origin_for
+from bayes_ppl.models.change_point.segments import (
+    KnownNoise,
+    PoissonNoise,
+    Segments,
+    UnknownNoise,
+    origin_for,
+)
 
 #: The default shape of the prior on a variance: the least that leaves every posterior sd finite.
 SHAPE = 2.0
@@ -98,7 +104,7 @@ class Series(Model):
     def cautions(self) -> list[str]:
         """Return sentences on how the data were read, where a reader should know."""
         missing = self.observed.size - self.present.size
-        gaps = [f"Missing values, each kept in its place in time: {missing:,}."] * (missing > 0)
+        gaps = [f"Missing values, each kept in its place in time: {missing:,}."] if missing else []
         return gaps + timeline.cautions(self.time)
 
     def statistics(self) -> dict[str, Statistic]:
@@ -234,10 +240,9 @@ class Events(Series):
             self._require_data("prior_rate")
             self._scale(prior_rate=self.prior_shape * (self.present.size + 1) / float(self.present.sum() + 1))
 
-    def segments(self) -> Counts:
-        return Counts(prior_shape=self.prior_shape, prior_rate=self.prior_rate, reference=1).near(
-            self.present
-        )
+    def segments(self) -> PoissonNoise:
+        family = PoissonNoise(prior_shape=self.prior_shape, prior_rate=self.prior_rate, reference=1)
+        return family.near(self.present)
 
     def _describe_rates(self) -> str:
         return f"each rate ~ Gamma({self.prior_shape:.6g}, rate {self.prior_rate:.6g})"
