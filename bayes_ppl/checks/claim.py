@@ -17,6 +17,10 @@ from bayes_ppl.distributions.composite import PerDraw, Stacked
 from bayes_ppl.distributions.empirical import Empirical, reference_generator
 from bayes_ppl.distributions.scipy_adapters import adapt
 
+#: What code written for one number raises when given many: ``math.sqrt(x)``, ``if x``, ``table[x]``,
+#: ``x.is_integer()``, ``assert x.ndim == 0``.
+_ARRAY_REFUSALS = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
+
 
 class _Conditional:
     """A user's function of one value of each parent, applied to many draws of the parents.
@@ -39,7 +43,7 @@ class _Conditional:
             same = fast.shape == slow.shape and np.allclose(
                 fast.logpdf(points), slow.logpdf(points), 1e-13, 1e-13
             )
-        except Exception:
+        except _ARRAY_REFUSALS:
             same = False
         # Discrete parents take few values, and a few trial draws may not show a rare one.
         few = self.whole == set(parents)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import numpy as np
 
 from bayes_ppl.core.distribution import Distribution
@@ -21,7 +23,8 @@ def require_valid(name: str, distribution: Distribution) -> None:
     if not isinstance(distribution, Univariate):
         return
     family = type(getattr(distribution.frozen, "dist", distribution.frozen))
-    if family.__module__.startswith("scipy") and family.__name__ != "CustomDistribution":
+    # ``make_distribution`` defines its classes on the fly, inside SciPy.
+    if family.__module__.startswith("scipy") and hasattr(sys.modules[family.__module__], family.__name__):
         return
     drawn = np.sort(distribution.draw(np.random.default_rng(0), (15, *distribution.shape)), axis=0)
     total, error = (_sum if distribution.discrete else _integral)(distribution, drawn[[0, 7, -1]])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -163,6 +163,21 @@ class Elliptical(_Frozen):
         return special.stdtr(df, white * np.sqrt(df / (self.df + np.cumsum(white**2, axis=-1) - white**2)))
 
 
+@cache
+def _frozen_type(family: str, *parameters: Any) -> type:
+    """Return the class of a family's frozen distributions, which SciPy does not export."""
+    from scipy import stats
+
+    return type(getattr(stats, family)(*parameters))
+
+
+def _is_complete(family: Any) -> bool:
+    """Return whether something that could be called with parameters needs none, as a table does."""
+    from scipy import stats
+
+    return getattr(family, "numargs", 0) == 0 and not any(family is each for each in vars(stats).values())
+
+
 def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
     """Return a claim's entry for ``name`` as a Distribution, or unchanged if it is a function."""
     if isinstance(item, Distribution):
@@ -177,6 +192,8 @@ def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
                 f"the list for {name} must hold distributions of one shape and kind; got {item!r:.60}."
             )
         return Stacked(parts)
+    from scipy import stats
+
     kind = type(item).__name__
     if not hasattr(item, "logpdf") and not hasattr(item, "logpmf"):
         if callable(item):
@@ -185,29 +202,27 @@ def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
             f"the claim for {name} must be a frozen SciPy distribution, or a function of earlier variables "
             f"that returns one; got {item!r:.60}."
         )
-    if kind.endswith("_gen") or isinstance(item, type):
+    if isinstance(item, type) or (callable(item) and not _is_complete(item)):
         raise InputError(
             f"the claim for {name} must be given its parameters, as in scipy.stats.beta(32, 22); got {kind}."
         )
     if hasattr(item, "ppf") or hasattr(item, "icdf"):
         family = getattr(item, "dist", item)
-        if type(family).__name__ == "vonmises_gen":
+        if isinstance(family, type(stats.vonmises)):
             # SciPy repeats this density along the whole line; PyMC keeps it on one turn.
             given = dict(zip(("kappa", "loc", "scale"), item.args, strict=False)) | item.kwds
             if np.all(np.equal(given.get("scale", 1), 1)):
                 loc, concentration = np.broadcast_arrays(given.get("loc", 0.0), given["kappa"])
                 return VonMises(loc=wrap(loc), concentration=concentration.astype(float))
-        whole = any(
-            "Discrete" in cls.__name__ or cls.__name__ == "rv_discrete" for cls in type(family).__mro__
-        )
+        whole = isinstance(family, (stats.rv_discrete, *stats.Binomial.__bases__))
         return (UnivariateDiscrete if whole else Univariate)(item)
     if not hasattr(item, "rvs"):
         raise InputError(f"the claim for {name} must be a distribution that SciPy can draw from; got {kind}.")
-    if kind == "dirichlet_frozen":
+    if isinstance(item, _frozen_type("dirichlet", (1, 1))):
         return Dirichlet(np.asarray(item.alpha, dtype=float))
-    if kind == "multivariate_normal_frozen":
+    if isinstance(item, _frozen_type("multivariate_normal")):
         return Elliptical(item, item.mean.shape, item.mean, item.cov, np.inf)
-    if kind == "multivariate_t_frozen":
+    if isinstance(item, _frozen_type("multivariate_t")):
         return Elliptical(item, item.loc.shape, item.loc, item.shape, item.df)
     event = np.shape(item.rvs(size=2, random_state=np.random.default_rng(0)))[1:] or (1,)
     return (_Frozen if hasattr(item, "logpdf") else _FrozenDiscrete)(item, event)
