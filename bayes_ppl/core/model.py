@@ -146,7 +146,17 @@ class Model(ABC):
     def simulate(self, seed: Seed = None, **truth: Any) -> tuple[dict[str, Any], Self]:
         """Return parameter values, and this model with data simulated from them.
 
-        The values are drawn from the prior, unless ``truth`` gives every one of them.
+        Parameters
+        ----------
+        seed : int or Generator, optional
+        **truth
+            The value of every variable. Left out, they are drawn from the prior.
+
+        Returns
+        -------
+        truth : dict
+        model : Model
+            The same prior, settings and design, with simulated observations.
         """
         rng = inputs.generator(seed)
         if truth:
@@ -188,14 +198,9 @@ class Model(ABC):
 
     def statistics(self) -> dict[str, Statistic]:
         """Return the statistics that predictive checks use by default."""
-        statistics: dict[str, Any] = {
-            "mean": np.nanmean,
-            "variance": np.nanvar,
-            "minimum": np.nanmin,
-            "maximum": np.nanmax,
-        }
-        if self.observed.size < 2:
-            statistics = {"mean": np.nanmean}
+        statistics: dict[str, Any] = {"mean": np.nanmean}
+        if self.observed.size > 1:
+            statistics |= {"variance": np.nanvar, "minimum": np.nanmin, "maximum": np.nanmax}
         return {name: _over_each(function) for name, function in statistics.items()}
 
     def answers(self, posterior: Any) -> Iterator[Answer]:
@@ -212,16 +217,12 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         def short(value: Any) -> str:
-            long = isinstance(value, np.ndarray | tuple) and np.size(value) > 6
-            return (
-                f"<{np.size(value):,} values>"
-                if long
-                else repr(value.tolist() if hasattr(value, "tolist") else value)
-            )
+            if isinstance(value, np.ndarray | tuple) and np.size(value) > 6:
+                return f"<{np.size(value):,} values>"
+            return repr(value.tolist() if hasattr(value, "tolist") else value)
 
-        return (
-            f"{type(self).__name__}({', '.join(f'{name}={short(v)}' for name, v in self.fields().items())})"
-        )
+        fields = ", ".join(f"{name}={short(value)}" for name, value in self.fields().items())
+        return f"{type(self).__name__}({fields})"
 
 
 def _over_each(function: Callable[..., Array]) -> Statistic:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Defaulted, field
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart
 from bayes_ppl.core.posterior import Posterior
@@ -19,6 +20,11 @@ from bayes_ppl.numerics.precise import log_ratio
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+def update(shape: float, minimum: float, x: Array) -> tuple[float, float]:
+    """Return the posterior's parameters: ``bound | x ~ Pareto(shape + n, max(minimum, max(x)))``."""
+    return shape + x.size, float(x.max(initial=minimum))
 
 
 class UniformBound(Conjugate):
@@ -50,19 +56,16 @@ class UniformBound(Conjugate):
         return cls(x=np.random.default_rng(0).uniform(0, 6, 12), prior_shape=3, prior_minimum=4)
 
     def solve(self) -> Posterior:
-        """Return the posterior: the count adds to the shape, and the minimum rises to the largest value.
-
-        Its ``predictive()`` is the distribution of one new observation.
-        """
+        """Return the posterior, whose ``predictive()`` is the distribution of one new observation."""
         n, a = self.x.size, self.prior_shape
-        least = float(self.x.max(initial=self.prior_minimum))
+        shape, least = update(a, self.prior_minimum, self.x)
         rise = float(log_ratio(least, self.prior_minimum))
         return Posterior(
             self,
-            {"bound": Pareto(a + n, least)},
+            {"bound": Pareto(shape, least)},
             log_evidence=-math.log1p(n / a) - a * rise - n * math.log(least),
-            predictive=lambda: UniformBelowPareto(a + n, least),
-            parameters={"prior_shape": a + n, "prior_minimum": least},
+            predictive=lambda: UniformBelowPareto(shape, least),
+            parameters={"prior_shape": shape, "prior_minimum": least},
         )
 
     def to_pymc(self) -> pm.Model:

@@ -37,6 +37,16 @@ def _from_zero(name: str, value: Any) -> float:
     return number
 
 
+def update(direction: float, length: float, x: Array, concentration: float) -> tuple[float, float]:
+    """Return m and c of ``c exp(i m) = length exp(i direction) + concentration sum(exp(i x))``."""
+    total = cmath.rect(length, direction) + concentration * _resultant(x)
+    return cmath.phase(total), abs(total)
+
+
+def _resultant(x: Array) -> complex:
+    return complex(np.cos(x).sum(), np.sin(x).sum())
+
+
 class VonMisesDirection(Conjugate):
     """Von Mises angles of known ``concentration``, with a von Mises prior; the default prior is uniform.
 
@@ -66,16 +76,9 @@ class VonMisesDirection(Conjugate):
         x = np.random.default_rng(0).vonmises(1.0, 2.5, 15)
         return cls(x=x, concentration=2.5, prior_direction=0.4, prior_concentration=1.5)
 
-    def _resultant(self) -> complex:
-        return complex(np.cos(self.x).sum(), np.sin(self.x).sum())
-
     def solve(self) -> Posterior:
-        """Return the posterior: each angle, and the prior, adds a vector as long as its concentration.
-
-        Its ``predictive()`` is the distribution of one new angle.
-        """
-        total = cmath.rect(self.prior_concentration, self.prior_direction)
-        length, direction = cmath.polar(total + self.concentration * self._resultant())
+        """Return the posterior, whose ``predictive()`` is the distribution of one new angle."""
+        direction, length = update(self.prior_direction, self.prior_concentration, self.x, self.concentration)
         factors = {"direction": VonMises(direction, length)}
         return _DirectionPosterior(
             self,
@@ -108,7 +111,7 @@ class VonMisesDirection(Conjugate):
         return VonMises(values["direction"][:, None], self.concentration)
 
     def maximum_likelihood(self) -> dict[str, float]:
-        return {"direction": cmath.phase(total)} if (total := self._resultant()) else {}
+        return {"direction": cmath.phase(total)} if (total := _resultant(self.x)) else {}
 
     def statistics(self) -> dict[str, Statistic]:
         def length(data: Array) -> Array:

@@ -13,18 +13,13 @@ from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Normal
-from bayes_ppl.models.conjugate.gaussian.normal_inverse_gamma import (
-    NormalInverseGamma,
-    mean_and_variance,
-    new_mean,
-    shape_statistics,
-)
+from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class Gaussian(NormalInverseGamma):
+class Gaussian(family.NormalInverseGamma):
     """Gaussian data of unknown mean and variance, under a Normal-Inverse-Gamma prior.
 
     Prior fields that are left out follow the data's location and scale, weakly. ``reference=True`` takes
@@ -54,19 +49,22 @@ class Gaussian(NormalInverseGamma):
         return cls(x=x, prior_mean=0.5, prior_count=0.7, prior_shape=3, prior_scale=4)
 
     def _deviations(self) -> tuple[float, Array]:
-        return float(self.x[0]), self.x - self.x[0]
+        return (float(self.x[0]), self.x - self.x[0]) if self.x.size else (0.0, self.x)
 
     def solve(self) -> Posterior:
-        """Return the posterior, which is again Normal-Inverse-Gamma; ``mu`` alone is Student's t.
+        """Return the posterior. With mean xbar, and squares S about it::
+
+            variance | x ~ InverseGamma(a + n / 2, b + (S + k n (xbar - m)^2 / (k + n)) / 2)
+            mu | variance, x ~ Normal((k m + n xbar) / (k + n), variance / (k + n))
 
         Its ``predictive(points=1)`` is the Student-t distribution of the mean of that many new observations.
         """
-        after, log_evidence = self._update()
+        after, log_evidence = family.update(*self._prior(), *self._deviations())
         return Posterior(
             self,
-            **mean_and_variance(after),
+            **family.mean_and_variance(after),
             log_evidence=log_evidence,
-            predictive=lambda points=1: new_mean(after, points),
+            predictive=lambda points=1: family.new_mean(after, points),
             parameters=after,
         )
 
@@ -83,4 +81,4 @@ class Gaussian(NormalInverseGamma):
         return Normal(values["mu"][:, None], np.sqrt(values["variance"])[:, None])
 
     def statistics(self) -> dict[str, Statistic]:
-        return super().statistics() | (shape_statistics() if self.x.size > 3 else {})
+        return super().statistics() | (family.shape_statistics() if self.x.size > 3 else {})

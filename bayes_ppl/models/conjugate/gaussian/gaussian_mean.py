@@ -9,18 +9,38 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Defaulted, field
-from bayes_ppl.core.inputs import InputError
+from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.models.conjugate.model import Conjugate
 from bayes_ppl.numerics.special import LOG_2PI, centre
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class GaussianMean(Model):
+def update(prior_mean: float, prior_sd: float, x: Array, noise_sd: float) -> tuple[float, float, float]:
+    """Return the posterior's mean and sd, and the log evidence.
+
+    Precisions add, and weigh the two means::
+
+        1 / sd^2 = 1 / prior_sd^2 + n / noise_sd^2
+        mean = sd^2 (prior_mean / prior_sd^2 + sum(x) / noise_sd^2)
+
+    It is arranged so that no square overflows, and no large offset cancels.
+    """
+    n, (mean, squares), gap = x.size, centre(x), centre(x, prior_mean)[0]
+    # The spread of the data's mean under the prior, times sqrt(n).
+    total = math.hypot(noise_sd, prior_sd * math.sqrt(n))
+    prior_weight, data_weight = (noise_sd / total) ** 2, n * (prior_sd / total) ** 2
+    loc = mean - prior_weight * gap if prior_weight < data_weight else prior_mean + data_weight * gap
+    misfit = squares / noise_sd / noise_sd + n * (gap / total) * (gap / total)
+    log_evidence = -n * (LOG_2PI / 2 + math.log(noise_sd)) - math.log(total / noise_sd) - misfit / 2
+    return loc, prior_sd * (noise_sd / total), log_evidence
+
+
+class GaussianMean(Conjugate):
     """The mean of Gaussian data with known noise, under a Normal prior.
 
     Left out, ``prior_mean`` is the mean of the data, and ``prior_sd`` is ten times the larger of
@@ -56,28 +76,17 @@ class GaussianMean(Model):
         return cls(x=np.random.default_rng(0).normal(1.5, 1.3, 30), noise_sd=1.3, prior_mean=0.5, prior_sd=2)
 
     def solve(self) -> Posterior:
-        """Return the posterior: precisions add, and the mean is their weighted average of prior and data.
-
-        Its ``predictive(points=1)`` is the distribution of the mean of that many new observations.
-        """
-        n = self.x.size
-        mean, squares = centre(self.x)
-        # The standard error of the data mean, and its spread under the prior, both times sqrt(n).
-        noise, total = self.noise_sd, math.hypot(self.noise_sd, self.prior_sd * math.sqrt(n))
-        shrinkage = (noise / total) ** 2
-        gap = centre(self.x, self.prior_mean)[0]
-        trust = n * (self.prior_sd / total) ** 2
-        loc = mean - shrinkage * gap if shrinkage < trust else self.prior_mean + trust * gap
-        sd = self.prior_sd * (noise / total)
-        misfit = squares / noise / noise + n * (gap / total) * (gap / total)
+        """Return the posterior, whose ``predictive(points=1)`` is the mean of that many new observations."""
+        loc, sd, log_evidence = update(self.prior_mean, self.prior_sd, self.x, self.noise_sd)
 
         def predictive(points: int = 1) -> Normal:
-            return Normal(loc, math.hypot(sd, noise / math.sqrt(inputs.count("points", points, least=1))))
+            noise = self.noise_sd / math.sqrt(inputs.count("points", points, least=1))
+            return Normal(loc, math.hypot(sd, noise))
 
         return Posterior(
             self,
             {"mu": Normal(loc, sd)},
-            log_evidence=-n * (LOG_2PI / 2 + math.log(noise)) - math.log(total / noise) - misfit / 2,
+            log_evidence=log_evidence,
             predictive=predictive,
             parameters={"prior_mean": loc, "prior_sd": sd},
         )
@@ -86,11 +95,9 @@ class GaussianMean(Model):
         import pymc as pm
 
         with pm.Model() as model:
-            mu = pm.Normal(
-                "mu", mu=pm.Data("prior_mean", self.prior_mean), sigma=pm.Data("prior_sd", self.prior_sd)
-            )
-            x = pm.Data("x_data", self.x)
-            pm.Normal("x", mu=mu, sigma=pm.Data("noise_sd", self.noise_sd), observed=x, shape=x.shape)
+            x, noise_sd, m, s = map(self._data, ("x", "noise_sd", "prior_mean", "prior_sd"))
+            mu = pm.Normal("mu", mu=m, sigma=s)
+            pm.Normal("x", mu=mu, sigma=noise_sd, observed=x, shape=x.shape)
         return model
 
     def prior_distribution(self) -> Joint:

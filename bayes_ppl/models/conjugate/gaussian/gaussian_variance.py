@@ -13,7 +13,7 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
-from bayes_ppl.models.conjugate.gaussian.normal_inverse_gamma import log_variance_evidence, shape_statistics
+from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
 from bayes_ppl.models.conjugate.model import Conjugate
 
 if TYPE_CHECKING:
@@ -55,12 +55,12 @@ class GaussianVariance(Conjugate):
         return float(np.square(self.x - self.mean).sum())
 
     def solve(self) -> Posterior:
-        """Return the posterior: half the count adds to the shape, and half the squares to the scale.
+        """Return the posterior: ``variance | x ~ InverseGamma(a + n / 2, b + sum((x - mean)^2) / 2)``.
 
         Its ``predictive(points=1)`` is the Student-t distribution of the mean of that many new observations.
         """
         n, squares = self.x.size, self._squares()
-        a, b = self.prior_shape + n / 2, self.prior_scale + squares / 2
+        a, b = family.update_variance(self.prior_shape, self.prior_scale, n, squares)
 
         def predictive(points: int = 1) -> StudentT:
             return StudentT(2 * a, self.mean, math.sqrt(b / a / inputs.count("points", points, least=1)))
@@ -68,7 +68,7 @@ class GaussianVariance(Conjugate):
         return Posterior(
             self,
             {"variance": InverseGamma(a, b)},
-            log_evidence=lambda: log_variance_evidence(n, squares, self.prior_shape, self.prior_scale),
+            log_evidence=lambda: family.log_variance_evidence(n, squares, self.prior_shape, self.prior_scale),
             predictive=predictive,
             parameters={"prior_shape": a, "prior_scale": b},
         )
@@ -96,4 +96,4 @@ class GaussianVariance(Conjugate):
         return {"variance": squares / self.x.size} if (squares := self._squares()) else {}
 
     def statistics(self) -> dict[str, Statistic]:
-        return super().statistics() | (shape_statistics() if self.x.size > 3 else {})
+        return super().statistics() | (family.shape_statistics() if self.x.size > 3 else {})

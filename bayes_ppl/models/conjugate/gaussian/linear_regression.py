@@ -16,11 +16,11 @@ from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
 from bayes_ppl.distributions.multivariate import MultivariateNormal, MultivariateT, log_root_determinant
 from bayes_ppl.distributions.wishart import is_covariance
+from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
 from bayes_ppl.models.conjugate.gaussian.least_squares import Belief
-from bayes_ppl.models.conjugate.gaussian.normal_inverse_gamma import log_variance_evidence, shape_statistics
-from bayes_ppl.models.conjugate.gaussian.rows import Rows, brief, square
-from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
+from bayes_ppl.models.conjugate.gaussian.rows import Rows, about_mean, brief, square
 from bayes_ppl.models.conjugate.model import WEAK, flag, labels_of
+from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -105,14 +105,14 @@ class LinearRegression(Rows):
         )
 
     def _terms(self) -> tuple[str, ...]:
-        return ("intercept",) * self.intercept + self.columns
+        return ("intercept", *self.columns) if self.intercept else self.columns
 
     def _zero(self) -> Array:
         return np.zeros(len(self.columns))
 
     def _least_squares(self) -> tuple[Belief | None, float]:
         """Return the ordinary fit and its squares; None if the columns do not determine one."""
-        size, deviations = len(self._terms()), self._about_mean()[1] if self.intercept else self.x
+        size, deviations = len(self._terms()), about_mean(self.x)[1] if self.intercept else self.x
         if len(self.y) < size or not is_covariance(deviations.T @ deviations):
             return None, 0.0
         flat = Belief(np.zeros(size), np.zeros((size, size)), self._zero() if self.intercept else None)
@@ -139,14 +139,18 @@ class LinearRegression(Rows):
         }
 
     def solve(self) -> Posterior:
-        """Return the posterior, which is again Normal-Inverse-Gamma; the coefficients alone follow a t.
+        """Return the posterior. With design X, and prior precision P::
+
+            Q = P + X'X,  c = Q^-1 (P m + X'y)
+            variance | y ~ InverseGamma(a + n / 2, b + (|y - X c|^2 + (c - m)' P (c - m)) / 2)
+            coefficients | variance, y ~ Normal(c, variance Q^-1)
 
         Its ``predictive(x)`` is the Student-t distribution of a new ``y`` at each row of ``x``, taken alone.
         Without ``x`` it is that at the centre of the data.
         """
         n, before = len(self.y), self._belief()
         after, misfit = before.after(self.x, self.y)
-        a, b = self.prior_shape + n / 2, self.prior_scale + misfit / 2
+        a, b = family.update_variance(self.prior_shape, self.prior_scale, n, misfit)
         narrowing = log_root_determinant(after.root) - log_root_determinant(before.root)
         centred = after.centred()
 
@@ -159,7 +163,7 @@ class LinearRegression(Rows):
             self,
             **self._joint(after, a, b),
             log_evidence=lambda: (
-                log_variance_evidence(n, misfit, self.prior_shape, self.prior_scale) - narrowing
+                family.log_variance_evidence(n, misfit, self.prior_shape, self.prior_scale) - narrowing
             ),
             predictive=predictive,
             parameters={
@@ -173,7 +177,7 @@ class LinearRegression(Rows):
 
     def _new_rows(self, x: Any) -> Array:
         if x is None:
-            return self._about_mean()[0][None]
+            return about_mean(self.x)[0][None]
         labels_of("x", getattr(x, "columns", None), "columns", self.columns)
         rows = square("x", x)
         rows = rows.T if np.ndim(x) == 1 and len(self.columns) > 1 else rows
@@ -247,7 +251,7 @@ class LinearRegression(Rows):
     def statistics(self) -> dict[str, Statistic]:
         if len(self.y) < len(self._terms()) + 4:
             return super().statistics()
-        centred = np.column_stack([np.ones(len(self.y)), self._about_mean()[1]])
+        centred = np.column_stack([np.ones(len(self.y)), about_mean(self.x)[1]])
         basis = np.linalg.qr(centred if self.intercept else self.x).Q
 
         def residuals(data: Array) -> Array:
@@ -265,4 +269,4 @@ class LinearRegression(Rows):
             "residual variance": lambda data: residuals(data).var(axis=1),
             "curvature": lambda data: against_fit(data, 2),
             "trend in spread": lambda data: against_fit(data, 1),
-        } | {f"residual {name}": each for name, each in shape_statistics(residuals).items()}
+        } | {f"residual {name}": each for name, each in family.shape_statistics(residuals).items()}

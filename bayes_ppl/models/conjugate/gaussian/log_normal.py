@@ -14,12 +14,7 @@ from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
-from bayes_ppl.models.conjugate.gaussian.normal_inverse_gamma import (
-    NormalInverseGamma,
-    mean_and_variance,
-    new_mean,
-    shape_statistics,
-)
+from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
 from bayes_ppl.models.conjugate.model import in_words
 from bayes_ppl.numerics.precise import log_ratio
 
@@ -27,7 +22,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class LogNormal(NormalInverseGamma):
+class LogNormal(family.NormalInverseGamma):
     """Log-normal data. ``mu``, ``variance`` and the prior are those of ``Gaussian``, for the logarithms.
 
     Examples
@@ -52,19 +47,19 @@ class LogNormal(NormalInverseGamma):
         return cls(x=x, prior_mean=1, prior_count=0.7, prior_shape=4, prior_scale=1.5)
 
     def _deviations(self) -> tuple[float, Array]:
-        return math.log(self.x[0]), log_ratio(self.x, self.x[0])
+        return (math.log(self.x[0]), log_ratio(self.x, self.x[0])) if self.x.size else (0.0, self.x)
 
     def solve(self) -> Posterior:
-        """Return the Normal-Inverse-Gamma posterior of the logarithms; the evidence is that of ``x`` itself.
+        """Return ``Gaussian``'s posterior for ``log(x)``. The evidence is that one's over ``prod(x)``.
 
         Its ``predictive(points=1)`` is the distribution of the geometric mean of that many new observations.
         """
-        after, of_logs = self._update()
+        after, of_logs = family.update(*self._prior(), *self._deviations())
         return _MedianPosterior(
             self,
-            **mean_and_variance(after),
+            **family.mean_and_variance(after),
             log_evidence=None if of_logs is None else lambda: of_logs - np.log(self.x).sum(),
-            predictive=lambda points=1: LogStudentT(**new_mean(after, points).parameters()),
+            predictive=lambda points=1: LogStudentT(**family.new_mean(after, points).parameters()),
             parameters=after,
         )
 
@@ -81,7 +76,7 @@ class LogNormal(NormalInverseGamma):
         return LogNormalValue(values["mu"][:, None], np.sqrt(values["variance"])[:, None])
 
     def statistics(self) -> dict[str, Statistic]:
-        shapes = shape_statistics(np.log) if self.x.size > 3 else {}
+        shapes = family.shape_statistics(np.log) if self.x.size > 3 else {}
         return super().statistics() | {f"{name} of logs": each for name, each in shapes.items()}
 
 

@@ -23,6 +23,30 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
 
+def update_covariance(
+    prior_df: float, prior_scale: Array, n: int, squares: Array
+) -> tuple[float, Array, float]:
+    """Return ``prior_df + n``, ``prior_scale + squares``, and the log evidence of the ``n`` rows."""
+    size, scale = len(squares), prior_scale + squares
+    if not is_covariance(scale, margin=1e-10):
+        raise InputError(
+            "x must not lie, with the mean or prior_mean, so nearly in one line or plane that rounding "
+            f"hides its thickness; got a scale matrix of {brief(scale)}. Drop a collinear column, "
+            "centre the prior nearer to the data, or enlarge prior_scale."
+        )
+    before, after = np.linalg.cholesky(prior_scale), np.linalg.cholesky(scale)
+    added = inverse_root(before) @ squares @ inverse_root(before).T
+    # Under a strong prior the two determinants nearly cancel, so their ratio is taken directly.
+    growth = (
+        np.log1p(np.linalg.eigvalsh(added)).sum() / 2
+        if np.trace(added) < 1e3
+        else log_root_determinant(after) - log_root_determinant(before)
+    )
+    gammas = log_rising((prior_df - np.arange(size)) / 2, n / 2).sum()
+    spread = n * (size / 2 * math.log(math.pi) + log_root_determinant(after))
+    return prior_df + n, scale, float(gammas - prior_df * growth - spread)
+
+
 class GaussianRows(Rows):
     """Each row of ``x`` is multivariate Normal."""
 
@@ -65,27 +89,6 @@ class InverseWishartPrior(GaussianRows):
             prior_df=inputs.count("prior_df", size if self.prior_df is None else self.prior_df, least=size)
         )
         self._square("prior_scale", size)
-
-    def _after(self, squares: Array) -> tuple[int, Array, float]:
-        """Add the matrix of ``squares``; return the degrees of freedom, scale and log evidence."""
-        (n, size), scale = self.x.shape, self.prior_scale + squares
-        if not is_covariance(scale, margin=1e-10):
-            raise InputError(
-                "x must not lie, with the mean or prior_mean, so nearly in one line or plane that rounding "
-                f"hides its thickness; got a scale matrix of {brief(scale)}. Drop a collinear column, "
-                "centre the prior nearer to the data, or enlarge prior_scale."
-            )
-        before, after = np.linalg.cholesky(self.prior_scale), np.linalg.cholesky(scale)
-        added = inverse_root(before) @ squares @ inverse_root(before).T
-        # Under a strong prior the two determinants nearly cancel, so their ratio is taken directly.
-        growth = (
-            np.log1p(np.linalg.eigvalsh(added)).sum() / 2
-            if np.trace(added) < 1e3
-            else log_root_determinant(after) - log_root_determinant(before)
-        )
-        gammas = log_rising((self.prior_df - np.arange(size)) / 2, n / 2).sum()
-        spread = n * (size / 2 * math.log(math.pi) + log_root_determinant(after))
-        return self.prior_df + n, scale, float(gammas - self.prior_df * growth - spread)
 
     def _describe_covariance(self) -> str:
         return f"covariance ~ InverseWishart({self.prior_df}, {brief(self.prior_scale)})"

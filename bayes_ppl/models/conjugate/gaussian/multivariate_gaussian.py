@@ -14,13 +14,28 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.multivariate import MultivariateNormal, MultivariateT, inverse_root
 from bayes_ppl.distributions.wishart import InverseWishart
-from bayes_ppl.models.conjugate.gaussian.multivariate import InverseWishartPrior
-from bayes_ppl.models.conjugate.gaussian.rows import brief
-from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
+from bayes_ppl.models.conjugate.gaussian.multivariate import InverseWishartPrior, update_covariance
+from bayes_ppl.models.conjugate.gaussian.rows import about_mean, brief
 from bayes_ppl.models.conjugate.model import WEAK
+from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+def update(m: Array, k: float, df: float, scale: Array, x: Array) -> tuple[Array, float, float, Array, float]:
+    """Return the four parameters after the rows ``x``, and the log evidence.
+
+    With mean row xbar, and the matrix S of squares about it::
+
+        covariance | x ~ InverseWishart(df + n, scale + S + k n (xbar - m)(xbar - m)' / (k + n))
+        mu | covariance, x ~ Normal((k m + n xbar) / (k + n), covariance / (k + n))
+    """
+    (n, size), (gap, deviations) = x.shape, about_mean(x, m)
+    mean = m + n / (k + n) * gap if n < k else about_mean(x)[0] - k / (k + n) * gap
+    squares = deviations.T @ deviations + k / (k + n) * n * np.outer(gap, gap)
+    df, scale, log_evidence = update_covariance(df, scale, n, squares)
+    return mean, k + n, df, scale, log_evidence - size / 2 * math.log1p(n / k)
 
 
 class MultivariateGaussian(InverseWishartPrior):
@@ -54,14 +69,15 @@ class MultivariateGaussian(InverseWishartPrior):
         if self.prior_mean is None:
             if not n:
                 raise InputError("prior_mean must be given when x is empty; got no rows to scale it from.")
-            self._scale(prior_mean=self._about_mean()[0])
+            self._scale(prior_mean=about_mean(self.x)[0])
         if self.prior_scale is None or self.prior_count is None:
-            (gap, deviations), weight = self._about_mean(self.prior_mean), self.prior_df - size + 2
+            (gap, deviations), weight = about_mean(self.x, self.prior_mean), self.prior_df - size + 2
             spread = deviations.T @ deviations / max(n - 1, 1)
             if self.prior_scale is None:
                 self._scale_square("prior_scale", weight * spread, "x varies in every direction")
             # A distant prior_mean counts for less, or the distance would pass for variance.
-            typical = self._after(max(n - 1, 0) * spread)[1] / (weight + max(n - 1, 0))
+            scale = update_covariance(self.prior_df, self.prior_scale, n, max(n - 1, 0) * spread)[1]
+            typical = scale / (weight + max(n - 1, 0))
             distance = inverse_root(np.linalg.cholesky(typical)) @ gap
             self._scale_positive("prior_count", WEAK / (1 + distance @ distance), "x is near prior_mean")
 
@@ -86,25 +102,16 @@ class MultivariateGaussian(InverseWishartPrior):
         }
 
     def solve(self) -> Posterior:
-        """Return the posterior, which is again Normal-Inverse-Wishart; ``mu`` alone is a multivariate t.
-
-        Its ``predictive()`` is the multivariate t distribution of one new row.
-        """
-        (n, size), k = self.x.shape, self.prior_count
-        gap, deviations = self._about_mean(self.prior_mean)
-        mean = self.prior_mean + n / (k + n) * gap if n < k else self._about_mean()[0] - k / (k + n) * gap
-        df, scale, log_evidence = self._after(
-            deviations.T @ deviations + k / (k + n) * n * np.outer(gap, gap)
-        )
-        tails = df - size + 1
+        """Return the posterior, whose ``predictive()`` is the multivariate t distribution of one new row."""
+        prior = self.prior_mean, self.prior_count, self.prior_df, self.prior_scale
+        mean, k, df, scale, log_evidence = update(*prior, self.x)
+        tails = df - len(scale) + 1
         return VectorPosterior(
             self,
-            **self._joint(mean, k + n, df, scale),
-            log_evidence=log_evidence - size / 2 * math.log1p(n / k),
-            predictive=lambda: MultivariateT(
-                mean, np.linalg.cholesky(scale * (1 + 1 / (k + n)) / tails), tails
-            ),
-            parameters={"prior_mean": mean, "prior_count": k + n, "prior_df": df, "prior_scale": scale},
+            **self._joint(mean, k, df, scale),
+            log_evidence=log_evidence,
+            predictive=lambda: MultivariateT(mean, np.linalg.cholesky(scale * (1 + 1 / k) / tails), tails),
+            parameters={"prior_mean": mean, "prior_count": k, "prior_df": df, "prior_scale": scale},
         )
 
     def _pymc(self, *, free: bool) -> pm.Model:
@@ -128,5 +135,5 @@ class MultivariateGaussian(InverseWishartPrior):
         return MultivariateNormal(values["mu"][:, None], np.linalg.cholesky(values["covariance"])[:, None])
 
     def maximum_likelihood(self) -> dict[str, Array]:
-        (n, size), (mean, deviations) = self.x.shape, self._about_mean()
+        (n, size), (mean, deviations) = self.x.shape, about_mean(self.x)
         return {"mu": mean, "covariance": deviations.T @ deviations / n} if n > size else {}

@@ -13,8 +13,8 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.multivariate import MultivariateNormal, MultivariateT
 from bayes_ppl.distributions.wishart import InverseWishart
-from bayes_ppl.models.conjugate.gaussian.multivariate import InverseWishartPrior
-from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
+from bayes_ppl.models.conjugate.gaussian.multivariate import InverseWishartPrior, update_covariance
+from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -59,11 +59,13 @@ class MultivariateGaussianCovariance(InverseWishartPrior):
         return deviations.T @ deviations
 
     def solve(self) -> Posterior:
-        """Return the posterior: the count adds to the degrees of freedom, and the squares to the scale.
+        """Return the posterior: ``covariance | x ~ InverseWishart(df + n, scale + (x - mean)'(x - mean))``.
 
         Its ``predictive()`` is the multivariate t distribution of one new row.
         """
-        df, scale, log_evidence = self._after(self._squares())
+        df, scale, log_evidence = update_covariance(
+            self.prior_df, self.prior_scale, len(self.x), self._squares()
+        )
         tails = df - len(scale) + 1
         return VectorPosterior(
             self,

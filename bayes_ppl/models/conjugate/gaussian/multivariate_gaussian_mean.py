@@ -13,13 +13,38 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.multivariate import MultivariateNormal, inverse_root, log_root_determinant
 from bayes_ppl.models.conjugate.gaussian.multivariate import GaussianRows
-from bayes_ppl.models.conjugate.gaussian.rows import brief, square
-from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
+from bayes_ppl.models.conjugate.gaussian.rows import about_mean, brief, square
 from bayes_ppl.models.conjugate.model import WEAK
+from bayes_ppl.models.conjugate.vectors import VectorPosterior
 from bayes_ppl.numerics.special import LOG_2PI
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+def update(
+    prior_mean: Array, prior_covariance: Array, x: Array, covariance: Array
+) -> tuple[Array, Array, float]:
+    """Return the posterior's mean and covariance, and the log evidence.
+
+    Precisions add, and weigh the means::
+
+        spread^-1 = prior_covariance^-1 + n covariance^-1
+        loc = spread (prior_covariance^-1 prior_mean + covariance^-1 sum(x))
+    """
+    (n, size), (gap, deviations) = x.shape, about_mean(x, prior_mean)
+    noise = np.linalg.cholesky(covariance)
+    total = np.linalg.cholesky(covariance + n * prior_covariance)
+    whiten = inverse_root(total)
+    # The shares of the gap between prior and data that are crossed, and that are left. They sum to one.
+    crossed, left = (each @ whiten.T @ whiten for each in (n * prior_covariance, covariance))
+    nearer_prior = np.trace(crossed) < np.trace(left)
+    loc = prior_mean + crossed @ gap if nearer_prior else about_mean(x)[0] - left @ gap
+    spread = left @ prior_covariance @ left.T + crossed @ covariance @ crossed.T / max(n, 1)
+    spread = (spread + spread.T) / 2
+    misfit = np.square(deviations @ inverse_root(noise).T).sum() + n * np.square(whiten @ gap).sum()
+    width = (n - 1) * log_root_determinant(noise) + log_root_determinant(total)
+    return loc, spread, -(n * size * LOG_2PI + misfit) / 2 - width
 
 
 class MultivariateGaussianMean(GaussianRows):
@@ -52,8 +77,8 @@ class MultivariateGaussianMean(GaussianRows):
                 raise InputError(
                     "prior_mean and prior_covariance must be given when x is empty; got no rows."
                 )
-            self._scale(prior_mean=self._about_mean()[0])
-            gap = inverse_root(np.linalg.cholesky(self.covariance)) @ self._about_mean(self.prior_mean)[0]
+            self._scale(prior_mean=about_mean(self.x)[0])
+            gap = inverse_root(np.linalg.cholesky(self.covariance)) @ about_mean(self.x, self.prior_mean)[0]
             self._scale(prior_covariance=self.covariance * ((1 + gap @ gap) / WEAK))
 
     @classmethod
@@ -63,26 +88,12 @@ class MultivariateGaussianMean(GaussianRows):
         return cls(x=x, covariance=covariance, prior_mean=[0.5, -1], prior_covariance=[[2, -0.5], [-0.5, 3]])
 
     def solve(self) -> Posterior:
-        """Return the posterior: precisions add, and the mean is their weighted average of prior and data.
-
-        Its ``predictive()`` is the multivariate Normal distribution of one new row.
-        """
-        (n, size), (gap, deviations) = self.x.shape, self._about_mean(self.prior_mean)
-        noise = np.linalg.cholesky(self.covariance)
-        total = np.linalg.cholesky(self.covariance + n * self.prior_covariance)
-        whiten = inverse_root(total)
-        # The shares of the gap between prior and data that are crossed, and that are left. They sum to one.
-        crossed, left = (each @ whiten.T @ whiten for each in (n * self.prior_covariance, self.covariance))
-        nearer_prior = np.trace(crossed) < np.trace(left)
-        loc = self.prior_mean + crossed @ gap if nearer_prior else self._about_mean()[0] - left @ gap
-        spread = left @ self.prior_covariance @ left.T + crossed @ self.covariance @ crossed.T / max(n, 1)
-        spread = (spread + spread.T) / 2
-        misfit = np.square(deviations @ inverse_root(noise).T).sum() + n * np.square(whiten @ gap).sum()
-        width = (n - 1) * log_root_determinant(noise) + log_root_determinant(total)
+        """Return the posterior, whose ``predictive()`` is the multivariate Normal of one new row."""
+        loc, spread, log_evidence = update(self.prior_mean, self.prior_covariance, self.x, self.covariance)
         return VectorPosterior(
             self,
             {"mu": MultivariateNormal(loc, np.linalg.cholesky(spread))},
-            log_evidence=-(n * size * LOG_2PI + misfit) / 2 - width,
+            log_evidence=log_evidence,
             predictive=lambda: MultivariateNormal(loc, np.linalg.cholesky(spread + self.covariance)),
             parameters={"prior_mean": loc, "prior_covariance": spread},
             **self._axes(),
@@ -108,4 +119,4 @@ class MultivariateGaussianMean(GaussianRows):
         return MultivariateNormal(values["mu"][:, None], np.linalg.cholesky(self.covariance))
 
     def maximum_likelihood(self) -> dict[str, Array]:
-        return {"mu": self._about_mean()[0]} if len(self.x) else {}
+        return {"mu": about_mean(self.x)[0]} if len(self.x) else {}

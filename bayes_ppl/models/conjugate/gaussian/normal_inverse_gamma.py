@@ -23,6 +23,30 @@ if TYPE_CHECKING:
 _FIELDS = ("prior_mean", "prior_count", "prior_shape", "prior_scale")
 
 
+def update(
+    m: float, k: float, a: float, b: float, origin: float, deviations: Array
+) -> tuple[dict[str, Any], float | None]:
+    """Return the prior fields after the values ``origin + deviations``, and their log evidence if k > 0.
+
+    With n values of mean xbar, whose squares about it sum to S::
+
+        k' = k + n                a' = a + n / 2
+        m' = (k m + n xbar) / k'  b' = b + (S + k n (xbar - m)^2 / k') / 2
+    """
+    n, (offset, squares) = deviations.size, centre(deviations)
+    gap = (origin - m) + offset
+    misfit = squares + k / (k + n) * n * gap * gap
+    mean = m + n / (k + n) * gap if n < k else (origin + offset) - k / (k + n) * gap
+    after = dict(zip(_FIELDS, (mean, k + n, *update_variance(a, b, n, misfit)), strict=True))
+    log_evidence = log_variance_evidence(n, misfit, a, b) - math.log1p(n / k) / 2 if k else None
+    return after | {"reference": False}, log_evidence
+
+
+def update_variance(shape: float, scale: float, n: int, squares: float) -> tuple[float, float]:
+    """Return an Inverse-Gamma's shape and scale after ``n`` Normal values with that sum of ``squares``."""
+    return shape + n / 2, scale + squares / 2
+
+
 def log_variance_evidence(n: int, squares: float, shape: float, scale: float) -> float:
     """Integrate ``(2 pi v)^(-n/2) exp(-squares / (2 v))`` against ``v ~ InverseGamma(shape, scale)``."""
     after = scale + squares / 2
@@ -71,7 +95,7 @@ class NormalInverseGamma(Conjugate):
 
     @abstractmethod
     def _deviations(self) -> tuple[float, Array]:
-        """Return one of the Normal values, and each of them less that one."""
+        """Return one of the Normal values (0 if there are none), and each of them less that one."""
 
     def _moments(self, origin: float = 0.0) -> tuple[int, float, float]:
         """Return how many Normal values there are, their mean less ``origin``, and their squares about it."""
@@ -110,16 +134,11 @@ class NormalInverseGamma(Conjugate):
             gap = mean - self.prior_mean if n else 0.0
             self._scale_positive("prior_count", WEAK * spread / (spread + gap * gap), "x is near prior_mean")
 
-    def _update(self) -> tuple[dict[str, Any], float | None]:
-        """Return the prior fields after the data, and the log evidence of the Normal values."""
-        m, k, a, b = (0.0, 0.0, -0.5, 0.0) if self.reference else (getattr(self, name) for name in _FIELDS)
-        n, gap, squares = self._moments(m)
-        misfit = squares + k / (k + n) * n * gap * gap
-        mean = m + n / (k + n) * gap if n < k else self._moments()[1] - k / (k + n) * gap
-        after = dict(zip(_FIELDS, (mean, k + n, a + n / 2, b + misfit / 2), strict=True), reference=False)
+    def _prior(self) -> tuple[float, float, float, float]:
+        """Return m, k, a and b. The reference prior is a limit of the others."""
         if self.reference:
-            return after, None
-        return after, log_variance_evidence(n, misfit, a, b) - math.log1p(n / k) / 2
+            return 0.0, 0.0, -0.5, 0.0
+        return self.prior_mean, self.prior_count, self.prior_shape, self.prior_scale
 
     def _pymc_prior(self, values: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         """Add ``mu`` and ``variance`` of the Normal ``values`` to the PyMC model that is being built."""

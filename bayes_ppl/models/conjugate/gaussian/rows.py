@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.distributions.wishart import is_covariance
 from bayes_ppl.models.conjugate.model import Conjugate, labels_of, one_for_each
-
-if TYPE_CHECKING:
-    pass
 
 
 class Rows(Conjugate):
@@ -60,14 +57,15 @@ class Rows(Conjugate):
             raise InputError(f"{name} must be given unless {needs}; got x of shape {self.x.shape} without.")
         self._scale(**{name: inputs.matrix(name, (default + default.T) / 2)})
 
-    def _about_mean(self, origin: Any = 0.0) -> tuple[Array, Array]:
-        """Return the mean row less ``origin``, and the rows less their mean, unharmed by a large offset."""
-        if not len(self.x):
-            return np.zeros(self.x.shape[1]), self.x
-        deviations = self.x - self.x[0]
-        mean = np.ones(len(self.x)) @ deviations / len(self.x)
-        deviations -= mean
-        return (self.x[0] - origin) + mean, deviations
+
+def about_mean(x: Array, origin: Any = 0.0) -> tuple[Array, Array]:
+    """Return the mean row less ``origin``, and the rows less their mean, unharmed by a large offset."""
+    if not len(x):
+        return np.zeros(x.shape[1]), x
+    deviations = x - x[0]
+    mean = np.ones(len(x)) @ deviations / len(x)
+    deviations -= mean
+    return (x[0] - origin) + mean, deviations
 
 
 def square(name: str, value: Any) -> Array:
@@ -79,4 +77,4 @@ def brief(array: Array) -> str:
     """Return a vector or matrix on one line, cut short if it is long."""
     if not array.ndim:
         return f"{array:.12g}" if abs(array) >= 1e5 else f"{array:.6g}"
-    return f"[{', '.join(map(brief, array[:6]))}{', ...' * (len(array) > 6)}]"
+    return f"[{', '.join(map(brief, array[:6]))}{', ...' if len(array) > 6 else ''}]"

@@ -9,11 +9,12 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Model, Statistic
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial
+from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, update
 from bayes_ppl.numerics.special import log_beta_density, log_binomial
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def _count_or_counts(name: str, value: Any) -> int | Array:
     return int(column[0]) if len(column) == 1 else column
 
 
-class BetaBinomial(Model):
+class BetaBinomial(BetaPrior):
     """One success probability with a Beta prior.
 
     Give one count of successes and of trials, a column of each, or 0/1 outcomes without ``trials``.
@@ -45,8 +46,6 @@ class BetaBinomial(Model):
     trials: Column = field(
         "data", "column", _count_or_counts, "the trials; omit for raw outcomes", default=None
     )
-    alpha: float = field("prior", "number", inputs.positive, "the Beta prior's successes", default=1.0)
-    beta: float = field("prior", "number", inputs.positive, "the Beta prior's failures", default=1.0)
 
     outcome = "successes"
     equations = (
@@ -69,13 +68,19 @@ class BetaBinomial(Model):
     def example(cls) -> Self:
         return cls(successes=30, trials=50, alpha=2, beta=3)
 
+    def _totals(self) -> tuple[float, float]:
+        if isinstance(self.trials, int):
+            return self.successes, self.trials - self.successes
+        successes = float(self.successes.sum())
+        return successes, float(self.trials.sum()) - successes
+
     def solve(self) -> Posterior:
         """Return the posterior: with k successes in n trials, ``theta | k ~ Beta(alpha + k, beta + n - k)``.
 
         Its ``predictive(trials=1)`` is the distribution of successes in that many new trials.
         """
-        k, n = self._totals()
-        a, b = self.alpha + k, self.beta + (n - k)
+        successes, failures = self._totals()
+        a, b = update(self.alpha, self.beta, successes, failures)
 
         def log_evidence() -> float:
             p, q = a / (a + b), b / (a + b)
@@ -83,7 +88,7 @@ class BetaBinomial(Model):
             hits, tries = self.observed, np.atleast_1d(self.trials)
             mixed = (hits > 0) & (hits < tries)
             hits, tries = hits[mixed], tries[mixed]
-            wins, losses = k - hits.sum(), (n - k) - (tries - hits).sum()
+            wins, losses = successes - hits.sum(), failures - (tries - hits).sum()
             likelihood = log_binomial(
                 np.append(hits, [wins, 0]), np.append(tries, [wins, losses]), p, q
             ).sum()
@@ -108,18 +113,8 @@ class BetaBinomial(Model):
             pm.Binomial("successes", n=trials, p=theta, observed=pm.Data("successes_data", self.observed))
         return model
 
-    def prior_distribution(self) -> Joint:
-        return Joint({"theta": Beta(self.alpha, self.beta)})
-
-    def describe_prior(self) -> str:
-        return f"theta ~ Beta({self.alpha:.12g}, {self.beta:.12g})"
-
     def likelihood(self, values: Values) -> Binomial:
         return Binomial(self.trials, values["theta"][:, None])
-
-    def maximum_likelihood(self) -> dict[str, float]:
-        k, n = self._totals()
-        return {"theta": k / n} if n else {}
 
     def statistics(self) -> dict[str, Statistic]:
         statistics: dict[str, Statistic] = {"total successes": lambda data: data.sum(axis=1)}
@@ -134,14 +129,11 @@ class BetaBinomial(Model):
             "spread of rates": lambda data: np.std(data[:, tried] / self.trials[tried], axis=1)
         }
 
-    def _totals(self) -> tuple[float, float]:
-        if isinstance(self.trials, int):
-            return self.successes, self.trials
-        return float(self.successes.sum()), float(self.trials.sum())
-
 
 class _RatePosterior(Posterior):
     def findings(self) -> list[str]:
         theta = self["theta"]
         assert isinstance(theta, Beta)
-        return super().findings() + [theta.describe_mode()] * (min(theta.alpha, theta.beta) <= 1)
+        if min(theta.alpha, theta.beta) > 1:
+            return super().findings()
+        return [*super().findings(), theta.describe_mode()]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.joint import Values
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import BetaNegativeBinomialCount, NegativeBinomial, Shifted
-from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, odds_against
+from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, odds_against, update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -46,15 +46,18 @@ class BetaGeometric(BetaPrior):
     def _totals(self) -> tuple[float, float]:
         return self.trials.size, float(np.sum(self.trials - 1))
 
-    def _predictive(self, alpha: float, beta: float) -> Callable[..., Shifted]:
-        return lambda: Shifted(BetaNegativeBinomialCount(1.0, alpha, beta), 1)
+    def solve(self) -> Posterior:
+        """Return the posterior: ``theta | trials ~ Beta(alpha + n, beta + sum(trials - 1))``."""
+        a, b = update(self.alpha, self.beta, *self._totals())
+        return self._posterior(a, b, lambda: Shifted(BetaNegativeBinomialCount(1.0, a, b), 1))
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model() as model:
-            trials = self._data("trials")
-            pm.Geometric("trials", p=self._pymc_prior(), observed=trials, shape=trials.shape)
+            trials, alpha, beta = map(self._data, ("trials", "alpha", "beta"))
+            theta = pm.Beta("theta", alpha=alpha, beta=beta)
+            pm.Geometric("trials", p=theta, observed=trials, shape=trials.shape)
         return model
 
     def likelihood(self, values: Values) -> Shifted:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.joint import Values
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import BetaNegativeBinomialCount, NegativeBinomial
-from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, odds_against
+from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, odds_against, update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -43,16 +43,23 @@ class BetaNegativeBinomial(BetaPrior):
     def _totals(self) -> tuple[float, float]:
         return self.failures.size * self.successes, float(self.failures.sum())
 
-    def _predictive(self, alpha: float, beta: float) -> Callable[..., BetaNegativeBinomialCount]:
-        return lambda successes=self.successes: BetaNegativeBinomialCount(
-            inputs.positive("successes", successes), alpha, beta
+    def solve(self) -> Posterior:
+        """Return the posterior: ``theta | failures ~ Beta(alpha + n successes, beta + sum(failures))``."""
+        a, b = update(self.alpha, self.beta, *self._totals())
+        return self._posterior(
+            a,
+            b,
+            lambda successes=self.successes: BetaNegativeBinomialCount(
+                inputs.positive("successes", successes), a, b
+            ),
         )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model() as model:
-            failures, theta, n = self._data("failures"), self._pymc_prior(), self._data("successes")
+            failures, n, alpha, beta = map(self._data, ("failures", "successes", "alpha", "beta"))
+            theta = pm.Beta("theta", alpha=alpha, beta=beta)
             pm.NegativeBinomial("failures", n=n, p=theta, observed=failures, shape=failures.shape)
         return model
 

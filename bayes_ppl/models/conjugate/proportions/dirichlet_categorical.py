@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from bayes_ppl.core import inputs
+from bayes_ppl.core import inputs, labels
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import Category
-from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior
+from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior, update
 
 if TYPE_CHECKING:
     import pymc as pm
-
-
-def _items(name: str, value: Any) -> list[Any]:
-    array = np.asarray(value, dtype=object)
-    if not array.ndim or array.shape[1:] not in ((), (1,)):
-        raise InputError(f"{name} must be one column of labels; got {name}={value!r:.60}.")
-    return np.ma.array(array, mask=np.ma.getmask(value)).ravel().tolist()
-
-
-def _text(name: str, item: Any) -> str:
-    """Return a label as text, in which 2 and 2.0 are the same."""
-    if item is None or type(item).__name__ in ("NAType", "NaTType") or item != item:
-        raise InputError(f"{name} must have no missing label; got {item!r}.")
-    return str(int(item) if isinstance(item, float | np.floating) and item.is_integer() else item)
 
 
 class DirichletCategorical(DirichletPrior):
@@ -57,27 +43,24 @@ class DirichletCategorical(DirichletPrior):
     _positions: ClassVar[Array]
 
     def _settle(self) -> None:
-        items = _items("x", self.x)
-        try:
-            texts = {item: _text("x", item) for item in dict.fromkeys(items)}
-        except TypeError as error:
-            raise InputError(f"x must be one column of labels; got x={self.x!r:.60}.") from error
+        codes, seen = labels.encode("x", self.x, spell=labels.text)
         if self.categories is None:
-            numeric = all(isinstance(item, int | float | np.number) for item in texts)
-            names = list(dict.fromkeys(texts[item] for item in sorted(texts, key=None if numeric else str)))
+            distinct = labels.factorize(labels.column("x", self.x))[1]
+            numeric = all(isinstance(label, int | float | np.number) for label in distinct)
+            names = tuple(dict.fromkeys(map(labels.text, sorted(distinct, key=None if numeric else str))))
         else:
-            names = [_text("categories", item) for item in _items("categories", self.categories)]
-        self._set(categories=inputs.labels("categories", names, len(names)))
+            order, names = labels.encode("categories", self.categories, spell=labels.text)
+            inputs.labels("categories", [names[i] for i in order], len(order))
         position = {name: i for i, name in enumerate(names)}
-        if unknown := [text for text in texts.values() if text not in position]:
+        if unknown := [label for label in seen if label not in position]:
             raise InputError(
                 f"x must hold only labels in categories; got {unknown[0]!r}. List them all from the start."
             )
-        lookup = {item: position[text] for item, text in texts.items()}
-        positions = np.fromiter(map(lookup.__getitem__, items), np.intp, len(items))
-        labels = np.array(names, dtype=object)[positions]
-        labels.flags.writeable = False
-        self._set(x=labels, _positions=positions)
+        x = np.array(seen, dtype=object)[codes]
+        x.flags.writeable = False
+        self._set(
+            x=x, categories=names, _positions=np.array([position[each] for each in seen], np.intp)[codes]
+        )
         super()._settle()
 
     @classmethod
@@ -97,15 +80,18 @@ class DirichletCategorical(DirichletPrior):
     def _totals(self) -> Array:
         return np.bincount(self._positions, minlength=len(self.categories))
 
-    def _predictive(self, alpha: Array) -> Callable[..., Category]:
-        return lambda: Category(alpha / alpha.sum())
+    def solve(self) -> Posterior:
+        """Return the posterior: with N the count of each label, ``theta | x ~ Dirichlet(alpha + N)``."""
+        alpha = update(self.alpha, self._totals())
+        return self._posterior(alpha, lambda: Category(alpha / alpha.sum()))
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
-        with pm.Model() as model:
+        with pm.Model(coords={"category": self.categories}) as model:
+            theta = pm.Dirichlet("theta", a=self._data("alpha"), shape=len(self.categories), dims="category")
             x = pm.Data("x_data", self.observed)
-            pm.Categorical("x", p=self._pymc_prior(model), observed=x, shape=x.shape)
+            pm.Categorical("x", p=theta, observed=x, shape=x.shape)
         return model
 
     def likelihood(self, values: Values) -> Category:

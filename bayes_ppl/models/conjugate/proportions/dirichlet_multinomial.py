@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,9 +11,10 @@ from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions import multinomial
 from bayes_ppl.models.conjugate.model import labels_of
-from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior
+from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior, update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -52,7 +52,7 @@ class DirichletMultinomial(DirichletPrior):
         own = getattr(self.counts, "columns", None)
         if hasattr(self.counts, "iloc") and (own is None or len(own) == 1):
             index = vars(self)["counts"].index
-            own = index if type(index).__name__ != "RangeIndex" else None
+            own = None if hasattr(index, "step") else index  # A RangeIndex only numbers the rows.
         elif own is not None and len(own) == 1:
             own = None
         self._set(categories=labels_of("counts", own, "categories", self.categories))
@@ -70,16 +70,21 @@ class DirichletMultinomial(DirichletPrior):
     def _totals(self) -> Array:
         return self.counts.sum(axis=0)
 
-    def _predictive(self, alpha: Array) -> Callable[..., multinomial.DirichletMultinomial]:
-        return lambda trials=1: multinomial.DirichletMultinomial(inputs.count("trials", trials), alpha)
+    def solve(self) -> Posterior:
+        """Return the posterior: ``theta | counts ~ Dirichlet(alpha + the sum of the rows)``."""
+        alpha = update(self.alpha, self._totals())
+        return self._posterior(
+            alpha, lambda trials=1: multinomial.DirichletMultinomial(inputs.count("trials", trials), alpha)
+        )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
-        with pm.Model() as model:
+        with pm.Model(coords={"category": self.categories}) as model:
+            theta = pm.Dirichlet("theta", a=self._data("alpha"), shape=len(self.categories), dims="category")
             counts = self._data("counts")
             trials = counts.sum(axis=1).astype("int64")
-            pm.Multinomial("counts", n=trials, p=self._pymc_prior(model), observed=counts)
+            pm.Multinomial("counts", n=trials, p=theta, observed=counts)
         return model
 
     def likelihood(self, values: Values) -> multinomial.Multinomial:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,17 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.dirichlet import Dirichlet
-from bayes_ppl.models.conjugate.gaussian.vectors import VectorPosterior
 from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
+from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
-if TYPE_CHECKING:
-    import pymc as pm
-    from pytensor.tensor import TensorVariable
+
+def update(alpha: Array, totals: Array) -> Array:
+    """Return the posterior's parameters: each category's count adds to its ``alpha``."""
+    return alpha + totals
 
 
 class DirichletPrior(Conjugate):
-    """The posterior of ``theta`` is Dirichlet(alpha + the total count of each category)."""
+    """The fields of a Dirichlet prior on ``theta``."""
 
     categories: Names = field("setting", "labels", None, "the name of each category", default=None)
     alpha: Column = field(
@@ -35,10 +36,6 @@ class DirichletPrior(Conjugate):
     def _totals(self) -> Array:
         """Return the total count of each category."""
 
-    @abstractmethod
-    def _predictive(self, alpha: Array) -> Callable[..., Distribution]:
-        """Return the function that gives the distribution of new data under Dirichlet(alpha)."""
-
     def _settle(self) -> None:
         if len(self.categories) < 2:
             raise InputError(f"categories must name two or more; got categories={list(self.categories)}.")
@@ -48,24 +45,15 @@ class DirichletPrior(Conjugate):
         axes = {"dims": {"theta": ("category",)}, "coords": {"category": self.categories}}
         return {"factors": {"theta": Dirichlet(alpha)}, **axes}
 
-    def solve(self) -> Posterior:
-        """Return the posterior: each category's count adds to its ``alpha``."""
-        alpha = self.alpha + self._totals()
+    def _posterior(self, alpha: Array, predictive: Callable[..., Distribution]) -> Posterior:
         joint = self._joint(alpha)
         return VectorPosterior(
             self,
             **joint,
             log_evidence=lambda: self._log_evidence_at(Joint(**joint), theta=alpha / alpha.sum()),
-            predictive=self._predictive(alpha),
+            predictive=predictive,
             parameters={"alpha": alpha},
         )
-
-    def _pymc_prior(self, model: pm.Model) -> TensorVariable:
-        """Add ``theta`` to the PyMC model that is being built."""
-        import pymc as pm
-
-        model.add_coord("category", self.categories)
-        return pm.Dirichlet("theta", a=self._data("alpha"), shape=len(self.categories), dims="category")
 
     def prior_distribution(self) -> Joint:
         return Joint(**self._joint(self.alpha))
@@ -74,7 +62,7 @@ class DirichletPrior(Conjugate):
         if np.ptp(self.alpha) == 0:
             return f"theta ~ Dirichlet({self.alpha[0]:.12g} for each of {len(self.alpha):,} categories)"
         listed = ", ".join(f"{value:.6g}" for value in self.alpha[:12])
-        return f"theta ~ Dirichlet({listed}{', ...' * (len(self.alpha) > 12)})"
+        return f"theta ~ Dirichlet({listed}{', ...' if len(self.alpha) > 12 else ''})"
 
     def maximum_likelihood(self) -> dict[str, Array]:
         totals = self._totals()

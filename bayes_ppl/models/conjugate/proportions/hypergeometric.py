@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 LARGEST_POPULATION = 10**9 - 1
 
 
+def update(alpha: float, beta: float, successes: int, drawn: int, unseen: int) -> BetaBinomialCount:
+    """Return the successes among ``unseen`` items, after ``successes`` were seen in ``drawn`` others."""
+    return BetaBinomialCount(unseen, alpha + successes, beta + (drawn - successes))
+
+
 class Hypergeometric(Conjugate):
     """The ``total`` of successes in a population, with a Beta-Binomial prior; the default is uniform.
 
@@ -65,24 +70,20 @@ class Hypergeometric(Conjugate):
     def example(cls) -> Self:
         return cls(successes=7, trials=20, population=80, alpha=2, beta=3)
 
-    def _unseen(self, trials: int, successes: int, drawn: int) -> BetaBinomialCount:
-        """Return the successes among ``trials`` unseen items, after ``successes`` in ``drawn`` were seen."""
-        return BetaBinomialCount(trials, self.alpha + successes, self.beta + (drawn - successes))
-
     def solve(self) -> Posterior:
-        """Return the posterior: the successes seen, plus a Beta-Binomial count among the items left."""
+        """Return the posterior: ``total | k ~ k + BetaBinomial(N - n, alpha + k, beta + n - k)``."""
         k, n = self.seen_successes + self.successes, self.seen_trials + self.trials
         left = self.population - n
 
         def predictive(trials: int = 1) -> BetaBinomialCount:
             if (trials := inputs.count("trials", trials)) > left:
                 raise InputError(f"trials must not exceed the {left:,} items left; got trials={trials}.")
-            return self._unseen(trials, k, n)
+            return update(self.alpha, self.beta, k, n, trials)
 
-        sample = self._unseen(self.trials, self.seen_successes, self.seen_trials)
+        sample = update(self.alpha, self.beta, self.seen_successes, self.seen_trials, self.trials)
         return Posterior(
             self,
-            {"total": Shifted(self._unseen(left, k, n), k)},
+            {"total": Shifted(update(self.alpha, self.beta, k, n, left), k)},
             log_evidence=lambda: sample.logpmf(self.successes),
             predictive=predictive,
             parameters={"alpha": self.alpha, "beta": self.beta, "seen_successes": k, "seen_trials": n},
@@ -108,12 +109,12 @@ class Hypergeometric(Conjugate):
 
     def prior_distribution(self) -> Joint:
         k, n = self.seen_successes, self.seen_trials
-        return Joint({"total": Shifted(self._unseen(self.population - n, k, n), k)})
+        return Joint({"total": Shifted(update(self.alpha, self.beta, k, n, self.population - n), k)})
 
     def describe_prior(self) -> str:
         seen = f", given {self.seen_successes} successes in {self.seen_trials} earlier draws"
         prior = f"total ~ BetaBinomial({self.population}, {self.alpha:.12g}, {self.beta:.12g})"
-        return prior + seen * bool(self.seen_trials)
+        return prior + seen if self.seen_trials else prior
 
     def likelihood(self, values: Values) -> HypergeometricCount:
         left = values["total"][:, None] - self.seen_successes

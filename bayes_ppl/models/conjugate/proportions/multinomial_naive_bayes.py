@@ -11,11 +11,13 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Model, Statistic
+from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import figure
 from bayes_ppl.distributions.dirichlet import Dirichlet
 from bayes_ppl.distributions.multinomial import DirichletMultinomial, Multinomial
+from bayes_ppl.models.conjugate.model import Conjugate
+from bayes_ppl.models.conjugate.proportions.dirichlet_prior import update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -43,7 +45,7 @@ def _concentration(name: str, value: Any) -> float | Array:
     return table.reshape(np.shape(value))
 
 
-class MultinomialNaiveBayes(Model):
+class MultinomialNaiveBayes(Conjugate):
     """Word counts of labelled documents, with a Dirichlet prior on each class's word probabilities.
 
     Labels and document lengths are taken as given. ``alpha`` is one number, one for each word, or one
@@ -108,17 +110,11 @@ class MultinomialNaiveBayes(Model):
 
         Its ``predictive(length=1)`` is each class's distribution of the counts in a new document.
         """
-        theta = Dirichlet(self.alpha + self._totals())
-
-        def log_evidence() -> float:
-            point = {"theta": theta.mean()[None]}
-            joint = self.log_likelihood(point).sum() + self.prior_distribution().log_density(point)[0]
-            return float(joint - theta.logpdf(point["theta"]).sum())
-
+        theta = Dirichlet(update(self.alpha, self._totals()))
         return WordPosterior(
             self,
             {"theta": theta},
-            log_evidence=log_evidence,
+            log_evidence=lambda: self._log_evidence_at(Joint({"theta": theta}), theta=theta.mean()),
             predictive=lambda length=1: DirichletMultinomial(inputs.count("length", length), theta.alpha),
             parameters={"alpha": theta.alpha},
             dims=DIMS,

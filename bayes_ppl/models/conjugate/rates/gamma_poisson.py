@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,10 +10,11 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import NegativeBinomial
 from bayes_ppl.distributions.discrete import Poisson
 from bayes_ppl.models.conjugate.model import non_negatives, one_for_each
-from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior
+from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -54,16 +54,20 @@ class GammaPoisson(GammaPrior):
     def _totals(self) -> tuple[float, float]:
         return float(self.counts.sum()), float(self.exposure.sum())
 
-    def _predictive(self, shape: float, rate: float) -> Callable[..., NegativeBinomial]:
-        return lambda exposure=1.0: NegativeBinomial(shape, inputs.positive("exposure", exposure) / rate)
+    def solve(self) -> Posterior:
+        """Return the posterior: ``rate | counts ~ Gamma(a + sum(counts), b + sum(exposure))``."""
+        a, b = update(self.prior_shape, self.prior_rate, *self._totals())
+        return self._posterior(
+            a, b, lambda exposure=1.0: NegativeBinomial(a, inputs.positive("exposure", exposure) / b)
+        )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model() as model:
-            pm.Poisson(
-                "counts", mu=self._pymc_prior() * self._data("exposure"), observed=self._data("counts")
-            )
+            counts, exposure, a, b = map(self._data, ("counts", "exposure", "prior_shape", "prior_rate"))
+            rate = pm.Gamma("rate", alpha=a, beta=b)
+            pm.Poisson("counts", mu=rate * exposure, observed=counts)
         return model
 
     def likelihood(self, values: Values) -> Poisson:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
@@ -14,12 +14,14 @@ from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Gamma
 from bayes_ppl.models.conjugate.model import WEAK, Conjugate
 
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable
+
+def update(shape: float, rate: float, events: float, exposure: float) -> tuple[float, float]:
+    """Return the posterior's shape and rate: the events add to the one, and the exposure to the other."""
+    return shape + events, rate + exposure
 
 
 class GammaPrior(Conjugate):
-    """The posterior is Gamma(prior_shape + events, prior_rate + exposure).
+    """The fields of a Gamma prior.
 
     Left out, ``prior_rate`` is a hundredth of the exposure for each event, so it follows the data's units.
     """
@@ -36,33 +38,20 @@ class GammaPrior(Conjugate):
     def _totals(self) -> tuple[float, float]:
         """Return the events and the exposure."""
 
-    @abstractmethod
-    def _predictive(self, shape: float, rate: float) -> Callable[..., Distribution]:
-        """Return the function that gives the distribution of new data under Gamma(shape, rate)."""
-
     def _settle(self) -> None:
         if self.prior_rate is None:
             events, exposure = self._totals()
             self._scale_positive("prior_rate", WEAK * exposure / max(events, 1), self._needs)
 
-    def solve(self) -> Posterior:
-        """Return the posterior: the events add to the prior's shape, and the exposure to its rate."""
-        events, exposure = self._totals()
-        shape, rate = self.prior_shape + events, self.prior_rate + exposure
+    def _posterior(self, shape: float, rate: float, predictive: Callable[..., Distribution]) -> Posterior:
         factors = {self.variable: Gamma(shape, rate)}
         return Posterior(
             self,
             factors,
             log_evidence=lambda: self._log_evidence_at(Joint(factors), **{self.variable: shape / rate}),
-            predictive=self._predictive(shape, rate),
+            predictive=predictive,
             parameters={"prior_shape": shape, "prior_rate": rate},
         )
-
-    def _pymc_prior(self) -> TensorVariable:
-        """Add the parameter to the PyMC model that is being built."""
-        import pymc as pm
-
-        return pm.Gamma(self.variable, alpha=self._data("prior_shape"), beta=self._data("prior_rate"))
 
     def prior_distribution(self) -> Joint:
         return Joint({self.variable: Gamma(self.prior_shape, self.prior_rate)})

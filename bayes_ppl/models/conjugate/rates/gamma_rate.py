@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -10,9 +9,10 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.joint import Values
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Gamma
 from bayes_ppl.distributions.lifetimes import BetaPrime
-from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior
+from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -42,15 +42,18 @@ class GammaRate(GammaPrior):
     def _totals(self) -> tuple[float, float]:
         return self.x.size * self.shape, float(self.x.sum())
 
-    def _predictive(self, shape: float, rate: float) -> Callable[..., BetaPrime]:
-        return lambda: BetaPrime(self.shape, shape, rate)
+    def solve(self) -> Posterior:
+        """Return the posterior: ``rate | x ~ Gamma(a + n shape, b + sum(x))``."""
+        a, b = update(self.prior_shape, self.prior_rate, *self._totals())
+        return self._posterior(a, b, lambda: BetaPrime(self.shape, a, b))
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model() as model:
-            x = self._data("x")
-            pm.Gamma("x", alpha=self._data("shape"), beta=self._pymc_prior(), observed=x, shape=x.shape)
+            x, shape, a, b = map(self._data, ("x", "shape", "prior_shape", "prior_rate"))
+            rate = pm.Gamma("rate", alpha=a, beta=b)
+            pm.Gamma("x", alpha=shape, beta=rate, observed=x, shape=x.shape)
         return model
 
     def likelihood(self, values: Values) -> Gamma:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -10,9 +9,10 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.joint import Values
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import InverseGamma
 from bayes_ppl.distributions.lifetimes import BetaPrime
-from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior
+from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -47,15 +47,18 @@ class InverseGammaScale(GammaPrior):
     def _totals(self) -> tuple[float, float]:
         return self.x.size * self.shape, float(np.sum(1 / self.x))
 
-    def _predictive(self, shape: float, rate: float) -> Callable[..., BetaPrime]:
-        return lambda: BetaPrime(shape, self.shape, 1 / rate)
+    def solve(self) -> Posterior:
+        """Return the posterior: ``scale | x ~ Gamma(a + n shape, b + sum(1 / x))``."""
+        a, b = update(self.prior_shape, self.prior_rate, *self._totals())
+        return self._posterior(a, b, lambda: BetaPrime(a, self.shape, 1 / b))
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model() as model:
-            x, scale = self._data("x"), self._pymc_prior()
-            pm.InverseGamma("x", alpha=self._data("shape"), beta=scale, observed=x, shape=x.shape)
+            x, shape, a, b = map(self._data, ("x", "shape", "prior_shape", "prior_rate"))
+            scale = pm.Gamma("scale", alpha=a, beta=b)
+            pm.InverseGamma("x", alpha=shape, beta=scale, observed=x, shape=x.shape)
         return model
 
     def likelihood(self, values: Values) -> InverseGamma:

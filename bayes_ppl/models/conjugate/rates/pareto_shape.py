@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,8 +10,9 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.logarithmic import LogLomax, Pareto
-from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior
+from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 from bayes_ppl.numerics.precise import log_ratio
 
 if TYPE_CHECKING:
@@ -50,15 +50,18 @@ class ParetoShape(GammaPrior):
     def _totals(self) -> tuple[float, float]:
         return self.x.size, float(log_ratio(self.x, self.minimum).sum())
 
-    def _predictive(self, shape: float, rate: float) -> Callable[..., LogLomax]:
-        return lambda: LogLomax(shape, rate, self.minimum)
+    def solve(self) -> Posterior:
+        """Return the posterior: ``shape | x ~ Gamma(a + n, b + sum(log(x / minimum)))``."""
+        a, b = update(self.prior_shape, self.prior_rate, *self._totals())
+        return self._posterior(a, b, lambda: LogLomax(a, b, self.minimum))
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model() as model:
-            x = self._data("x")
-            pm.Pareto("x", alpha=self._pymc_prior(), m=self._data("minimum"), observed=x, shape=x.shape)
+            x, minimum, a, b = map(self._data, ("x", "minimum", "prior_shape", "prior_rate"))
+            shape = pm.Gamma("shape", alpha=a, beta=b)
+            pm.Pareto("x", alpha=shape, m=minimum, observed=x, shape=x.shape)
         return model
 
     def likelihood(self, values: Values) -> Pareto:

@@ -10,13 +10,17 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import field
 from bayes_ppl.core.inputs import InputError
-from bayes_ppl.models.conjugate.rates.lifetimes import Lifetimes
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.distributions.lifetimes import BetaPrime, Weibull
+from bayes_ppl.models.conjugate.rates.censoring import RightCensored
+from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class WeibullRate(Lifetimes):
+class WeibullRate(RightCensored, GammaPrior):
     """Lifetimes that outlast x with probability ``exp(-rate * x ** shape)``, with censoring on the right.
 
     ``rate`` has a Gamma prior; the usual Weibull scale is ``rate ** (-1 / shape)``. The posterior's
@@ -36,10 +40,6 @@ class WeibullRate(Lifetimes):
         r"x_i = \min(T_i, c_i)",
     )
 
-    @property
-    def _power(self) -> float:
-        return self.shape
-
     def _settle(self) -> None:
         inputs.positives("x", self.x)
         if self.x.size and abs(self.shape * math.log10(self.x.max())) > 90:
@@ -54,11 +54,24 @@ class WeibullRate(Lifetimes):
         times = 2 * np.random.default_rng(0).weibull(1.7, 24)
         return cls(x=np.minimum(times, 3), censored=times > 3, shape=1.7, prior_shape=3, prior_rate=8)
 
+    def _totals(self) -> tuple[float, float]:
+        return self.x.size - float(self.censored.sum()), float(np.sum(self.x**self.shape))
+
+    def solve(self) -> Posterior:
+        """Return the posterior: with d events, ``rate | x ~ Gamma(a + d, b + sum(x ** shape))``."""
+        a, b = update(self.prior_shape, self.prior_rate, *self._totals())
+        return self._posterior(a, b, lambda: BetaPrime(1.0, a, b, self.shape))
+
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model() as model:
-            rate, shape, x = self._pymc_prior(), self._data("shape"), self._data("x")
-            pm.Weibull("x", alpha=shape, beta=rate ** (-1 / shape), observed=x, shape=x.shape)
-            self._pymc_censor(pm.math.log(rate * shape) + (shape - 1) * pm.math.log(x))
+            x, censored, k, a, b = map(self._data, ("x", "censored", "shape", "prior_shape", "prior_rate"))
+            rate = pm.Gamma("rate", alpha=a, beta=b)
+            pm.Weibull("x", alpha=k, beta=rate ** (-1 / k), observed=x, shape=x.shape)
+            # Survival is the density over the hazard, as in GammaExponential.
+            pm.Potential("censoring", -(censored * (pm.math.log(rate * k) + (k - 1) * pm.math.log(x))).sum())
         return model
+
+    def likelihood(self, values: Values) -> Weibull:
+        return Weibull(self.shape, values["rate"][:, None])
