@@ -61,11 +61,21 @@ class Model(ABC):
     equations: ClassVar[tuple[str, ...]]
     #: The prior fields that were left out and so follow the data; set on the instance.
     scaled_from_data: ClassVar[tuple[str, ...]] = ()
+    #: The prior fields that the caller left out, whether or not they follow the data; set on the instance.
+    defaulted: ClassVar[tuple[str, ...]] = ()
+    #: Variables with an entry for each observation, tied by the prior; they count as no free parameters.
+    latent: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
         cls.name = vars(cls).get("name") or re.sub(r"(?<=.)([A-Z][a-z])", r"-\1", cls.__name__).lower()
         cls.specs = {each.name: each.metadata["spec"] for each in dataclasses.fields(cls)}  # type: ignore[arg-type]
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        model = super().__new__(cls)
+        priors = (name for name, spec in cls.specs.items() if spec.role == "prior")
+        model._set(defaulted=tuple(name for name in priors if given.get(name) is None))
+        return model
 
     def __post_init__(self) -> None:
         values = vars(self)
@@ -194,7 +204,10 @@ class Model(ABC):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed. A prior that was scaled from the data is held fixed."""
-        return type(self)(**{**self.fields(), **changes})
+        other = type(self)(**{**self.fields(), **changes})
+        kept = (name for name in self.defaulted if name not in changes)
+        other._set(defaulted=tuple(dict.fromkeys([*kept, *other.defaulted])))
+        return other
 
     def statistics(self) -> dict[str, Statistic]:
         """Return the statistics that predictive checks use by default."""
@@ -202,6 +215,13 @@ class Model(ABC):
         if self.observed.size > 1:
             statistics |= {"variance": np.nanvar, "minimum": np.nanmin, "maximum": np.nanmax}
         return {name: _over_each(function) for name, function in statistics.items()}
+
+    def residuals(self, data: Array) -> Array | None:
+        """Return stacked data sets, each less the model's fit to it; None if the rows have no order.
+
+        The rows are on axis 1, and a constant may be left in. NaN marks a row that tells nothing.
+        """
+        return data
 
     def answers(self, posterior: Any) -> Iterator[Answer]:
         """Yield all that ``posterior`` reports beyond its variables; see ``core.answers``."""

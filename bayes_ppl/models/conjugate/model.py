@@ -87,6 +87,12 @@ def labels_of(name: str, own: Any, field: str, stated: Any) -> Any:
     return wanted
 
 
+@np.errstate(invalid="ignore", divide="ignore")
+def count_residuals(counts: Array, size: Array) -> Array:
+    """Return sets of ``counts`` less their share of the set's total by ``size``, over its root."""
+    return (counts - counts.sum(axis=1, keepdims=True) * (size / size.sum())) / np.sqrt(size)
+
+
 def in_words(subject: str, distribution: Distribution) -> str:
     """Return a sentence with the median and 95% interval of a quantity derived from the variables."""
     low, middle, high = distribution.ppf(np.array([0.025, 0.5, 0.975]))

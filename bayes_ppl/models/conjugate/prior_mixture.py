@@ -155,6 +155,9 @@ class PriorMixture(Conjugate):
         other = self.components[0].with_observed(observed)
         return self.replace(**{n: getattr(other, n) for n, spec in self.specs.items() if spec.role == "data"})
 
+    def residuals(self, data: Array) -> Array | None:
+        return self.components[0].residuals(data)
+
     def statistics(self) -> dict[str, Statistic]:
         return self.components[0].statistics()
 

@@ -113,6 +113,9 @@ class VonMisesDirection(Conjugate):
     def maximum_likelihood(self) -> dict[str, float]:
         return {"direction": cmath.phase(total)} if (total := _resultant(self.x)) else {}
 
+    def residuals(self, data: Array) -> Array:
+        return np.stack([np.cos(data), np.sin(data)], axis=-1)
+
     def statistics(self) -> dict[str, Statistic]:
         def length(data: Array) -> Array:
             return np.hypot(np.cos(data).mean(axis=1), np.sin(data).mean(axis=1))

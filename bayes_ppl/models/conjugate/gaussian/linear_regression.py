@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -248,25 +249,32 @@ class LinearRegression(Rows):
         fit, squares = self._least_squares()
         return {"coefficients": fit.at(self._zero()).mean, "variance": squares / len(self.y)} if fit else {}
 
+    @cached_property
+    def _basis(self) -> Array:
+        """Orthonormal columns that span the design."""
+        centred = np.column_stack([np.ones(len(self.y)), about_mean(self.x)[1]])
+        return np.linalg.qr(centred if self.intercept else self.x).Q
+
+    def residuals(self, data: Array) -> Array | None:
+        return self._left(data) if len(self.y) > len(self._terms()) else None
+
+    def _left(self, data: Array) -> Array:
+        return data - data @ self._basis @ self._basis.T
+
     def statistics(self) -> dict[str, Statistic]:
         if len(self.y) < len(self._terms()) + 4:
             return super().statistics()
-        centred = np.column_stack([np.ones(len(self.y)), about_mean(self.x)[1]])
-        basis = np.linalg.qr(centred if self.intercept else self.x).Q
-
-        def residuals(data: Array) -> Array:
-            return data - data @ basis @ basis.T
 
         def against_fit(data: Array, power: int) -> Array:
             """Correlate the residuals with the squared fitted values, or their squares with the fit."""
-            left = residuals(data)
+            left = self._left(data)
             pair = left ** (3 - power), (data - left - data.mean(axis=1, keepdims=True)) ** power
             a, b = (each - each.mean(axis=1, keepdims=True) for each in pair)
             return np.vecdot(a, b) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
 
         return {
             "mean": lambda data: data.mean(axis=1),
-            "residual variance": lambda data: residuals(data).var(axis=1),
+            "residual variance": lambda data: self._left(data).var(axis=1),
             "curvature": lambda data: against_fit(data, 2),
             "trend in spread": lambda data: against_fit(data, 1),
-        } | {f"residual {name}": each for name, each in family.shape_statistics(residuals).items()}
+        } | {f"residual {name}": each for name, each in family.shape_statistics(self._left).items()}

@@ -75,6 +75,9 @@ class LogNormal(family.NormalInverseGamma):
     def likelihood(self, values: Values) -> LogNormalValue:
         return LogNormalValue(values["mu"][:, None], np.sqrt(values["variance"])[:, None])
 
+    def residuals(self, data: Array) -> Array:
+        return np.log(data)
+
     def statistics(self) -> dict[str, Statistic]:
         shapes = family.shape_statistics(np.log) if self.x.size > 3 else {}
         return super().statistics() | {f"{name} of logs": each for name, each in shapes.items()}

@@ -14,6 +14,7 @@ from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial
+from bayes_ppl.models.conjugate.model import count_residuals
 from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, update
 from bayes_ppl.numerics.special import log_beta_density, log_binomial
 
@@ -115,6 +116,9 @@ class BetaBinomial(BetaPrior):
 
     def likelihood(self, values: Values) -> Binomial:
         return Binomial(self.trials, values["theta"][:, None])
+
+    def residuals(self, data: Array) -> Array:
+        return count_residuals(data, np.atleast_1d(self.trials))
 
     def statistics(self) -> dict[str, Statistic]:
         statistics: dict[str, Statistic] = {"total successes": lambda data: data.sum(axis=1)}

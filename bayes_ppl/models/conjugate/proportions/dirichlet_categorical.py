@@ -97,6 +97,9 @@ class DirichletCategorical(DirichletPrior):
     def likelihood(self, values: Values) -> Category:
         return Category(values["theta"][:, None, :])
 
+    def residuals(self, data: Array) -> None:
+        return None
+
     def statistics(self) -> dict[str, Statistic]:
         size = len(self.categories)
 

@@ -13,7 +13,7 @@ from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions import multinomial
-from bayes_ppl.models.conjugate.model import labels_of
+from bayes_ppl.models.conjugate.model import count_residuals, labels_of
 from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior, update
 
 if TYPE_CHECKING:
@@ -89,6 +89,9 @@ class DirichletMultinomial(DirichletPrior):
 
     def likelihood(self, values: Values) -> multinomial.Multinomial:
         return multinomial.Multinomial(self.counts.sum(axis=1), values["theta"][:, None, :])
+
+    def residuals(self, data: Array) -> Array:
+        return count_residuals(data, self.counts.sum(axis=1, keepdims=True))
 
     def statistics(self) -> dict[str, Statistic]:
         def dispersion(data: Array) -> Array:

@@ -152,6 +152,9 @@ class MultinomialNaiveBayes(Conjugate):
         lengths = totals.sum(axis=1, keepdims=True)
         return {"theta": totals / lengths} if lengths.all() else {}
 
+    def residuals(self, data: Array) -> None:
+        return None
+
     def statistics(self) -> dict[str, Statistic]:
         """Return statistics that notice words coming in bursts, which the model does not expect."""
         if not len(self.counts):

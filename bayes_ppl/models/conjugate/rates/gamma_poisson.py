@@ -8,12 +8,13 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import NegativeBinomial
 from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.models.conjugate.model import non_negatives, one_for_each
+from bayes_ppl.models.conjugate.model import count_residuals, non_negatives, one_for_each
 from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 
 if TYPE_CHECKING:
@@ -72,6 +73,9 @@ class GammaPoisson(GammaPrior):
 
     def likelihood(self, values: Values) -> Poisson:
         return Poisson(values["rate"][:, None] * self.exposure)
+
+    def residuals(self, data: Array) -> Array:
+        return count_residuals(data, self.exposure)
 
     def statistics(self) -> dict[str, Statistic]:
         statistics: dict[str, Statistic] = {"total": lambda data: data.sum(axis=1)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
@@ -66,6 +67,9 @@ class ParetoShape(GammaPrior):
 
     def likelihood(self, values: Values) -> Pareto:
         return Pareto(values["shape"][:, None], self.minimum)
+
+    def residuals(self, data: Array) -> Array:
+        return log_ratio(data, self.minimum)
 
     def statistics(self) -> dict[str, Statistic]:
         def of_logs(statistic: Statistic) -> Statistic:
