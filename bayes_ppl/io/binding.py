@@ -150,7 +150,7 @@ def _counted_by(
 
 
 def _count(sheet: Sheet, outcomes: Array, columns: Mapping[str, Sequence[str]], label: str) -> dict[str, Any]:
-    from bayes_ppl.models.ab.rows import in_order
+    from bayes_ppl.core.labels import in_order
 
     binary = (outcomes == 0) | (outcomes == 1)
     if not binary.all():

@@ -70,7 +70,7 @@ def _arms(posterior: ArmsPosterior) -> Captioned:
     figure, (left, right) = canvas(1, 2, size=size, width_ratios=[2.2, 1], sharey=not few)
     if few:
         for arm, colour in zip(chosen, colours, strict=True):
-            drawn = bool(posterior.contest.draws)
+            drawn = bool(posterior.comparison.draws)
             _curve(left, posterior.metric(arm), colour, drawn=drawn, label=literal(arm, 22))
         left.set(ylabel="posterior density", ylim=(0, None))
         figure.legend(loc="outside upper left", ncols=3, frameon=False, fontsize=9)
@@ -104,7 +104,7 @@ def _lift(posterior: ArmsPosterior) -> Captioned:
     for axes, relative in zip(panels, (False, True), strict=True):
         lifts = [posterior.lift(arm, relative=relative) for arm in chosen]
         if one:
-            _curve(axes, lifts[0], colours[0], drawn=bool(posterior.contest.draws))
+            _curve(axes, lifts[0], colours[0], drawn=bool(posterior.comparison.draws))
             axes.set(ylabel="posterior density", ylim=(0, None))
         else:
             _intervals(axes, lifts, colours)

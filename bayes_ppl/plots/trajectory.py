@@ -17,7 +17,7 @@ _LABELS = {
     "e_value": "e-value",
     "expected_loss": "expected loss\nin rate",
 }
-_MOST_POINTS, _MOST_NAMED = 2000, 4
+_MOST_POINTS, _MOST_MARKED, _MOST_NAMED = 2000, 30, 4
 
 
 def figures(test: SequentialTest) -> Iterator[Captioned]:
@@ -38,14 +38,13 @@ def figures(test: SequentialTest) -> Iterator[Captioned]:
         panels[-1].set_yscale("log")
     rank = test.history("prob_best")[last] + 2 * np.equal(test.arms, test.control)
     named = np.sort(np.argsort(-rank, kind="stable")[:_MOST_NAMED]).tolist()
+    marker = "o" if len(looks) <= _MOST_MARKED else ""
     for axes, (label, values) in zip(panels, curves.items(), strict=True):
         for arm, name in enumerate(test.arms):
             style: dict[str, Any] = {"color": PRIOR, "linewidth": 0.6, "label": "other arms", "zorder": 1}
             if arm in named:
                 style = {"color": SERIES[named.index(arm)], "label": literal(name, 20)}
-            axes.plot(
-                sizes[looks], values[looks, arm], marker="o" * (len(looks) <= 30), markersize=3, **style
-            )
+            axes.plot(sizes[looks], values[looks, arm], marker=marker, markersize=3, **style)
         axes.set_ylabel(label)
     panels[1].set_ylim(-0.03, 1.03)
     panels[-1].axhline(boundary, color=DATA, linestyle="--", linewidth=1, label=f"boundary, {boundary:.4g}")

@@ -10,7 +10,7 @@ import bayes_ppl as bp
 from bayes_ppl.cli.main import main
 from bayes_ppl.decisions import AsymmetricCost, EValue, ExpectedLoss, ProbabilityThreshold
 from bayes_ppl.decisions.stopping.evidence import Evidence, Setting
-from bayes_ppl.models.ab.prob_best_batch import race_many
+from bayes_ppl.models.ab.prob_best_batch import rank_arms_batch
 
 FLAT = Setting(1.0, 1.0, 0, False)
 
@@ -89,9 +89,9 @@ def test_simulated_rates_match_an_exact_recursion_over_the_counts():
 
 @pytest.mark.parametrize(("trials", "prior"), [([0, 3, 50], 1e-3), ([200, 200], 1), ([10**7, 40], 0.5)])
 @pytest.mark.parametrize("lower", [False, True])
-def test_the_standing_of_simulated_tests_is_the_exact_one(trials, prior, lower):
+def test_the_ranking_of_simulated_tests_is_the_exact_one(trials, prior, lower):
     k = np.random.default_rng(0).binomial(trials, 0.1, (12, len(trials)))
-    best, loss = race_many(k + prior, trials - k + prior, lower)
+    best, loss = rank_arms_batch(k + prior, trials - k + prior, lower)
     for i, successes in enumerate(k):
         model = bp.ABTest(successes=successes, trials=trials, alpha=prior, beta=prior, lower_is_better=lower)
         np.testing.assert_allclose([best[i], loss[i]], model.solve().standing[:2], atol=1e-6)

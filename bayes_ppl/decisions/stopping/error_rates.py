@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -15,11 +15,17 @@ from bayes_ppl.core.table import Table
 from bayes_ppl.decisions.stopping.evidence import Evidence, Setting
 from bayes_ppl.models.ab.ab_test import MOST_TRIALS, ABTest
 
-if TYPE_CHECKING:
-    from bayes_ppl.decisions.stopping.rules import Rule
-
 MOST_LOOKS, _MOST_SIMULATIONS = 100_000, 10_000_000
 _BLOCK = 1 << 20
+
+
+class StoppingRule(Protocol):
+    """What a simulation needs of a rule."""
+
+    control_can_win: ClassVar[bool]
+
+    def winners(self, evidence: Evidence) -> Array:
+        """Return which of the (tests, arms) stop their tests."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +94,13 @@ def _design(trials: Any, looks: int | None, arms: int) -> Array:
 
 
 def simulate(
-    rule: Rule, test: ABTest, rates: Array, trials: Any, looks: int | None, simulations: int, seed: Seed
+    rule: StoppingRule,
+    test: ABTest,
+    rates: Array,
+    trials: Any,
+    looks: int | None,
+    simulations: int,
+    seed: Seed,
 ) -> Simulation:
     """Run ``simulations`` tests with the prior and settings of ``test``, a look at a time."""
     arms, setting, rng = len(rates), setting_of(test), inputs.generator(seed)

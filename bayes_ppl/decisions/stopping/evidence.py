@@ -17,9 +17,9 @@ from functools import cached_property
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.densities import BetaCurves
-from bayes_ppl.models.ab.prob_best import race
-from bayes_ppl.models.ab.prob_best_batch import race_many
+from bayes_ppl.models.ab.densities import BetaDensities
+from bayes_ppl.models.ab.prob_best import rank_arms
+from bayes_ppl.models.ab.prob_best_batch import rank_arms_batch
 
 #: Batches are joined into one block until two arms each have this many new trials.
 LEAST_BLOCK = 10
@@ -51,7 +51,7 @@ class Evidence:
 
     def add(self, successes: Array, trials: Array) -> None:
         """Take in one batch: (tests, arms) successes, and the trials of each arm."""
-        vars(self).pop("standing", None)
+        vars(self).pop("ranking", None)
         self.successes, self.trials = self.successes + successes, self.trials + trials
         k, n = self._held_successes + successes, self.held + trials
         if np.sort(n)[-2] >= LEAST_BLOCK:
@@ -64,18 +64,18 @@ class Evidence:
 
     def keep(self, tests: Array) -> None:
         """Drop all but some of the tests."""
-        vars(self).pop("standing", None)
+        vars(self).pop("ranking", None)
         for name in ("successes", "_held_successes", "_excess", "_variance"):
             setattr(self, name, getattr(self, name)[tests])
 
     @cached_property
-    def standing(self) -> tuple[Array, Array]:
+    def ranking(self) -> tuple[Array, Array]:
         """The (tests, arms) probabilities of being best, and expected losses."""
         a, b = self.setting.alpha + self.successes, self.setting.beta + (self.trials - self.successes)
         if not self._exact:
-            return race_many(a, b, self.setting.lower_is_better)
-        standing = race(BetaCurves(a[0], b[0]), self.setting.lower_is_better)
-        return standing.prob_best[None], standing.expected_loss[None]
+            return rank_arms_batch(a, b, self.setting.lower_is_better)
+        ranking = rank_arms(BetaDensities(a[0], b[0]), self.setting.lower_is_better)
+        return ranking.prob_best[None], ranking.expected_loss[None]
 
     def log_e_values(self, effect: float, above: float | None = None) -> Array:
         """Return each arm's log e-value against its closest rival, centred on the log odds ratio ``effect``.

@@ -144,7 +144,7 @@ class ProbabilityThreshold(Rule):
         return self.threshold
 
     def reached(self, evidence: Evidence) -> Array:
-        return evidence.standing[0] >= self.threshold
+        return evidence.ranking[0] >= self.threshold
 
     def describe(self, arms: int) -> str:
         return (
@@ -172,7 +172,7 @@ class ExpectedLoss(Rule):
         return self.tolerance
 
     def reached(self, evidence: Evidence) -> Array:
-        loss = evidence.standing[1]
+        loss = evidence.ranking[1]
         return (loss <= self.tolerance) & (np.arange(loss.shape[1]) == loss.argmin(axis=1)[:, None])
 
     def describe(self, arms: int) -> str:
@@ -212,7 +212,7 @@ class AsymmetricCost(Rule):
         return self.threshold
 
     def reached(self, evidence: Evidence) -> Array:
-        best = evidence.standing[0]
+        best = evidence.ranking[0]
         control = np.arange(best.shape[1]) == evidence.setting.control
         kept = control & (best >= self.give_up)
         leading = np.arange(best.shape[1]) == np.where(control, -1, best).argmax(axis=1)[:, None]

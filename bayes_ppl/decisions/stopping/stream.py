@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,19 +13,18 @@ from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS, Simulation, set
 from bayes_ppl.decisions.stopping.evidence import Evidence
 from bayes_ppl.decisions.stopping.rules import EValue, ProbabilityThreshold, Rule, empty_test
 from bayes_ppl.models.ab.ab_test import MOST_TRIALS
-from bayes_ppl.models.ab.wording import chance
-
-if TYPE_CHECKING:
-    from bayes_ppl.models.ab.posterior import ArmsPosterior
+from bayes_ppl.models.ab.posterior import ArmsPosterior, chance
 
 _COLUMNS = ("successes", "trials", "prob_best", "expected_loss", "e_value")
 _NAMED: dict[str, Rule] = {rule.name: rule for rule in (EValue(), ProbabilityThreshold())}
 #: The simulated tests behind the false-win rate that is printed beside a rule without a guarantee.
 _PRINTED_SIMULATIONS = 2000
+#: A smaller share of trials left out of the e-values could hardly change a decision, and goes unmentioned.
+_NOTABLE_SHARE = 0.05
 
 
 def _looks(count: int) -> str:
-    return f"{count:,} look{'s' * (count != 1)}"
+    return "1 look" if count == 1 else f"{count:,} looks"
 
 
 class SequentialTest:
@@ -85,7 +84,7 @@ class SequentialTest:
         evidence.add(successes[None], trials)
         effect = self.rule.effect if isinstance(self.rule, EValue) else EValue.effect
         e_values = np.exp(np.minimum(evidence.log_e_values(effect), np.log(1e300)))
-        self._history.append(np.vstack([evidence.successes, evidence.trials, *evidence.standing, e_values]))
+        self._history.append(np.vstack([evidence.successes, evidence.trials, *evidence.ranking, e_values]))
         self.batches.append(str(len(self._history) if batch is None else batch))
         if not self.stopped and (reached := self.rule.winners(evidence)[0]).any():
             self.winner, self.stopped_at = self.arms[int(reached.argmax())], len(self._history)
@@ -155,7 +154,7 @@ class SequentialTest:
             )
         held, trials = self._evidence.held.sum(), self._evidence.trials.sum()
         notes = list(self.notes)
-        if isinstance(self.rule, EValue) and held > 0.05 * trials:
+        if isinstance(self.rule, EValue) and held > _NOTABLE_SHARE * trials:
             notes.append(f"The e-values leave out the last {held:,.0f} trials, until two arms have new ones.")
         return [self._decision(), rule, *notes, f"Prior: {self._empty.describe_prior()}"]
 
@@ -173,7 +172,7 @@ class SequentialTest:
                 f"Keep going: no winner after {_looks(look)} and {size}. {self.arms[arm]} leads: {grounds}."
             )
         verb = "Keep" if self.winner == self.control else "Choose"
-        label = f" ({self.batches[look - 1]})" * (self.batches[look - 1] != str(look))
+        label = "" if self.batches[look - 1] == str(look) else f" ({self.batches[look - 1]})"
         when = f"look {look:,}{label} of {len(self._history):,}"
         return f"Stop at {when}, after {size}. {verb} {self.winner}: {grounds}."
 

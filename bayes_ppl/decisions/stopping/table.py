@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.labels import column, encode
 from bayes_ppl.core.progress import progress
 from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS
 from bayes_ppl.decisions.stopping.rules import MOST_ARMS, Rule
@@ -46,7 +47,7 @@ def sequential(
     >>> test.winner, test.stopped_at
     ('B', 3)
     """
-    if not len(rows.column("successes", successes) if trials is None else np.atleast_1d(successes)):
+    if not len(column("successes", successes) if trials is None else np.atleast_1d(successes)):
         raise InputError("successes must have at least 1 row; got 0.")
     notes: list[str] = []
     wide = None if trials is None else inputs.matrix("successes", successes)
@@ -59,8 +60,8 @@ def sequential(
     else:
         if arms is None:
             raise InputError("arms must give the label of each row; got arms=None.")
-        codes, names = rows.encode("arms", arms, sort=trials is None, most=MOST_ARMS)
-        inputs.same_length(successes=rows.column("successes", successes), arms=codes)
+        codes, names = encode("arms", arms, sort=trials is None, most=MOST_ARMS)
+        inputs.same_length(successes=column("successes", successes), arms=codes)
         if batches is not None:
             looks, labels = _looks_by_label(batches)
             inputs.same_length(batches=looks, arms=codes)
@@ -88,8 +89,8 @@ def sequential(
 
 
 def _looks_by_label(batches: Any) -> tuple[Array, tuple[str, ...]]:
-    batches = rows.column("batches", batches)
-    looks, labels = rows.encode("batches", batches, sort=False, most=MOST_LOOKS)
+    batches = column("batches", batches)
+    looks, labels = encode("batches", batches, sort=False, most=MOST_LOOKS)
     first = np.flatnonzero(np.diff(np.maximum.accumulate(looks), prepend=-1)).tolist()
     values = [getattr(batches, "iloc", batches)[row] for row in first]
     if any(isinstance(value, str) for value in values):
@@ -130,7 +131,7 @@ def _totals(successes: Any, trials: Any, looks: Array, codes: Array, shape: tupl
     """Return the (looks, arms) successes and trials. Rows of one look past the last are left out."""
     totals = np.zeros((2, (shape[0] + 1) * shape[1]))
     if trials is None:
-        for start, hit in rows.binary("successes", rows.column("successes", successes)):
+        for start, hit in rows.binary("successes", column("successes", successes)):
             block = slice(start, start + len(hit))
             cells = looks[block] * np.intp(shape[1]) + codes[block]
             totals += [np.bincount(each, minlength=totals.shape[1]) for each in (cells[hit], cells)]

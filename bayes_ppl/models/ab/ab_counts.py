@@ -14,7 +14,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.distributions.counts import NegativeBinomial
 from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.models.ab.comparison import ExactContest
+from bayes_ppl.models.ab.comparison import QuadratureComparison
 from bayes_ppl.models.ab.families import GammaArms
 from bayes_ppl.models.ab.pairs import Parameters, like
 from bayes_ppl.models.conjugate.rates.gamma_poisson import GammaPoisson
@@ -52,8 +52,8 @@ class ABCounts(GammaArms):
         counts, exposure = [3, 0, 4, 2, 7, 5, 9, 8], [2, 1, 2.5, 0.5, 3, 1.5, 4, 2]
         return cls(counts=counts, exposure=exposure, arms=list("AABABBAB"), prior_shape=3, prior_rate=1.5)
 
-    def _compare(self, parameters: Parameters) -> ExactContest:
-        return ExactContest(self._joint(parameters)["factors"]["rate"])
+    def _compare(self, parameters: Parameters) -> QuadratureComparison:
+        return QuadratureComparison(self._joint(parameters)["factors"]["rate"])
 
     def _predictive(self, parameters: Parameters) -> Callable[..., NegativeBinomial]:
         shape, rate = parameters["prior_shape"], parameters["prior_rate"]
@@ -73,7 +73,7 @@ class ABCounts(GammaArms):
     def cautions(self) -> list[str]:
         return self._overdispersion(self.counts, self.exposure, "With many rows, use ab-normal instead.")
 
-    def unaided_metric(self) -> Array | None:
+    def observed_metric(self) -> Array | None:
         return self.tally()["rate"] if self.prior_shape <= 1 else None
 
     @cached_property

@@ -11,7 +11,7 @@ from bayes_ppl.core.fields import Column
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
-from bayes_ppl.models.ab.comparison import DrawnContest
+from bayes_ppl.models.ab.comparison import MonteCarloComparison
 from bayes_ppl.models.ab.families import NormalArms, log_mean, student
 from bayes_ppl.models.ab.model import DrawnModel
 from bayes_ppl.models.ab.pairs import Parameters, like
@@ -49,13 +49,13 @@ class ABLogNormal(NormalArms, DrawnModel):
         x = np.random.default_rng(0).lognormal([1.0, 1.4] * 20, [0.5, 0.7] * 20)
         return cls(x=x, arms=["A", "B"] * 20, prior_mean=1, prior_count=0.7, prior_shape=4, prior_scale=1.5)
 
-    def _compare(self, parameters: Parameters) -> DrawnContest:
+    def _compare(self, parameters: Parameters) -> MonteCarloComparison:
         joint = Joint(**self._joint(parameters))
 
         def draw(size: int, rng: np.random.Generator) -> Array:
             return log_mean(joint.draw(size, rng))
 
-        return self._contest(draw, logarithmic=True)
+        return self._monte_carlo(draw, logarithmic=True)
 
     def _predictive(self, parameters: Parameters) -> Callable[..., LogStudentT]:
         return lambda: LogStudentT(**student(parameters, 1).parameters())

@@ -11,7 +11,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column
 from bayes_ppl.core.joint import Values
 from bayes_ppl.distributions.continuous import Normal, StudentT
-from bayes_ppl.models.ab.comparison import ExactContest
+from bayes_ppl.models.ab.comparison import QuadratureComparison
 from bayes_ppl.models.ab.families import NormalArms, student
 from bayes_ppl.models.ab.pairs import Parameters, like
 from bayes_ppl.models.conjugate.gaussian.gaussian import Gaussian
@@ -48,8 +48,8 @@ class ABNormal(NormalArms):
         x = np.random.default_rng(0).normal([5.0, 5.8] * 20, [1.0, 1.4] * 20)
         return cls(x=x, arms=["A", "B"] * 20, prior_mean=5, prior_count=0.7, prior_shape=3, prior_scale=4)
 
-    def _compare(self, parameters: Parameters) -> ExactContest:
-        return ExactContest(student(parameters))
+    def _compare(self, parameters: Parameters) -> QuadratureComparison:
+        return QuadratureComparison(student(parameters))
 
     def _predictive(self, parameters: Parameters) -> Callable[..., StudentT]:
         return lambda points=1: student(parameters, 1 / inputs.count("points", points, least=1))

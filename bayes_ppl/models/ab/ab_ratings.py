@@ -11,6 +11,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.labels import encode
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.distributions import multinomial
 from bayes_ppl.distributions.dirichlet import Dirichlet
@@ -49,7 +50,7 @@ class ABRatings(DrawnModel):
 
     outcome = "counts"
     metric = "mean rating"
-    _rivals: ClassVar = {"alpha 0.25": {"alpha": 0.25}, "alpha 1": {}}
+    _alternative_priors: ClassVar = {"alpha 0.25": {"alpha": 0.25}, "alpha 1": {}}
     equations = (
         r"\theta_j \sim \mathrm{Dirichlet}(\alpha, \dots, \alpha)",
         r"k_j \mid \theta_j \sim \mathrm{Multinomial}(n_j, \theta_j)",
@@ -100,7 +101,7 @@ class ABRatings(DrawnModel):
         return ArmsPosterior(
             self,
             **joint,
-            contest=self._contest(draw, logarithmic=False),
+            comparison=self._monte_carlo(draw, logarithmic=False),
             log_evidence=lambda: self._log_evidence_at(Joint(**joint), theta=shares),
             predictive=predictive,
         )
@@ -127,7 +128,7 @@ class ABRatings(DrawnModel):
     def maximum_likelihood(self) -> dict[str, Array]:
         return {"theta": self.counts / self.counts.sum(axis=1, keepdims=True)}
 
-    def unaided_metric(self) -> Array | None:
+    def observed_metric(self) -> Array | None:
         return self.tally()["mean"] if self.alpha <= 1 else None
 
     def tally(self) -> dict[str, Any]:
@@ -164,7 +165,7 @@ def _tabulate(scores: Array, x: Any, counts: Any, arms: Any) -> tuple[Array, tup
     if arms is None and raw:
         raise InputError("arms must give the label of each rating in x; got arms=None.")
     labels = rows.default_arms(len(counts)) if arms is None else arms
-    codes, names = rows.encode("arms", labels, sort=raw)
+    codes, names = encode("arms", labels, sort=raw, most=rows.MOST_ARMS)
     inputs.same_length(**{"x": x} if raw else {"counts": counts}, arms=codes)
     table = np.zeros((len(names), len(scores)))
     if raw:

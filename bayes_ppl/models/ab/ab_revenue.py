@@ -13,7 +13,7 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
-from bayes_ppl.models.ab.comparison import DrawnContest
+from bayes_ppl.models.ab.comparison import MonteCarloComparison
 from bayes_ppl.models.ab.families import NormalArms, log_mean, student
 from bayes_ppl.models.ab.hurdle import Hurdle
 from bayes_ppl.models.ab.model import DrawnModel
@@ -51,7 +51,7 @@ class ABRevenue(NormalArms, DrawnModel):
     pair = LogNormal
     outcome = "x"
     metric = "revenue per user"
-    _rivals: ClassVar = {
+    _alternative_priors: ClassVar = {
         "the default prior": {},
         "a prior half as strong": {"alpha": 0.5, "beta": 0.5, "prior_count": 0.5, "prior_shape": 1},
     }
@@ -101,7 +101,7 @@ class ABRevenue(NormalArms, DrawnModel):
             "factors": {"theta": Beta(parameters["alpha"], parameters["beta"])} | joint["factors"]
         }
 
-    def _compare(self, parameters: Parameters) -> DrawnContest:
+    def _compare(self, parameters: Parameters) -> MonteCarloComparison:
         amounts = Joint(**super()._joint(parameters))
 
         def draw(size: int, rng: np.random.Generator) -> Array:
@@ -112,7 +112,7 @@ class ABRevenue(NormalArms, DrawnModel):
             )
             return paying - np.logaddexp(paying, leaving) + log_mean(amounts.draw(size, rng))
 
-        return self._contest(draw, logarithmic=True)
+        return self._monte_carlo(draw, logarithmic=True)
 
     def _predictive(self, parameters: Parameters) -> Callable[..., Hurdle]:
         chance = Beta(parameters["alpha"], parameters["beta"]).mean()
@@ -139,7 +139,7 @@ class ABRevenue(NormalArms, DrawnModel):
         amount = LogNormalValue(values["mu"][:, self._codes], np.sqrt(values["variance"])[:, self._codes])
         return Hurdle(values["theta"][:, self._codes], amount)
 
-    def unaided_metric(self) -> Array | None:
+    def observed_metric(self) -> Array | None:
         return super().tally()["mean"] if max(self.alpha, self.beta) <= 1 else None
 
     def tally(self) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.labels import encode
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial
 from bayes_ppl.models.ab import rows
-from bayes_ppl.models.ab.comparison import ExactContest
+from bayes_ppl.models.ab.comparison import QuadratureComparison
 from bayes_ppl.models.ab.model import ArmsModel, control_among, lift_statistics
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.numerics.special import log_beta_binomial
@@ -63,7 +64,7 @@ class ABTest(ArmsModel):
 
     outcome = "successes"
     metric = "rate"
-    _rivals: ClassVar = {"Beta(0.5, 0.5)": {"alpha": 0.5, "beta": 0.5}, "Beta(1, 1)": {}}
+    _alternative_priors: ClassVar = {"Beta(0.5, 0.5)": {"alpha": 0.5, "beta": 0.5}, "Beta(1, 1)": {}}
     equations = (
         r"\theta_j \sim \mathrm{Beta}(\alpha, \beta)",
         r"k_j \mid \theta_j \sim \mathrm{Binomial}(n_j, \theta_j)",
@@ -105,7 +106,7 @@ class ABTest(ArmsModel):
         return ArmsPosterior(
             self,
             {"theta": theta},
-            ExactContest(theta),
+            QuadratureComparison(theta),
             log_evidence=lambda: log_beta_binomial(self.successes, self.trials, self.alpha, self.beta).sum(),
             predictive=predictive,
             dims={"theta": ["arm"], "successes": ["arm"]},
@@ -149,7 +150,7 @@ class ABTest(ArmsModel):
     def maximum_likelihood(self) -> dict[str, Array]:
         return {"theta": self.successes / self.trials}
 
-    def unaided_metric(self) -> Array | None:
+    def observed_metric(self) -> Array | None:
         vague = np.all(self.alpha <= 1) and np.all(self.beta <= 1)
         return self.maximum_likelihood()["theta"] if vague else None
 
@@ -176,7 +177,7 @@ def _totals(successes: Any, trials: Array | None, arms: Any) -> tuple[Array, Arr
         inputs.successes_within_trials(successes, trials)
         if arms is None:
             return successes, trials, rows.default_arms(len(trials))
-        codes, names = rows.encode("arms", arms, sort=False)
+        codes, names = encode("arms", arms, sort=False, most=rows.MOST_ARMS)
         inputs.same_length(successes=successes, arms=codes)
         successes, trials = (np.bincount(codes, counts, len(names)) for counts in (successes, trials))
     successes.flags.writeable = trials.flags.writeable = False

@@ -12,7 +12,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.distributions.continuous import InverseGamma
 from bayes_ppl.distributions.lifetimes import BetaPrime, Weibull
-from bayes_ppl.models.ab.comparison import ExactContest
+from bayes_ppl.models.ab.comparison import QuadratureComparison
 from bayes_ppl.models.ab.families import GammaArms
 from bayes_ppl.models.ab.pairs import Parameters, like
 from bayes_ppl.models.conjugate.rates.gamma_exponential import GammaExponential
@@ -52,8 +52,8 @@ class ABWaiting(GammaArms):
         data = {"x": np.minimum(times, 5), "censored": times > 5}
         return cls(**data, arms=["A", "B"] * 15, prior_shape=3, prior_rate=5)  # type: ignore[arg-type]
 
-    def _compare(self, parameters: Parameters) -> ExactContest:
-        return ExactContest(InverseGamma(parameters["prior_shape"], parameters["prior_rate"]))
+    def _compare(self, parameters: Parameters) -> QuadratureComparison:
+        return QuadratureComparison(InverseGamma(parameters["prior_shape"], parameters["prior_rate"]))
 
     def _predictive(self, parameters: Parameters) -> Callable[..., BetaPrime]:
         return lambda: BetaPrime(1.0, parameters["prior_shape"], parameters["prior_rate"])

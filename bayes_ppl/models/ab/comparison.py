@@ -11,20 +11,20 @@ import numpy as np
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Beta, Gamma, InverseGamma, StudentT
-from bayes_ppl.models.ab.densities import BetaCurves, Curves, GammaCurves, StudentCurves
-from bayes_ppl.models.ab.lift import DrawnLift, ExactLift, Lift
-from bayes_ppl.models.ab.prob_best import Standing, race
+from bayes_ppl.models.ab.densities import BetaDensities, Densities, GammaDensities, StudentDensities
+from bayes_ppl.models.ab.lift import Lift, MonteCarloLift, QuadratureLift
+from bayes_ppl.models.ab.prob_best import Ranking, rank_arms
 
 _BLOCK = 5000
-_CURVES: dict[type, Callable[[Any], Curves]] = {
-    Beta: lambda each: BetaCurves(each.alpha, each.beta),
-    Gamma: lambda each: GammaCurves(each.alpha, each.rate),
-    InverseGamma: lambda each: GammaCurves(each.alpha, each.scale, inverse=True),
-    StudentT: lambda each: StudentCurves(each.df, each.loc, each.scale),
+_DENSITIES: dict[type, Callable[[Any], Densities]] = {
+    Beta: lambda each: BetaDensities(each.alpha, each.beta),
+    Gamma: lambda each: GammaDensities(each.alpha, each.rate),
+    InverseGamma: lambda each: GammaDensities(each.alpha, each.scale, inverse=True),
+    StudentT: lambda each: StudentDensities(each.df, each.loc, each.scale),
 }
 
 
-class ExactContest:
+class QuadratureComparison:
     """Arms whose metric follows ``marginals``: one distribution whose parameters are arrays over the arms."""
 
     #: The number of draws behind the answers: none.
@@ -33,11 +33,11 @@ class ExactContest:
     relative_loss = False
 
     def __init__(self, marginals: Distribution) -> None:
-        self._marginals, self._curves = marginals, _CURVES[type(marginals)](marginals)
+        self._marginals, self._densities = marginals, _DENSITIES[type(marginals)](marginals)
 
-    def standing(self, lower_is_better: bool) -> Standing:
+    def ranking(self, lower_is_better: bool) -> Ranking:
         """Return the probabilities of being best, and the expected losses."""
-        return race(self._curves, lower_is_better)
+        return rank_arms(self._densities, lower_is_better)
 
     def metric(self, arm: int) -> Distribution:
         """Return the distribution of one arm's metric."""
@@ -45,10 +45,10 @@ class ExactContest:
 
     def lift(self, arm: int, control: int, relative: bool) -> Lift:
         """Return the distribution of the lift of ``arm`` over ``control``."""
-        return ExactLift(self._curves, arm, control, relative)
+        return QuadratureLift(self._densities, arm, control, relative)
 
 
-class DrawnContest:
+class MonteCarloComparison:
     """Arms whose metric is drawn by ``draw(size, rng)``, as a (size, arms) array.
 
     With ``logarithmic`` it draws the logarithm of a metric that has no posterior mean. A loss in the
@@ -66,7 +66,7 @@ class DrawnContest:
         sizes = np.diff([*range(0, self.draws, _BLOCK), self.draws])
         return np.concatenate([self._draw(int(size), rng).T.copy() for size in sizes], axis=1)
 
-    def standing(self, lower_is_better: bool) -> Standing:
+    def ranking(self, lower_is_better: bool) -> Ranking:
         """Return the probabilities of being best and the expected losses, with their standard errors."""
         best = self._values.min(axis=0) if lower_is_better else self._values.max(axis=0)
         share = 1 / (self._values == best).sum(axis=0)
@@ -78,13 +78,13 @@ class DrawnContest:
         prob, loss, spread = np.transpose(rows)
         # The added term keeps the error honest for an arm that won no draw.
         error = np.sqrt((prob * np.abs(1 - prob) + 1 / self.draws) / self.draws)
-        return Standing(prob, loss, error, spread / np.sqrt(self.draws))
+        return Ranking(prob, loss, error, spread / np.sqrt(self.draws))
 
     @np.errstate(over="ignore")
     def metric(self, arm: int) -> Lift:
         """Return the distribution of one arm's metric."""
         values = self._values[arm]
-        return DrawnLift(np.exp(values) if self.relative_loss else values, not self.relative_loss)
+        return MonteCarloLift(np.exp(values) if self.relative_loss else values, not self.relative_loss)
 
     @np.errstate(over="ignore", divide="ignore")
     def lift(self, arm: int, control: int, relative: bool) -> Lift:
@@ -93,11 +93,11 @@ class DrawnContest:
         gap = ours - base
         if not self.relative_loss:
             lift = np.divide(gap, np.abs(base), out=gap, where=gap != 0) if relative else gap
-            return DrawnLift(lift, not relative or base.min() > 0)
+            return MonteCarloLift(lift, not relative or base.min() > 0)
         if relative:
-            return DrawnLift(np.expm1(gap), False)
+            return MonteCarloLift(np.expm1(gap), False)
         size = np.exp(np.maximum(ours, base) + np.log(-np.expm1(-np.abs(gap))))
-        return DrawnLift(np.copysign(size, gap), False)
+        return MonteCarloLift(np.copysign(size, gap), False)
 
 
-type Contest = ExactContest | DrawnContest
+type Comparison = QuadratureComparison | MonteCarloComparison

@@ -54,7 +54,7 @@ def _require_light_tails(powers: Array) -> None:
         )
 
 
-class Curves(ABC):
+class Densities(ABC):
     """One density for each arm, over a position ``t``. Every attribute is an array over the arms."""
 
     #: Whether the quantity is always above zero.
@@ -104,7 +104,7 @@ class Curves(ABC):
         return gaps
 
     def take(self, arms: Any) -> Self:
-        """Return the curves of some of the arms."""
+        """Return the densities of some of the arms."""
         some = copy.copy(self)
         vars(some).update({name: column[arms] for name, column in vars(self).items()})
         return some
@@ -131,7 +131,7 @@ class Curves(ABC):
         return values
 
 
-class BetaCurves(Curves):
+class BetaDensities(Densities):
     """Rates that are Beta(a, b), over their logits."""
 
     def __init__(self, a: Array, b: Array) -> None:
@@ -178,7 +178,7 @@ class BetaCurves(Curves):
         return 1 + self.b / np.maximum(self.a - 1, 0)
 
 
-class GammaCurves(Curves):
+class GammaDensities(Densities):
     """Quantities that are Gamma(shape, rate), or with ``inverse`` its reciprocal, over their logarithms."""
 
     def __init__(self, shape: Array, rate: Array, *, inverse: bool = False) -> None:
@@ -222,7 +222,7 @@ class GammaCurves(Curves):
         return np.exp(-self.centre) * np.where(self.sign > 0, self.shape / np.maximum(self.shape - 1, 0), 1)
 
 
-class StudentCurves(Curves):
+class StudentDensities(Densities):
     """Quantities that follow Student's t, measured from the middle of the narrowest."""
 
     positive = False

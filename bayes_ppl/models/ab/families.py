@@ -29,7 +29,10 @@ class GammaArms(PairsModel):
     prior_shape: float = like(GammaPrior, "prior_shape")
     prior_rate: Defaulted = like(GammaPrior, "prior_rate")
 
-    _rivals: ClassVar = {"the default prior": {}, "the default prior with prior_shape 1": {"prior_shape": 1}}
+    _alternative_priors: ClassVar = {
+        "the default prior": {},
+        "the default prior with prior_shape 1": {"prior_shape": 1},
+    }
 
     def _joint(self, parameters: Parameters) -> dict[str, Any]:
         return {"factors": {"rate": Gamma(parameters["prior_shape"], parameters["prior_rate"])}}
@@ -62,7 +65,7 @@ class NormalArms(PairsModel):
     prior_shape: Defaulted = like(NormalInverseGamma, "prior_shape")
     prior_scale: Defaulted = like(NormalInverseGamma, "prior_scale")
 
-    _rivals: ClassVar = {
+    _alternative_priors: ClassVar = {
         "the default prior": {},
         "a prior worth one observation at the overall mean": {"prior_count": 1},
     }

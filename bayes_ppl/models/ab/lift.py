@@ -14,8 +14,8 @@ from scipy import special
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import figure
-from bayes_ppl.models.ab.densities import Curves
-from bayes_ppl.models.ab.prob_best import race
+from bayes_ppl.models.ab.densities import Densities
+from bayes_ppl.models.ab.prob_best import rank_arms
 from bayes_ppl.numerics import gauss_legendre
 from bayes_ppl.numerics.roots import find_root
 
@@ -66,10 +66,10 @@ class Lift(ABC):
 class _Tabulated:
     """One arm's density and distribution function, on panels that resolve all but a negligible mass."""
 
-    def __init__(self, curve: Curves) -> None:
-        self.curve = curve
-        _, _, edges = gauss_legendre.integrate(curve.density, curve.edges(curve.reach()), 1e-12, 0)
-        masses = curve.density(edges[:-1, None], np.diff(edges)[:, None])[0] @ gauss_legendre.WEIGHTS
+    def __init__(self, single: Densities) -> None:
+        self.single = single
+        _, _, edges = gauss_legendre.integrate(single.density, single.edges(single.reach()), 1e-12, 0)
+        masses = single.density(edges[:-1, None], np.diff(edges)[:, None])[0] @ gauss_legendre.WEIGHTS
         self.total = masses.sum()
         first, last = np.flatnonzero(masses > _NEGLIGIBLE * self.total)[[0, -1]]
         self.edges = edges[first : last + 2]
@@ -78,17 +78,17 @@ class _Tabulated:
     def cdf(self, t: Array) -> Array:
         ends = np.clip(t, self.edges[0], self.edges[-1]).reshape(-1, 1)
         panel = np.searchsorted(self.edges, ends, side="right") - 1
-        part = self.curve.density(self.edges[panel], ends - self.edges[panel])[0] @ gauss_legendre.WEIGHTS
+        part = self.single.density(self.edges[panel], ends - self.edges[panel])[0] @ gauss_legendre.WEIGHTS
         return ((self.below[panel[:, 0]] + part) / self.total).reshape(t.shape)
 
 
-class ExactLift(Lift):
+class QuadratureLift(Lift):
     """``P(lift <= d) = integral of f_control(x) F_arm(x + d)``, by quadrature, to 1e-9."""
 
-    def __init__(self, curves: Curves, arm: int, control: int, relative: bool) -> None:
-        self._pair, self._relative = curves.take([control, arm]), relative
-        self._control, self._arm = (_Tabulated(curves.take([i])) for i in (control, arm))
-        self._lowest = -1.0 if relative and curves.positive else -math.inf
+    def __init__(self, densities: Densities, arm: int, control: int, relative: bool) -> None:
+        self._pair, self._relative = densities.take([control, arm]), relative
+        self._control, self._arm = (_Tabulated(densities.take([i])) for i in (control, arm))
+        self._lowest = -1.0 if relative and densities.positive else -math.inf
         self._cdf = functools.lru_cache(256)(self._integrate)
 
     def cdf(self, x: Any) -> Any:
@@ -105,8 +105,8 @@ class ExactLift(Lift):
     def prob_gain(self, by: float, lower_is_better: bool) -> float:
         if by:
             return super().prob_gain(by, lower_is_better)
-        # A race of the two keeps the digits of a tiny probability.
-        return float(race(self._pair, lower_is_better).prob_best[1])
+        # Ranking the two keeps the digits of a tiny probability.
+        return float(rank_arms(self._pair, lower_is_better).prob_best[1])
 
     def _integrate(self, lift: float) -> float:
         if not self._lowest < lift < math.inf:
@@ -115,7 +115,7 @@ class ExactLift(Lift):
 
         def integrand(starts: Array, widths: Array) -> Array:
             t = pair.lifted(starts + widths * gauss_legendre.NODES, lift, self._relative)
-            return control.curve.density(starts, widths) * arm.cdf(t) / control.total
+            return control.single.density(starts, widths) * arm.cdf(t) / control.total
 
         steps = pair.unlifted(arm.edges, lift, self._relative)
         edges = np.union1d(control.edges, steps[(steps > control.edges[0]) & (steps < control.edges[-1])])
@@ -156,7 +156,7 @@ class ExactLift(Lift):
         return float(low), float(high)
 
 
-class DrawnLift(Lift):
+class MonteCarloLift(Lift):
     """A quantity known through independent exact draws. ``has_mean`` is whether their mean converges."""
 
     def __init__(self, draws: Array, has_mean: bool) -> None:

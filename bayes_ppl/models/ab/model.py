@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,12 +13,9 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Converted, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Statistic
-from bayes_ppl.models.ab.comparison import DrawnContest
+from bayes_ppl.models.ab.comparison import MonteCarloComparison
 from bayes_ppl.models.ab.rows import MOST_ARMS
 from bayes_ppl.models.conjugate.model import Conjugate, flag
-
-if TYPE_CHECKING:
-    from bayes_ppl.models.ab.posterior import ArmsPosterior
 
 _MOST_DRAWN = 50_000_000
 
@@ -57,16 +54,12 @@ class ArmsModel(Conjugate):
     #: What the arms are compared on, in a few words.
     metric: ClassVar[str]
     #: Other reasonable priors by description, each as changes to the default prior.
-    _rivals: ClassVar[Mapping[str, dict[str, float]]]
+    _alternative_priors: ClassVar[Mapping[str, dict[str, float]]]
 
     @property
     @abstractmethod
     def names(self) -> tuple[str, ...]:
         """The distinct arms, in the order of every array over them."""
-
-    @abstractmethod
-    def solve(self) -> ArmsPosterior:
-        """Return the exact posterior, with the comparison of the arms."""
 
     @abstractmethod
     def _extended(self, data: Mapping[str, Any]) -> Self:
@@ -83,10 +76,10 @@ class ArmsModel(Conjugate):
         """Return a sentence for each way in which the data plainly break what the comparison assumes."""
         return []
 
-    def rival_priors(self) -> Iterator[tuple[str, Self]]:
+    def alternative_priors(self) -> Iterator[tuple[str, Self]]:
         """Yield this model under other reasonable priors, each described, to see if the prior matters."""
         defaults = {name: spec.default for name, spec in self.specs.items() if spec.role == "prior"}
-        for description, changes in self._rivals.items():
+        for description, changes in self._alternative_priors.items():
             try:
                 yield description, self._under(defaults | changes)
             except InputError:
@@ -97,7 +90,7 @@ class ArmsModel(Conjugate):
         """Return this model with other values of all its prior fields."""
         return self.replace(**prior)
 
-    def unaided_metric(self) -> Array | None:
+    def observed_metric(self) -> Array | None:
         """Return each arm's observed metric, NaN without data, if the prior is too vague to overrule it."""
         return None
 
@@ -114,15 +107,17 @@ class DrawnModel(ArmsModel):
     )
     comparison_seed: int = field("setting", "number", inputs.count, "the seed of those draws", default=0)
 
-    def _contest(
+    def _monte_carlo(
         self, draw: Callable[[int, np.random.Generator], Array], *, logarithmic: bool
-    ) -> DrawnContest:
+    ) -> MonteCarloComparison:
         if self.comparison_draws * len(self.names) > _MOST_DRAWN:
             raise InputError(
                 f"comparison_draws must be at most {_MOST_DRAWN // len(self.names):,} for "
                 f"{len(self.names):,} arms; got comparison_draws={self.comparison_draws:,}."
             )
-        return DrawnContest(draw, self.comparison_draws, self.comparison_seed, logarithmic=logarithmic)
+        return MonteCarloComparison(
+            draw, self.comparison_draws, self.comparison_seed, logarithmic=logarithmic
+        )
 
 
 def lift_statistics(model: ArmsModel, means: Statistic, seen: Array) -> dict[str, Statistic]:

@@ -15,9 +15,10 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
+from bayes_ppl.core.labels import encode
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.models.ab import rows
-from bayes_ppl.models.ab.comparison import Contest
+from bayes_ppl.models.ab.comparison import Comparison
 from bayes_ppl.models.ab.model import ArmsModel, control_among, lift_statistics
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 
@@ -56,7 +57,7 @@ class PairsModel(ArmsModel):
         """Return the factors, and any marginals, that ``parameters`` describe."""
 
     @abstractmethod
-    def _compare(self, parameters: Parameters) -> Contest:
+    def _compare(self, parameters: Parameters) -> Comparison:
         """Return the comparison of the arms' metric."""
 
     @abstractmethod
@@ -64,7 +65,7 @@ class PairsModel(ArmsModel):
         """Return the function that gives the distribution of new data in each arm."""
 
     def _settle(self) -> None:
-        codes, names = rows.encode("arms", self.arms, sort=True)
+        codes, names = encode("arms", self.arms, sort=True, most=rows.MOST_ARMS)
         inputs.same_length(**{self.outcome: self.observed, "arms": codes})
         if self.order is not None:
             first = inputs.labels("order", self.order, np.size(self.order))
@@ -124,7 +125,7 @@ class PairsModel(ArmsModel):
         parameters = {name: np.array([arm[name] for arm in each]) for name in each[0]}
         return ArmsPosterior(
             self,
-            contest=self._compare(parameters),
+            comparison=self._compare(parameters),
             log_evidence=lambda: sum(evidence() for evidence in evidences),
             predictive=self._predictive(parameters),
             **self._labelled(parameters),
@@ -172,7 +173,7 @@ class PairsModel(ArmsModel):
 
     def _extended(self, data: Mapping[str, Any]) -> Self:
         specs = {name: spec for name, spec in self.specs.items() if spec.role == "data"}
-        codes, names = rows.encode("arms", data["arms"], sort=False)
+        codes, names = encode("arms", data["arms"], sort=False, most=rows.MOST_ARMS)
         more = {"arms": np.array(names, dtype=object)[codes]}
         for name in specs.keys() - {"arms"}:
             column = inputs.numbers(name, data.get(name, specs[name].default))

@@ -14,17 +14,21 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table
-from bayes_ppl.models.ab import wording
-from bayes_ppl.models.ab.comparison import Contest
+from bayes_ppl.core.table import Table, figure
+from bayes_ppl.models.ab.comparison import Comparison
 from bayes_ppl.models.ab.lift import Lift
 from bayes_ppl.models.ab.model import ArmsModel
-from bayes_ppl.models.ab.prob_best import Standing
+from bayes_ppl.models.ab.prob_best import Ranking
 
 #: The prior matters if another reasonable one moves some arm's probability of being best by this much.
 PRIOR_SHIFT = 0.05
 #: Tables and figures of lift show at most this many arms: those most likely to be best.
 MOST_LIFTS = 12
+
+
+def chance(p: float) -> str:
+    """Format a probability without rounding it to certainty."""
+    return "above 0.9999" if p > 0.9999 else "below 0.0001" if p < 0.0001 else f"{p:.4g}"
 
 
 @dataclass(frozen=True)
@@ -46,18 +50,18 @@ class ArmsPosterior(Posterior):
     model: ArmsModel
 
     def __init__(
-        self, model: ArmsModel, factors: Mapping[str, Factor], contest: Contest, **posterior: Any
+        self, model: ArmsModel, factors: Mapping[str, Factor], comparison: Comparison, **posterior: Any
     ) -> None:
         super().__init__(model, factors, **posterior)
         #: The labels of the arms, in the order of every array over them.
         self.arms = model.names
-        self.contest = contest
+        self.comparison = comparison
         self._lifts: dict[tuple[int, int, bool], Lift] = {}
 
     @cached_property
-    def standing(self) -> Standing:
+    def standing(self) -> Ranking:
         """``prob_best`` and ``expected_loss`` with their quadrature or Monte Carlo errors."""
-        standing = self.contest.standing(self.model.lower_is_better)
+        standing = self.comparison.ranking(self.model.lower_is_better)
         for column in standing:
             column.flags.writeable = False
         return standing
@@ -83,7 +87,7 @@ class ArmsPosterior(Posterior):
 
     def metric(self, arm: Any) -> Distribution | Lift:
         """Return the distribution of the metric in the arm with that label."""
-        return self.contest.metric(self._index("arm", arm))
+        return self.comparison.metric(self._index("arm", arm))
 
     def lift(self, arm: Any = None, *, over: Any = None, relative: bool = False) -> Lift:
         """Return the distribution of ``arm - over``, or with ``relative`` of ``(arm - over) / |over|``.
@@ -97,7 +101,7 @@ class ArmsPosterior(Posterior):
         if key[0] == base:
             raise InputError(f"arm must differ from the arm it is measured over; got {arm!r} for both.")
         if key not in self._lifts:
-            self._lifts[key] = self.contest.lift(*key)
+            self._lifts[key] = self.comparison.lift(*key)
         return self._lifts[key]
 
     def prob_better(self, arm: Any = None, *, by: float = 0.0) -> float:
@@ -114,18 +118,47 @@ class ArmsPosterior(Posterior):
     def recommendation(self) -> Recommendation:
         """What to do, judged by the model's ``threshold`` and ``rope``, for a test that is looked at once."""
         model, leader = self.model, int(np.argmax(self.prob_best))
-        if model.rope and all(self.prob_equivalent(arm) >= model.threshold for arm in self.challengers):
-            return Recommendation("equivalent", model.control, wording.equivalent(self))
-        if self.prob_best[leader] >= model.threshold:
-            if not self._seen_ahead(leader):
-                return Recommendation("undecided", model.control, wording.unearned(self, leader))
-            return Recommendation("choose", self.arms[leader], wording.choose(self, leader))
-        safest = int(np.argmin(self.expected_loss))
-        return Recommendation("undecided", self.arms[safest], wording.undecided(self, leader, safest))
+        if model.rope and (least := min(map(self.prob_equivalent, self.challengers))) >= model.threshold:
+            who = self.challengers[0] if len(self.arms) == 2 else "each other arm"
+            reason = (
+                f"The arms are practically equivalent, so keep {model.control}: the {model.metric} of {who} "
+                f"is within {model.rope:g} of it with probability {chance(least)}."
+            )
+            return Recommendation("equivalent", model.control, reason)
+        arm, lead = self.arms[leader], self._describe_lead(leader)
+        if self.prob_best[leader] < model.threshold:
+            safest = int(np.argmin(self.expected_loss))
+            name, loss = self.arms[safest], self._describe_loss(safest)
+            advice = f"If you must choose now, {name} has the least expected loss, {loss}."
+            if np.isinf(self.expected_loss[safest]):
+                advice = "With so few events, the expected loss of every arm is infinite."
+            reason = f"Undecided: {arm} {lead}, short of {model.threshold:g}. {advice}"
+            return Recommendation("undecided", name, reason)
+        if not self._seen_ahead(leader):
+            reason = (
+                f"Undecided: {arm} {lead}, but the data alone do not put it ahead, so the prior decides. "
+                "Collect more data, or state a realistic prior."
+            )
+            return Recommendation("undecided", model.control, reason)
+        reason = f"Choose {arm}: it {lead}, and its expected loss is {self._describe_loss(leader)}."
+        if model.rope and arm != model.control:
+            large = chance(self.prob_better(arm, by=model.rope))
+            reason += f" It beats {model.control} by more than {model.rope:g} with probability {large}."
+        return Recommendation("choose", arm, reason)
+
+    def _describe_lead(self, arm: int) -> str:
+        ends = ("lower", "lowest") if self.model.lower_is_better else ("higher", "highest")
+        end, error = ends[len(self.arms) > 2], self.standing.prob_best_error[arm]
+        noise = f" (Monte Carlo error {error:.1g})" if self.comparison.draws else ""
+        return f"has the {end} {self.model.metric} with probability {chance(self.prob_best[arm])}{noise}"
+
+    def _describe_loss(self, arm: int) -> str:
+        loss = self.expected_loss[arm]
+        return f"{100 * loss:.3g}%" if self.comparison.relative_loss else f"{loss:.3g}"
 
     def _seen_ahead(self, leader: int) -> bool:
         """Return False if a vague prior puts ``leader`` ahead, and the data alone do not."""
-        if (seen := self.model.unaided_metric()) is None:
+        if (seen := self.model.observed_metric()) is None:
             return True
         ahead = seen[leader] < seen if self.model.lower_is_better else seen[leader] > seen
         return bool(ahead.sum() == len(seen) - 1)
@@ -133,7 +166,7 @@ class ArmsPosterior(Posterior):
     @cached_property
     def prior_effects(self) -> dict[str, ArmsPosterior]:
         """The posteriors under those other reasonable priors that change the answer, by description."""
-        others = ((name, model.solve()) for name, model in self.model.rival_priors())
+        others: Any = ((name, model.solve()) for name, model in self.model.alternative_priors())
         return {
             name: other
             for name, other in others
@@ -156,17 +189,48 @@ class ArmsPosterior(Posterior):
         return phrases.get(advice.action, f"choose {advice.arm}")
 
     def findings(self) -> list[str]:
-        return [self.recommendation.reason, *self.model.cautions(), *wording.lift(self), *wording.prior(self)]
+        absolute, relative = self.lift(), self.lift(relative=True)
+        middle, low, high = (figure(value) for value in (absolute.median(), *absolute.interval()))
+        shares = [f"{figure(100 * value)}%" for value in (relative.median(), *relative.interval())]
+        lift = (
+            f"The lift of {self.challengers[0]} over {self.model.control} is {middle} (95% interval "
+            f"{low} to {high}), or {shares[0]} ({shares[1]} to {shares[2]})."
+        )
+        return [self.recommendation.reason, *self.model.cautions(), lift, *self._describe_prior_effect()]
+
+    def _describe_prior_effect(self) -> list[str]:
+        shifts = {name: np.abs(p.prob_best - self.prob_best) for name, p in self.prior_effects.items()}
+        if not shifts:
+            return []
+        name = max(shifts, key=lambda name: shifts[name].max())
+        # Of arms that move alike, as two always do, the likelier is named.
+        other, arm = self.prior_effects[name], np.lexsort([self.prob_best, shifts[name].round(6)])[-1]
+        text = (
+            f"The prior matters here: under {name}, the probability that {self.arms[arm]} is best would "
+            f"be {chance(other.prob_best[arm])}, not {chance(self.prob_best[arm])}"
+        )
+        if other.conclusion() != self.conclusion():
+            text += f', and the conclusion "{other.conclusion()}"'
+        return [f"{text}."]
 
     def tables(self) -> dict[str, Table]:
         return self._tables
 
     @cached_property
     def _tables(self) -> dict[str, Table]:
-        standing = self.standing._asdict()
-        if not self.contest.draws:
-            del standing["prob_best_error"], standing["expected_loss_error"]
-        arms = Table({"arm": self.arms, **self.model.tally(), **standing}, notes=wording.standing(self))
+        columns, metric = self.standing._asdict(), self.model.metric
+        unit = f"as a share of the larger {metric}" if self.comparison.relative_loss else f"in {metric}"
+        how = f"{self.comparison.draws:,} exact draws; the errors are Monte Carlo standard errors"
+        if not self.comparison.draws:
+            how = f"quadrature, with estimated error {columns.pop('prob_best_error').max():.0e}"
+            del columns["expected_loss_error"]
+        notes = [
+            f"expected_loss is the shortfall from the best arm if that arm is chosen, {unit}.",
+            f"It and prob_best come from {how}.",
+            "Stopping as soon as prob_best is high inflates false wins; to look repeatedly, "
+            "use a stopping rule.",
+        ]
+        arms = Table({"arm": self.arms, **self.model.tally(), **columns}, notes=notes)
         return {"Arms": arms, f"Lift over {self.model.control}": self.lifts()}
 
     def lifts(self, confidence: float = 0.95) -> Table:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.densities import Curves
+from bayes_ppl.models.ab.densities import Densities
 from bayes_ppl.numerics import gauss_legendre
 
 #: Smaller probabilities and losses are returned as zero.
@@ -25,7 +25,7 @@ SMALLEST = 1e-280
 _TOLERANCE = 1e-10
 
 
-class Standing(NamedTuple):
+class Ranking(NamedTuple):
     """Each arm's probability of being best and expected loss, with the estimated error of each."""
 
     prob_best: Array
@@ -34,25 +34,25 @@ class Standing(NamedTuple):
     expected_loss_error: Array
 
 
-def race(curves: Curves, lower_is_better: bool = False) -> Standing:
-    """Return the standing of independent arms."""
-    means = curves.means.tolist()
+def rank_arms(densities: Densities, lower_is_better: bool = False) -> Ranking:
+    """Return the ranking of independent arms."""
+    means = densities.means.tolist()
     leader = means.index(min(means) if lower_is_better else max(means))
-    behind = -curves.gaps(leader) if lower_is_better else curves.gaps(leader)
+    behind = -densities.gaps(leader) if lower_is_better else densities.gaps(leader)
     # Where means are infinite, even the leader may have an infinite loss.
     unbounded = means.count(math.inf) >= (len(means) if lower_is_better else 2)
 
     # Arms that lie wholly behind another take no part, which keeps the work linear in their number.
-    reach = curves.reach()
-    low, high = curves.centre + reach[:, 0], curves.centre + reach[:, -1]
+    reach = densities.reach()
+    low, high = densities.centre + reach[:, 0], densities.centre + reach[:, -1]
     close = low <= min(high.tolist()) if lower_is_better else high >= max(low.tolist())
     if not all(close.tolist()):
-        curves, reach, leader = curves.take(close), reach[close], int(close[:leader].sum())
+        densities, reach, leader = densities.take(close), reach[close], int(close[:leader].sum())
     arms = len(reach)
 
     def integrands(starts: Array, widths: Array) -> Array:
         rows = np.empty((2 * arms + 1, len(starts), len(gauss_legendre.NODES)))
-        density = curves.density(starts, widths)
+        density = densities.density(starts, widths)
         density = np.divide(
             density, (density @ gauss_legendre.WEIGHTS).sum(axis=1)[:, None, None], out=rows[:arms]
         )
@@ -66,15 +66,15 @@ def race(curves: Curves, lower_is_better: bool = False) -> Standing:
         beaten = better[rivals.pop()] if rivals else 0.0
         for arm in rivals:
             beaten = better[arm] + worse[arm] * beaten
-        stretch = 0.0 if unbounded else curves.stretch(starts + widths * gauss_legendre.NODES)
+        stretch = 0.0 if unbounded else densities.stretch(starts + widths * gauss_legendre.NODES)
         rows[-1] = worse[leader] * beaten * stretch * widths
         return rows
 
     totals, errors, _ = gauss_legendre.integrate(
-        integrands, curves.edges(reach), _TOLERANCE, 1e-10 * SMALLEST
+        integrands, densities.edges(reach), _TOLERANCE, 1e-10 * SMALLEST
     )
     totals[totals < SMALLEST] = 0
     best, error = np.zeros((2, len(means)))
     best[close], error[close] = np.minimum(totals[arms:-1], 1), errors[arms:-1]
     loss = np.full(len(means), math.inf) if unbounded else behind + totals[-1]
-    return Standing(best, loss, error, np.full(len(means), errors[-1]))
+    return Ranking(best, loss, error, np.full(len(means), errors[-1]))

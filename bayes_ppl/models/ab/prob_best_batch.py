@@ -1,18 +1,18 @@
-"""The standing of thousands of simulated tests at once."""
+"""The ranking of thousands of simulated tests at once."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.densities import BetaCurves
+from bayes_ppl.models.ab.densities import BetaDensities
 from bayes_ppl.numerics import gauss_legendre
 
 _TOLERANCE = 1e-6
 _BLOCK = 1 << 16
 
 
-def race_many(a: Array, b: Array, lower_is_better: bool) -> tuple[Array, Array]:
+def rank_arms_batch(a: Array, b: Array, lower_is_better: bool) -> tuple[Array, Array]:
     """Return ``prob_best`` and ``expected_loss``, to 1e-6, of (tests, arms) rates that are Beta(a, b).
 
     Tests that share a design reach few distinct posteriors, so each is tabulated once, on common nodes.
@@ -20,24 +20,24 @@ def race_many(a: Array, b: Array, lower_is_better: bool) -> tuple[Array, Array]:
     if lower_is_better:
         a, b = b, a
     distinct, which = np.unique(a + 1j * b, return_inverse=True)
-    curves = BetaCurves(distinct.real, distinct.imag)
-    reach = curves.reach()
-    edges = curves.edges(reach)
+    densities = BetaDensities(distinct.real, distinct.imag)
+    reach = densities.reach()
+    edges = densities.edges(reach)
     # Past the ends that stand for six standard deviations lies too little to matter here.
-    first = np.searchsorted(edges, np.min(curves.centre + reach[:, 3]), side="right") - 1
-    last = np.searchsorted(edges, np.max(curves.centre + reach[:, 6]))
+    first = np.searchsorted(edges, np.min(densities.centre + reach[:, 3]), side="right") - 1
+    last = np.searchsorted(edges, np.max(densities.centre + reach[:, 6]))
     density = np.empty(0)
 
     def tabulate(starts: Array, widths: Array) -> Array:
         nonlocal density
-        density = curves.density(starts, widths)
+        density = densities.density(starts, widths)
         return density
 
     totals, _, edges = gauss_legendre.integrate(tabulate, edges[first : last + 1], _TOLERANCE, 0)
     density /= totals[:, None, None]
     below = gauss_legendre.running(density, density @ gauss_legendre.WEIGHTS).reshape(len(distinct), -1)
     mass = (density * gauss_legendre.WEIGHTS).reshape(len(distinct), -1)
-    rates = curves.value(edges[:-1, None] + np.diff(edges)[:, None] * gauss_legendre.NODES).ravel()
+    rates = densities.value(edges[:-1, None] + np.diff(edges)[:, None] * gauss_legendre.NODES).ravel()
     below = np.abs(below) + 1e-30
     hazard = mass / below
 
