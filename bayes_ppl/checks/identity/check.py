@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_ppl.checks.identity.attribution import attribute, flat_slices
 from bayes_ppl.checks.identity.probes import elsewhere
-from bayes_ppl.checks.identity.residual import Gauge, Level, stack, take
+from bayes_ppl.checks.identity.residual import Baseline, Residuals, stack, take
 from bayes_ppl.checks.result import Fault, Identity
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -43,12 +43,12 @@ def check_identity(
     if wrong_kind:
         return Identity(False, np.nan, np.nan, 0, None, log_evidence, wrong_kind, ())
 
-    gauge = Gauge(density, claim, bulk, rng)
-    reading = gauge.read(stack(bulk, elsewhere(gauge, visited)))
-    points = int(reading.usable.sum())
-    inside = np.flatnonzero(reading.usable[:_BULK])
+    residuals = Residuals(density, claim, bulk, rng)
+    evaluated = residuals.evaluate(stack(bulk, elsewhere(residuals, visited)))
+    points = int(evaluated.usable.sum())
+    inside = np.flatnonzero(evaluated.usable[:_BULK])
     if len(inside) < 4:
-        impossible = reading.steady & np.isfinite(reading.claim) & (reading.model == -np.inf)
+        impossible = evaluated.stable & np.isfinite(evaluated.claim) & (evaluated.model == -np.inf)
         if impossible[:_BULK].mean() < 0.5:
             return Identity(None, np.nan, np.nan, points, None, log_evidence, (), ())
         names = ", ".join(claim.names)
@@ -57,28 +57,30 @@ def check_identity(
         )
         return Identity(False, np.nan, np.nan, 0, None, log_evidence, (fault,), ())
 
-    calm = inside[np.argsort(reading.noise[inside])[: len(inside) // 2 + 1]]
-    residual, spread = reading.residual, float(np.ptp(reading.residual[calm]))
-    medians = [float(np.median(x)) for x in (residual[calm], reading.claim[calm], reading.noise[inside])]
-    level = Level(medians[0], medians[1], medians[2], getattr(claim, "rounding", 0.0))
-    tolerance = float(np.median(level.tolerance(reading)[calm]))
-    if level.differs(reading).any() or level.mismatched(reading).any():
-        faults, slices = attribute(gauge, level, reading, calm)
+    typical = inside[np.argsort(evaluated.noise[inside])[: len(inside) // 2 + 1]]
+    residual, spread = evaluated.residual, float(np.ptp(evaluated.residual[typical]))
+    medians = [
+        float(np.median(x)) for x in (residual[typical], evaluated.claim[typical], evaluated.noise[inside])
+    ]
+    baseline = Baseline(medians[0], medians[1], medians[2], getattr(claim, "rounding", 0.0))
+    tolerance = float(np.median(baseline.tolerance(evaluated)[typical]))
+    if baseline.differs(evaluated).any() or baseline.mismatched(evaluated).any():
+        faults, slices = attribute(residuals, baseline, evaluated, typical)
         return Identity(False, spread, tolerance, points, None, log_evidence, faults, slices)
 
     faults = ()
-    gap = 0.0 if log_evidence is None else log_evidence - level.residual
+    gap = 0.0 if log_evidence is None else log_evidence - baseline.residual
     # A value that was typed in is right if it is right to all of at least six decimals.
-    typed = any(log_evidence == round(level.residual, decimals) for decimals in (6, 7, 8))
+    typed = any(log_evidence == round(baseline.residual, decimals) for decimals in (6, 7, 8))
     if not (typed or abs(gap) <= tolerance):
         message = (
             f"The posterior is right, but the log evidence is off by {gap:+.6g}: it is claimed to be "
-            f"{log_evidence:.12g}, and the model implies {level.residual:.12g}."
+            f"{log_evidence:.12g}, and the model implies {baseline.residual:.12g}."
         )
         faults = (Fault("log_evidence", "evidence", message),)
     holds = False if faults else True if tolerance <= _COARSEST else None
-    slices = flat_slices(gauge, level, take(reading.points, calm))
-    return Identity(holds, spread, tolerance, points, level.residual, log_evidence, faults, slices)
+    slices = flat_slices(residuals, baseline, take(evaluated.points, typical))
+    return Identity(holds, spread, tolerance, points, baseline.residual, log_evidence, faults, slices)
 
 
 def _require_same_variables(density: LogDensity, claim: Joint) -> None:

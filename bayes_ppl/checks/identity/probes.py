@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_ppl.checks.identity.residual import Gauge, stack, take
+from bayes_ppl.checks.identity.residual import Residuals, stack, take
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 
@@ -19,25 +19,25 @@ _BUDGET = 20_000_000
 
 
 @np.errstate(all="ignore")
-def elsewhere(gauge: Gauge, visited: Values | None) -> Values:
+def elsewhere(residuals: Residuals, visited: Values | None) -> Values:
     """Return scattered points, draws from the prior, and the most telling of many systematic probes.
 
     ``visited`` holds a sampler's draws, which may have found what the claim and the probes did not.
     """
-    prior = gauge.model.draw_prior(_PRIOR, gauge.rng)
-    parts = [_scatter(gauge), *filter(None, [prior])]
-    parts += [_suspects(gauge, points) for points in _one_at_a_time(gauge, prior)]
-    points = stack(*parts, *([_suspects(gauge, visited)] if visited else []))
-    for name in gauge.model.multivariate - gauge.model.discrete:
+    prior = residuals.model.draw_prior(_PRIOR, residuals.rng)
+    parts = [_scatter(residuals), *filter(None, [prior])]
+    parts += [_suspects(residuals, points) for points in _one_at_a_time(residuals, prior)]
+    points = stack(*parts, *([_suspects(residuals, visited)] if visited else []))
+    for name in residuals.model.multivariate - residuals.model.discrete:
         # Off the simplex, even by rounding, equal ways of writing a density differ.
-        if np.allclose(gauge.bulk[name].sum(axis=-1), 1, rtol=0, atol=1e-12):
+        if np.allclose(residuals.bulk[name].sum(axis=-1), 1, rtol=0, atol=1e-12):
             points[name] /= points[name].sum(axis=-1, keepdims=True)
     return points
 
 
-def _suspects(gauge: Gauge, points: Values) -> Values:
+def _suspects(residuals: Residuals, points: Values) -> Values:
     """Return the most probable points that only one side allows, and those whose residual strays furthest."""
-    model, claim = gauge.model.evaluate(points)[0], gauge.claim.log_density(points)
+    model, claim = residuals.model.evaluate(points)[0], residuals.claim.log_density(points)
     both = np.isfinite(model) & np.isfinite(claim)
     usual = np.median((model - claim)[both]) if both.any() else 0.0
     scores = (
@@ -48,18 +48,18 @@ def _suspects(gauge: Gauge, points: Values) -> Values:
     return take(points, np.unique([np.argsort(score)[-_SUSPECTS:] for score in scores]))
 
 
-def _scatter(gauge: Gauge) -> Values:
+def _scatter(residuals: Residuals) -> Values:
     """Push each variable outwards on about half of the points.
 
     A step along the difference of two draws keeps shares summing to one and matrices symmetric.
     """
-    rng, points, size = gauge.rng, {}, len(next(iter(gauge.bulk.values())))
-    start, first, second = (take(gauge.bulk, rng.integers(size, size=_SCATTERED)) for _ in range(3))
+    rng, points, size = residuals.rng, {}, len(next(iter(residuals.bulk.values())))
+    start, first, second = (take(residuals.bulk, rng.integers(size, size=_SCATTERED)) for _ in range(3))
     for name, x in start.items():
-        column, whole = (_SCATTERED, *[1] * (x.ndim - 1)), name in gauge.model.discrete
+        column, whole = (_SCATTERED, *[1] * (x.ndim - 1)), name in residuals.model.discrete
         reach = 10 ** (4 * rng.random(column) ** 2) * (rng.random(column) < max(0.5, 1 / len(start)))
         step = first[name] - second[name]
-        if name not in gauge.model.multivariate:
+        if name not in residuals.model.multivariate:
             # Moving one element at a time gets further before some other element leaves its support.
             alone = np.arange(x[0].size).reshape(x.shape[1:]) == rng.integers(x[0].size, size=column)
             step = np.where(whole & (step == 0), rng.choice([-1, 1], x.shape), step)
@@ -68,32 +68,34 @@ def _scatter(gauge: Gauge) -> Values:
     return points
 
 
-def _one_at_a_time(gauge: Gauge, prior: Values | None) -> Iterator[Values]:
+def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Values]:
     """For each variable, yield copies of one draw in which a single element has moved."""
-    base = take(gauge.bulk, [0])
-    width = sum(x.size for x in base.values()) + gauge.model.data_size // 10
-    for name in gauge.claim.names:
-        if name in gauge.model.multivariate:
+    base = take(residuals.bulk, [0])
+    width = sum(x.size for x in base.values()) + residuals.model.data_size // 10
+    for name in residuals.claim.names:
+        if name in residuals.model.multivariate:
             continue
-        drawn = gauge.bulk[name].reshape(len(gauge.bulk[name]), -1)
+        drawn = residuals.bulk[name].reshape(len(residuals.bulk[name]), -1)
         support = (
-            gauge.claim.given(name, base).support() if name in gauge.claim.factors else (-np.inf, np.inf)
+            residuals.claim.given(name, base).support()
+            if name in residuals.claim.factors
+            else (-np.inf, np.inf)
         )
         low, high = (np.broadcast_to(end, base[name].shape).ravel().astype(float) for end in support)
-        if name in gauge.model.discrete:
+        if name in residuals.model.discrete:
             seen = np.concatenate([drawn, prior[name].reshape(_PRIOR, -1)]) if prior else drawn
-            values = _sweep(seen, low, high, min(_LONGEST_SWEEP, 10 * _BUDGET // gauge.model.data_size))
+            values = _sweep(seen, low, high, min(_LONGEST_SWEEP, 10 * _BUDGET // residuals.model.data_size))
         else:
             values = _landmarks(drawn, low, high)
         # Elements with a bound of their own come first, in case there is not room for all.
         _, which, sharing = np.unique([low, high], axis=1, return_inverse=True, return_counts=True)
-        order = np.lexsort((gauge.rng.random(len(low)), sharing[which.ravel()]))
+        order = np.lexsort((residuals.rng.random(len(low)), sharing[which.ravel()]))
         elements = order[: max(1, _BUDGET // (width * len(values)))]
         points = take(base, np.zeros(len(values) * len(elements), dtype=int))
         moved = points[name].reshape(len(values), len(elements), -1)
         moved[:, np.arange(len(elements)), elements] = values[:, elements]
         yield points
-        yield from _with_fresh_children(gauge, name, points)
+        yield from _with_fresh_children(residuals, name, points)
 
 
 def _landmarks(drawn: Array, low: Array, high: Array) -> Array:
@@ -120,20 +122,22 @@ def _sweep(seen: Array, low: Array, high: Array, most: int) -> Array:
     )
 
 
-def _with_fresh_children(gauge: Gauge, name: str, points: Values) -> Iterator[Values]:
+def _with_fresh_children(residuals: Residuals, name: str, points: Values) -> Iterator[Values]:
     """Yield the values of ``name`` that only the model allows, with later variables drawn to suit them.
 
     Beside values that suit another mode, even a mode of great weight would look negligible.
     """
-    claim = gauge.claim
+    claim = residuals.claim
     children = [other for other in claim.factors if name in claim.parents(other)]
-    if not children or name not in claim.factors or name not in gauge.model.discrete:
+    if not children or name not in claim.factors or name not in residuals.model.discrete:
         return
     own = claim.given(name, points).logpdf(points[name]).reshape(len(points[name]), -1).sum(axis=1)
-    left_out = take(points, np.flatnonzero((own == -np.inf) & np.isfinite(gauge.model.evaluate(points)[0])))
+    left_out = take(
+        points, np.flatnonzero((own == -np.inf) & np.isfinite(residuals.model.evaluate(points)[0]))
+    )
     # The claim need not say what follows a value that it rules out.
     with contextlib.suppress(ValueError, LookupError, ArithmeticError):
         if len(left_out[name]):
             for child in children:
-                left_out[child] = claim.given(child, left_out).draw(gauge.rng, left_out[child].shape)
+                left_out[child] = claim.given(child, left_out).draw(residuals.rng, left_out[child].shape)
             yield left_out

@@ -30,7 +30,7 @@ def stack(*parts: Values) -> dict[str, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Evaluation:
     """Both log densities at some points, with the rounding error of their difference."""
 
     points: Values
@@ -38,7 +38,7 @@ class Reading:
     claim: Array
     noise: Array
     #: Whether both sides stay finite, or stay infinite, when a point moves by a few rounding steps.
-    steady: Array
+    stable: Array
 
     @property
     def residual(self) -> Array:
@@ -49,11 +49,11 @@ class Reading:
     @property
     def usable(self) -> Array:
         """Where the residual and its rounding error are both finite."""
-        return np.isfinite(self.residual) & np.isfinite(self.noise) & self.steady
+        return np.isfinite(self.residual) & np.isfinite(self.noise) & self.stable
 
 
 @dataclass(frozen=True)
-class Level:
+class Baseline:
     """The usual residual, log claimed density and rounding error, over draws from the claim."""
 
     residual: float
@@ -62,29 +62,31 @@ class Level:
     #: The relative error to expect in the claim's own parameters, if they come from solving equations.
     rounding: float
 
-    def tolerance(self, reading: Reading) -> Array:
+    def tolerance(self, evaluated: Evaluation) -> Array:
         """Return how far rounding may put each point's residual from the usual one."""
         with np.errstate(invalid="ignore"):
-            relative = (_FLOOR + _MARGIN * self.rounding) * (1 + np.abs(reading.claim - self.claim))
-            return relative + _MARGIN * (reading.noise + 2 * self.noise)
+            relative = (_FLOOR + _MARGIN * self.rounding) * (1 + np.abs(evaluated.claim - self.claim))
+            return relative + _MARGIN * (evaluated.noise + 2 * self.noise)
 
-    def differs(self, reading: Reading) -> Array:
+    def differs(self, evaluated: Evaluation) -> Array:
         """Return where the residual is finite, and further from the usual one than rounding explains."""
         with np.errstate(invalid="ignore"):
-            return reading.usable & (np.abs(reading.residual - self.residual) > self.tolerance(reading))
+            return evaluated.usable & (np.abs(evaluated.residual - self.residual) > self.tolerance(evaluated))
 
-    def mismatched(self, reading: Reading) -> Array:
+    def mismatched(self, evaluated: Evaluation) -> Array:
         """Return where one side gives a point real density and the other rules it out."""
         floor = self.claim - _NEGLIGIBLE
         only_model = (
-            (reading.claim == -np.inf) & np.isfinite(reading.model) & (reading.model - self.residual > floor)
+            (evaluated.claim == -np.inf)
+            & np.isfinite(evaluated.model)
+            & (evaluated.model - self.residual > floor)
         )
-        only_claim = ~(reading.model > -np.inf) & np.isfinite(reading.claim) & (reading.claim > floor)
-        return (only_model | only_claim) & reading.steady
+        only_claim = ~(evaluated.model > -np.inf) & np.isfinite(evaluated.claim) & (evaluated.claim > floor)
+        return (only_model | only_claim) & evaluated.stable
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
+class Residuals:
     """Reads the residual of one model and one claim. ``bulk`` holds draws from the claim."""
 
     model: LogDensity
@@ -93,7 +95,7 @@ class Gauge:
     rng: np.random.Generator
 
     @np.errstate(all="ignore")
-    def read(self, points: Values) -> Reading:
+    def evaluate(self, points: Values) -> Evaluation:
         """Evaluate both sides at ``points``, and at near neighbours that reveal the rounding error.
 
         Three things add up to that error: the size of the terms that cancel in the model's density; the
@@ -139,7 +141,7 @@ class Gauge:
         short = np.abs(claim[3:] - claim[0]) < 1e-3 * (1 + np.abs(claim[0]))
         either_side = np.where(short, (model - claim)[3:] - (model[0] - claim[0]), np.nan)
         noise += change(either_side.sum(axis=0, keepdims=True), np.zeros(size))
-        steady = np.all(
+        stable = np.all(
             [np.isfinite(side[:3]) == np.isfinite(side[0]) for side in (model, claim)], axis=(0, 1)
         )
-        return Reading(points, model[0], claim[0], noise, steady)
+        return Evaluation(points, model[0], claim[0], noise, stable)
