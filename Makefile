@@ -6,7 +6,7 @@ OUT ?= out/demo
 # Tests and long runs use a process for each core, so each process keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test install lint sweep analyses benchmarks
+.PHONY: demo test install lint catalogue sweep analyses benchmarks
 
 demo: install
 	$(BIN)/bayes-ppl demo --out $(OUT)
@@ -21,6 +21,10 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every model in the catalogue, compiled and sampled once.
+catalogue: .venv/has-dev
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m catalogue
 
 # The tests that are too slow for every run: each model sampled, over many seeds.
 sweep: .venv/has-dev

@@ -1,4 +1,4 @@
-"""What every model owes. Models are discovered, so a new one cannot be left out."""
+"""What every model owes. Every model in the registry is tried."""
 
 import dataclasses
 import subprocess
@@ -198,6 +198,7 @@ for name in bp.models.names():
 
 
 @pytest.mark.sweep
+@pytest.mark.catalogue
 def test_the_engines_agree(model, posterior):
     result = bp.compare(model, seed=0)
     assert result.verdict == "agree", result

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import bayes_ppl as bp
+from bayes_ppl.models import registry
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*/README.md"))]
@@ -26,6 +27,7 @@ def name(page):
 def test_python_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     """A block marked `output` lists lines, or beginnings of lines, that the block before it prints."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_registered", {})
     namespace, printed = {"__name__": "__main__"}, ""
     for language, text in BLOCK.findall(page.read_text()):
         if language == "python":

@@ -29,6 +29,11 @@ class Distribution(ABC):
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) is list and value and isinstance(value[0], int | float | list):
+                vars(self)[name] = np.array(value, dtype=float)
+
     @abstractmethod
     def logpdf(self, x: Any) -> Any:
         """Return the log density, or log probability, at ``x``: ``-inf`` outside the support."""

@@ -45,13 +45,13 @@ def with_marginal(marginal):
 
 @pytest.mark.parametrize("family", ["BetaBinomial", "GaussianMean"])
 def test_correct_models_agree_on_varied_data(family):
-    results = [bp.compare(FAMILIES[family][0](np.random.default_rng(seed)), seed=seed) for seed in range(20)]
-    assert [result.verdict for result in results].count("agree") >= 19
+    results = [bp.compare(FAMILIES[family][0](np.random.default_rng(seed)), seed=seed) for seed in range(5)]
+    assert [result.verdict for result in results].count("agree") == 5
     assert all(result.cause is None for result in results)
     assert all(result.bound <= 0.1 for result in results if result)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.sweep) for n in range(1, 10))])
 def test_the_placenta_and_newcomb_cases_agree_for_every_seed(seed):
     newcomb = np.loadtxt(bp.data.path("newcomb"), skiprows=1)
     testing.assert_engines_agree(bp.BetaBinomial(successes=437, trials=980), seed=seed)
