@@ -77,13 +77,10 @@ class PooledPosterior(Posterior):
     def new_group(self) -> Distribution:
         """Return the distribution of theta in a group that has not been seen."""
 
-    @abstractmethod
-    def _point_fits(self) -> dict[str, PointFit]: ...
-
     @cached_property
+    @abstractmethod
     def point_fits(self) -> dict[str, PointFit]:
         """The fits of ``complete_pooling``, ``moment_matching`` and ``marginal_likelihood``."""
-        return self._point_fits()
 
     def _index(self, group: Any) -> int:
         if str(group) not in self.groups:

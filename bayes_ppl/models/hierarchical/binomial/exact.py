@@ -107,7 +107,8 @@ class RatesPosterior(PooledPosterior):
         pair = self._pairs[[self._index(group)]]
         return MixedBinomial(trials, self._rates.marginals(self._counts[pair], 0))
 
-    def _point_fits(self) -> dict[str, PointFit]:
+    @cached_property
+    def point_fits(self) -> dict[str, PointFit]:
         return empirical.point_fits(self._counts, self._pairs)
 
     def findings(self) -> list[str]:

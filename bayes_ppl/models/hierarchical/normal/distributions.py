@@ -25,37 +25,6 @@ class Prior(NamedTuple):
     spread_scale: float
 
 
-class HalfCauchy(Distribution):
-    """The size of a Cauchy variable; ``scale`` is its median."""
-
-    scale: float
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
-
-    def logpdf(self, x: Any) -> Any:
-        value = np.log(2 / np.pi * self.scale) - 2 * np.log(np.hypot(self.scale, x))
-        return np.where(np.less(x, 0), -np.inf, value)[()]
-
-    def cdf(self, x: Any) -> Any:
-        return np.arctan2(np.maximum(x, 0), self.scale) * 2 / np.pi
-
-    def ppf(self, q: Any) -> Any:
-        return np.where(np.equal(q, 1), np.inf, self.scale * np.tan(np.multiply(q, np.pi / 2)))[()]
-
-    def mean(self) -> Any:
-        return np.inf
-
-    def var(self) -> Any:
-        return np.inf
-
-    def mode(self) -> Any:
-        return 0.0
-
-    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self.scale * np.abs(rng.standard_cauchy(shape))
-
-
 class NormalMixture(Distribution):
     """Each element is ``origin + Normal(loc[..., i], sd[..., i])`` with probability ``weights[i]``.
 
@@ -89,14 +58,13 @@ class NormalMixture(Distribution):
         return self._each(gap, lambda parts, x: special.logsumexp(parts.logpdf(x), axis=1, b=self.weights))
 
     def cdf(self, x: Any) -> Any:
-        return np.minimum(
-            self._each(np.subtract(x, self.origin), lambda parts, x: parts.cdf(x) @ self.weights), 1
-        )
+        return self._tail(Normal.cdf, np.subtract(x, self.origin))
 
     def sf(self, x: Any) -> Any:
-        return np.minimum(
-            self._each(np.subtract(x, self.origin), lambda parts, x: parts.sf(x) @ self.weights), 1
-        )
+        return self._tail(Normal.sf, np.subtract(x, self.origin))
+
+    def _tail(self, tail: Callable[[Normal, Array], Array], gap: Array) -> Any:
+        return np.minimum(self._each(gap, lambda parts, x: tail(parts, x) @ self.weights), 1)
 
     def ppf(self, q: Any) -> Any:
         return self.origin + self._each(q, self._quantiles)

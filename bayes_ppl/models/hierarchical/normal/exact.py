@@ -68,10 +68,7 @@ class EffectsPosterior(PooledPosterior):
         """Return an origin for each of ``groups``, and at each spread the mean less that, and the sd."""
         estimates, origin = self._estimates[groups, None], self._spread.origin
         pull, own = self._pull(groups), 1 / (1 + self._data.variances[groups, None] / self._spreads**2)
-        gap, precise = (
-            (estimates - origin) - self._loc,
-            self._errors[groups, None] < self._spread.typical,
-        )
+        gap, precise = (estimates - origin) - self._loc, self._errors[groups, None] < self._spread.typical
         loc = np.where(precise, -pull * gap, self._loc + own * gap)
         sd = np.sqrt(pull * (self._spreads**2 + pull * self._sd**2))
         return np.where(precise, estimates, origin)[..., 0], loc, sd
@@ -109,7 +106,8 @@ class EffectsPosterior(PooledPosterior):
         origin, loc, sd = self._components(index)
         return NormalMixture(self._weights, origin, loc, np.hypot(sd, error))
 
-    def _point_fits(self) -> dict[str, PointFit]:
+    @cached_property
+    def point_fits(self) -> dict[str, PointFit]:
         return empirical.point_fits(self._data)
 
     def findings(self) -> list[str]:

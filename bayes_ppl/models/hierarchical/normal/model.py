@@ -14,7 +14,8 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, Statistic
 from bayes_ppl.distributions.continuous import Normal
-from bayes_ppl.models.hierarchical.normal.distributions import HalfCauchy, Prior
+from bayes_ppl.distributions.lifetimes import BetaPrime
+from bayes_ppl.models.hierarchical.normal.distributions import Prior
 from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
 from bayes_ppl.numerics.special import centre
 
@@ -108,7 +109,8 @@ class HierarchicalNormal(Model):
         def theta(mu: Array, spread: Array) -> Normal:
             return Normal(mu[:, None], spread[:, None].repeat(len(self.groups), axis=1))
 
-        mu, spread = Normal(self.prior_mean, self.prior_sd), HalfCauchy(self.spread_scale)
+        # The square of a half-Cauchy variable is a ratio of two chi-squares with one degree of freedom.
+        mu, spread = Normal(self.prior_mean, self.prior_sd), BetaPrime(0.5, 0.5, self.spread_scale**2, 2.0)
         return Joint(
             {"mu": mu, "spread": spread, "theta": theta},
             dims={"theta": ("group",)},

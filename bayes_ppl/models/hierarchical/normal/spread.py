@@ -11,7 +11,7 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.piecewise import Positive
-from bayes_ppl.models.hierarchical.normal.distributions import HalfCauchy, Prior
+from bayes_ppl.models.hierarchical.normal.distributions import Prior
 from bayes_ppl.numerics.chebyshev import Panels
 from bayes_ppl.numerics.special import LOG_2PI
 from bayes_ppl.numerics.trapezoid import DROP, find_lattice, halved, vouch
@@ -72,17 +72,16 @@ class Spread:
         noise, prior_sd = precision**-0.5, self.prior.sd
         total = np.hypot(noise, prior_sd)
         from_data, from_prior = mean + (self.data.origin - self.origin), self.prior.mean - self.origin
-        return (prior_sd / total) ** 2 * from_data + (noise / total) ** 2 * from_prior, prior_sd * (
-            noise / total
-        )
+        mean = (prior_sd / total) ** 2 * from_data + (noise / total) ** 2 * from_prior
+        return mean, prior_sd * (noise / total)
 
     @np.errstate(over="ignore")
     def log_density(self, spread: Array) -> Array:
         """Return the log of prior times likelihood, with mu and theta integrated out."""
         mean, precision, fit = self.data.weighted(spread)
-        total = np.hypot(precision**-0.5, self.prior.sd)
+        total, scale = np.hypot(precision**-0.5, self.prior.sd), self.prior.spread_scale
         fit -= np.log(precision) / 2 + np.log(total) + np.square((mean - self._prior_mean) / total) / 2
-        return fit + HalfCauchy(self.prior.spread_scale).logpdf(spread)
+        return fit + (np.log(2 / np.pi * scale) - 2 * np.log(np.hypot(scale, spread)))
 
     def log_joint(self, v: Array) -> Array:
         """Return the same as a density of ``v``."""
