@@ -92,7 +92,12 @@ class Model(ABC):
 
     def _scale(self, **defaults: Any) -> None:
         """Give each prior field that was left out its default, which was taken from the data."""
-        left_out = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        left_out = {
+            n: value for n, value in defaults.items() if getattr(self, n) is None and value is not None
+        }
+        for value in left_out.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
         self._set(**left_out, scaled_from_data=(*self.scaled_from_data, *left_out))
 
     @classmethod

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +14,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
-from bayes_ppl.core.table import figure
+from bayes_ppl.core.posterior import Posterior
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
@@ -27,6 +30,34 @@ class Conjugate(Model):
         super().__init_subclass__()
         # Inherited prior fields would otherwise come before the data, in help and in printing.
         cls.specs = dict(sorted(cls.specs.items(), key=lambda item: "dsp".index(item[1].role[0])))
+
+    def _posterior[P: Posterior](
+        self,
+        predictive: Callable[..., Distribution],
+        log_evidence: Callable[[], float] | float | EllipsisType | None = ...,
+        kind: type[P] = Posterior,  # type: ignore[assignment]
+        **after: Any,
+    ) -> P:
+        """Return the posterior, which is this model's prior with the fields ``after`` the data.
+
+        Left out, the evidence is read off at the posterior's ``_centre``.
+        """
+        updated = copy.copy(self)
+        updated._set(**after)
+        joint = updated.prior_distribution()
+        if log_evidence is ...:
+            log_evidence = lambda: self._log_evidence_at(joint, **updated._centre())  # noqa: E731
+        given: Any = {
+            "marginals": joint,
+            "dims": joint.dims,
+            "coords": joint.coords,
+            "predictive": predictive,
+        }
+        return kind(self, joint.factors, log_evidence=log_evidence, parameters=after, **given)
+
+    def _centre(self) -> dict[str, Any]:
+        """Return a point at which the prior's density is high."""
+        return {name: marginal.mean() for name, marginal in self.prior_distribution().items()}
 
     def _log_evidence_at(self, posterior: Joint, **point: Any) -> float:
         """Return likelihood times prior over posterior, which is the evidence at any ``point``.
@@ -65,6 +96,13 @@ def non_negatives(name: str, value: Any) -> Array:
     return array
 
 
+def count_table(name: str, value: Any) -> Array:
+    """Return a table of whole numbers from zero up."""
+    table = inputs.matrix(name, value)
+    inputs.require(name, table, (table >= 0) & (table == np.floor(table)), "be whole numbers, 0 or more")
+    return table
+
+
 def one_for_each(name: str, column: Array, size: int, each: str) -> Array:
     """Return ``column``, or its single value repeated ``size`` times."""
     if len(column) not in (1, size):
@@ -91,10 +129,3 @@ def labels_of(name: str, own: Any, field: str, stated: Any) -> Any:
 def count_residuals(counts: Array, size: Array) -> Array:
     """Return sets of ``counts`` less their share of the set's total by ``size``, over its root."""
     return (counts - counts.sum(axis=1, keepdims=True) * (size / size.sum())) / np.sqrt(size)
-
-
-def in_words(subject: str, distribution: Distribution) -> str:
-    """Return a sentence with the median and 95% interval of a quantity derived from the variables."""
-    low, middle, high = distribution.ppf(np.array([0.025, 0.5, 0.975]))
-    low, middle, high = (figure(value, (high - low) / 4) for value in (low, middle, high))
-    return f"{subject} has posterior median {middle}, with 95% interval {low} to {high}."

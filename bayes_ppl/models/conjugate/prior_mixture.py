@@ -106,7 +106,7 @@ class PriorMixture(Conjugate):
 
         Its ``predictive`` takes the arguments that the pair's own does.
         """
-        parts: list[Any] = [component.solve() for component in self.components]
+        parts = [component.solve() for component in self.components]
         joint = self._log_prior + [part.log_evidence for part in parts]
         log_weights = special.log_softmax(joint)
         parameters = parts[0].parameters | {name: [p.parameters[name] for p in parts] for name in self._mixed}

@@ -60,12 +60,9 @@ class UniformBound(Conjugate):
         n, a = self.x.size, self.prior_shape
         shape, least = update(a, self.prior_minimum, self.x)
         rise = float(log_ratio(least, self.prior_minimum))
-        return Posterior(
-            self,
-            {"bound": Pareto(shape, least)},
-            log_evidence=-math.log1p(n / a) - a * rise - n * math.log(least),
-            predictive=lambda: UniformBelowPareto(shape, least),
-            parameters={"prior_shape": shape, "prior_minimum": least},
+        log_evidence = -math.log1p(n / a) - a * rise - n * math.log(least)
+        return self._posterior(
+            lambda: UniformBelowPareto(shape, least), log_evidence, prior_shape=shape, prior_minimum=least
         )
 
     def to_pymc(self) -> pm.Model:

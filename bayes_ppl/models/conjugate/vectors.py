@@ -13,6 +13,12 @@ from bayes_ppl.distributions.wishart import InverseWishart
 _MOST = 5
 
 
+def in_words(subject: str, middle: float, low: float, high: float) -> str:
+    """Return a sentence with a quantity's median and 95% interval."""
+    median, lower, upper = (figure(value, (high - low) / 4) for value in (middle, low, high))
+    return f"{subject} has posterior median {median}, with 95% interval {lower} to {upper}."
+
+
 class VectorPosterior(Posterior):
     """Its findings cover the first elements of a vector, the largest shares, and a covariance's diagonal."""
 
@@ -28,9 +34,5 @@ class VectorPosterior(Posterior):
                 each = InverseGamma((whole.df - size + 1) / 2, np.diag(whole.scale) / 2)
             middle, (low, high) = each.median(), each.interval(0.95)
             order = np.argsort(-middle, kind="stable") if isinstance(whole, Dirichlet) else range(len(names))
-            for i in order[:_MOST]:
-                median, lower, upper = (figure(x[i], (high[i] - low[i]) / 4) for x in (middle, low, high))
-                sentences.append(
-                    f"{names[i]} has posterior median {median}, with 95% interval {lower} to {upper}."
-                )
+            sentences += [in_words(names[i], middle[i], low[i], high[i]) for i in order[:_MOST]]
         return sentences + super().findings()

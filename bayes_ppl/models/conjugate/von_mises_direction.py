@@ -79,14 +79,15 @@ class VonMisesDirection(Conjugate):
     def solve(self) -> Posterior:
         """Return the posterior, whose ``predictive()`` is the distribution of one new angle."""
         direction, length = update(self.prior_direction, self.prior_concentration, self.x, self.concentration)
-        factors = {"direction": VonMises(direction, length)}
-        return _DirectionPosterior(
-            self,
-            factors,
-            log_evidence=lambda: self._log_evidence_at(Joint(factors), direction=direction),
-            predictive=lambda: VonMisesAboutVonMises(direction, length, self.concentration),
-            parameters={"prior_direction": direction, "prior_concentration": length},
+        return self._posterior(
+            lambda: VonMisesAboutVonMises(direction, length, self.concentration),
+            kind=_DirectionPosterior,
+            prior_direction=direction,
+            prior_concentration=length,
         )
+
+    def _centre(self) -> dict[str, float]:
+        return {"direction": self.prior_direction}
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

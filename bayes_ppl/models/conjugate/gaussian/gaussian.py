@@ -60,13 +60,7 @@ class Gaussian(family.NormalInverseGamma):
         Its ``predictive(points=1)`` is the Student-t distribution of the mean of that many new observations.
         """
         after, log_evidence = family.update(*self._prior(), *self._deviations())
-        return Posterior(
-            self,
-            **family.mean_and_variance(after),
-            log_evidence=log_evidence,
-            predictive=lambda points=1: family.new_mean(after, points),
-            parameters=after,
-        )
+        return self._posterior(lambda points=1: family.new_mean(after, points), log_evidence, **after)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

@@ -83,13 +83,7 @@ class GaussianMean(Conjugate):
             noise = self.noise_sd / math.sqrt(inputs.count("points", points, least=1))
             return Normal(loc, math.hypot(sd, noise))
 
-        return Posterior(
-            self,
-            {"mu": Normal(loc, sd)},
-            log_evidence=log_evidence,
-            predictive=predictive,
-            parameters={"prior_mean": loc, "prior_sd": sd},
-        )
+        return self._posterior(predictive, log_evidence, prior_mean=loc, prior_sd=sd)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

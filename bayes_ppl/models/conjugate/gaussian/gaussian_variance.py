@@ -65,13 +65,8 @@ class GaussianVariance(Conjugate):
         def predictive(points: int = 1) -> StudentT:
             return StudentT(2 * a, self.mean, math.sqrt(b / a / inputs.count("points", points, least=1)))
 
-        return Posterior(
-            self,
-            {"variance": InverseGamma(a, b)},
-            log_evidence=lambda: family.log_variance_evidence(n, squares, self.prior_shape, self.prior_scale),
-            predictive=predictive,
-            parameters={"prior_shape": a, "prior_scale": b},
-        )
+        log_evidence = family.log_variance_evidence(n, squares, self.prior_shape, self.prior_scale)
+        return self._posterior(predictive, log_evidence, prior_shape=a, prior_scale=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

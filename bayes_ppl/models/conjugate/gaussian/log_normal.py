@@ -15,7 +15,7 @@ from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
 from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
-from bayes_ppl.models.conjugate.model import in_words
+from bayes_ppl.models.conjugate.vectors import in_words
 from bayes_ppl.numerics.precise import log_ratio
 
 if TYPE_CHECKING:
@@ -55,12 +55,11 @@ class LogNormal(family.NormalInverseGamma):
         Its ``predictive(points=1)`` is the distribution of the geometric mean of that many new observations.
         """
         after, of_logs = family.update(*self._prior(), *self._deviations())
-        return _MedianPosterior(
-            self,
-            **family.mean_and_variance(after),
-            log_evidence=None if of_logs is None else lambda: of_logs - np.log(self.x).sum(),
-            predictive=lambda points=1: LogStudentT(**family.new_mean(after, points).parameters()),
-            parameters=after,
+        return self._posterior(
+            lambda points=1: LogStudentT(**family.new_mean(after, points).parameters()),
+            None if of_logs is None else lambda: of_logs - np.log(self.x).sum(),
+            _MedianPosterior,
+            **after,
         )
 
     def to_pymc(self) -> pm.Model:
@@ -86,4 +85,7 @@ class LogNormal(family.NormalInverseGamma):
 class _MedianPosterior(Posterior):
     def findings(self) -> list[str]:
         median = LogStudentT(**self["mu"].parameters())
-        return [in_words("The median of x, exp(mu),", median), *super().findings()]
+        return [
+            in_words("The median of x, exp(mu),", *median.ppf(np.array([0.5, 0.025, 0.975]))),
+            *super().findings(),
+        ]

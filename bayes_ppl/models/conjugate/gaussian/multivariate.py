@@ -47,6 +47,12 @@ def update_covariance(
     return prior_df + n, scale, float(gammas - prior_df * growth - spread)
 
 
+def example_rows(size: int) -> Array:
+    """Return seeded rows of two correlated columns."""
+    rng = np.random.default_rng(0)
+    return rng.multivariate_normal([1, -2], [[1.5, 0.6], [0.6, 0.8]], size, method="cholesky")
+
+
 class GaussianRows(Rows):
     """Each row of ``x`` is multivariate Normal."""
 

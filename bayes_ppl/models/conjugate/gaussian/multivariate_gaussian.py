@@ -14,7 +14,11 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.multivariate import MultivariateNormal, MultivariateT, inverse_root
 from bayes_ppl.distributions.wishart import InverseWishart
-from bayes_ppl.models.conjugate.gaussian.multivariate import InverseWishartPrior, update_covariance
+from bayes_ppl.models.conjugate.gaussian.multivariate import (
+    InverseWishartPrior,
+    example_rows,
+    update_covariance,
+)
 from bayes_ppl.models.conjugate.gaussian.rows import about_mean, brief
 from bayes_ppl.models.conjugate.model import WEAK
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
@@ -83,35 +87,25 @@ class MultivariateGaussian(InverseWishartPrior):
 
     @classmethod
     def example(cls) -> Self:
-        x = np.random.default_rng(0).multivariate_normal(
-            [1, -2], [[1.5, 0.6], [0.6, 0.8]], 20, method="cholesky"
+        return cls(
+            x=example_rows(20),
+            prior_mean=[0.5, -1],
+            prior_count=0.7,
+            prior_df=7,
+            prior_scale=[[5, 1], [1, 4]],
         )
-        return cls(x=x, prior_mean=[0.5, -1], prior_count=0.7, prior_df=7, prior_scale=[[5, 1], [1, 4]])
-
-    def _joint(self, mean: Array, count: float, df: float, scale: Array) -> dict[str, Any]:
-        tails = df - len(scale) + 1
-        return {
-            "factors": {
-                "covariance": InverseWishart(df, scale),
-                "mu": lambda covariance: MultivariateNormal(
-                    mean, np.linalg.cholesky(covariance) / count**0.5
-                ),
-            },
-            "marginals": {"mu": MultivariateT(mean, np.linalg.cholesky(scale / tails / count), tails)},
-            **self._axes(),
-        }
 
     def solve(self) -> Posterior:
         """Return the posterior, whose ``predictive()`` is the multivariate t distribution of one new row."""
         prior = self.prior_mean, self.prior_count, self.prior_df, self.prior_scale
         mean, k, df, scale, log_evidence = update(*prior, self.x)
         tails = df - len(scale) + 1
-        return VectorPosterior(
-            self,
-            **self._joint(mean, k, df, scale),
-            log_evidence=log_evidence,
-            predictive=lambda: MultivariateT(mean, np.linalg.cholesky(scale * (1 + 1 / k) / tails), tails),
-            parameters={"prior_mean": mean, "prior_count": k, "prior_df": df, "prior_scale": scale},
+        after: Any = {"prior_mean": mean, "prior_count": k, "prior_df": df, "prior_scale": scale}
+        return self._posterior(
+            lambda: MultivariateT(mean, np.linalg.cholesky(scale * (1 + 1 / k) / tails), tails),
+            log_evidence,
+            VectorPosterior,
+            **after,
         )
 
     def _pymc(self, *, free: bool) -> pm.Model:
@@ -125,7 +119,14 @@ class MultivariateGaussian(InverseWishartPrior):
         return model
 
     def prior_distribution(self) -> Joint:
-        return Joint(**self._joint(self.prior_mean, self.prior_count, self.prior_df, self.prior_scale))
+        m, k, df, scale = self.prior_mean, self.prior_count, self.prior_df, self.prior_scale
+        tails = df - len(scale) + 1
+        factors: Any = {
+            "covariance": InverseWishart(df, scale),
+            "mu": lambda covariance: MultivariateNormal(m, np.linalg.cholesky(covariance) / k**0.5),
+        }
+        mu = MultivariateT(m, np.linalg.cholesky(scale / tails / k), tails)
+        return Joint(factors, marginals={"mu": mu}, **self._axes())
 
     def describe_prior(self) -> str:
         mu = f"mu ~ Normal({brief(self.prior_mean)}, covariance / {self.prior_count:.6g})"

@@ -13,7 +13,11 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.multivariate import MultivariateNormal, MultivariateT
 from bayes_ppl.distributions.wishart import InverseWishart
-from bayes_ppl.models.conjugate.gaussian.multivariate import InverseWishartPrior, update_covariance
+from bayes_ppl.models.conjugate.gaussian.multivariate import (
+    InverseWishartPrior,
+    example_rows,
+    update_covariance,
+)
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
@@ -49,10 +53,7 @@ class MultivariateGaussianCovariance(InverseWishartPrior):
 
     @classmethod
     def example(cls) -> Self:
-        x = np.random.default_rng(0).multivariate_normal(
-            [1, -2], [[1.5, 0.6], [0.6, 0.8]], 20, method="cholesky"
-        )
-        return cls(x=x, mean=[1, -2], prior_df=7, prior_scale=[[5, 1], [1, 4]])
+        return cls(x=example_rows(20), mean=[1, -2], prior_df=7, prior_scale=[[5, 1], [1, 4]])
 
     def _squares(self) -> Array:
         deviations = self.x - self.mean
@@ -67,13 +68,12 @@ class MultivariateGaussianCovariance(InverseWishartPrior):
             self.prior_df, self.prior_scale, len(self.x), self._squares()
         )
         tails = df - len(scale) + 1
-        return VectorPosterior(
-            self,
-            {"covariance": InverseWishart(df, scale)},
-            log_evidence=log_evidence,
-            predictive=lambda: MultivariateT(self.mean, np.linalg.cholesky(scale / tails), tails),
-            parameters={"prior_df": df, "prior_scale": scale},
-            **self._axes(),
+        return self._posterior(
+            lambda: MultivariateT(self.mean, np.linalg.cholesky(scale / tails), tails),
+            log_evidence,
+            VectorPosterior,
+            prior_df=df,
+            prior_scale=scale,
         )
 
     def _pymc(self, *, free: bool) -> pm.Model:

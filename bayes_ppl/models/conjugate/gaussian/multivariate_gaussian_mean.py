@@ -12,7 +12,7 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.multivariate import MultivariateNormal, inverse_root, log_root_determinant
-from bayes_ppl.models.conjugate.gaussian.multivariate import GaussianRows
+from bayes_ppl.models.conjugate.gaussian.multivariate import GaussianRows, example_rows
 from bayes_ppl.models.conjugate.gaussian.rows import about_mean, brief, square
 from bayes_ppl.models.conjugate.model import WEAK
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
@@ -83,20 +83,18 @@ class MultivariateGaussianMean(GaussianRows):
 
     @classmethod
     def example(cls) -> Self:
-        covariance = [[1.5, 0.6], [0.6, 0.8]]
-        x = np.random.default_rng(0).multivariate_normal([1, -2], covariance, 12, method="cholesky")
+        x, covariance = example_rows(12), [[1.5, 0.6], [0.6, 0.8]]
         return cls(x=x, covariance=covariance, prior_mean=[0.5, -1], prior_covariance=[[2, -0.5], [-0.5, 3]])
 
     def solve(self) -> Posterior:
         """Return the posterior, whose ``predictive()`` is the multivariate Normal of one new row."""
         loc, spread, log_evidence = update(self.prior_mean, self.prior_covariance, self.x, self.covariance)
-        return VectorPosterior(
-            self,
-            {"mu": MultivariateNormal(loc, np.linalg.cholesky(spread))},
-            log_evidence=log_evidence,
-            predictive=lambda: MultivariateNormal(loc, np.linalg.cholesky(spread + self.covariance)),
-            parameters={"prior_mean": loc, "prior_covariance": spread},
-            **self._axes(),
+        return self._posterior(
+            lambda: MultivariateNormal(loc, np.linalg.cholesky(spread + self.covariance)),
+            log_evidence,
+            VectorPosterior,
+            prior_mean=loc,
+            prior_covariance=spread,
         )
 
     def to_pymc(self) -> pm.Model:

@@ -99,11 +99,9 @@ class NormalInverseGamma(Conjugate):
 
     def _moments(self, origin: float = 0.0) -> tuple[int, float, float]:
         """Return how many Normal values there are, their mean less ``origin``, and their squares about it."""
-        if not self.observed.size:
-            return 0, 0.0, 0.0
         first, deviations = self._deviations()
         mean, squares = centre(deviations)
-        return deviations.size, (first - origin) + mean, squares
+        return deviations.size, (first - origin) + mean if deviations.size else 0.0, squares
 
     def _settle(self) -> None:
         given = [name for name in _FIELDS if getattr(self, name) is not None]
@@ -159,7 +157,14 @@ class NormalInverseGamma(Conjugate):
                 "the reference prior is improper, so it cannot be drawn from; leave out reference=True, "
                 "and give prior_mean, prior_count, prior_shape and prior_scale or let them follow the data."
             )
-        return Joint(**mean_and_variance(self.fields()))
+        m, k, a, b = self._prior()
+        return Joint(
+            {
+                "variance": InverseGamma(a, b),
+                "mu": lambda variance: Normal(m, np.sqrt(variance) / math.sqrt(k)),
+            },
+            marginals={"mu": StudentT(2 * a, m, math.sqrt(b / a / k))},
+        )
 
     def describe_prior(self) -> str:
         if self.reference:
@@ -175,18 +180,6 @@ class NormalInverseGamma(Conjugate):
     def maximum_likelihood(self) -> dict[str, float]:
         n, mean, squares = self._moments()
         return {"mu": mean, "variance": squares / n} if squares else {}
-
-
-def mean_and_variance(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the factors and marginals that the four prior ``fields`` describe."""
-    m, k, a, b = (fields[name] for name in _FIELDS)
-    return {
-        "factors": {
-            "variance": InverseGamma(a, b),
-            "mu": lambda variance: Normal(m, np.sqrt(variance) / math.sqrt(k)),
-        },
-        "marginals": {"mu": StudentT(2 * a, m, math.sqrt(b / a / k))},
-    }
 
 
 def new_mean(fields: dict[str, Any], points: int) -> StudentT:

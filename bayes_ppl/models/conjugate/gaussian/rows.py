@@ -45,12 +45,6 @@ class Rows(Conjugate):
             raise InputError(f"{name} must be symmetric and positive definite; got {brief(value)}.")
         self._set(**{name: inputs.matrix(name, (value + value.T) / 2)})
 
-    def _scale(self, **defaults: Any) -> None:
-        for value in defaults.values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-        super()._scale(**{name: value for name, value in defaults.items() if value is not None})
-
     def _scale_square(self, name: str, default: Array, needs: str) -> None:
         """Give the matrix ``name`` its default, or say what the data lack for that."""
         if not is_covariance(default):

@@ -97,13 +97,10 @@ class BetaBinomial(BetaPrior):
                 likelihood + log_beta_density(p, self.alpha, self.beta, q) - log_beta_density(p, a, b, q)
             )
 
-        return _RatePosterior(
-            self,
-            {"theta": Beta(a, b)},
-            log_evidence=log_evidence,
-            predictive=lambda trials=1: BetaBinomialCount(inputs.count("trials", trials), a, b),
-            parameters={"alpha": a, "beta": b},
-        )
+        def predictive(trials: int = 1) -> BetaBinomialCount:
+            return BetaBinomialCount(inputs.count("trials", trials), a, b)
+
+        return self._posterior(predictive, log_evidence, _RatePosterior, alpha=a, beta=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

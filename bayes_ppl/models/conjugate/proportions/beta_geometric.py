@@ -49,7 +49,7 @@ class BetaGeometric(BetaPrior):
     def solve(self) -> Posterior:
         """Return the posterior: ``theta | trials ~ Beta(alpha + n, beta + sum(trials - 1))``."""
         a, b = update(self.alpha, self.beta, *self._totals())
-        return self._posterior(a, b, lambda: Shifted(BetaNegativeBinomialCount(1.0, a, b), 1))
+        return self._posterior(lambda: Shifted(BetaNegativeBinomialCount(1.0, a, b), 1), alpha=a, beta=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

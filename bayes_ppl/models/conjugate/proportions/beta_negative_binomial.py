@@ -46,13 +46,11 @@ class BetaNegativeBinomial(BetaPrior):
     def solve(self) -> Posterior:
         """Return the posterior: ``theta | failures ~ Beta(alpha + n successes, beta + sum(failures))``."""
         a, b = update(self.alpha, self.beta, *self._totals())
-        return self._posterior(
-            a,
-            b,
-            lambda successes=self.successes: BetaNegativeBinomialCount(
-                inputs.positive("successes", successes), a, b
-            ),
-        )
+
+        def predictive(successes: float = self.successes) -> BetaNegativeBinomialCount:
+            return BetaNegativeBinomialCount(inputs.positive("successes", successes), a, b)
+
+        return self._posterior(predictive, alpha=a, beta=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.models.conjugate.model import Conjugate
 
@@ -32,15 +29,8 @@ class BetaPrior(Conjugate):
     def _totals(self) -> tuple[float, float]:
         """Return the successes and the failures."""
 
-    def _posterior(self, a: float, b: float, predictive: Callable[..., Distribution]) -> Posterior:
-        factors = {"theta": Beta(a, b)}
-        return Posterior(
-            self,
-            factors,
-            log_evidence=lambda: self._log_evidence_at(Joint(factors), theta=min(a / (a + b), 1 - 2**-53)),
-            predictive=predictive,
-            parameters={"alpha": a, "beta": b},
-        )
+    def _centre(self) -> dict[str, float]:
+        return {"theta": min(self.alpha / (self.alpha + self.beta), 1 - 2**-53)}
 
     def prior_distribution(self) -> Joint:
         return Joint({"theta": Beta(self.alpha, self.beta)})

@@ -14,6 +14,7 @@ from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import Category
 from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior, update
+from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -83,7 +84,7 @@ class DirichletCategorical(DirichletPrior):
     def solve(self) -> Posterior:
         """Return the posterior: with N the count of each label, ``theta | x ~ Dirichlet(alpha + N)``."""
         alpha = update(self.alpha, self._totals())
-        return self._posterior(alpha, lambda: Category(alpha / alpha.sum()))
+        return self._posterior(lambda: Category(alpha / alpha.sum()), kind=VectorPosterior, alpha=alpha)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

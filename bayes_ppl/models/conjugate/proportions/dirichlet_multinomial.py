@@ -13,17 +13,17 @@ from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions import multinomial
-from bayes_ppl.models.conjugate.model import count_residuals, labels_of
+from bayes_ppl.models.conjugate.model import count_residuals, count_table, labels_of
 from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior, update
+from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
 def _rows_of_counts(name: str, value: Any) -> Array:
-    table = inputs.matrix(name, value)
+    table = count_table(name, value)
     table = table.T if table.shape[1] == 1 else table
-    inputs.require(name, table, (table >= 0) & (table == np.floor(table)), "be whole numbers, 0 or more")
     inputs.require(name, table, table.cumsum(axis=1) < inputs.LARGEST_COUNT, "total less than 2**53 a row")
     return table
 
@@ -74,7 +74,9 @@ class DirichletMultinomial(DirichletPrior):
         """Return the posterior: ``theta | counts ~ Dirichlet(alpha + the sum of the rows)``."""
         alpha = update(self.alpha, self._totals())
         return self._posterior(
-            alpha, lambda trials=1: multinomial.DirichletMultinomial(inputs.count("trials", trials), alpha)
+            lambda trials=1: multinomial.DirichletMultinomial(inputs.count("trials", trials), alpha),
+            kind=VectorPosterior,
+            alpha=alpha,
         )
 
     def to_pymc(self) -> pm.Model:

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.dirichlet import Dirichlet
 from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
-from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 
 def update(alpha: Array, totals: Array) -> Array:
@@ -41,22 +36,12 @@ class DirichletPrior(Conjugate):
             raise InputError(f"categories must name two or more; got categories={list(self.categories)}.")
         self._set(alpha=one_for_each("alpha", self.alpha, len(self.categories), "categories"))
 
-    def _joint(self, alpha: Array) -> dict[str, Any]:
-        axes = {"dims": {"theta": ("category",)}, "coords": {"category": self.categories}}
-        return {"factors": {"theta": Dirichlet(alpha)}, **axes}
-
-    def _posterior(self, alpha: Array, predictive: Callable[..., Distribution]) -> Posterior:
-        joint = self._joint(alpha)
-        return VectorPosterior(
-            self,
-            **joint,
-            log_evidence=lambda: self._log_evidence_at(Joint(**joint), theta=alpha / alpha.sum()),
-            predictive=predictive,
-            parameters={"alpha": alpha},
-        )
-
     def prior_distribution(self) -> Joint:
-        return Joint(**self._joint(self.alpha))
+        return Joint(
+            {"theta": Dirichlet(self.alpha)},
+            dims={"theta": ("category",)},
+            coords={"category": self.categories},
+        )
 
     def describe_prior(self) -> str:
         if np.ptp(self.alpha) == 0:

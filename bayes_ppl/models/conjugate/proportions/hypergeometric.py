@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import field
@@ -81,13 +81,8 @@ class Hypergeometric(Conjugate):
             return update(self.alpha, self.beta, k, n, trials)
 
         sample = update(self.alpha, self.beta, self.seen_successes, self.seen_trials, self.trials)
-        return Posterior(
-            self,
-            {"total": Shifted(update(self.alpha, self.beta, k, n, left), k)},
-            log_evidence=lambda: sample.logpmf(self.successes),
-            predictive=predictive,
-            parameters={"alpha": self.alpha, "beta": self.beta, "seen_successes": k, "seen_trials": n},
-        )
+        after: Any = {"alpha": self.alpha, "beta": self.beta, "seen_successes": k, "seen_trials": n}
+        return self._posterior(predictive, lambda: sample.logpmf(self.successes), **after)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

@@ -11,18 +11,17 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.labels import encode
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import figure
 from bayes_ppl.distributions.dirichlet import Dirichlet
 from bayes_ppl.distributions.multinomial import DirichletMultinomial, Multinomial
-from bayes_ppl.models.conjugate.model import Conjugate
+from bayes_ppl.models.conjugate.model import Conjugate, count_table
 from bayes_ppl.models.conjugate.proportions.dirichlet_prior import update
 
 if TYPE_CHECKING:
     import pymc as pm
-
-DIMS = {"theta": ("class", "word")}
 
 
 def _count_matrix(name: str, value: Any) -> Array:
@@ -31,8 +30,7 @@ def _count_matrix(name: str, value: Any) -> Array:
             f"{name} must be dense; got a sparse matrix. Pass {name}.toarray() for a few words, "
             "or use bayes_ppl.naive_bayes.MultinomialNB for a whole vocabulary."
         )
-    table = inputs.matrix(name, value)
-    inputs.require(name, table, (table >= 0) & (table == np.floor(table)), "be whole numbers, 0 or more")
+    table = count_table(name, value)
     if table.sum() >= inputs.LARGEST_COUNT:
         raise InputError(f"{name} must total less than 2**53; got {table.sum():.15g}.")
     return table
@@ -78,14 +76,8 @@ class MultinomialNaiveBayes(Conjugate):
             raise InputError(
                 f"counts must have a column for each of at least 2 words; got shape {self.counts.shape}."
             )
-        if np.ndim(self.labels) != 1:
-            raise InputError(
-                f"labels must be one column, with each document's class; got {self.labels!r:.60}."
-            )
-        given = list(self.labels)
-        inputs.same_length(counts=self.counts, labels=given)
-        distinct = list(dict.fromkeys(given))
-        seen = inputs.labels("labels", distinct, len(distinct))
+        codes, seen = encode("labels", self.labels)
+        inputs.same_length(counts=self.counts, labels=codes)
         declared = sorted(seen) if self.classes is None else self.classes
         classes = inputs.labels("classes", declared, np.size(declared))
         if unknown := sorted(set(seen) - set(classes)):
@@ -98,7 +90,7 @@ class MultinomialNaiveBayes(Conjugate):
                 f"got shape {np.shape(self.alpha)}."
             )
         words = inputs.labels("words", self.words, size, lambda j: f"word {j + 1}")
-        self._set(labels=tuple(map(str, given)), classes=classes, words=words)
+        self._set(labels=tuple(seen[code] for code in codes), classes=classes, words=words)
 
     @classmethod
     def example(cls) -> Self:
@@ -110,15 +102,11 @@ class MultinomialNaiveBayes(Conjugate):
 
         Its ``predictive(length=1)`` is each class's distribution of the counts in a new document.
         """
-        theta = Dirichlet(update(self.alpha, self._totals()))
-        return WordPosterior(
-            self,
-            {"theta": theta},
-            log_evidence=lambda: self._log_evidence_at(Joint({"theta": theta}), theta=theta.mean()),
-            predictive=lambda length=1: DirichletMultinomial(inputs.count("length", length), theta.alpha),
-            parameters={"alpha": theta.alpha},
-            dims=DIMS,
-            coords=self._coords(),
+        alpha = update(self.alpha, self._totals())
+        return self._posterior(
+            lambda length=1: DirichletMultinomial(inputs.count("length", length), alpha),
+            kind=WordPosterior,
+            alpha=alpha,
         )
 
     def to_pymc(self) -> pm.Model:
@@ -137,7 +125,8 @@ class MultinomialNaiveBayes(Conjugate):
 
     def prior_distribution(self) -> Joint:
         alpha = np.broadcast_to(self.alpha, (len(self.classes), len(self.words)))
-        return Joint({"theta": Dirichlet(alpha)}, dims=DIMS, coords=self._coords())
+        coords = {"class": self.classes, "word": self.words}
+        return Joint({"theta": Dirichlet(alpha)}, dims={"theta": tuple(coords)}, coords=coords)
 
     def describe_prior(self) -> str:
         low, high = np.min(self.alpha), np.max(self.alpha)
@@ -163,9 +152,6 @@ class MultinomialNaiveBayes(Conjugate):
             "distinct words a document": lambda data: (data > 0).sum(axis=2).mean(axis=1),
             "most repeats of a word": lambda data: data.max(axis=(1, 2)),
         }
-
-    def _coords(self) -> dict[str, Any]:
-        return {"class": self.classes, "word": self.words}
 
     def _owners(self) -> Array:
         index = {label: k for k, label in enumerate(self.classes)}

@@ -44,7 +44,7 @@ class GammaExponential(RightCensored, GammaPrior):
     def solve(self) -> Posterior:
         """Return the posterior: with d events, ``rate | x ~ Gamma(a + d, b + sum(x))``."""
         a, b = update(self.prior_shape, self.prior_rate, *self._totals())
-        return self._posterior(a, b, lambda: BetaPrime(1.0, a, b))
+        return self._posterior(lambda: BetaPrime(1.0, a, b), prior_shape=a, prior_rate=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

@@ -59,7 +59,9 @@ class GammaPoisson(GammaPrior):
         """Return the posterior: ``rate | counts ~ Gamma(a + sum(counts), b + sum(exposure))``."""
         a, b = update(self.prior_shape, self.prior_rate, *self._totals())
         return self._posterior(
-            a, b, lambda exposure=1.0: NegativeBinomial(a, inputs.positive("exposure", exposure) / b)
+            lambda exposure=1.0: NegativeBinomial(a, inputs.positive("exposure", exposure) / b),
+            prior_shape=a,
+            prior_rate=b,
         )
 
     def to_pymc(self) -> pm.Model:

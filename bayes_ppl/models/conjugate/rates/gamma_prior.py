@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import ClassVar
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Gamma
 from bayes_ppl.models.conjugate.model import WEAK, Conjugate
 
@@ -42,16 +39,6 @@ class GammaPrior(Conjugate):
         if self.prior_rate is None:
             events, exposure = self._totals()
             self._scale_positive("prior_rate", WEAK * exposure / max(events, 1), self._needs)
-
-    def _posterior(self, shape: float, rate: float, predictive: Callable[..., Distribution]) -> Posterior:
-        factors = {self.variable: Gamma(shape, rate)}
-        return Posterior(
-            self,
-            factors,
-            log_evidence=lambda: self._log_evidence_at(Joint(factors), **{self.variable: shape / rate}),
-            predictive=predictive,
-            parameters={"prior_shape": shape, "prior_rate": rate},
-        )
 
     def prior_distribution(self) -> Joint:
         return Joint({self.variable: Gamma(self.prior_shape, self.prior_rate)})

@@ -45,7 +45,7 @@ class GammaRate(GammaPrior):
     def solve(self) -> Posterior:
         """Return the posterior: ``rate | x ~ Gamma(a + n shape, b + sum(x))``."""
         a, b = update(self.prior_shape, self.prior_rate, *self._totals())
-        return self._posterior(a, b, lambda: BetaPrime(self.shape, a, b))
+        return self._posterior(lambda: BetaPrime(self.shape, a, b), prior_shape=a, prior_rate=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

@@ -50,7 +50,7 @@ class InverseGammaScale(GammaPrior):
     def solve(self) -> Posterior:
         """Return the posterior: ``scale | x ~ Gamma(a + n shape, b + sum(1 / x))``."""
         a, b = update(self.prior_shape, self.prior_rate, *self._totals())
-        return self._posterior(a, b, lambda: BetaPrime(a, self.shape, 1 / b))
+        return self._posterior(lambda: BetaPrime(a, self.shape, 1 / b), prior_shape=a, prior_rate=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

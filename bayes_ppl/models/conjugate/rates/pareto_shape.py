@@ -54,7 +54,7 @@ class ParetoShape(GammaPrior):
     def solve(self) -> Posterior:
         """Return the posterior: ``shape | x ~ Gamma(a + n, b + sum(log(x / minimum)))``."""
         a, b = update(self.prior_shape, self.prior_rate, *self._totals())
-        return self._posterior(a, b, lambda: LogLomax(a, b, self.minimum))
+        return self._posterior(lambda: LogLomax(a, b, self.minimum), prior_shape=a, prior_rate=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm

@@ -60,7 +60,7 @@ class WeibullRate(RightCensored, GammaPrior):
     def solve(self) -> Posterior:
         """Return the posterior: with d events, ``rate | x ~ Gamma(a + d, b + sum(x ** shape))``."""
         a, b = update(self.prior_shape, self.prior_rate, *self._totals())
-        return self._posterior(a, b, lambda: BetaPrime(1.0, a, b, self.shape))
+        return self._posterior(lambda: BetaPrime(1.0, a, b, self.shape), prior_shape=a, prior_rate=b)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
