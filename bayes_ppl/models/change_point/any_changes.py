@@ -11,13 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.core.model import Counterpart
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure, printable
+from bayes_ppl.core.table import Table, figure
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import Mixture
 from bayes_ppl.distributions.side_by_side import SideBySide
@@ -274,8 +275,6 @@ class ChangesPosterior(Posterior):
             "Number of changes": Table({"changes": likely, "probability": self.count.pmf(likely)}),
         }
 
-    def __repr__(self) -> str:
+    def _sections(self) -> list[Section]:
         # The summary has a row for every gap, so it is left to summary().
-        tables = [f"{title}\n{table}" for title, table in self.tables().items()]
-        findings, provenance = ("\n".join(map(printable, s)) for s in (self.findings(), self._provenance()))
-        return "\n\n".join([findings, *tables, provenance])
+        return [self.findings(), *self.tables().items(), self._provenance()]

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.distribution import Distribution, Shape
-from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.distribution import Discrete, Shape
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.discrete import Binomial
+from bayes_ppl.distributions.multivariate import Multivariate
 from bayes_ppl.models.change_point.recursion import Recursion
 from bayes_ppl.models.change_point.segments import Stats
-
-#: The most draws times points that are held at once.
-MOST_DRAWN = 50_000_000
 
 
 def by_start(cells: Stats, change: Array) -> Stats:
@@ -47,13 +45,10 @@ class Bernoulli(Binomial):
         return np.where(alone, self.mode(), 0), np.where(alone, self.mode(), 1)
 
 
-class Segmentation(Distribution):
+class Segmentation(Multivariate, Discrete):
     """The joint posterior of a 0 or 1 for each gap between points, where 1 is a change."""
 
     recursion: Recursion
-
-    discrete: ClassVar[bool] = True
-    event_ndim: ClassVar[int] = 1
 
     @property
     def shape(self) -> Shape:
@@ -69,41 +64,16 @@ class Segmentation(Distribution):
         return np.where(((rows == 0) | (rows == 1)).all(axis=1), value, -np.inf).reshape(np.shape(x)[:-1])[()]
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        size, most = int(np.prod(shape[:-1])), max(1, MOST_DRAWN // self.recursion.size)
-        if size > most:
-            raise InputError(
-                f"draws must be at most {most:,} for a series this long; got {size:,}. "
-                "segmentations() lists the changes alone, and takes more."
-            )
+        size = int(np.prod(shape[:-1]))
+        advice = "segmentations() lists the changes alone, and takes more."
+        inputs.within_limit({"draws": size, "points": self.recursion.size}, most=50_000_000, advice=advice)
         change = np.zeros((size, *self.shape), dtype=np.int64)
         draws, boundaries = self.recursion.draw(size, rng)
         change[draws, boundaries - 1] = 1
         return change.reshape(shape)
 
-    def support(self) -> tuple[Any, Any]:
-        return 0, 1
-
-    def pmf(self, x: Any) -> Any:
-        """Return the probability of the whole pattern ``x``; ``mean()`` has that of each change alone."""
-        return self.pdf(x)
-
-    def cdf(self, x: Any) -> Any:
-        return self.marginal().cdf(x)
-
-    def cdf_below(self, x: Array) -> Array:
-        return self.marginal().cdf_below(x)
-
-    def ppf(self, q: Any) -> Any:
-        return self.marginal().ppf(q)
-
     def hdi(self, confidence: float = 0.95) -> tuple[Any, Any]:
         return self.marginal().hdi(confidence)
-
-    def mean(self) -> Any:
-        return self.marginal().mean()
-
-    def var(self) -> Any:
-        return self.marginal().var()
 
     def mode(self) -> Any:
         return np.isin(np.arange(1, self.recursion.size), self.recursion.best()).astype(np.int64)
