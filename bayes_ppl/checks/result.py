@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 type Verdict = Literal["agree", "disagree", "inconclusive"]
 type Cause = Literal["formula", "sampler"]
-type Kind = Literal["location", "spread", "shape", "support", "dependence", "evidence", "mixing"]
+type Kind = Literal["location", "spread", "shape", "support", "dependence", "evidence", "mixing", "answer"]
 
 
 @dataclass(frozen=True)
@@ -91,14 +91,17 @@ class DrawsTest:
     faults: tuple[Fault, ...]
     doubts: tuple[str, ...]
     uniforms: Mapping[str, Array]
+    checked: tuple[str, ...] = ()
+    not_checked: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
     """A verdict with its grounds.
 
-    ``reasons`` say in plain sentences what was and was not checked. ``fit`` holds the draws that were
-    tested, and ``sampler`` names their source. ``model`` is None for a user's own claim or draws, and
+    ``reasons`` give the grounds in plain sentences. ``checked`` and ``not_checked`` say in short phrases what
+    the verdict covers and what it leaves out. ``fit`` holds the draws that were tested,
+    and ``sampler`` names their source. ``model`` is None for a user's own claim or draws, and
     ``exact`` is then the claim. ``seed`` reproduces the result, even if none was given.
     """
 
@@ -114,6 +117,12 @@ class Result(Displayed):
     seed: int
     #: For ``verify``, the user's PyMC model in LaTeX, one line for each variable.
     equations: tuple[str, ...] = ()
+    checked: tuple[str, ...] = ()
+    not_checked: tuple[str, ...] = ()
+    #: The form of the model that the sampler ran on, in a few words.
+    form: str | None = None
+    #: What is off in the marginals, constants and reported answers of a posterior whose identity holds.
+    answer_faults: tuple[Fault, ...] = ()
 
     @property
     def table(self) -> Table | None:
@@ -133,8 +142,8 @@ class Result(Displayed):
     @property
     def faults(self) -> tuple[Fault, ...]:
         """What is off, on "disagree"."""
-        found = (part.faults for part in (self.identity, self.draws_test) if part and part.faults)
-        return next(found, ()) if self.verdict == "disagree" else ()
+        first, last = (part.faults if part else () for part in (self.identity, self.draws_test))
+        return (first or self.answer_faults or last) if self.verdict == "disagree" else ()
 
     @property
     def headline(self) -> str:
@@ -152,7 +161,14 @@ class Result(Displayed):
     def _sections(self) -> list[Section]:
         prior = [f"Prior: {self.model.describe_prior()}"] if self.model else []
         lines = [Headline(f"Verdict: {self.headline}"), *self.reasons, *prior]
-        return [lines, [self.table] if self.table else []]
+        scope = {"Checked": self.checked, "Not checked": self.not_checked}
+        listed = [
+            line
+            for title, phrases in scope.items()
+            if phrases
+            for line in (f"{title}:", *(f"- {each}" for each in phrases))
+        ]
+        return [lines, listed, [self.table] if self.table else []]
 
     def __bool__(self) -> bool:
         """Only "agree" is true, so that ``assert bp.compare(model)`` can fail."""

@@ -3,36 +3,49 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from bayes_ppl.checks.result import Cause, DrawsTest, Identity, Verdict
+from bayes_ppl.checks.result import Cause, DrawsTest, Fault, Identity, Verdict
+
+#: Past this many faults, the rest are only named.
+_MOST_SENTENCES, _MOST_NAMED = 8, 30
 
 
 def decide(
-    identity: Identity | None, test: DrawsTest | None, *doubts: str
+    identity: Identity | None, test: DrawsTest | None, *doubts: str, answers: Sequence[Fault] = ()
 ) -> tuple[Verdict, Cause | None, tuple[str, ...]]:
-    """Return the verdict, its cause and its reasons. Any further ``doubts`` rule out "agree"."""
-    checked = [_about_identity(identity)] if identity else []
+    """Return the verdict, its cause and its reasons.
+
+    Faults in ``answers`` are the formula's, and any further ``doubts`` rule out "agree".
+    """
+    about = [_about_identity(identity)] if identity else []
     if identity and identity.holds is False:
-        return "disagree", "formula", (*(fault.message for fault in identity.faults), *checked)
+        return "disagree", "formula", (*_sentences(identity.faults), *about)
+    if answers:
+        return "disagree", "formula", (*_sentences(answers), *about)
     settled = identity is None or identity.holds
     if test and test.faults and settled:
-        return (
-            "disagree",
-            "sampler",
-            (*(fault.message for fault in test.faults), *checked, *doubts, *test.doubts[:2]),
-        )
+        return "disagree", "sampler", (*_sentences(test.faults), *about, *doubts, *test.doubts[:2])
     if test:
-        doubts = (*(fault.message for fault in test.faults), *test.doubts, *doubts)
+        doubts = (*_sentences(test.faults), *test.doubts, *doubts)
     if doubts or not settled:
-        return "inconclusive", None, (*checked, *doubts)
+        return "inconclusive", None, (*about, *doubts)
     if test is None:
-        return "agree", None, (*checked, "No sampler was run.")
+        return "agree", None, (*about, "No sampler was run.")
     matched = (
-        f"The draws match: every mean is pinned within {test.bound:.2g} posterior sd of the exact one, "
-        f"as are spreads and correlations on the scale of ranks (tolerance {test.tolerance:g}; "
-        f"{test.chains} chains of {test.draws:,} draws)."
+        f"The draws match: errors in means, and in rank-based spreads and correlations, are below "
+        f"{test.bound:.2g} posterior sd (estimate plus 3 standard errors; tolerance {test.tolerance:g}; "
+        f"{test.chains} chain{'' if test.chains == 1 else 's'} of {test.draws:,} draws)."
     )
-    return "agree", None, (*checked, matched)
+    return "agree", None, (*about, matched)
+
+
+def _sentences(faults: Sequence[Fault]) -> list[str]:
+    sentences = [fault.message for fault in faults[:_MOST_SENTENCES]]
+    if rest := list(dict.fromkeys(fault.variable for fault in faults[_MOST_SENTENCES:])):
+        more = f", and {len(rest) - _MOST_NAMED:,} more in result.faults" if len(rest) > _MOST_NAMED else ""
+        sentences.append(f"Also off: {', '.join(rest[:_MOST_NAMED])}{more}.")
+    return sentences
 
 
 def _about_identity(identity: Identity) -> str:

@@ -42,6 +42,19 @@ class Derived:
 
 
 @dataclass(frozen=True, eq=False)
+class Predicted:
+    """A reported predictive: that of the observed variable of the PyMC ``model``, which holds the new design.
+
+    ``summary`` takes the simulated data sets, stacked, to the shape of ``distribution``.
+    """
+
+    name: str
+    distribution: Distribution
+    model: pm.Model
+    summary: Callable[[Array], Array] = lambda data: data[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """The log evidence that a reported Bayes factor or weight implies for another model of the same data.
 
@@ -70,4 +83,4 @@ class Unchecked:
     name: str
 
 
-type Answer = Expectation | Derived | Evidence | Recomputed | Unchecked
+type Answer = Expectation | Derived | Predicted | Evidence | Recomputed | Unchecked

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +19,12 @@ from bayes_ppl.core.protocols import Run, Sampler, Variables
 if TYPE_CHECKING:
     import xarray as xr
 
+AS_WRITTEN, TEXTBOOK = "the model as written", "the textbook model"
 _TUNING_STEPS = 400
+#: About how many statistics a sampler keeps with each draw, those of its tuning steps included.
+_STATISTICS = 20
+#: A run holds each number about three times over.
+MOST_NUMBERS = 100_000_000
 #: Each run that diverges is followed by one at the next of these target acceptance rates.
 _ACCEPTANCE = (0.95, 0.99)
 
@@ -28,6 +35,7 @@ class CounterpartSampler(Sampler):
 
     counterpart: Counterpart
     cores: int | None = None
+    form: str = AS_WRITTEN
 
     def __post_init__(self) -> None:
         asked = self.counterpart.sampler
@@ -51,22 +59,53 @@ class CounterpartSampler(Sampler):
         more = {name: a.reshape(chains, draws, *a.shape[1:]) for name, a in complete(flat, rng).items()}
         return Run({**run.values, **more}, run.stats)
 
+    def left_out(self, names: Sequence[str]) -> list[str]:
+        """Return those of ``names`` that are filled in afterwards."""
+        sampled = {variable.name for variable in self.counterpart.model.unobserved_RVs}
+        return [name for name in names if name not in sampled]
+
     def stricter(self) -> Sampler | None:
         rate = next((rate for rate in _ACCEPTANCE if rate > self.counterpart.target_accept), None)
         if rate is None:
             return None
-        return CounterpartSampler(dataclasses.replace(self.counterpart, target_accept=rate), self.cores)
+        return dataclasses.replace(
+            self, counterpart=dataclasses.replace(self.counterpart, target_accept=rate)
+        )
 
 
 def default_sampler(model: object, cores: int | None = None) -> CounterpartSampler:
     """Return the sampler for one of this package's models, or for a PyMC model."""
     if isinstance(model, Model):
-        return CounterpartSampler(model.counterpart(), cores)
+        counterpart = model.counterpart()
+        rewritten = counterpart.complete or counterpart.model.deterministics
+        return CounterpartSampler(counterpart, cores, "a rewritten model" if rewritten else TEXTBOOK)
     if backends.is_pymc(model):
         return CounterpartSampler(Counterpart(model), cores)
     raise InputError(
         f"model must be one of this package's models or a PyMC model; got {type(model).__name__}."
     )
+
+
+def plain_sampler(model: object) -> Sampler:
+    """Return ``pm.sample`` on the textbook form of one of this package's models, or on a PyMC model."""
+    default_sampler(model)  # refuses data too long to sample, and any other kind of model
+    from bayes_ppl.samplers.pymc import PlainSampler
+
+    return (
+        PlainSampler(model.to_pymc(), TEXTBOOK)
+        if isinstance(model, Model)
+        else PlainSampler(model, AS_WRITTEN)
+    )
+
+
+def require_room(chains: int, draws: int, elements: int) -> None:
+    """Refuse a run whose draws, with their tuning steps and statistics, would not fit in memory."""
+    sizes = {
+        "chains": chains,
+        "draws with tuning": draws + _TUNING_STEPS,
+        "numbers a draw": elements + _STATISTICS,
+    }
+    inputs.within_limit(sizes, most=MOST_NUMBERS, advice="Take fewer draws or chains.")
 
 
 def to_tree(run: Run, variables: Variables, model: Model | None) -> xr.DataTree:
@@ -101,6 +140,7 @@ def fit(
         The draws of every free variable, with the sampler's statistics.
     """
     draws, chains = inputs.count("draws", draws, least=1), inputs.count("chains", chains, least=1)
+    require_room(chains, draws, 1)
     sampler, own = default_sampler(model), model if isinstance(model, Model) else None
     if own is None and pointwise:
         raise InputError("pointwise needs one of this package's models; use pm.compute_log_likelihood.")
@@ -108,5 +148,6 @@ def fit(
 
     rewritten = own and type(own).counterpart is not Model.counterpart
     variables = PyMCVariables(model.to_pymc() if rewritten else sampler.counterpart.model)
+    require_room(chains, draws, sum(map(math.prod, variables.shapes.values())))
     tree = to_tree(sampler.sample(draws, chains, inputs.generator(seed)), variables, own)
     return with_pointwise(tree, own, pointwise) if own else tree

@@ -7,7 +7,6 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl import testing
-from bayes_ppl.core.model import Counterpart
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.samplers import fit
 from tests.oracles.right_models import FAMILIES
@@ -22,9 +21,9 @@ class OffByOne(bp.BetaBinomial):
         return bp.BetaBinomial(**COIN | {"successes": 31}).solve()
 
 
-class WrongCounterpart(bp.BetaBinomial):
-    def counterpart(self):
-        return Counterpart(bp.BetaBinomial(**COIN | {"successes": 32}).to_pymc())
+class WrongSampler:
+    def sample(self, draws, chains, rng):
+        return bp.Run({"theta": rng.beta(34, 20, (chains, draws))})
 
 
 class WrongMean(Beta):
@@ -66,14 +65,15 @@ def test_a_wrong_solver_is_blamed_on_the_formula():
 
 def test_a_wrong_sampler_is_blamed_only_after_fresh_draws():
     lines = []
-    result = bp.compare(WrongCounterpart(**COIN), seed=0, progress=lines.append)
+    result = bp.compare(coin, sampler=WrongSampler(), seed=0, progress=lines.append)
     assert (result.verdict, result.cause) == ("disagree", "sampler")
     assert sum(line.startswith("sampling") for line in lines) == 2
 
 
 @pytest.mark.parametrize("marginal", [Beta(30, 22), WrongMean(32, 22)])
 def test_a_wrong_marginal_beside_a_right_joint_is_blamed_on_the_formula(marginal):
-    assert bp.compare(with_marginal(marginal), seed=0).cause == "formula"
+    for sample in (False, True):
+        assert bp.compare(with_marginal(marginal), sample=sample, seed=0).cause == "formula"
 
 
 def test_one_unlucky_run_is_not_held_against_the_sampler(monkeypatch):
@@ -111,7 +111,7 @@ def test_a_sampler_that_floating_point_defeats_is_not_blamed():
     )
     assert (result.verdict, result.identity.holds) == ("inconclusive", True)
     assert "identity holds" in result.reasons[0]
-    assert "Floating point defeats the sampler" in result.reasons[1]
+    assert "than a float can hold" in result.reasons[1]
 
 
 def test_divergences_are_cured_by_a_stricter_run():

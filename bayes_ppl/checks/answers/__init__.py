@@ -1,0 +1,1 @@
+"""What the identity leaves out: marginals, normalising constants, reported answers, the sampler's model."""
