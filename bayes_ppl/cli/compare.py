@@ -33,6 +33,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Compare, print the verdict and return its status."""
+    from bayes_ppl.io.checking import USUAL_CHECKS, check_draws_fit, gather, load_pymc
     from bayes_ppl.io.results.folder import check_folder
 
     model = model_from(arguments)
@@ -44,15 +45,15 @@ def run(arguments: argparse.Namespace) -> int:
     match arguments.draws:
         case [number] if number.lstrip("-").isdecimal():
             options["draws"] = inputs.count("draws", int(number), least=1)
+            check_draws_fit(model, options["draws"])
         case [*files]:
             from bayes_ppl.io.fits import read_draws
 
             options["draws"] = read_draws(files, model.solve().names)
             notes.append(f"Draws: {', '.join(Path(file).name for file in files)}.")
 
-    say("loading PyMC")
+    load_pymc(say)
     from bayes_ppl.checks.compare import compare
-    from bayes_ppl.io.checking import USUAL_CHECKS, gather
 
     result = compare(model, seed=seed, progress=say, **options)
     if arguments.out:

@@ -17,6 +17,11 @@ from contextlib import contextmanager
 from typing import Any
 
 COMMANDS = ("demo", "models", "solve", "compare", "run", "report", "classify", "sbc", "sequential")
+#: The options of any command that name files to read.
+INPUT_OPTIONS = ("file", "predict", "draws", "checkpoint", "study")
+#: The machine or the program failed, as with a full disk; no verdict was reached.
+FAILED = 4
+PIPE_CLOSED = 141
 STATUSES = "exit status: 0 done or agree, 1 disagree, 2 bad input, 3 inconclusive, 4 failed, 130 interrupted"
 
 
@@ -31,45 +36,57 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with _heeding_ctrl_c():
             return _run(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
-        print("\nbayes-ppl: interrupted. Results saved earlier are intact.", file=sys.stderr)
-        return 130
-    except SystemExit as stop:
-        return int(stop.code or 0) if stop.code in (None, 0, 2) else 4
+        return _stop(130, "\nbayes-ppl: interrupted. Results saved earlier are intact.")
+    except SystemExit:
+        return _stop(FAILED, "bayes-ppl: a library ended the run, with no verdict.")
+    except BrokenPipeError:
+        return _stop(PIPE_CLOSED)
+    except (OSError, MemoryError) as error:
+        cause = error if isinstance(error, OSError) else "out of memory"
+        return _stop(FAILED, f"bayes-ppl: failed: {cause}.\nResults saved earlier are intact.")
     except BaseException:  # A panic in a Rust library is no Exception.
-        traceback.print_exc()
-        print(
-            "bayes-ppl: failed unexpectedly, with no verdict. This is a fault in the program.",
-            file=sys.stderr,
-        )
-        return 4
+        fault = "bayes-ppl: failed unexpectedly, with no verdict. This is a fault in the program."
+        return _stop(FAILED, traceback.format_exc() + fault)
+
+
+def _stop(status: int, message: str = "") -> int:
+    """Print ``message`` if that can be done. A stream that cannot be written must not change the status."""
+    for stream, text in ((sys.stdout, ""), (sys.stderr, message and message + "\n")):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            # Python would try what is left in the buffer again at exit, and then exit with 120.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status
 
 
 @contextmanager
 def _heeding_ctrl_c() -> Iterator[None]:
-    """Compilers drop a KeyboardInterrupt that lands in a callback, or turn it into another error."""
-    pressed = threading.Event()
+    """Repeat Ctrl-C until the command ends: compilers drop one that lands in a callback, or disguise it."""
+    handler, pressed, repeated = signal.getsignal(signal.SIGINT), threading.Event(), threading.Event()
+
+    def repeat() -> None:
+        if signal.getsignal(signal.SIGINT) is interrupt:
+            repeated.set()
+            signal.raise_signal(signal.SIGINT)
 
     def interrupt(*_: object) -> None:
+        # Only the user's own second Ctrl-C may cut short the cleaning up after the first.
+        cleaning_up = repeated.is_set() and sys.exception() is not None
+        repeated.clear()
         pressed.set()
-        raise KeyboardInterrupt
+        threading.Timer(0.2, repeat).start()
+        if not cleaning_up:
+            raise KeyboardInterrupt
 
-    def dropped(unraisable: Any) -> None:
-        if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
-        elif not pressed.is_set():
-            hook(unraisable)
-
-    hook, handler = sys.unraisablehook, signal.getsignal(signal.SIGINT)
     # A shell tells its background jobs to ignore Ctrl-C, and only the main thread may handle signals.
     if handler is not signal.default_int_handler or threading.current_thread() is not threading.main_thread():
         yield
         return
-    sys.unraisablehook = dropped
     signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     finally:
-        sys.unraisablehook = hook
         signal.signal(signal.SIGINT, handler)
         if pressed.is_set():
             raise KeyboardInterrupt
@@ -77,29 +94,42 @@ def _heeding_ctrl_c() -> Iterator[None]:
 
 def _run(arguments: list[str]) -> int:
     # Imported here so that Ctrl-C and a broken installation are handled during start-up too.
-    from bayes_ppl.cli.output import BAD_INPUT, FAILED, PIPE_CLOSED, say
+    from bayes_ppl.cli.output import BAD_INPUT, say
     from bayes_ppl.core.inputs import InputError
 
+    if sys.stdout is None:
+        raise OSError("standard output is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Buffered, a write that argparse lets fail in silence fails again at the flush below.
+        sys.stdout.reconfigure(errors="backslashreplace", write_through=False)
+    parser = _parser(arguments[:1])
+    if not arguments:
+        parser.print_help(sys.stderr)
     try:
-        parser = _parser(arguments[:1])
-        if not arguments:
-            parser.print_help(sys.stderr)
         chosen = parser.parse_args(arguments)
-        status: int = chosen.run(chosen)
+    except SystemExit as stop:
         sys.stdout.flush()
+        return BAD_INPUT if stop.code else 0
+    try:
+        _keep_inputs(vars(chosen))
+        status: int = chosen.run(chosen)
     except InputError as error:
         say(f"bayes-ppl: {error}")
         return BAD_INPUT
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
-    except (OSError, MemoryError) as error:
-        say(f"bayes-ppl: failed: {error if isinstance(error, OSError) else 'out of memory'}.")
-        say("Results saved earlier are intact.")
-        return FAILED
+    sys.stdout.flush()
     return status
+
+
+def _keep_inputs(chosen: dict[str, Any]) -> None:
+    """Refuse an output folder whose earlier files the command reads."""
+    if chosen.get("out"):
+        from bayes_ppl.io.results.folder import check_folder
+
+        given = [chosen.get(name) for name in INPUT_OPTIONS]
+        paths = [path for each in given for path in (each if isinstance(each, list) else [each])]
+        # A file that is redirected to standard input is known by its descriptor.
+        reads = [0 if path == "-" else path for path in paths if isinstance(path, str | os.PathLike)]
+        check_folder(chosen["out"], (), reads)
 
 
 def _parser(first: Sequence[str]) -> argparse.ArgumentParser:

@@ -10,9 +10,6 @@ from bayes_ppl.io.results.export import to_json
 
 STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
 BAD_INPUT = 2
-#: The machine or the program failed, as with a full disk; no verdict was reached.
-FAILED = 4
-PIPE_CLOSED = 141
 
 
 def say(text: object) -> None:

@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from bayes_ppl.cli.saving import add_saving, finish
+from bayes_ppl.cli.output import say
+from bayes_ppl.cli.saving import add_saving, show
 
 
 def add_parser(subparsers: Any) -> None:
@@ -18,8 +19,13 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Load the record, save it again, and return the status of its verdict."""
-    from bayes_ppl.io.results.saved import load
+    """Draw the report beside the saved files, which stay as they are; return the status of the verdict."""
+    from bayes_ppl.io.results.folder import write_folder
+    from bayes_ppl.io.results.saved import read_result
+    from bayes_ppl.report.folder import report_files
 
-    home = arguments.saved.parent if arguments.saved.is_file() else arguments.saved
-    return finish(load(arguments.saved), arguments, arguments.out or home)
+    folder = arguments.out or (arguments.saved.parent if arguments.saved.is_file() else arguments.saved)
+    record, files = read_result(arguments.saved)
+    say("drawing the figures and the report")
+    write_folder(folder, {**report_files(record, arguments.format), **files})
+    return show(record, arguments, folder)

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     study = read_study(arguments.study)
     path = arguments.study.resolve()
     folder = arguments.out or Path("out", path.parent.name if path.name == "study.toml" else path.stem)
-    check_folder(folder)
+    check_folder(folder, reads=study.sources)
     for note in study.notes:
         say(note)
     return finish(study.run(say), arguments, folder)

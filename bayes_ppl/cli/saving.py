@@ -33,6 +33,11 @@ def finish(record: Record, arguments: argparse.Namespace, folder: Path | None) -
     if folder is not None:
         say("drawing the figures and the report")
         record.save(folder, format=arguments.format)
+    return show(record, arguments, folder)
+
+
+def show(record: Record, arguments: argparse.Namespace, folder: Path | None) -> int:
+    """Print ``record``, say where it was saved, and return the status of its verdict."""
     if arguments.json:
         print_json(record_answer(record))
     else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_ppl.cli.options import add_models, model_from
+from bayes_ppl.cli.output import say
 from bayes_ppl.cli.saving import add_saving, add_seed, finish
 from bayes_ppl.core import inputs
 
@@ -35,6 +36,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Calibrate, print the verdict and return its status."""
     from bayes_ppl.checks.sbc.check import sbc
+    from bayes_ppl.io.checking import load_pymc
     from bayes_ppl.io.results.folder import check_folder
     from bayes_ppl.io.results.record import Record
 
@@ -42,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     seed = inputs.count("seed", arguments.seed)
     if arguments.out:
         check_folder(arguments.out)
+    if arguments.engine == "pymc":
+        load_pymc(say)
     result = sbc(
         model,
         arguments.engine,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, dataclass_transform
 
@@ -123,6 +124,7 @@ class Distribution(ABC):
     def rvs(self, size: int | Shape | None = None, random_state: Seed = None) -> Any:
         """Return independent draws. As in SciPy, ``size`` is the shape of the whole result."""
         shape = self.shape if size is None else (size,) if isinstance(size, int) else tuple(size)
+        inputs.within_limit({"size": math.prod(shape)}, advice="Take fewer draws.")
         return self.draw(inputs.generator(random_state), shape)[()]
 
     def marginal(self) -> Distribution:

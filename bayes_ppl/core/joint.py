@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -104,6 +105,7 @@ class Joint(Mapping[str, Distribution]):
         for name, factor in self.factors.items():
             distribution = self.given(name, values)
             shape = distribution.shape if distribution is factor else distribution.shape[1:]
+            inputs.within_limit({"draws": size, f"elements of {name}": math.prod(shape)})
             values[name] = distribution.draw(rng, (size, *shape))
         return values
 
@@ -111,6 +113,11 @@ class Joint(Mapping[str, Distribution]):
     def shapes(self) -> dict[str, Shape]:
         """The shape of one draw of each variable."""
         return {name: value.shape[1:] for name, value in self.draw(1, np.random.default_rng(0)).items()}
+
+    @property
+    def draw_size(self) -> int:
+        """How many numbers one draw holds."""
+        return sum(map(math.prod, self.shapes.values()))
 
     def element_names(self, name: str, shape: Shape) -> list[str]:
         """Return a label such as ``theta[B]`` for each element of a variable, in flat order."""
@@ -125,17 +132,13 @@ class Joint(Mapping[str, Distribution]):
 
     def summary(self, confidence: float = 0.95) -> Table:
         """Return the mean, sd, median and equal-tailed interval of every element of every variable."""
-        located = ("mean", "median", "lower", "upper")
         names: list[str] = []
         blocks = []
         for name, marginal in self.items():
             names += self.element_names(name, marginal.shape)
             numbers = [marginal.mean(), marginal.std(), marginal.median(), *marginal.interval(confidence)]
             blocks.append([np.broadcast_to(number, marginal.shape).ravel() for number in numbers])
-        mean, sd, median, lower, upper = np.concatenate(blocks, axis=1, dtype=float)
-        columns = {"mean": mean, "sd": sd, "median": median, "lower": lower, "upper": upper}
-        note = f"lower and upper bound the central {100 * confidence:g}% interval."
-        return Table({"variable": names, **columns}, notes=[note], spread="sd", located=located)
+        return summary_table(names, np.concatenate(blocks, axis=1, dtype=float), confidence)
 
     def to_tree(self, draws: Mapping[str, Array], **groups: Mapping[str, Array]) -> xr.DataTree:
         """Return (chain, draw, ...) arrays as ArviZ's ``posterior`` group, beside any other ``groups``."""
@@ -146,6 +149,14 @@ class Joint(Mapping[str, Distribution]):
     def sample(self, draws: int = 4000, seed: Seed = None) -> xr.DataTree:
         """Return ``draws`` independent draws as a DataTree, in four chains where that divides evenly."""
         draws = inputs.count("draws", draws, least=1)
+        inputs.within_limit({"draws": draws, "variables": self.draw_size}, advice="Take fewer draws.")
         values = self.draw(draws, inputs.generator(seed))
         chains = next(n for n in (4, 2, 1) if draws % n == 0)
         return self.to_tree({name: v.reshape(chains, -1, *v.shape[1:]) for name, v in values.items()})
+
+
+def summary_table(names: Sequence[str] | Array, numbers: Array, confidence: float) -> Table:
+    """Return the summary whose means, sds, medians and ends of intervals are the rows of ``numbers``."""
+    columns = dict(zip(("mean", "sd", "median", "lower", "upper"), numbers, strict=True))
+    note = f"lower and upper bound the central {100 * confidence:g}% interval."
+    return Table({"variable": names, **columns}, [note], "sd", ("mean", "median", "lower", "upper"))

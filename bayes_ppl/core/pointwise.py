@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.inputs import Array, InputError, within_limit
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import ImproperPriorError, Model
 
 if TYPE_CHECKING:
     import xarray as xr
 
-#: The most log likelihoods, draws times observations, that a tree may hold: 2 GB.
-MOST_NUMBERS = 250_000_000
+#: Unless asked for, log likelihoods are added only while they take a small part of a second.
+_MOST_UNASKED = 2_000_000
 _BLOCK = 250_000
 
 
@@ -22,7 +22,7 @@ def with_pointwise(tree: xr.DataTree, model: Model, wanted: bool | None) -> xr.D
     """Apply ``add_pointwise`` if ``wanted``; left to choose, for up to 2e6 draws times observations."""
     draws = tree["posterior"]
     size = draws.sizes["chain"] * draws.sizes["draw"]
-    if not (0 < size * model.observed.size <= 2_000_000 if wanted is None else wanted):
+    if not (0 < size * model.observed.size <= _MOST_UNASKED if wanted is None else wanted):
         return tree
     values = {
         str(name): array.values.reshape(size, *array.shape[2:]) for name, array in draws.data_vars.items()
@@ -52,11 +52,7 @@ def _add(tree: xr.DataTree, model: Model, values: Values) -> xr.DataTree:
 
     chains, draws = tree["posterior"].sizes["chain"], tree["posterior"].sizes["draw"]
     size, observed = chains * draws, model.observed
-    if size * observed.size > MOST_NUMBERS:
-        raise InputError(
-            f"draws times observations must be at most {MOST_NUMBERS:,} for a pointwise log likelihood; "
-            f"got {size:,} times {observed.size:,}. Take fewer draws."
-        )
+    within_limit({"draws": size, "observations": observed.size}, advice="Take fewer draws.")
     step = max(1, _BLOCK // max(1, observed.size))
     terms = np.empty((size, model.log_likelihood({n: v[:1] for n, v in values.items()}).size))
     for start in range(0, size, step):

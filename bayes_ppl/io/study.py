@@ -22,7 +22,8 @@ from bayes_ppl.io.tables.source import naming, read_bytes
 if TYPE_CHECKING:
     from bayes_ppl.io.results.record import Record
 
-VERSION = 1
+#: Version 1 has the same keys, but a field that it leaves out takes the default of bayes-ppl 0.1.0.
+VERSION = 2
 CHECKS = ("compare", "ppc", "sensitivity", "sbc")
 _KEYS: dict[str, type] = {
     "version": int,
@@ -53,13 +54,18 @@ class Study:
     draws: int | None = None
     simulations: int | None = None
     notes: tuple[str, ...] = ()
+    sources: tuple[Path, ...] = ()
 
     def run(self, tell: Callable[[str], object] = lambda step: None) -> Record:
         """Run the checks, calling ``tell`` with a few words before each long one."""
-        from bayes_ppl.io.checking import gather
+        from bayes_ppl.io.checking import check_draws_fit, gather, load_pymc
 
         done: dict[str, Any] = {}
         subject: Any = self.model
+        if self.draws is not None:
+            check_draws_fit(self.model, self.draws)
+        if {"compare", "sbc"} & set(self.checks):
+            load_pymc(tell)
         # These two may refuse the study, so they go before the comparison.
         if self.grid:
             from bayes_ppl.checks.sensitivity.check import sensitivity
@@ -71,13 +77,14 @@ class Study:
             tell("calibrating on simulated data")
             done["sbc"] = sbc(self.model, seed=self.seed, **self._given("simulations"))
         if "compare" in self.checks:
-            tell("loading PyMC")
             from bayes_ppl.checks.compare import compare
 
             subject = compare(self.model, seed=self.seed, progress=tell, **self._given("draws"))
         if {"ppc", "sensitivity"} & set(self.checks):
             tell("checking the fit and the prior")
-        return gather(subject, self.seed, self.checks, title=self.title, notes=self.notes, **done)
+        return gather(
+            subject, self.seed, self.checks, title=self.title, notes=self.notes, sources=self.sources, **done
+        )
 
     def _given(self, name: str) -> dict[str, Any]:
         return {} if getattr(self, name) is None else {name: getattr(self, name)}
@@ -91,19 +98,22 @@ def read_study(path: str | os.PathLike[str]) -> Study:
             top = tomllib.loads(read_bytes(path).decode("utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"this is not TOML in UTF-8: {error}.") from error
-        return _study(top, path.parent)
+        return _study(top, path)
 
 
-def _study(top: dict[str, Any], folder: Path) -> Study:
-    if top.get("version") != VERSION:
+def _study(top: dict[str, Any], path: Path) -> Study:
+    if top.get("version") not in (1, VERSION):
         found = f"version = {top['version']!r}" if "version" in top else "none"
-        raise InputError(f"this bayes-ppl reads studies that start with version = {VERSION}; got {found}.")
+        raise InputError(
+            f"this bayes-ppl reads studies that start with version = {VERSION}, or 1; got {found}."
+        )
     _known("the study", top, _KEYS)
     for key, value in top.items():
         if type(value) is not _KEYS[key]:
             raise InputError(f"{key} must be {_TYPE_NAMES[_KEYS[key]]}; got {key} = {value!r:.60}.")
     kind = models.find(top.get("model"))  # type: ignore[arg-type]
-    model, notes = _model(kind, top, folder)
+    data = path.parent / top.get("data", path.name).replace("\\", "/")
+    model, notes = _model(kind, top, data)
     checks = [inputs.choice("checks", each, CHECKS) for each in top.get("checks", Study.checks)]
     grid = top.get("sensitivity", {})
     _known("[sensitivity]", grid, [name for name, spec in kind.specs.items() if spec.role != "data"])
@@ -115,10 +125,13 @@ def _study(top: dict[str, Any], folder: Path) -> Study:
             raise InputError(f'{key} has no effect unless checks holds "{check}"; got checks = {checks}.')
     numbers = {key: inputs.count(key, top[key]) for key in ("seed", "draws", "simulations") if key in top}
     title = top.get("title", kind.name)
-    return Study(model=model, title=title, checks=tuple(checks), grid=grid, notes=notes, **numbers)
+    sources = (path.absolute(), data.absolute())
+    return Study(
+        model=model, title=title, checks=tuple(checks), grid=grid, notes=notes, sources=sources, **numbers
+    )
 
 
-def _model(kind: type[Model], top: dict[str, Any], folder: Path) -> tuple[Model, tuple[str, ...]]:
+def _model(kind: type[Model], top: dict[str, Any], source: Path) -> tuple[Model, tuple[str, ...]]:
     values, columns, options = (top.get(key, {}) for key in ("fields", "columns", "file"))
     _known("[fields]", values, kind.specs)
     _known("[columns]", columns, kind.specs)
@@ -136,7 +149,6 @@ def _model(kind: type[Model], top: dict[str, Any], folder: Path) -> tuple[Model,
     file_order = options.pop("file_order", False)
     if not isinstance(file_order, bool):
         raise InputError(f"file_order must be true or false; got {file_order!r:.60}.")
-    source = folder / top["data"].replace("\\", "/")
     try:
         sheet = read_for(
             kind, source, Layout(**options), [each for names in lists.values() for each in names]

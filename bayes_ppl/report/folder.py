@@ -29,22 +29,42 @@ def save(
     title: str | None = None,
     checks: Sequence[str] = USUAL_CHECKS,
 ) -> Path:
-    """Write result.json, posterior.nc, tables/, figures/ and report.html to ``folder``, and return it.
+    """Write result.json, posterior.nc, tables/, figures/ and report.html.
 
-    Figures are files in ``format``: "png", "svg" or "pdf". The verdict on a model is saved with further
-    ``checks``, "ppc" and "sensitivity", which run no sampler; a record is saved as it is. An earlier
-    result in the folder is replaced only once the new one is complete, and no other file is touched.
+    An earlier result in the folder is replaced only once the new one is complete, and no other file is
+    touched.
+
+    Parameters
+    ----------
+    result
+        A verdict, or a record, which is saved as it is.
+    format
+        The format of the figures' files: "png", "svg" or "pdf".
+    title
+        The heading of the report.
+    checks
+        The checks to add to the verdict on a model: "ppc" and "sensitivity". Neither runs a sampler.
+
+    Returns
+    -------
+    Path
+        The folder.
     """
     inputs.choice("format", format, FORMATS)
     checks = [inputs.choice("checks", each, USUAL_CHECKS) for each in checks]
-    check_folder(folder)
+    check_folder(folder, reads=() if isinstance(result, Result) else result.sources)
     record = gather(result, result.seed, checks) if isinstance(result, Result) else result
     if title is not None:
         record = replace(record, title=title)
+    return write_folder(folder, {**report_files(record, format), **result_files(record)})
+
+
+def report_files(record: Record, format: str) -> dict[str, str | bytes]:
+    """Return the report of ``record``, its figures and its tables, by the name of each file."""
     drawn = list(figures(record))
     files: dict[str, str | bytes] = {"report.html": page(record, drawn)}
     files |= {f"figures/{each.name}.{format}": each.file(format) for each in drawn}
     for name, table in record.tables().items():
         stem = "tables/" + "-".join(re.findall(r"[a-z0-9]+", name.lower())[:6])
         files[f"{stem}-{len(files)}.csv" if f"{stem}.csv" in files else f"{stem}.csv"] = to_csv(table)
-    return write_folder(folder, {**files, **result_files(record)})
+    return files

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -48,6 +49,7 @@ def test_ctrl_c_during_sampling_exits_130(command, monkeypatch):
     assert done.err.endswith("interrupted. Results saved earlier are intact.\n")
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("how", ["dropped", "disguised"])
 def test_ctrl_c_that_a_library_mishandles_still_exits_130(command, monkeypatch, how):
     finished = []
@@ -72,6 +74,20 @@ def test_ctrl_c_that_a_library_mishandles_still_exits_130(command, monkeypatch, 
         130,
         "bayes-ppl: interrupted. Results saved earlier are intact.",
     )
+
+
+def test_ctrl_c_lets_a_slow_clean_up_finish(command, monkeypatch):
+    finished = []
+
+    def solve(_):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        finally:
+            time.sleep(0.5)
+            finished.append(True)
+
+    monkeypatch.setattr(bp.BetaBinomial, "solve", solve)
+    assert (command("solve beta-binomial --successes 1").status, finished) == (130, [True])
 
 
 def test_a_full_disk_exits_4(command, monkeypatch):
@@ -119,6 +135,85 @@ def test_a_closed_pipe_ends_quietly():
     process = start("solve beta-binomial --successes 1", stdout=writer)
     os.close(writer)
     assert (process.communicate()[1], process.returncode) == ("", 141)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    ("line", "both", "unbuffered"),
+    [("solve beta-binomial --successes 1", False, ""), ("models", True, ""), ("--help", True, "1")],
+)
+def test_standard_output_on_a_full_disk_exits_4(line, both, unbuffered):
+    with open("/dev/full", "w") as full:
+        environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        process = start(line, stdout=full, stderr=full if both else subprocess.PIPE, env=environment)
+    message = process.communicate()[1]
+    assert process.returncode == 4
+    assert both or "No space left on device" in message
+
+
+def test_an_unusable_home_folder_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    process = start(COIN, env=os.environ | {"HOME": str(tmp_path / "file"), "PYTENSOR_FLAGS": ""})
+    message = process.communicate()[1]
+    assert process.returncode == 4
+    assert re.search(f"home folder .*{re.escape(str(tmp_path))}.*base_compiledir", message)
+    assert "Traceback" not in message
+
+
+@pytest.mark.parametrize("line", [COIN + " --draws 1000000000", "run a.toml"])
+def test_too_many_draws_are_refused_before_pymc_loads(command, line):
+    Path("a.toml").write_text(
+        'version = 2\nmodel = "beta-binomial"\ndraws = 1000000000\nfields.successes = 1'
+    )
+    done = command(line)
+    assert (done.status, "loading PyMC" in done.err) == (2, False)
+    assert "must be at most" in done.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compare gaussian o/tables/t.csv --x x --out o",
+        "compare gaussian o/tables/../tables/t.csv --x x --out ./o/",
+        "compare gaussian link.csv --x x --out o",
+        COIN + " --draws o/posterior.nc --out o",
+        "sbc gaussian o/tables/t.csv --x x --out o",
+        "classify o/tables/t.csv --target arm --out o",
+        "classify other.csv --target arm --predict o/tables/t.csv --out o",
+        "sequential o/tables/t.csv --successes x --arms arm --out o",
+        "run a.toml --out o",
+    ],
+)
+def test_no_command_replaces_a_file_that_it_reads(command, line):
+    table = "arm,x\n" + "a,1\nb,0\na,0\nb,1\n" * 5
+    before = visible(write_folder("o", EARLIER | {"tables/t.csv": table, "posterior.nc": "draws"}))
+    Path("link.csv").symlink_to("o/tables/t.csv")
+    Path("a.toml").write_text('version = 2\nmodel = "gaussian"\ndata = "o/tables/t.csv"\ncolumns.x = "x"')
+    done = command(line, other=table)
+    assert (done.status, visible("o")) == (2, before)
+    assert "is read by this run" in done.err
+
+
+def test_a_study_in_python_keeps_its_data_too_and_may_save_beside_the_users_own(tmp_path):
+    write_folder(tmp_path, EARLIER | {"earlier.csv": "x\n1\n3\n4\n"})
+    (tmp_path / "mine.csv").write_text("x\n1\n3\n4\n")
+
+    def save(data):
+        text = f'version = 2\nmodel = "gaussian"\nchecks = []\ndata = "{data}"\ncolumns.x = "x"'
+        (tmp_path / "study.toml").write_text(text)
+        return bp.read_study(tmp_path).run().save(tmp_path)
+
+    with pytest.raises(bp.InputError, match=r"earlier\.csv is read by this run"):
+        save("earlier.csv")
+    assert (save("mine.csv") / "mine.csv").exists()
+
+
+def test_report_leaves_the_files_that_it_reads_untouched(command):
+    shutil.copytree(Path(__file__).parents[1] / "io" / "stored" / "released" / "claim", "o")
+    before = {path: (path.stat().st_ino, path.read_bytes()) for path in Path("o").iterdir()}
+    assert [command("report o").status for _ in range(2)] == [1, 1]
+    assert {path: (path.stat().st_ino, path.read_bytes()) for path in before} == before
+    assert Path("o/report.html").exists()
 
 
 def test_two_runs_share_an_empty_compile_cache_and_a_folder_and_print_no_warning(tmp_path):

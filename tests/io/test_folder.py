@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import hashlib
 import io
 import json
 import os
@@ -68,7 +69,7 @@ def test_nothing_outside_the_folder_is_written_or_removed(tmp_path):
     out = write_folder(tmp_path / "out", OLD)
     (tmp_path / "precious").write_text("old")
     ledger = json.loads((out / LEDGER).read_text())
-    ledger["runs"][0]["../precious"] = ledger["runs"][0]["report.html"]
+    ledger["runs"][-1]["../precious"] = ledger["runs"][-1]["report.html"]
     (out / LEDGER).write_text(json.dumps(ledger))
     write_folder(out, NEW)
     assert (tmp_path / "precious").read_text() == "old"
@@ -77,7 +78,7 @@ def test_nothing_outside_the_folder_is_written_or_removed(tmp_path):
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
-@pytest.mark.parametrize("call", [1, 3, 5])
+@pytest.mark.parametrize("call", [1, 2, 4])
 def test_a_full_disk_or_ctrl_c_while_writing_leaves_the_earlier_run(tmp_path, monkeypatch, error, call):
     write_folder(tmp_path, OLD)
     failing(monkeypatch, "fsync", call, raising(error))
@@ -86,7 +87,7 @@ def test_a_full_disk_or_ctrl_c_while_writing_leaves_the_earlier_run(tmp_path, mo
     assert contents(tmp_path) == OLD
 
 
-@pytest.mark.parametrize("call", [1, 3, 5])
+@pytest.mark.parametrize("call", [1, 2, 4])
 def test_ctrl_c_among_the_renames_waits_until_the_new_run_is_whole(tmp_path, monkeypatch, call):
     write_folder(tmp_path, OLD)
     failing(monkeypatch, "replace", call, lambda: signal.raise_signal(signal.SIGINT))
@@ -115,6 +116,17 @@ def test_runs_at_once_leave_one_whole_run(tmp_path):
         list(pool.map(run, range(36)))
     (winner,) = set(contents(tmp_path).values())
     assert set(contents(tmp_path)) == {*OLD, f"figures/{winner}.png"}
+
+
+def test_the_ledger_of_the_first_release_is_honoured_and_does_not_grow(tmp_path):
+    (tmp_path / "figures").mkdir()
+    for name, text in OLD.items():
+        (tmp_path / name).write_text(text)
+    run = dict.fromkeys(OLD, hashlib.sha256(b"old").hexdigest())
+    (tmp_path / LEDGER).write_text(json.dumps({"version": 1, "runs": [run]}))
+    for _ in range(5):
+        assert contents(write_folder(tmp_path, NEW)) == NEW
+    assert len(json.loads((tmp_path / LEDGER).read_text())["runs"]) <= 2
 
 
 def test_a_folder_that_cannot_be_written_is_refused_in_advance(tmp_path, monkeypatch):

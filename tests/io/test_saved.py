@@ -1,14 +1,18 @@
 """A saved result loads again whole, redraws without sampling, and is refused if damaged."""
 
 import dataclasses
+import datetime
 import filecmp
 import json
+import re
 import shutil
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
@@ -33,8 +37,8 @@ def assert_same(left, right):
         assert repr(left) == repr(right)
     elif isinstance(left, bp.Model):
         assert_same(
-            (left.name, left.fields(), left.scaled_from_data),
-            (right.name, right.fields(), right.scaled_from_data),
+            (left.name, left.fields(), left.scaled_from_data, left.defaulted),
+            (right.name, right.fields(), right.scaled_from_data, right.defaulted),
         )
     elif isinstance(left, xr.DataTree):
         xr.testing.assert_equal(left, right)
@@ -96,7 +100,7 @@ def test_labels_stay_text_in_every_saved_file(saved):
 
 def test_result_json_states_its_version_seed_prior_and_libraries(saved):
     answer = json.loads((saved[1] / "result.json").read_text())
-    assert (answer["format_version"], answer["seed"], answer["verdict"]) == (1, 1, "agree")
+    assert (answer["format_version"], answer["seed"], answer["verdict"]) == (2, 1, "agree")
     assert answer["prior"]["description"] == saved[0].model.describe_prior()
     assert answer["versions"]["pymc"] == pm.__version__
 
@@ -113,6 +117,50 @@ def test_dates_gaps_and_a_prior_scaled_from_the_data_survive_saving(tmp_path):
         record = gather(bp.ChangePoint(x=x, time=np.datetime64("2024-01-01") + np.arange(size)), 0, ())
         assert "scaled from the data" in record.model.describe_prior()
         assert_same(record, reloaded(record, tmp_path))
+
+
+TIMES = {
+    "months": lambda n: pd.period_range("2020-01", periods=n, freq="M"),
+    "fiscal quarters": lambda n: pd.period_range("2020Q1", periods=n, freq="Q-MAR"),
+    "pandas durations": lambda n: pd.to_timedelta(np.arange(n), unit="h"),
+    "nanoseconds": lambda n: [pd.Timedelta(i - 3, "ns") for i in range(n)],
+    "numpy durations": lambda n: np.arange(n).astype("m8[m]"),
+    "timedeltas": lambda n: [datetime.timedelta(days=i - 2, microseconds=5) for i in range(n)],
+    "zoned": lambda n: pd.date_range("2024-03-28", periods=n, tz="Europe/Paris"),
+    "clock": lambda n: [datetime.time(i // 60, i % 60) for i in range(n)],
+    "intervals": lambda n: pd.interval_range(0, n),
+    "decimals": lambda n: [Decimal(i) / 10 for i in range(n)],
+}
+
+
+@pytest.mark.parametrize("size", [8, 210])
+@pytest.mark.parametrize("kind", TIMES)
+def test_times_of_every_kind_survive_saving(kind, size, tmp_path):
+    model = bp.ChangePoint(x=np.sin(np.arange(size)) + 9 * (np.arange(size) > 3), time=TIMES[kind](size))
+    record = gather(model, 0, ())
+    assert_same(record, reloaded(record, tmp_path))
+    if size == 8 and kind in ("months", "pandas durations", "timedeltas"):
+        assert str(model.time[4]) in (record.save(tmp_path) / "report.html").read_text()
+
+
+def test_a_large_posterior_is_saved_with_fewer_draws():
+    counts = np.arange(5000) % 7
+    files = result_files(gather(bp.DirichletMultinomial(counts=counts), 0, ()))
+    assert from_netcdf(files["posterior.nc"])["posterior"]["theta"].shape == (4, 200, 5000)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda posterior: posterior.sample(10**9),
+        lambda posterior: posterior.draw(10**9, np.random.default_rng(0)),
+        lambda posterior: posterior["theta"].rvs(10**9),
+        lambda posterior: posterior.predictive().rvs((10**5, 10**5)),
+    ],
+)
+def test_more_draws_than_memory_holds_are_refused(ask):
+    with pytest.raises(bp.InputError, match="must be at most 250,000,000"):
+        ask(bp.BetaBinomial.example().solve())
 
 
 def test_a_label_for_each_row_survives_saving(tmp_path):
@@ -189,7 +237,7 @@ def test_a_truncated_or_missing_file_is_named(saved, tmp_path, name, share):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "format version 2.*Upgrade"),
+        ({"format_version": 3}, "format version 3.*Upgrade"),
         ({"format": "other"}, "not a result"),
         ({"record": {"is": "os.system", "fields": {}}}, "damaged"),
         ({"record": 3}, "damaged"),
@@ -200,6 +248,18 @@ def test_another_format_is_refused(saved, tmp_path, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(bp.InputError, match=message):
         bp.load(path)
+
+
+def test_a_digit_changed_anywhere_is_refused_as_damage(tmp_path):
+    record = gather(bp.BetaBinomial.example(), 0, ())
+    path = write_folder(tmp_path, result_files(record)) / "result.json"
+    text = path.read_text()
+    for digit in re.finditer(r"\d", text):
+        path.write_text(f"{text[: digit.start()]}{(int(digit[0]) - 1) % 10}{text[digit.end() :]}")
+        with pytest.raises(bp.InputError, match="damaged"):
+            bp.load(path)
+    path.write_bytes(text.replace("\n", "\r\n").encode())
+    assert_same(record, bp.load(path))
 
 
 def test_the_stored_result_of_version_1_loads_and_redraws(tmp_path, no_sampling):

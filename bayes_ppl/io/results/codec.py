@@ -5,23 +5,29 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_ppl import models
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result, Slice
 from bayes_ppl.checks.sbc.result import RankCalibration
 from bayes_ppl.checks.sensitivity.result import Sensitivity
-from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table
+from bayes_ppl.io.results.integrity import SOLVER_TOLERANCE
 from bayes_ppl.io.results.quantiles import CountQuantiles, QuantileTable, tabulate
 from bayes_ppl.io.results.record import Record
+from bayes_ppl.io.results.snapshot import SavedMarginals, SavedModel, SavedPosterior
+from bayes_ppl.models.registry import CATALOGUE
 
 #: Arrays up to this size are written out in the JSON.
 INLINE = 200
@@ -42,24 +48,36 @@ TAGS: dict[str, type] = {
     "TabulatedCounts": CountQuantiles,
 }
 _TAG_OF = {kind: tag for tag, kind in TAGS.items()}
+#: Labels, such as the times of a series: the tag of each type, how it is written, and how it is read.
+#: A subclass stands before its base.
+_LABELS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
+    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": (datetime.date, str, datetime.date.fromisoformat),
+    "time": (datetime.time, str, datetime.time.fromisoformat),
+    "duration": (pd.Timedelta, pd.Timedelta.isoformat, pd.Timedelta),
+    "timedelta": (
+        datetime.timedelta,
+        attrgetter("days", "seconds", "microseconds"),
+        lambda parts: datetime.timedelta(*parts),
+    ),
+    "period": (pd.Period, attrgetter("ordinal", "freqstr"), lambda p: pd.Period(ordinal=p[0], freq=p[1])),
+    "interval": (pd.Interval, attrgetter("left", "right", "closed"), lambda parts: pd.Interval(*parts)),
+    "decimal": (Decimal, str, Decimal),
+}
 
 
-class SavedMarginals(Joint):
-    """What is kept of a user's own claim: its names, labels and marginals, but none of its functions."""
+def _in_catalogue(model: Model) -> bool:
+    return model.name in CATALOGUE and type(model) is models.find(model.name)
 
-    def __init__(self, names: tuple[str, ...], **parts: Any) -> None:
-        super().__init__({}, **parts)
-        self._names = names
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._names
-
-    def log_density(self, values: Any) -> Array:
-        raise NotImplementedError("a saved claim has marginals only; its joint density was not saved.")
-
-    def draw(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        raise NotImplementedError("a saved claim has marginals only; its joint density was not saved.")
+def _marginals(joint: Joint) -> dict[str, Any]:
+    return {
+        "names": joint.names,
+        "marginals": {name: tabulate(marginal) for name, marginal in joint.items()},
+        "dims": joint.dims,
+        "coords": {dim: tuple(map(str, labels)) for dim, labels in joint.coords.items()},
+    }
 
 
 class Encoder:
@@ -90,14 +108,15 @@ class Encoder:
             return items if isinstance(value, tuple) else {"is": "list", "items": items}
         if isinstance(value, Mapping):
             return {"is": "dict", "items": [[self(key), self(item)] for key, item in value.items()]}
-        if isinstance(value, datetime.date):
-            return {
-                "is": "datetime" if isinstance(value, datetime.datetime) else "date",
-                "value": value.isoformat(),
-            }
         if type(value) in _TAG_OF:
-            fields = {each.name: self(getattr(value, each.name)) for each in dataclasses.fields(value)}
-            return {"is": _TAG_OF[type(value)], "fields": fields}
+            saved = [each.name for each in dataclasses.fields(value) if each.metadata.get("saved", True)]
+            return {
+                "is": _TAG_OF[type(value)],
+                "fields": {name: self(getattr(value, name)) for name in saved},
+            }
+        for tag, (kind, write, _) in _LABELS.items():
+            if isinstance(value, kind):
+                return {"is": tag, "value": self(write(value))}
         if hasattr(value, "__array__"):
             return self._array(np.asarray(value))
         raise TypeError(f"a value of type {type(value).__name__} cannot be saved.")
@@ -106,25 +125,21 @@ class Encoder:
         """A record and its verdict share one model and one posterior, which are stored once."""
         if id(value) in self._shared:
             return {"is": "same", "id": self._shared[id(value)]}
-        head = {"id": self._shared.setdefault(id(value), len(self._shared))}
+        entry: dict[str, Any] = {"id": self._shared.setdefault(id(value), len(self._shared))}
+        parts: dict[str, Any] = {}
         if isinstance(value, Model):
-            fields = {name: self(item) for name, item in value.fields().items()}
-            scaled = list(value.scaled_from_data)
-            return {"is": "model", **head, "name": value.name, "fields": fields, "scaled_from_data": scaled}
-        if isinstance(value, Posterior) and value.model.name in models.names():
-            return {
-                "is": "posterior",
-                **head,
-                "model": self(value.model),
-                "log_evidence": self(value.log_evidence),
-            }
-        parts = {
-            "names": value.names,
-            "marginals": {name: tabulate(marginal) for name, marginal in value.items()},
-            "dims": value.dims,
-            "coords": {dim: tuple(map(str, labels)) for dim, labels in value.coords.items()},
-        }
-        return {"is": "claim", **head, "fields": {name: self(part) for name, part in parts.items()}}
+            entry |= {"is": "model", "name": value.name, "own": not _in_catalogue(value)}
+            entry |= {"prior": value.describe_prior(), "equations": getattr(value, "equations", ())}
+            entry |= {"scaled_from_data": value.scaled_from_data, "defaulted": value.defaulted}
+            parts = value.fields()
+        elif isinstance(value, Posterior):
+            entry |= {"is": "posterior", "model": self(value.model), "log_evidence": self(value.log_evidence)}
+            # A user's own model may not be at hand when the file is opened.
+            if not _in_catalogue(value.model):
+                parts = _marginals(value) | {"tables": value.tables()}
+        else:
+            entry["is"], parts = "claim", _marginals(value)
+        return entry | {"fields": {name: self(part) for name, part in parts.items()}}
 
     def _array(self, array: Array) -> dict[str, Any]:
         if array.size > INLINE and array.dtype.kind in "biufmMU":
@@ -137,16 +152,19 @@ class Encoder:
                 array.shape
             )
             return {"is": "labels", "items": list(index), "fields": {"codes": self(codes)}}
-        flat = array.astype(str).ravel() if array.dtype.kind == "M" else array.ravel()
+        flat = array.astype({"M": str, "m": np.int64}.get(array.dtype.kind, array.dtype)).ravel()
         dtype = "O" if array.dtype.kind == "T" else array.dtype.str
         return {"is": "array", "dtype": dtype, "shape": array.shape, "items": self(tuple(flat.tolist()))}
 
 
 class Decoder:
-    """Undoes ``Encoder``, given its ``arrays`` and the ``fit``."""
+    """Undoes ``Encoder``, given its ``arrays``, the ``fit`` and the ``head`` of the file.
 
-    def __init__(self, arrays: Mapping[str, Array], fit: object) -> None:
-        self._arrays, self._fit = arrays, fit
+    With ``solve``, a model in the registry is built and solved again. Any other is kept as saved numbers.
+    """
+
+    def __init__(self, arrays: Mapping[str, Array], fit: Any, head: Mapping[str, Any], solve: bool) -> None:
+        self._arrays, self._fit, self._head, self._solve = arrays, fit, head, solve
         self._shared: dict[int, Any] = {}
 
     def __call__(self, stored: Any) -> Any:
@@ -177,28 +195,47 @@ class Decoder:
                 return list(self(stored["items"]))
             case "dict":
                 return dict(self(stored["items"]))
-            case "date":
-                return datetime.date.fromisoformat(stored["value"])
-            case "datetime":
-                return datetime.datetime.fromisoformat(stored["value"])
             case "model":
-                return _model(stored["name"], fields, tuple(stored["scaled_from_data"]))
+                # A user's own model may happen to share its name with one in the catalogue.
+                namesake = stored.get("own") and stored["name"] in CATALOGUE
+                if self._solve and stored["name"] in models.names() and not namesake:
+                    return _model(stored, fields)
+                return SavedModel.of(stored, fields, self._head)
             case "posterior":
-                posterior = self(stored["model"]).solve()
-                posterior.log_evidence = self(stored["log_evidence"])
-                return posterior
+                model = self(stored["model"])
+                if isinstance(model, SavedModel):
+                    return SavedPosterior(model, self._head, self._fit, **fields)
+                return _solved(model, self(stored["log_evidence"]))
             case "claim":
                 return SavedMarginals(**fields)
+            case tag if tag in _LABELS:
+                return _LABELS[tag][2](self(stored["value"]))
         return TAGS[stored["is"]](**fields)
 
 
-def _model(name: str, fields: dict[str, Any], scaled: tuple[str, ...]) -> Model:
+def _solved(model: Model, saved: float | None) -> Posterior:
+    """Return the posterior with its ``saved`` log evidence, which after ``update`` covers earlier batches."""
+    posterior: Posterior = model.solve()
+    found = posterior.log_evidence if posterior.parameters is None else saved
+    if not math.isclose(saved or 0, found or 0, rel_tol=SOLVER_TOLERANCE, abs_tol=SOLVER_TOLERANCE):
+        raise InputError(f"the log evidence is {saved}, but its model gives {found}.")
+    posterior.log_evidence = saved
+    return posterior
+
+
+def _model(stored: Mapping[str, Any], fields: dict[str, Any]) -> Model:
     """Let the model scale its prior from the data again, so that it says so; but the saved numbers rule."""
-    kind = models.find(name)
+    kind, scaled = models.find(stored["name"]), tuple(stored["scaled_from_data"])
     implied = {field: spec.if_absent for field, spec in kind.specs.items()}
     fields = {field: value for field, value in implied.items() if value is not dataclasses.MISSING} | fields
     model = kind(**{field: value for field, value in fields.items() if field not in scaled})
     if not all(np.array_equal(getattr(model, field), fields[field]) for field in scaled):
         model = kind(**fields)
-        model._set(scaled_from_data=scaled)
+    # Version 1 does not say which priors were left out, so one at its default counts as left out.
+    usual = (
+        field
+        for field, spec in kind.specs.items()
+        if spec.role == "prior" and (field in scaled or np.array_equal(fields.get(field), spec.default))
+    )
+    model._set(scaled_from_data=scaled, defaulted=tuple(stored.get("defaulted", usual)))
     return model

@@ -9,11 +9,9 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 import tempfile
-import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -22,9 +20,10 @@ from bayes_ppl.core.inputs import InputError
 
 LEDGER = ".bayes-ppl.json"
 LOCK = ".bayes-ppl.lock"
-STAGE = ".bayes-ppl-unfinished-"
+STAGE = ".bayes-ppl-unfinished"
 USUAL_FILES = ("report.html", "result.json", "posterior.nc", "arrays.npz")
 
+type FilePath = str | os.PathLike[str]
 type Run = dict[str, str]
 
 
@@ -33,21 +32,32 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def check_folder(folder: str | os.PathLike[str], names: Iterable[str] = USUAL_FILES) -> None:
-    """Refuse a folder that cannot take the files ``names``; call this before work that takes long."""
+def check_folder(
+    folder: FilePath, names: Iterable[str] = USUAL_FILES, reads: Iterable[FilePath | int] = ()
+) -> None:
+    """Refuse a folder that cannot take the files ``names``; call this before work that takes long.
+
+    A folder whose earlier output is among the files or descriptors that this run ``reads`` is refused too.
+    """
     folder = Path(folder)
     try:
         nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
-        with tempfile.TemporaryFile(dir=nearest):
-            pass
-        if nearest == folder:
-            with FileLock(folder / LOCK) if (folder / LOCK).exists() else nullcontext():
-                _refuse_foreign(folder, names, _runs(folder))
+        tempfile.TemporaryFile(dir=nearest).close()
+        with FileLock(folder / LOCK) if (folder / LOCK).exists() else nullcontext():
+            runs = earlier_runs(folder)
+            _refuse_foreign(folder, names, runs)
+            sources = [os.stat(each) for each in reads if os.path.exists(each)]
+            for path in (folder / name for run in runs for name in run):
+                if path.exists() and any(os.path.samestat(path.stat(), each) for each in sources):
+                    raise InputError(
+                        f"{path} is read by this run, and saving to {folder} would replace or remove it. "
+                        "Choose another folder."
+                    )
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another folder.") from error
 
 
-def write_folder(folder: str | os.PathLike[str], files: Mapping[str, str | bytes]) -> Path:
+def write_folder(folder: FilePath, files: Mapping[str, str | bytes]) -> Path:
     """Write ``files`` by relative name, in place of any earlier run that wrote one of those names."""
     folder = Path(folder)
     contents = {name: item.encode() if isinstance(item, str) else item for name, item in files.items()}
@@ -55,31 +65,44 @@ def write_folder(folder: str | os.PathLike[str], files: Mapping[str, str | bytes
         raise InputError(f"a file name must stay inside its folder; got {outside[0]!r}.")
     check_folder(folder, ())
     folder.mkdir(parents=True, exist_ok=True)
+    # Two runs that renamed at once would leave a mixture that neither could load.
     with FileLock(folder / LOCK):
-        runs = _runs(folder)
-        _refuse_foreign(folder, contents, runs)
+        runs = earlier_runs(folder)
         new = {name: checksum(content) for name, content in contents.items()}
+        contents = {name: content for name, content in contents.items() if _digest(folder, name) != new[name]}
+        _refuse_foreign(folder, contents, runs)
         kept = [run for run in runs if not run.keys() & new.keys()]
-        stale = {name for run in runs if run not in kept for name in run} - new.keys()
-        for abandoned in folder.glob(STAGE + "*"):
-            shutil.rmtree(abandoned)
-        with tempfile.TemporaryDirectory(prefix=STAGE, dir=folder) as temporary:
-            # The first ledger owns both old and new files, in case the power fails among the renames.
-            ledgers = [json.dumps({"version": 1, "runs": [*each, new]}).encode() for each in (runs, kept)]
-            moves = [(LEDGER, ledgers[0]), *contents.items(), (LEDGER, ledgers[1])]
-            for i, (name, content) in enumerate(moves):
+        old = {n: d for run in runs if run not in kept for n, d in run.items() if _digest(folder, n) == d}
+        # The ledger goes first and lists both runs, so the next run mends whatever a crash leaves.
+        contents = {LEDGER: json.dumps({"version": 1, "runs": [*kept, old, new]}).encode(), **contents}
+        stage = folder / STAGE
+        shutil.rmtree(stage, ignore_errors=True)
+
+        try:
+            for i, (name, content) in enumerate(contents.items()):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                _write(Path(temporary, str(i)), content)
-            with _uninterrupted():
-                for i, (name, _) in enumerate(moves):
-                    os.replace(Path(temporary, str(i)), folder / name)
-                for name in stale:
-                    if _ours(folder, name, runs):
-                        (folder / name).unlink()
+                _write(stage / str(i), content)
+            try:
+                _commit(folder, contents, old.keys() - new.keys())
+            except KeyboardInterrupt:
+                _commit(folder, contents, old.keys() - new.keys())
+                raise
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
     return folder
 
 
+def _commit(folder: Path, staged: Iterable[str], stale: Iterable[str]) -> None:
+    """Rename the ``staged`` files into place. If Ctrl-C cuts this short, a second call finishes it."""
+    for i, name in enumerate(staged):
+        if (source := folder / STAGE / str(i)).exists():
+            os.replace(source, folder / name)
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
+
+
 def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
     with open(path, "wb") as file:
         file.write(content)
         file.flush()
@@ -90,45 +113,25 @@ def _inside(name: str) -> bool:
     return not Path(name).anchor and ".." not in Path(name).parts
 
 
-def _runs(folder: Path) -> list[Run]:
+def earlier_runs(folder: Path) -> list[Run]:
     """Return the runs in the ledger. Without a readable one, no file counts as ours."""
     with suppress(FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
         runs = json.loads((folder / LEDGER).read_bytes())["runs"]
-        return [{name: digest for name, digest in run.items() if _inside(name)} for run in runs]
+        return [{name: digest for name, digest in run.items() if _inside(name)} for run in runs if run]
     return []
 
 
-def _ours(folder: Path, name: str, runs: list[Run]) -> bool:
+def _digest(folder: Path, name: str) -> str:
+    """Return the checksum of a file in the folder; nothing if it is absent, or reached through a link."""
     path = folder / name
-    if not path.is_file() or path.resolve() != folder.resolve() / name:
-        return False
-    return checksum(path.read_bytes()) in {run.get(name) for run in runs}
+    return checksum(path.read_bytes()) if path.is_file() and path.resolve() == folder.resolve() / name else ""
 
 
 def _refuse_foreign(folder: Path, names: Iterable[str], runs: list[Run]) -> None:
     for name in names:
-        path = folder / name
+        path, written = folder / name, {run[name] for run in runs if name in run}
         if os.path.lexists(path.parent) and not path.parent.is_dir():
             raise InputError(f"{path.parent} is not a folder. Move it, or choose another folder.")
-        if os.path.lexists(path) and not _ours(folder, name, runs):
-            why = (
-                "has changed since bayes-ppl wrote it"
-                if any(name in run for run in runs)
-                else "was not written by bayes-ppl"
-            )
+        if os.path.lexists(path) and _digest(folder, name) not in written:
+            why = "has changed since bayes-ppl wrote it" if written else "was not written by bayes-ppl"
             raise InputError(f"{path} {why}, so it is not overwritten. Move it, or choose another folder.")
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and requests to terminate until the block ends."""
-    held: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda caught, _: held.append(caught)) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        if held:
-            signal.raise_signal(held[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -11,9 +12,12 @@ from scipy.special import expit, logit
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 
-_TAILS = np.array([0.005, 0.025, 0.05, 0.25])
-#: Even on the logit scale from 1e-6 to 1 - 1e-6, with the ends of the usual intervals among them.
-LEVELS = np.unique(np.concatenate([expit(np.linspace(-14, 14, 561)), _TAILS, 1 - _TAILS]))
+#: Levels that are even on the logit scale, from 1e-6 to 1 - 1e-6.
+_EVEN = expit(np.linspace(-14, 14, 561))
+#: The median and the ends of the usual intervals are always among the levels.
+_TAILS = np.array([0.005, 0.025, 0.05, 0.25, 0.5])
+#: A long vector gets fewer levels, so that its tables stay near 50 MB.
+_MOST_QUANTILES = 2_000_000
 
 
 class QuantileTable(Distribution):
@@ -106,18 +110,20 @@ def tabulate(distribution: Distribution) -> QuantileTable:
     if isinstance(distribution, QuantileTable):
         return distribution
     each, shape = distribution.marginal(), distribution.shape
+    step = 1 + len(_EVEN) * math.prod(shape) // _MOST_QUANTILES
+    levels = np.unique(np.concatenate([_EVEN[::step], _EVEN[-1:], _TAILS, 1 - _TAILS]))
 
     def full(value: Any, *leading: int) -> Array:
         return np.broadcast_to(value, (*leading, *shape)).astype(float)
 
     with np.errstate(all="ignore"):
-        quantiles = full(each.ppf(LEVELS.reshape(-1, *[1] * len(shape))), len(LEVELS))
+        quantiles = full(each.ppf(levels.reshape(-1, *[1] * len(shape))), len(levels))
         low, high = each.support()
         return (CountQuantiles if distribution.discrete else QuantileTable)(
-            LEVELS,
+            levels,
             quantiles,
-            full(each.cdf(quantiles), len(LEVELS)),
-            full(each.logpdf(quantiles), len(LEVELS)),
+            full(each.cdf(quantiles), len(levels)),
+            full(each.logpdf(quantiles), len(levels)),
             (full(each.mean()), full(each.var())),
             (full(low), full(high)),
         )

@@ -51,6 +51,8 @@ class Record(Displayed):
     sbc: RankCalibration | None = None
     notes: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=versions)
+    #: The files that the analysis read, which saving must not replace. Their paths are not saved.
+    sources: tuple[Path, ...] = field(default=(), metadata={"saved": False})
 
     @property
     def verdict(self) -> Verdict | None:
