@@ -22,6 +22,12 @@ FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 
 def jsonable(value: Any) -> Any:
     """Return ``value`` in JSON's types. A table is a list of rows, NaN is null and infinity is text."""
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return float(value)
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if value is None or isinstance(value, str | int):
+        return value
     if isinstance(value, Table):
         return jsonable(value.records())
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -32,10 +38,6 @@ def jsonable(value: Any) -> Any:
         return jsonable((value.astype(str) if value.dtype.kind in "mM" else value).tolist())
     if isinstance(value, list | tuple | range):
         return [jsonable(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    if value is None or isinstance(value, str | int | float):
-        return value
     return value.isoformat() if isinstance(value, datetime.date) else str(value)
 
 

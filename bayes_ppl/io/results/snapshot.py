@@ -73,7 +73,7 @@ class SavedModel(Model):
         raise InputError(_NO_CODE)
 
     solve = to_pymc = likelihood = replace = _refuse
-    example = classmethod(_refuse)  # type: ignore[assignment]
+    example = classmethod(_refuse)
 
 
 class SavedPosterior(SavedMarginals, Posterior):
@@ -110,7 +110,7 @@ class SavedPosterior(SavedMarginals, Posterior):
         return self._tables
 
     def conclusion(self) -> str | None:
-        return self._head["conclusion"]  # type: ignore[no-any-return]
+        return self._head["conclusion"]
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> Table:
