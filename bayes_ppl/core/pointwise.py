@@ -33,9 +33,18 @@ def with_pointwise(tree: xr.DataTree, model: Model, wanted: bool | None) -> xr.D
 def add_pointwise(tree: xr.DataTree, model: Model) -> xr.DataTree:
     """Return ``tree`` with ``log_likelihood``, ``log_prior`` and ``observed_data`` groups for ``model``.
 
-    ``tree`` holds exact draws or a fit, and is left as it was. Missing observations get no term. The log
-    prior has an entry for each variable given those before it, or one entry named ``prior`` where it
-    does not split so. An improper prior is given up to a constant.
+    Parameters
+    ----------
+    tree
+        Exact draws or a fit; it is left as it was.
+    model
+        The model that they were drawn for.
+
+    Returns
+    -------
+    xarray.DataTree
+        Missing observations get no term. The log prior has an entry for each variable given those before
+        it, or one named ``prior`` where it does not split so. An improper prior is given up to a constant.
 
     Examples
     --------

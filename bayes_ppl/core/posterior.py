@@ -81,10 +81,22 @@ class Posterior(Joint, Displayed):
         return updated
 
     def sample(self, draws: int = 4000, seed: Seed = None, *, pointwise: bool | None = None) -> xr.DataTree:
-        """Return ``draws`` independent draws as a DataTree, in four chains where that divides evenly.
+        """Return independent draws of every variable.
 
-        ``pointwise`` adds the log likelihood and log prior that ArviZ's ``loo`` and ``psense`` read. By
-        default they are added for up to 2e6 draws times observations.
+        Parameters
+        ----------
+        draws
+            How many. Draws times variables may be at most 250 million.
+        seed
+            A whole number or a Generator.
+        pointwise
+            Whether to add the log likelihood and log prior that ArviZ's ``loo`` and ``psense`` read. By
+            default they are added for up to 2e6 draws times observations.
+
+        Returns
+        -------
+        xarray.DataTree
+            The draws as ArviZ reads them, in four chains where that divides evenly.
         """
         from bayes_ppl.core.pointwise import with_pointwise
 

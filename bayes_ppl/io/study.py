@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import json
 import os
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -39,6 +40,10 @@ _KEYS: dict[str, type] = {
     "sensitivity": dict,
     "file": dict,
 }
+_KEPT = (
+    "This study has version = 1, and so keeps the defaults of bayes-ppl 0.1.0: {}. Those of version = 2 "
+    "are safer, and may give another answer."
+)
 _TYPE_NAMES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a [section]"}
 
 
@@ -91,7 +96,18 @@ class Study:
 
 
 def read_study(path: str | os.PathLike[str]) -> Study:
-    """Return the study in a TOML file, or in a folder's study.toml, with its data read and checked."""
+    """Return a study, with its data read and checked.
+
+    Parameters
+    ----------
+    path
+        A TOML file, or a folder that holds a study.toml.
+
+    Returns
+    -------
+    Study
+        The model and its checks, ready to ``run()``.
+    """
     path = Path(path, "study.toml") if Path(path).is_dir() else Path(path)
     with naming(path):
         try:
@@ -140,8 +156,13 @@ def _model(kind: type[Model], top: dict[str, Any], source: Path) -> tuple[Model,
         raise InputError(f"{both[0]} must be in [fields] or in [columns]; got it in both.")
     if ("data" in top) != bool(columns) or (options and not columns):
         raise InputError('data = "FILE" and [columns] must be given together, and [file] only with them.')
+    kept = _released_defaults(kind, {*values, *columns}) if top["version"] == 1 else {}
+    values = kept | values
+    notes = (
+        (_KEPT.format(", ".join(f"{name} = {json.dumps(v)}" for name, v in kept.items())),) if kept else ()
+    )
     if not columns:
-        return build(kind, values), ()
+        return build(kind, values), notes
     lists = {name: names if isinstance(names, list) else [names] for name, names in columns.items()}
     for name, names in lists.items():
         if not names or not all(isinstance(each, str) for each in names):
@@ -159,7 +180,16 @@ def _model(kind: type[Model], top: dict[str, Any], source: Path) -> tuple[Model,
             raise
         hint = "In a study, an option such as --last-row 9 is written last_row = 9 under [file]"
         raise InputError(f"{error} ({hint}; --time goes under [columns].)") from error
-    return model, sheet.provenance(source)
+    return model, (*sheet.provenance(source), *notes)
+
+
+def _released_defaults(kind: type[Model], given: Collection[str]) -> dict[str, Any]:
+    """Return, for each field that is not ``given`` and whose default has changed, the default that it had."""
+    return {
+        name: spec.if_absent
+        for name, spec in kind.specs.items()
+        if name not in given and spec.if_absent is not dataclasses.MISSING
+    }
 
 
 def _known(where: str, given: Mapping[str, Any], keys: Collection[str]) -> None:

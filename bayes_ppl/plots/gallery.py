@@ -56,9 +56,16 @@ class Gallery(dict[str, Captioned]):
 def figures(subject: object) -> Gallery:
     """Return the figures of ``subject`` by name. Nothing is sampled, shown or written.
 
-    ``subject`` is a posterior, or what ``compare``, ``verify``, ``check_draws``, ``ppc``, ``sensitivity``,
-    ``sbc``, ``sequential`` or a classifier's ``evaluate`` returned. Each value has a matplotlib ``figure``,
-    a ``caption``, and ``png`` bytes.
+    Parameters
+    ----------
+    subject
+        A posterior, or what ``compare``, ``verify``, ``check_draws``, ``ppc``, ``sensitivity``, ``sbc``,
+        ``sequential`` or a classifier's ``evaluate`` returned.
+
+    Returns
+    -------
+    dict
+        Each value has a matplotlib ``figure``, a ``caption``, and ``png`` bytes.
 
     Examples
     --------

@@ -80,8 +80,11 @@ def fit(record: Record) -> Answer:
     """Return the outcome of the predictive check."""
     if record.ppc is None:
         return Answer(FIT, _UNCHECKED, tone="absent")
-    words = "No misfit found" if record.ppc.fits else "No"
-    return Answer(FIT, words, [record.ppc.headline], "good" if record.ppc.fits else "bad")
+    if not record.ppc.fits:
+        return Answer(FIT, "No", [record.ppc.headline], "bad")
+    if not record.ppc.has_power:
+        return Answer(FIT, "Cannot tell", [record.ppc.headline], "unsure")
+    return Answer(FIT, "No misfit found", [record.ppc.headline], "good")
 
 
 def prior(record: Record) -> Answer:

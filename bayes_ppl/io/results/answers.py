@@ -58,7 +58,7 @@ def record_answer(record: Record) -> dict[str, Any]:
     return {"verdict": None, **answer} | {
         "verdict": record.verdict,
         "seed": record.seed,
-        "ppc": _pick(record.ppc, "fits p_value flagged headline reasons table"),
+        "ppc": _pick(record.ppc, "fits has_power p_value flagged headline reasons table"),
         "sensitivity": _pick(record.sensitivity, "matters shift headline reasons table"),
         "sbc": _pick(record.sbc, "verdict headline reasons table"),
     }

@@ -235,7 +235,12 @@ def _model(stored: Mapping[str, Any], fields: dict[str, Any]) -> Model:
     usual = (
         field
         for field, spec in kind.specs.items()
-        if spec.role == "prior" and (field in scaled or fields.get(field) is None or np.array_equal(getattr(model, field), spec.default))
+        if spec.role == "prior"
+        and (
+            field in scaled
+            or fields.get(field) is None
+            or np.array_equal(getattr(model, field), spec.default)
+        )
     )
     model._set(scaled_from_data=scaled, defaulted=tuple(stored.get("defaulted", usual)))
     return model
