@@ -6,13 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.io.tables.numerals import MISSING
+from bayes_ppl.io.tables.cells import MISSING, NO, YES
+from bayes_ppl.io.tables.layout import plain
 from bayes_ppl.io.tables.sheet import Sheet
 from bayes_ppl.naive_bayes.labelled import listed
 from bayes_ppl.naive_bayes.text import Corpus
@@ -97,15 +99,28 @@ class Features:
             sheet.notes.append(f"Missing cells: {gaps:,}. They give no evidence, and their rows are kept.")
         return table
 
-    def unseen(self, new: Any, old: Any) -> list[str]:
-        """Return a note on each column in which ``new`` has levels that ``old`` has not."""
-        notes = []
+    def read_like(self, sheet: Sheet, training: Sheet, known: Any) -> Any:
+        """Return these columns of a sheet to score, by the training rows' decimal mark and levels."""
+        if len(training.marks) == 1:
+            (sheet.settled,) = training.marks
+        table = self.read(sheet)
         for name in (name for name, kind in self.types.items() if kind == "categorical"):
-            if len(levels := new[name].cat.categories.difference(old[name].cat.categories)):
-                notes.append(
-                    f"In column {name!r}, these levels are new, and give no evidence: {listed(levels, 5)}."
-                )
-        return notes
+            levels, column = known[name].cat.categories, table[name].cat
+            meanings = Counter(map(_meaning, levels))
+            spellings = {_meaning(level): level for level in levels if meanings[_meaning(level)] == 1}
+            same = [each if each in levels else spellings.get(_meaning(each)) for each in column.categories]
+            if new := [each for each, level in zip(column.categories, same, strict=True) if level is None]:
+                sheet.notes.append(f"In column {name!r}, new levels give no evidence: {listed(new, 5)}.")
+            table[name] = pd.Categorical.from_codes(levels.get_indexer([*same, None])[column.codes], levels)
+        return table
+
+
+def _meaning(level: str) -> str | Decimal:
+    """Return what stays of a level when another program saves it: True, TRUE and 1.0 are alike."""
+    word = plain(level)
+    if word in YES + NO:
+        return Decimal(word in YES)
+    return Decimal(word.replace(",", ".")) if re.fullmatch(r"[+-]?\d+(\.\d+|,\d\d?)?", word) else word
 
 
 def _counts_rows(sheet: Sheet, name: str) -> bool:

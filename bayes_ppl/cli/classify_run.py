@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import platform
 import sys
 from importlib import metadata
@@ -17,6 +18,7 @@ from bayes_ppl.core.table import Table, printable
 from bayes_ppl.decisions import Costs, Evaluation, evaluate, reliability
 from bayes_ppl.io.results.export import to_csv, to_json
 from bayes_ppl.io.results.folder import check_folder, write_folder
+from bayes_ppl.io.tables.layout import MOST_ROWS
 from bayes_ppl.io.tables.sheet import Sheet
 from bayes_ppl.naive_bayes import BernoulliNB, ComplementNB, MixedNB, MultinomialNB, TextNB
 from bayes_ppl.report import classifier as report
@@ -53,16 +55,19 @@ def _check(arguments: argparse.Namespace) -> Costs | None:
     )
 
 
-def _second_file(arguments: argparse.Namespace, features: Features, X: Any) -> tuple[Sheet, Any]:
+def _second_file(
+    arguments: argparse.Namespace, features: Features, first: Sheet, X: Any
+) -> tuple[Sheet, Any]:
     """Read the file to score, whose columns may come in any order."""
     try:
-        # The first file's header row, last row and worksheet say nothing about this one.
-        own = {"file": arguments.predict, "header_row": None, "last_row": None, "sheet": None}
+        # The first file's header row, last row and worksheet say nothing about this one, and a row
+        # that looks like a total does no harm by being scored.
+        own = {"file": arguments.predict, "header_row": None, "last_row": MOST_ROWS + 1, "sheet": None}
         sheet = table_from(argparse.Namespace(**vars(arguments) | own), features.names)
-        told, new = len(sheet.notes), features.read(sheet)
+        told, new = len(sheet.notes), features.read_like(sheet, first, X)
     except InputError as error:
         raise InputError(f"in the file to score: {error}") from error
-    for note in sheet.notes[told:] + features.unseen(new, X):
+    for note in sheet.notes[told:]:
         say(f"In the file to score: {note}")
     return sheet, new
 
@@ -122,7 +127,7 @@ def classify(arguments: argparse.Namespace) -> None:
     X = features.read(sheet)
     for note in sheet.notes[told:] + features.readings():
         say(note)
-    second = _second_file(arguments, features, X) if arguments.predict else None
+    second = _second_file(arguments, features, sheet, X) if arguments.predict else None
     alpha = arguments.alpha
     evaluation = evaluate(
         TextNB(KINDS[arguments.kind](alpha=alpha))
@@ -173,4 +178,9 @@ def classify(arguments: argparse.Namespace) -> None:
         print(_summary(evaluation))
     else:
         print(_summary(evaluation), end="\n\n", file=sys.stderr)
-        sys.stdout.write(f"{predictions}\n" if sys.stdout.isatty() else to_csv(predictions).lstrip("\ufeff"))
+        if sys.stdout.isatty():
+            print(predictions)
+            return
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would use its code page and its line ends.
+            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+        sys.stdout.write(to_csv(predictions).lstrip("\ufeff").replace("\r\n", "\n"))

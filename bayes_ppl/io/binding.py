@@ -12,6 +12,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.labels import in_order
 from bayes_ppl.core.model import Model
 from bayes_ppl.io.tables.layout import Layout, plain
 
@@ -125,8 +126,10 @@ def _field(kind: type[Model], name: str, sheet: Sheet, names: Sequence[str]) -> 
         raise InputError(f"{name} must be {rule}; got {', '.join(map(repr, names))}.")
     (column,) = names
     if form == "labels":
+        import polars as pl
+
         labels, codes = sheet.groups(column)
-        return np.array(labels, dtype=object)[codes]
+        return pl.Series(labels, dtype=pl.Enum(labels))[codes] if len(labels) < len(codes) else labels
     if form == "number":
         distinct = np.unique(sheet.numbers(column))
         if len(distinct) > 1:
@@ -135,7 +138,8 @@ def _field(kind: type[Model], name: str, sheet: Sheet, names: Sequence[str]) -> 
     missing = possible(np.array([1, 1, np.nan, 1, 1]))
     numbers = sheet.numbers(column, missing=missing, possible=possible)
     if missing and (gaps := int(np.isnan(numbers).sum())):
-        sheet.notes.append(f"Column {sheet.find(column)!r} has {gaps:,} missing value{'s' * (gaps > 1)}.")
+        values = "values" if gaps > 1 else "value"
+        sheet.notes.append(f"Column {sheet.find(column)!r} has {gaps:,} missing {values}.")
     return numbers
 
 
@@ -145,13 +149,13 @@ def _counted_by(
     """Return the field of labels by which raw outcomes are to be counted, if they are raw."""
     if "successes" not in columns or "trials" not in kind.specs or "trials" in {*columns, *values}:
         return None
+    if "arms" in kind.specs:  # An A/B test counts its own rows, so that the referee can count them again.
+        return None
     labels = (name for name in columns if kind.specs[name].kind == "labels" and name != "time")
     return next((name for name in labels if len(columns[name]) == 1), None)
 
 
 def _count(sheet: Sheet, outcomes: Array, columns: Mapping[str, Sequence[str]], label: str) -> dict[str, Any]:
-    from bayes_ppl.core.labels import in_order
-
     binary = (outcomes == 0) | (outcomes == 1)
     if not binary.all():
         index = int(np.argmin(binary))
@@ -200,14 +204,12 @@ def _time_order(sheet: Sheet, times: Array, column: str) -> Array | None:
 
 def _refuse_disorder(sheet: Sheet, used: Sequence[str]) -> None:
     """Refuse a series given without times if its first column of times runs out of order."""
-    from bayes_ppl.io.tables.dates import DAY_OR_MONTH
-
     taken = set(map(sheet.find, used))
     for column in (name for name in sheet.names if name not in taken and _named_like_a_time(name)):
         try:
             times = sheet.times(column)
         except InputError as error:
-            if DAY_OR_MONTH in str(error):
+            if " could " in str(error):
                 raise InputError(f"{error} Or add --file-order to take the rows as they stand.") from None
             continue
         if (back := times[1:] < times[:-1]).any():

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.io.tables.delimited import read_delimited
-from bayes_ppl.io.tables.grid import Grid
-from bayes_ppl.io.tables.layout import MOST_COLUMNS, MOST_ROWS, Layout, refuse_size
+from bayes_ppl.io.tables.layout import MOST_ROWS, Grid, Layout, refuse_size
 from bayes_ppl.io.tables.sheet import Sheet
 from bayes_ppl.io.tables.source import naming, read_bytes
-
-WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+from bayes_ppl.io.tables.workbook import read_workbook
 
 
 def read_table(
@@ -42,9 +42,9 @@ def read_table(
 
 def parse(raw: bytes, layout: Layout, expected: Sequence[str]) -> Grid:
     """Return the header and rows of the file whose content is ``raw``."""
-    if raw.startswith(WORKBOOK_SIGNATURES):
-        from bayes_ppl.io.tables.workbook import read_workbook
-
+    if re.match(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", raw):  # gzip, bzip2, xz, zstd
+        raise InputError("the file is compressed. Unpack it, or pipe it in, as with: zcat FILE | bayes-ppl")
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(raw, layout, expected)
     if raw.startswith(b"PAR1\x15") or (raw.startswith(b"PAR1") and raw.endswith(b"PAR1")):
         return _parquet(raw)
@@ -55,9 +55,16 @@ def parse(raw: bytes, layout: Layout, expected: Sequence[str]) -> Grid:
 def _parquet(raw: bytes) -> Grid:
     try:
         body = pl.scan_parquet(raw)
-        header = body.collect_schema().names()
+        schema = body.collect_schema()
         refuse_size("a table", body.select(pl.len()).collect().item(), MOST_ROWS, "rows")
     except pl.exceptions.PolarsError as error:
         raise InputError(f"the file is not readable as Parquet: {str(error).splitlines()[0]}") from error
-    refuse_size("a table", len(header), MOST_COLUMNS, "columns")
-    return Grid(header, body.select(pl.nth(i).alias(str(i)) for i in range(len(header))), header_row=0)
+    columns = {str(i): pl.nth(i).ext.storage() for i in range(len(schema))}
+    for i, dtype in enumerate(schema.dtypes()):
+        if isinstance(dtype, pl.Extension) and dtype.ext_name() == "pandas.period":
+            import pandas as pd
+
+            ordinals = body.select(columns[str(i)].fill_null(pd.NaT.value)).collect().to_series()
+            periods = pd.PeriodIndex.from_ordinals(ordinals, **json.loads(dtype.ext_metadata() or "{}"))
+            columns[str(i)] = pl.lit(pl.Series(periods.to_timestamp().to_numpy()))
+    return Grid(schema.names(), body.select(**columns), header_row=0)

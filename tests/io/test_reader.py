@@ -58,6 +58,10 @@ FORMS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "spaces before quotes": CLEAN.replace("1120.5", '  "1,120.5"').replace("NA", ' "NA"'),
+    "title of two lines": '"Sales,\nby city"\n' + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.rstrip(),
@@ -100,9 +104,9 @@ def test_standard_input_takes_every_format(form, monkeypatch):
     assert columns(read_table("-")) == COLUMNS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman"])
 def test_another_encoding_is_refused_until_it_is_named(encoding):
-    with pytest.raises(InputError, match=rf"row {2 if encoding == 'cp1252' else 1} is not utf-8.*--encoding"):
+    with pytest.raises(InputError, match=r"row 2 is not utf-8.*--encoding"):
         sheet(CLEAN.encode(encoding))
     assert columns(sheet(CLEAN.encode(encoding), encoding=encoding)) == COLUMNS
 
@@ -137,14 +141,14 @@ def test_skipped_rows_are_told_and_rows_keep_their_numbers():
         ("x,y\n1,a\n2,b\n3,Total\n", r"row 4 looks like a total.*--last-row 3"),
         ("x,y\n1,a\n2,b\n3,Total\nSource: us\n", r"row 4 looks like a total.*--last-row 3"),
         ("x,y\n1,a\n3,b\n4,Total\n2,Average\n", r"row 4 looks like a total.*1 more.*--last-row 3"),
-        ("x,y\n" + ("1,a\n" * 6 + "6,Total\n") * 2, r"row 8 looks like a total.*Remove them"),
+        ("x,y\n" + ("1,a\n" * 6 + "6,Total\n") * 2, r"row 8 looks like a total.*remove it"),
         ("x,y\n" + "1,a\n" * 6 + "6,North Total\n", r"row 8 looks like a total.*--last-row 7"),
-        ("x,y\n3,Total\n" + "1,a\n" * 9, r"row 2 looks like a total.*Remove it"),
+        ("x,y\n3,Total\n" + "1,a\n" * 9, r"row 2 looks like a total.*remove it"),
         (parquet(pl.DataFrame({"x": [1, None, 3]})), r"row 2, column 'x' is empty"),
         ("x,y\n1,a\n2,b\nSource: us\n", r"row 4.*--last-row 3"),
-        ("x,y\n1,a\n2,5,b\n", r"row 3 has more cells than the header's 2"),
+        ("x,y\n1,a\n2,5,b\n", r"row 3 has 3 cells, but the header has 2"),
         ("x,y\n" + "1,a\n" * 300 + "2,5,6,7,b\n", r"row 302 has 5 cells"),
-        ('x,y\n1,a\n2,"b\n3,c\n', r"row 3 has a quote that is not closed"),
+        ('x,y\n1,a\n2,"b\n3,c\n', r"row 3 has a quote that does not close"),
         ('x,y\n1,a\n2,5" nail\n3,c\n', r"stray quote.* line 3"),
         ("x,x\n1,2\n", "2 columns are named 'x'"),
         ("xx,y\n1,2\n", r"no column is named 'x'. Did you mean 'xx'\?"),
@@ -273,7 +277,7 @@ def test_too_many_rows_are_refused(form, monkeypatch):
 
 def test_too_many_columns_are_refused():
     with pytest.raises(InputError, match="at most 10,000 columns"):
-        sheet(("a," * 10_000 + "b\n") * 2)
+        sheet((",".join(map(str, range(10_001))) + "\n") * 2)
 
 
 @pytest.mark.parametrize("form", ["xls", "ods"])
@@ -285,13 +289,13 @@ def test_other_workbooks_keep_their_dates_and_row_numbers(form):
 
 def test_subtotals_that_stay_get_a_note_and_a_rating_of_average_does_not():
     kept = sheet("x,y\n1,a\n\n1,Subtotal\n2,b\n2,Subtotal\n3,Grand Total\n", last_row=6)
-    assert "Rows labelled like totals were kept as data: 2, from row 4." in kept.notes
+    assert "Kept as data: row 4 looks like a total of the other rows, as do 1 more." in kept.notes
     assert sheet("x,y\n1,average\n2,good\n3,Average\n").notes == []
 
 
 def test_months_after_a_point_are_not_sorted_as_decimals():
     text = "t,x\n2024.9,1\n2024.10,2\n"
-    with pytest.raises(InputError, match=r"row 3, column 't'.*--date-format %Y.%m"):
+    with pytest.raises(InputError, match=r"row 2, column 't'.*--date-format.*%Y.%m"):
         sheet(text).times("t")
     assert sheet(text, date_format="%Y.%m").times("t").astype(str).tolist() == ["2024-09-01", "2024-10-01"]
     assert sheet("t,x\n2024.5,1\n2024.75,2\n").times("t").tolist() == [2024.5, 2024.75]

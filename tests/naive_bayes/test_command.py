@@ -2,6 +2,8 @@
 
 import io
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -139,3 +141,40 @@ def test_the_answer_says_whether_calibration_helped(run):
     echoes = pd.DataFrame(np.tile(np.random.default_rng(0).normal(y)[:, None], 8), columns=list("abcdefgh"))
     echoes.assign(y=y).to_csv("a.csv", index=False)
     assert "Calibration made them better" in run("a.csv", "--target", "y", "--folds", 2).out
+
+
+def predicted(run, train, new, *options):
+    Path("a.csv").write_text(train, encoding="utf-8")
+    Path("new.csv").write_text(new, encoding="utf-8")
+    return run("a.csv", "--target", "y", "--predict", "new.csv", *options).out
+
+
+def test_the_second_file_is_read_by_the_decimal_mark_of_the_first(run):
+    masses = np.random.default_rng(0).normal(np.tile([3000, 5000], 20), 300)
+    cells = [f"{mass:_.1f}".replace(".", ",").replace("_", ".") for mass in masses]
+    train = "y,mass\n" + "".join(f'{"lh"[i % 2]},"{cell}"\n' for i, cell in enumerate(cells))
+    got = predicted(run, train, "id,mass\na,5.100\nb,2.900\n")
+    assert got == predicted(run, train, "id,mass\na,5100\nb,2900\n")
+    assert pd.read_csv(io.StringIO(got))["predicted"].tolist() == ["h", "l"]
+
+
+def test_the_second_file_may_spell_the_levels_of_the_first_in_another_way(run):
+    rows = [
+        f"{'ab'[i % 2]},{i % 2 == (i % 7 > 0)},{10 + 10 * (i % 2 == (i % 5 > 0))},{'NS'[i % 4 > 0]}"
+        for i in range(60)
+    ]
+    train, options = "y,flag,zip,side\n" + "\n".join(rows), ["--categorical", "zip", "--split-repeats"]
+    want = predicted(run, train, "flag,zip,side\nTrue,10,N\nFalse,20,S\n", *options)
+    for new in ("TRUE,10.0,n\nFALSE,20.0,s\n", "1,10,N\n0,020,S\n"):
+        assert predicted(run, train, "flag,zip,side\n" + new, *options) == want
+    assert predicted(run, train, "flag,zip,side\nmaybe,10,N\nFalse,20,S\n", *options) != want
+
+
+def test_predictions_are_utf_8_with_plain_line_ends_on_a_windows_stream(run, monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", newline="\r\n")
+    monkeypatch.setattr(sys, "stdout", stream)
+    train = "y,x\n" + "".join(f"東京,{i / 9:.2f}\nŁódź,{9 + i / 9:.2f}\n" for i in range(9))
+    predicted(run, train, "x\n0.5\n9.5\n")
+    written = stream.buffer.getvalue()
+    assert b"\r" not in written
+    assert pd.read_csv(io.BytesIO(written), encoding="utf-8")["predicted"].tolist() == ["東京", "Łódź"]

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 import statistics
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError
 
+if TYPE_CHECKING:
+    import polars as pl
+
 MOST_BYTES = 10**9
-MOST_WORKBOOK_BYTES = 10**8
 MOST_ROWS = 50_000_000
 MOST_COLUMNS = 10_000
 #: The header is looked for among this many rows.
@@ -29,8 +31,9 @@ class Layout:
     """What a file cannot always show by itself. Rows count from 1, as in a spreadsheet."""
 
     separator: str | None = _option("the character between cells, or 'tab'")
+    quotes: str | None = _option("whether quotes 'enclose' cells (default), or are part of the 'text'")
     decimal: str | None = _option("the decimal mark: 'point' or 'comma'")
-    encoding: str | None = _option("the text encoding, such as cp1252 or utf-16 (default: utf-8)")
+    encoding: str | None = _option("the text encoding, such as cp1252 (default: utf-8)")
     sheet: str | None = _option("the name of the worksheet")
     header_row: int | None = _option("the row that holds the column names")
     last_row: int | None = _option("the last row of data; rows below it are left out")
@@ -48,11 +51,25 @@ class Layout:
             vars(self)["separator"] = "\t"
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise InputError(f"separator must be one character, or 'tab'; got separator={self.separator!r}.")
-        if self.similar_labels is not None:
-            inputs.choice("similar_labels", self.similar_labels, ("same", "apart"))
+        inputs.choice("similar_labels", self.similar_labels or "same", ("same", "apart"))
+        inputs.choice("quotes", self.quotes or "text", ("enclose", "text"))
         if self.decimal not in (None, ".", ","):
             point = inputs.choice("decimal", self.decimal, ("point", "comma")) == "point"
             vars(self)["decimal"] = "." if point else ","
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table as a format hands it over: a header, and the rows below it in columns "0", "1" and so on."""
+
+    header: Sequence[str]
+    body: pl.LazyFrame
+    header_row: int  # 0 in Parquet, which has no blank rows either
+    decimal: str = "."  # the mark that is usual in such a file, if any
+    separator: str = ""
+    check: Callable[[int | None], None] = lambda rows: None  # takes the number of rows read; None on failure
+    numbers: Mapping[str, pl.Series] = field(default_factory=dict)  # the cells that are typed as numbers
+    uncomputed: Mapping[str, str] = field(default_factory=dict)  # the first formula that has no value
 
 
 def plain(name: str) -> str:
@@ -88,9 +105,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str], layout: 
     def could_be_header(i: int) -> bool:
         """Below a full row, one with numbers or with names that come again is data."""
         numbers = any(re.fullmatch(r"[\d\s.,+-]+", cell) for cell in rows[i])
-        return bool(filled(rows[i])) and (
-            i <= first or not (numbers or max(found[i + 1 :], default=0) >= found[i])
-        )
+        return i <= first or not (numbers or max(found[i + 1 :], default=0) >= found[i])
 
     return max(filter(could_be_header, range(len(rows))), key=lambda i: (found[i], full[i]))
 
@@ -98,7 +113,5 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str], layout: 
 def refuse_size(what: str, size: int, most: int, unit: str) -> None:
     """Refuse input that is past a limit."""
     if size > most:
-        raise InputError(
-            f"{what} must have at most {most:,} {unit}; got {size:,} or more. "
-            "Give summary counts, or fewer columns, or use the Python interface."
-        )
+        cure = "Give summary counts, or fewer columns, or use the Python interface."
+        raise InputError(f"{what} must have at most {most:,} {unit}; got {size:,} or more. {cure}")

@@ -5,46 +5,52 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import polars as pl
 
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.io.tables.dates import read_dates, refuse_dotted_months
-from bayes_ppl.io.tables.grid import Grid, check_totals, collect
-from bayes_ppl.io.tables.layout import Layout, plain
-from bayes_ppl.io.tables.numerals import CellError, read_numbers
+from bayes_ppl.io.tables.cells import MONTH_DOT_YEAR, NUMBER_OR_DATE, CellError, read_dates, readings, settle
+from bayes_ppl.io.tables.layout import MOST_COLUMNS, Grid, Layout, plain, refuse_size
+from bayes_ppl.io.tables.totals import are_totals, summing_rows
+
+#: In a table this long, text that repeats is held as codes, in a quarter of the memory.
+LONG = 20_000
+#: Totals and footnotes are expected among this many rows at the end.
+FOOT = 5
+TOTALS = r"(?i)^\s*((\w+ |sub-?)?totals?|sum|average|mean):?\s*$"
 
 
 class Sheet:
-    """Named columns, as written in the file. ``notes`` tell of every row skipped and reading inferred."""
+    """Named columns, as written in the file. ``notes`` tell of every row skipped and reading inferred.
+
+    ``marks`` are the decimal marks that its numbers showed. If ``settled`` names one, it decides 1,234.
+    """
 
     def __init__(self, grid: Grid, layout: Layout, keep: Callable[[str], bool] | None = None) -> None:
         named = {str(i): name.strip() for i, name in enumerate(grid.header) if name.strip()}
         #: Every column name, in file order.
         self.names = tuple(named.values())
         self.notes: list[str] = []
-        self._layout, self._decimal = layout, grid.decimal
+        self.marks: set[str] = set()
+        self.settled: str | None = None
+        self._layout, self._grid = layout, grid
         self._keys = {name: key for key, name in named.items() if keep is None or keep(name)}
-        frame = collect(grid, layout, list(self._keys.values()))
-        if frame["beyond"].any():
-            raise InputError(
-                f"row {frame['row'].filter(frame['beyond'])[0]} has more cells than the header's "
-                f"{len(grid.header)}. Put quotes round a cell that holds the separator, or name the layout "
-                "with --separator or --header-row."
-            )
+        refuse_size("a table", len(self._keys), MOST_COLUMNS, "columns")
+        frame, words = _collect(grid, layout, list(self._keys.values()))
         rows = frame["row"].filter(~frame["blank"])
         if rows.is_empty():
             raise InputError(f"there are no rows of data below the header ({', '.join(self.names):.200}).")
-        if grid.titles:
+        if grid.header_row > 1:
             self.notes.append(f"The header is row {grid.header_row}; the text above it was skipped.")
         if blanks := rows[-1] - grid.header_row - len(rows):
-            self.notes.append(f"Skipped {blanks:,} blank row{'s' * (blanks > 1)}.")
-        if layout.last_row:
+            self.notes.append(f"Skipped {blanks:,} blank {'rows' if blanks > 1 else 'row'}.")
+        if layout.last_row == frame["row"][-1]:
             self.notes.append(f"Any rows below row {layout.last_row} were left out, as asked.")
         self._frame = frame.filter(~pl.col("blank")) if blanks else frame[: len(rows)]
-        self.notes += check_totals(grid, layout, self._frame)
+        if words:
+            self._refuse_totals(words, sure=words[0] == rows[0] or words[-1] >= rows[-FOOT:][0])
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -65,15 +71,14 @@ class Sheet:
 
     def find(self, name: str) -> str:
         """Return the file's spelling of a column name, whatever its letter case and spacing."""
-        found = [each for each in self.names if each == name] or [
-            each for each in self.names if plain(each) == plain(name)
-        ]
+        exact = [each for each in self.names if each == name]
+        found = exact or [each for each in self.names if plain(each) == plain(name)]
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are named {name!r}; give each its own name.")
         if not found:
             spellings = {plain(each): each for each in self.names}
             near = [repr(spellings[each]) for each in difflib.get_close_matches(plain(name), spellings)]
-            listed = ", ".join(f"{each!r:.60}" for each in self.names[:30]) + ", ..." * (len(self.names) > 30)
+            listed = ", ".join(f"{each!r:.60}" if i < 30 else "..." for i, each in enumerate(self.names[:31]))
             guess = f" Did you mean {' or '.join(near)}?" if near else ""
             raise InputError(f"no column is named {name!r}.{guess} The columns are {listed}.")
         return found[0]
@@ -89,41 +94,30 @@ class Sheet:
 
         ``possible`` says whether values could be right, which may settle what "11,034" means.
         """
-        cells, codes = self._cells(column, coded=True), None
-        if cells.dtype == pl.Categorical:
-            cells, codes = _distinct(cells)
-        with self._placing(column):
-            if cells.dtype == pl.String:
-                values, note = read_numbers(
-                    cells,
-                    self._layout.decimal,
-                    self._decimal,
-                    lambda reading: possible is None or possible(reading.to_numpy()),
-                )
-                if note:
-                    self.notes.append(f"In column {self.find(column)!r}, {note}.")
-            elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-                values = cells.cast(pl.Float64).fill_nan(None)
-            else:
-                raise InputError(f"column {self.find(column)!r} must hold numbers; got {cells.dtype}.")
-        numbers = values.to_numpy() if codes is None else values.to_numpy()[codes]
-        if values.has_nulls() and not missing:
+        cells, found = self._readings(column)
+        mark = next(iter(found))
+        if len(found) > 1:
+            with self._placing(column):
+                mark = self.settled or settle(cells, found, self._grid, possible or (lambda _: True))
+            cell, value = (each.filter(found["."] != found[","])[0] for each in (cells, found[mark]))
+            if abs(value) >= 1000 or mark != self._grid.decimal:
+                self.notes.append(f"In column {self.find(column)!r}, read {cell!r} as {value:.15g}.")
+        self.marks.update(mark)
+        if rows := summing_rows(numbers := found[mark].to_numpy()):
+            ways = (self._readings(name)[1].values() for name in self._keys if self.is_numeric(name))
+            if are_totals(rows, (max(map(pl.Series.to_numpy, each), key=summing_rows) for each in ways)):
+                self._refuse_totals(self.rows[rows].tolist(), sure=True)
+        if found[mark].has_nulls() and not missing:
             self._refuse_gaps(column, np.isnan(numbers))
         return numbers
 
     def is_numeric(self, column: str) -> bool:
         """Return whether a column holds numbers and gaps alone. Yes, no and "007" are not numbers here."""
-        cells = self._cells(column)
-        if cells.dtype != pl.String:
-            return cells.dtype.is_numeric()
-        if cells.str.contains(r"^\s*0\d").any() or not cells.str.contains(r"\d").any():
-            return False
-        for mark in ".,":
-            try:
-                read_numbers(cells[:100], mark, mark, bool)
-                return read_numbers(cells, mark, mark, bool) is not None
-            except CellError:
-                continue
+        with suppress(InputError, CellError):
+            if (cells := self._cells(column)).dtype != pl.String:
+                return cells.dtype.is_numeric()
+            if cells.str.contains(r"\d").any() and not cells.str.contains(r"^\s*0\d").any():
+                return bool((self._grid.numbers or readings(cells[:100], ".,")) and self._readings(column))
         return False
 
     def levels(self, column: str, *, missing: bool = False) -> tuple[list[str], Array]:
@@ -144,22 +138,18 @@ class Sheet:
         names, codes = self.levels(column)
         if len(names) == len(codes) or self._layout.similar_labels == "apart":
             return names, codes
-        sizes = np.bincount(codes)
         usual: dict[str, int] = {}
         merged = np.arange(len(names))
-        for i in np.argsort(-sizes, kind="stable").tolist():
+        for i in np.argsort(-np.bincount(codes), kind="stable").tolist():
             merged[i] = usual.setdefault(plain(names[i]).rstrip("."), i)
-        if len(usual) == len(names):
-            return names, codes
         for i in np.flatnonzero(merged != np.arange(len(names))).tolist():
             if self._layout.similar_labels is None:
-                raise InputError(
-                    f"{self.place(column, int(np.argmax(codes == i)))}: {names[i]!r} is nearly the label "
-                    f"{names[merged[i]]!r}. Add --similar-labels same, or --similar-labels apart."
-                )
+                near = f"{names[i]!r} is nearly the label {names[merged[i]]!r}"
+                cure = "Add --similar-labels same, or --similar-labels apart."
+                raise InputError(f"{self.place(column, int(np.argmax(codes == i)))}: {near}. {cure}")
             self.notes.append(f"Read the label {names[i]!r} as {names[merged[i]]!r}.")
         kept, renumbered = np.unique(merged, return_inverse=True)
-        return [names[i] for i in kept], renumbered[codes]
+        return [names[i] for i in kept], renumbered[codes] if len(kept) < len(names) else codes
 
     def labels(self, column: str, *, missing: bool = False) -> Array:
         """Return a column as text, so that "007" and "NA" survive; with ``missing``, gaps are None."""
@@ -168,59 +158,120 @@ class Sheet:
 
     def times(self, column: str) -> Array:
         """Return a column as whole numbers, floats, days or date-times, whichever is the coarsest to fit."""
-        cells = self._cells(column)
+        cells, stated = self._cells(column), self._layout.date_format
         self._refuse_gaps(column, cells.is_null().to_numpy())
-        if cells.dtype == pl.String and not self._layout.date_format:
-            whole = cells.cast(pl.Int64, strict=False)
-            cells = cells if whole.has_nulls() else whole
-        if cells.dtype.is_integer() and not self._layout.date_format:
-            return cells.cast(pl.Int64).to_numpy()
-        if cells.dtype not in (pl.Date, pl.Datetime):
-            if not self._layout.date_format and self.is_numeric(column):
-                with self._placing(column):
-                    refuse_dotted_months(_spell(cells))
-                values = self.numbers(column)
-                integral = (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
+        if cells.dtype == pl.Duration:
+            return cells.to_numpy()
+        whole = cells.cast(pl.Int64, strict=False) if cells.dtype == pl.String else cells
+        exact = whole.dtype.is_integer() and not whole.has_nulls()
+        with self._placing(column):
+            if not stated and (exact or self.is_numeric(column)):
+                values = whole.cast(pl.Int64).to_numpy() if exact else self.numbers(column)
+                form = NUMBER_OR_DATE if (values[1:] < values[:-1]).any() else MONTH_DOT_YEAR
+                doubt = all(_spell(part).str.contains(form).all() for part in (cells[:9], cells))
+                if doubt and self._grid.header_row and not self._layout.decimal:
+                    cure = "--date-format, such as %m.%Y or %Y.%m, or --decimal point"
+                    raise CellError(_spell(cells)[0], f"could be a date or a number: add {cure}")
+                integral = not exact and (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
                 return values.astype(np.int64) if integral else values
-            with self._placing(column):
-                cells = read_dates(_spell(cells), self._layout.date_format)
+            if cells.dtype not in (pl.Date, pl.Datetime):
+                cells = read_dates(_spell(cells), stated)
         moments = cells.to_numpy()
         coarser = (moments.astype(f"datetime64[{unit}]") for unit in ("D", "s"))
         return next((each for each in coarser if (each == moments).all()), moments)
 
     def _cells(self, column: str, *, coded: bool = False) -> pl.Series:
-        cells = self._frame[self._keys[self.find(column)]]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        cells = self._frame[key := self._keys[self.find(column)]]
+        if cell := self._grid.uncomputed.get(key):
+            cure = "Open the workbook in a spreadsheet program and save it, or write values."
+            raise InputError(f"column {column!r} holds a formula, in {cell}, that was never computed. {cure}")
+        if cells.dtype.is_nested() or cells.dtype == pl.Binary:
             raise InputError(f"column {column!r} must hold numbers, text or dates; got {cells.dtype}.")
         if cells.dtype in (pl.Enum, pl.Null) or (cells.dtype == pl.Categorical and not coded):
             return cells.cast(pl.String)
         return cells
 
+    def _readings(self, column: str) -> tuple[pl.Series, dict[str, pl.Series]]:
+        """Return a column's cells, and their values under each decimal mark that fits them."""
+        cells, marks = self._cells(column, coded=True), self._layout.decimal or ".,"
+        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            return cells, {"": cells.cast(pl.Float64).fill_nan(None)}
+        if cells.dtype not in (pl.String, pl.Categorical):
+            raise InputError(f"column {self.find(column)!r} must hold numbers; got {cells.dtype}.")
+        with self._placing(column):
+            if self._grid.numbers:
+                typed = self._grid.numbers[cells.name][self.rows - self._grid.header_row - 1]
+                found = readings(cells.cast(pl.String).set(typed.is_not_null(), None), marks)
+                return cells, {mark: each.fill_null(typed) for mark, each in found.items()}
+            if cells.dtype == pl.String:
+                return cells, readings(cells, marks)
+            text, codes = _distinct(cells)
+            values = {mark: each.to_numpy()[codes] for mark, each in readings(text, marks).items()}
+            return cells, {mark: pl.Series(each, nan_to_null=True) for mark, each in values.items()}
+
+    def _refuse_totals(self, totals: list[int], sure: bool) -> None:
+        more = f", as do {len(totals) - 1:,} more" if len(totals) > 1 else ""
+        said = f"row {totals[0]} looks like a total of the other rows{more}."
+        if sure and not self._layout.last_row:
+            cure = f"If it is data, add --last-row {self.rows[-1]}; if not, remove it."
+            raise InputError(f"{said} {cure}{self._footer(int(np.searchsorted(self.rows, totals[0])))}")
+        self.notes += {f"Kept as data: {said}"} - set(self.notes)
+
     def _refuse_gaps(self, column: str, empty: Array) -> None:
         if gaps := np.count_nonzero(empty):
-            index = int(np.argmax(empty))
-            cell = self._cells(column)[index]
+            cell = self._cells(column)[index := int(np.argmax(empty))]
             shown = f"holds {cell!r}" if isinstance(cell, str) and cell.strip() else "is empty"
             more = f" ({gaps - 1:,} more like it)" if gaps > 1 else ""
-            raise InputError(
-                f"{self.place(column, index)} {shown}{more}, but a value is needed. "
-                f"Fill it in or remove the row.{self._footer(index)}"
-            )
+            cure = f"Fill it in or remove the row.{self._footer(index)}"
+            raise InputError(f"{self.place(column, index)} {shown}{more}, but a value is needed. {cure}")
 
     def _footer(self, index: int) -> str:
-        if index < max(len(self) - 3, 1):
-            return ""
-        return f" If the data end above it, add --last-row {self._frame['row'][index - 1]}."
+        cure = f" If the data end above it, add --last-row {self.rows[index - 1]}."
+        return cure if index >= max(len(self) - FOOT, 1) else ""
 
     @contextmanager
     def _placing(self, column: str) -> Iterator[None]:
         try:
             yield
         except CellError as error:
-            index = _spell(self._cells(column)).index_of(str(error.cell)) or 0
-            footer = "" if "--" in error.reason else self._footer(index)
-            message = f"{self.place(column, index)}: {error.cell!r:.60} {error.reason}.{footer}"
-            raise InputError(message) from None
+            cell, reason = error.args
+            index = _spell(self._cells(column)).index_of(cell) or 0
+            footer = "" if "--" in reason else self._footer(index)
+            raise InputError(f"{self.place(column, index)}: {cell!r:.60} {reason}.{footer}") from None
+
+
+def _collect(grid: Grid, layout: Layout, keys: list[str]) -> tuple[pl.DataFrame, list[int]]:
+    """Return the wanted columns, with each row's number and whether it is blank; and rows named totals."""
+    schema = grid.body.collect_schema()
+    texts = [key for key, dtype in schema.items() if dtype == pl.String]
+    filled = {key: pl.col(key).is_not_null() for key in schema}
+    filled |= {key: pl.col(key).str.contains(r"\S").fill_null(False) for key in texts}
+    if len(grid.header) == 1 and "0" in texts:
+        # In a single column, "" is how programs write a missing value; a bare line is a blank row.
+        filled["0"] |= pl.col("0").eq_missing("")
+    body = grid.body.with_row_index("row", offset=grid.header_row + 1)
+    body = body.head(max(layout.last_row - grid.header_row, 0)) if layout.last_row else body
+    named = pl.any_horizontal(False, *(pl.col(key).str.contains(TOTALS) for key in texts[:2]))
+    try:
+        first = body.select("row", *keys).head(LONG).collect()
+        coded = {key for key in keys if key in texts and len(first) == LONG and first[key].n_unique() < 1000}
+        frame = body.select(
+            "row",
+            *(pl.col(key).cast(pl.Categorical) if key in coded else key for key in keys),
+            blank=~pl.any_horizontal(not grid.header_row, *filled.values()),
+            beyond=pl.any_horizontal(False, *list(filled.values())[len(grid.header) :]),
+            total=named,
+        ).collect(engine="streaming")
+    except pl.exceptions.PolarsError as error:
+        grid.check(None)
+        raise InputError("the file is damaged.") from error
+    grid.check(None if frame["beyond"].any() else len(frame))
+    if not frame["total"].any():
+        return frame, []
+    # A word such as "average" that comes again is a category, as among ratings.
+    word = pl.coalesce(pl.col(key).str.to_lowercase().str.extract(TOTALS) for key in texts[:2])
+    totals = body.filter(named).filter(word.is_unique() | word.str.contains("total")).select("row")
+    return frame, totals.collect(engine="streaming")["row"].to_list()
 
 
 def _distinct(cells: pl.Series) -> tuple[pl.Series, Array]:
@@ -238,6 +289,7 @@ def _spell(cells: pl.Series) -> pl.Series:
     """Return typed cells as a spreadsheet shows them: 7 and not 7.0, a day without its midnight."""
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    if cells.dtype == pl.Datetime:
-        return cells.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
+    if cells.dtype in (pl.Datetime, pl.Duration):
+        text = cells.dt.to_string("%F %T%.f" if cells.dtype == pl.Datetime else "polars")
+        return text.str.strip_suffix(" 00:00:00")
     return cells.cast(pl.String)

@@ -2,70 +2,87 @@
 
 from __future__ import annotations
 
+import io
+import re
+import zipfile
+import zlib
 from collections.abc import Sequence
+from functools import partial
+from xml.etree.ElementTree import XML
 
 import fastexcel
 import polars as pl
 
-from bayes_ppl.core import inputs
-from bayes_ppl.core.inputs import InputError
-from bayes_ppl.io.tables.grid import Grid
-from bayes_ppl.io.tables.layout import (
-    HEAD_ROWS,
-    MOST_WORKBOOK_BYTES,
-    Layout,
-    filled,
-    find_header,
-    matches,
-    refuse_size,
-)
+from bayes_ppl.core.inputs import InputError, choice
+from bayes_ppl.io.tables.layout import HEAD_ROWS, MOST_BYTES, Grid, Layout, find_header, matches, refuse_size
+
+#: The library fills a rectangle out to the farthest cell. Beyond this area, it must not be nearly empty.
+MOST_EMPTY_CELLS = 3_000_000
+FORMULA = r' r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^<]*</f|[^>]*/)>(?:<v ?/>|<v>%s</v>)?</c>'
 
 
 def read_workbook(raw: bytes, layout: Layout, expected: Sequence[str]) -> Grid:
-    """Return the worksheet that ``layout`` names, or else the only one with the ``expected`` columns."""
-    refuse_size("a workbook", len(raw), MOST_WORKBOOK_BYTES, "bytes")
+    """Return the sheet that ``layout`` names, or else the only visible one with the ``expected`` columns."""
+    refuse_size("a workbook", len(raw), MOST_BYTES // 10, "bytes")
     try:
-        book = fastexcel.read_excel(raw)
-        names = [inputs.choice("sheet", layout.sheet, book.sheet_names)] if layout.sheet else book.sheet_names
-        heads = {name: _head(book, name, HEAD_ROWS + (layout.header_row or 0)) for name in names}
-        found = {
-            name: max(matches(row, expected) for row in rows)
-            for name, rows in heads.items()
-            if any(map(filled, rows))
-        }
-        best = [name for name in found if found[name] == max(found.values())]
-        if not best:
+        formulas = _survey(zipfile.ZipFile(io.BytesIO(raw)), layout.sheet) if raw.startswith(b"PK") else {}
+        book, size, found = fastexcel.read_excel(raw), HEAD_ROWS + (layout.header_row or 0), []
+        load = partial(book.load_sheet, header_row=None, skip_rows=0)
+        for name in [choice("sheet", layout.sheet, book.sheet_names)] if layout.sheet else book.sheet_names:
+            text = (sheet := load(name, dtypes="string")).to_polars()
+            if "".join(map("".join, rows := text.head(size).fill_null("").rows())).strip():
+                merit = max(matches(row, expected) for row in rows), sheet.visible == "visible"
+                found.append((merit, name, text, rows, sheet.selected_columns[0].absolute_index))
+        if not found:
             raise InputError("the table is empty.")
-        if len(best) > 1:
-            raise InputError(
-                f"the sheets {', '.join(map(repr, best))} all hold tables. Choose one with --sheet."
-            )
-        rows = heads[best[0]]
-        at = find_header(rows, expected, layout)
-        body = _body(book, best[0], at + 1)
-    except fastexcel.FastExcelError as error:
+        merit, name, text, rows, left = max(found, key=lambda each: each[0])
+        if not merit[1] and not layout.sheet:
+            raise InputError(f"the columns are in a hidden sheet. To read it, add --sheet {name!r}.")
+        if len(best := [repr(each[1]) for each in found if each[0] == merit]) > 1:
+            raise InputError(f"the sheets {', '.join(best)} all hold tables. Choose one with --sheet.")
+        floats, truths = load(name, dtypes="float").to_polars(), load(name, dtypes="boolean").to_polars()
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, SyntaxError, KeyError) as error:
         raise InputError(f"the file is not a readable workbook: {str(error).splitlines()[0]}") from error
-    titles = sum(bool(filled(row)) for row in rows[:at])
-    return Grid(rows[at], body.lazy(), header_row=at + 1, titles=titles)
+    top, body, numbers = find_header(rows, expected, layout) + 1, {}, {}
+    for i, (cells, values, truth) in enumerate(zip(text[top:], floats[top:], truths[top:], strict=True)):
+        # The library reads text such as "1.234" as a float too, but gives it no truth value.
+        own = values.set(truth.is_null() | cells.is_in(["true", "false"]), None)
+        dates = cells.str.to_datetime("%F %T%.f", strict=False)
+        body[str(i)] = next(each for each in (own, dates, cells) if each.count() == cells.count())
+        numbers[str(i)] = own
+    used = (cell for cell in formulas.get(name, [])[::-1] if top < int(cell[1]) <= (layout.last_row or 2**20))
+    uncomputed = {str(_column(letters) - 1 - left): letters + row for letters, row in used}
+    return Grid(rows[top - 1], pl.LazyFrame(body), top, numbers=numbers, uncomputed=uncomputed)
 
 
-def _head(book: fastexcel.ExcelReader, name: str, size: int) -> list[list[str]]:
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=size, dtypes="string")
-    return [[cell or "" for cell in row] for row in sheet.to_polars().rows()]
+def _column(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**i for i, letter in enumerate(reversed(letters)))
 
 
-def _body(book: fastexcel.ExcelReader, name: str, skip: int) -> pl.DataFrame:
-    sheet = book.load_sheet(name, header_row=None, skip_rows=skip, schema_sample_rows=None)
-    body = sheet.to_polars()
-    if pl.String in body.dtypes:
-        # In a column that also holds text, the library rounds numbers to nine decimals as it spells them.
-        exact = book.load_sheet(name, header_row=None, skip_rows=skip, dtypes="float").to_polars()
-        body = body.with_columns(
-            pl.when(pl.col(column).cast(pl.Float64, strict=False) != exact[column])
-            .then(exact[column].cast(pl.String))
-            .otherwise(pl.col(column))
-            .alias(column)
-            for column, dtype in body.schema.items()
-            if dtype == pl.String
-        )
-    return body.rename({column: str(i) for i, column in enumerate(body.columns)})
+def _survey(archive: zipfile.ZipFile, only: str | None) -> dict[str, list[tuple[str, str]]]:
+    """Return the formulas of each sheet that have no stored value, and refuse a sheet with a stray cell."""
+    refuse_size("an unpacked workbook", sum(part.file_size for part in archive.filelist), MOST_BYTES, "bytes")
+    formulas = {}
+    if "content.xml" in archive.namelist():  # OpenDocument writes a run of empty rows or cells as a count.
+        for table in archive.read("content.xml").split(b"<table:table ")[1:]:
+            xml = table.rpartition(b"value-type=")[0].decode()
+            height = xml.count("<table:table-row") + sum(map(int, re.findall(r'rows-repeated="(\d+)', xml)))
+            runs = re.findall(r'columns-repeated="(\d+)" ?/>\s*<table:table-cell', xml)
+            _refuse_stray("a sheet", height, 1 + max(map(int, runs), default=0), len(xml))
+    elif "xl/workbook.xml" in archive.namelist():
+        index, links = (XML(archive.read(f"xl/{p}")) for p in ("workbook.xml", "_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/") for link in links}
+        # Some programs store 0 for each formula, and ask that all be computed on opening.
+        stored = "" if index.find("{*}calcPr[@fullCalcOnLoad='1']") is None else "0?"
+        for sheet in (each for each in index.iterfind("{*}sheets/*") if only in (None, each.get("name"))):
+            xml = archive.read(parts[next(v for key, v in sheet.items() if key.endswith("}id"))]).decode()
+            formulas[name := sheet.attrib["name"]] = re.findall(FORMULA % stored, xml)
+            if last := re.match(r'(?s).* r="[A-Z]+(\d+)"[^>/]*>', xml):
+                width = max(map(_column, set(re.findall(r' r="([A-Z]+)\d+"[^>/]*>', xml))))
+                _refuse_stray(f"the sheet {name!r}", int(last[1]), width, len(xml))
+    return formulas
+
+
+def _refuse_stray(sheet: str, height: int, width: int, size: int) -> None:
+    if height * width > max(MOST_EMPTY_CELLS, size):
+        raise InputError(f"{sheet} has a stray cell, out to row {height:,} and column {width:,}. Delete it.")
