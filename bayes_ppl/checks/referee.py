@@ -131,6 +131,7 @@ class Referee:
         answers.marginals()
         if model:
             answers.answers(model)
+            answers.maximum_likelihood(model)
             if self.sampler == "auto" and not self._external:
                 answers.counterpart(model, density)
         return answers

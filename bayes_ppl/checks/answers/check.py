@@ -182,6 +182,17 @@ class AnswersCheck:
         sentence = first_off(wrong, _indexed(answer.name, value.shape), "The value of ", value, reference)
         self._note(answer.name, "answer", sentence, "a second route gives")
 
+    def maximum_likelihood(self, model: Model) -> None:
+        """Check that the likelihood is no higher near the maximum-likelihood estimates."""
+        if not model.maximum_likelihood():
+            return
+        gain = densities.likelihood_gain(model, self._few(_POINTS))
+        (self.not_checked if math.isnan(gain) else self.checked).append("the maximum-likelihood estimates")
+        if gain > 0:
+            message = "The maximum-likelihood estimate is not the maximum: "
+            message += f"the log likelihood rises by {gain:.2g} from it."
+            self.faults.append(Fault("maximum likelihood", "answer", message))
+
     def counterpart(self, model: Model, textbook: LogDensity) -> None:
         """Check the model that the sampler runs, where that is not ``to_pymc()`` itself."""
         if type(model).counterpart is Model.counterpart:

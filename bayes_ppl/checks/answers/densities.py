@@ -8,6 +8,7 @@ from bayes_ppl.checks.answers.monte_carlo import Label, Mismatch, first_off, qua
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Model
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 #: A density may be off by this share. Quadratures are held to a hundredth of it.
@@ -60,3 +61,25 @@ def excess_over_factors(joint: Joint, draws: Values) -> float:
     gaps = gaps[np.isfinite(gaps)]
     gap = float(np.median(gaps)) if len(gaps) else 0.0
     return gap if abs(gap) > TOLERANCE + 4 * np.median(np.abs(gaps - gap) if len(gaps) else 0) else 0.0
+
+
+@np.errstate(all="ignore")
+def likelihood_gain(model: Model, draws: Values) -> float:
+    """Return how far the log likelihood rises from ``maximum_likelihood`` on the way to any of ``draws``.
+
+    Variables and elements that have no such estimate keep their draws. NaN if it is nowhere defined.
+    """
+    best = {
+        name: np.where(np.isnan(value), draws[name], value).astype(draws[name].dtype)
+        for name, value in model.maximum_likelihood().items()
+    }
+
+    def log_likelihood(share: float) -> Array:
+        moved = {n: x + share * (draws[n] - x) if x.dtype.kind == "f" else x for n, x in best.items()}
+        terms = model.log_likelihood(draws if share == 1 else {**draws, **moved})
+        return terms.reshape(len(terms), -1).sum(axis=1)
+
+    top = log_likelihood(0)
+    gains = np.array([log_likelihood(share) - top for share in (0.01, 0.1, 1)])
+    gain = float(np.fmax.reduce(gains - 1e-12 * np.abs(np.nan_to_num(top, neginf=0)), axis=None))
+    return 0.0 if gain <= _MODE_TOLERANCE else gain
