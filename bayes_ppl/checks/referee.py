@@ -66,6 +66,7 @@ class Referee:
             raise InputError(
                 "sample=False would leave the draws, sampler or quantities unchecked; leave one out."
             )
+        self._filled_in: tuple[str, ...] = ()
         self._checked: list[str] = []
         self._not_checked: list[str] = []
 
@@ -119,6 +120,7 @@ class Referee:
             checked=checked,
             not_checked=not_checked,
             form=form,
+            filled_in=self._filled_in,
             answer_faults=formula_faults,
         )
 
@@ -173,7 +175,7 @@ class Referee:
         self._checked.append(f"draws by {sampler.name}, on {sampler.form}")
         if not isinstance(sampler, fit.CounterpartSampler) or not (names := sampler.left_out(exact.names)):
             return test
-        filled = ", ".join(names)
+        self._filled_in, filled = tuple(names), ", ".join(names)
         self._not_checked.append(f"{filled} by a sampler, which sampler='pymc' would do")
         note = (
             f"The sampler ran without {filled}, whose draws were filled in from its conditional distribution."

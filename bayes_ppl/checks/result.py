@@ -121,6 +121,8 @@ class Result(Displayed):
     not_checked: tuple[str, ...] = ()
     #: The form of the model that the sampler ran on, in a few words.
     form: str | None = None
+    #: The variables that the sampler ran without, whose draws come from their conditional formula.
+    filled_in: tuple[str, ...] = ()
     #: What is off in the marginals, constants and reported answers of a posterior whose identity holds.
     answer_faults: tuple[Fault, ...] = ()
 

@@ -1,4 +1,4 @@
-"""Mutate the solvers of the five core models, and list the mutants that move a number and still get "agree"."""
+"""Mutate the solvers of the five core models, and list the mutants that move a number yet get "agree"."""
 
 from __future__ import annotations
 

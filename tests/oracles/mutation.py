@@ -183,7 +183,7 @@ def _briefly():
 def trials(make):
     """Yield each mutant with its outcome and the numbers that it moved.
 
-    The outcome is "crashes", "harmless", or else the verdict of ``compare`` with no sampler ("raises" if none).
+    The outcome is "crashes", "harmless", "raises", or the verdict of ``compare`` with no sampler.
     """
     assert bp.compare(make(), sample=False, seed=0)
     before, everything = reported(make), list(mutants(make))
