@@ -13,9 +13,10 @@ import numpy as np
 from bayes_ppl import backends
 from bayes_ppl.checks.answers.check import AnswersCheck
 from bayes_ppl.checks.draws import external
-from bayes_ppl.checks.draws.check import examine
+from bayes_ppl.checks.draws.check import MOST_VALUES, examine, require_room
 from bayes_ppl.checks.identity.check import check_identity
 from bayes_ppl.checks.identity.residual import take
+from bayes_ppl.checks.quantities import as_quantities
 from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result
 from bayes_ppl.checks.verdict import decide
 from bayes_ppl.core import inputs
@@ -79,8 +80,9 @@ class Referee:
     def judge(self, given: object, density: LogDensity, exact: Joint, log_evidence: float | None) -> Result:
         """Hold ``exact`` against the model that was ``given``, whose log density is ``density``."""
         model = given if isinstance(given, Model) else None
+        self.quantities = as_quantities(self.quantities, exact.names) or None
         if self.sample and not self._external:
-            fit.require_room(_CHAINS, self.draws, sum(map(math.prod, density.shapes.values())))
+            require_room(_CHAINS * self.draws * sum(map(math.prod, density.shapes.values())))
         self._say("checking the density identity")
         identity = check_identity(density, exact, log_evidence, self._identity_rng)
         answers = self._answers(model, density, exact) if identity.holds else None
@@ -88,7 +90,9 @@ class Referee:
 
         test, tree, name, form, doubts = None, None, None, None, []
         if self._external:
-            test, tree = external.examine_external(self.draws, exact, self._tolerance, self._rng)
+            test, tree = external.examine_external(
+                self.draws, exact, self._tolerance, self._rng, quantities=self.quantities
+            )
             name = external.SOURCE
             self._checked.append("the draws handed in")
         elif self.sample and (self.sampler != "auto" or model or backends.is_pymc(given)):
@@ -146,14 +150,21 @@ class Referee:
     def _sample(self, sampler: Sampler, exact: Joint, *, once: bool) -> tuple[Run, DrawsTest]:
         """Sample afresh until the draws agree, or differ twice running, or nothing more can be tried."""
         draws, suspected, spare = self.draws, False, 1
-        room = fit.MOST_NUMBERS // (2 * _CHAINS * sum(map(math.prod, exact.shapes.values())))
+        room = MOST_VALUES // (_CHAINS * sum(map(math.prod, exact.shapes.values())))
         most = max(draws, min(self.max_draws, room))
         while True:
             self._say(f"sampling {_CHAINS} chains of {draws:,} draws")
             run = sampler.sample(draws, _CHAINS, self._rng)
             values = _require_draws(run, exact, draws)
             divergences = int(run.stats["diverging"].sum()) if "diverging" in run.stats else None
-            test = examine(values, exact, tolerance=self._tolerance, divergences=divergences, rng=self._rng)
+            test = examine(
+                values,
+                exact,
+                tolerance=self._tolerance,
+                divergences=divergences,
+                rng=self._rng,
+                quantities=self.quantities,
+            )
             if once or not (test.faults or test.doubts) or (suspected and test.faults):
                 return run, test
             suspected = bool(test.faults)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -16,6 +17,8 @@ from bayes_ppl.core.table import Table
 from bayes_ppl.parallel.checkpoint import resume
 from bayes_ppl.parallel.executor import check_workers, distribute
 
+#: Each case keeps a row of a few hundred bytes.
+MOST_CASES = 2_000_000
 _KEPT = ("verdict", "cause", "fits", "matters", "p_value", "bound", "shift")
 #: From this many cases on, all cores repay the seconds that each worker takes to start.
 _ALL_CORES_FROM = 200
@@ -58,7 +61,9 @@ def sweep(
         raise InputError(f"check must be a function; got check={check!r:.60}.")
     if isinstance(cases, str) or not isinstance(cases, Iterable):
         raise InputError(f"cases must be a list or a dictionary; got cases={cases!r:.60}.")
-    items = list(cases.values() if isinstance(cases, Mapping) else cases)
+    items = list(itertools.islice(cases.values() if isinstance(cases, Mapping) else cases, MOST_CASES + 1))
+    if len(items) > MOST_CASES:
+        raise InputError(f"cases must number at most {MOST_CASES:,}; got more.")
     names = inputs.labels("cases", list(cases) if isinstance(cases, Mapping) else None, len(items))
     workers = check_workers(workers, client)
     with resume(checkpoint, {"check": "sweep", "set of cases": items}, seed) as (store, number):

@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 import xarray as xr
 from arviz_base import from_dict
+from arviz_stats.base import array_stats
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.checks.draws import mixing
 from tests.oracles.chains import Case, normal_scores
 from tests.oracles.wrong_samplers import HOME_MADE
 
@@ -73,6 +75,19 @@ def test_the_table_matches_arviz():
     assert (row["exact_lower"], row["exact_upper"]) == pytest.approx(np.exp([-1.959963985, 1.959963985]))
 
 
+@pytest.mark.parametrize("shape", [(4, 500), (2, 21), (3, 101)])
+@pytest.mark.parametrize("correlation", [-0.9, 0, 0.5, 0.999])
+def test_ess_and_r_hat_are_arvizs_with_ties_and_odd_lengths(shape, correlation):
+    smooth = np.moveaxis(chains(shape=(*shape, 6), correlation=correlation), 2, 0)
+    x = np.concatenate([smooth, np.round(3 * smooth)])
+    found = mixing.rank_diagnostics(x)
+    assert mixing.ess_of_mean(x) == pytest.approx(array_stats.ess(x, method="mean"))
+    assert found["ess_bulk"] == pytest.approx(array_stats.ess(x, method="bulk"))
+    assert found["ess_tail"] == pytest.approx(array_stats.ess(x, method="tail", prob=(0.05, 0.95)), rel=1e-4)
+    if correlation < 0.9:
+        assert found["r_hat"] == pytest.approx(array_stats.rhat(x))
+
+
 @pytest.mark.parametrize(("unit", "offset"), [(1e-20, 0), (1e20, 0), (1, 1e9)])
 def test_units_change_nothing(unit, offset):
     moved = bp.check_draws({"x": offset + unit * chains()}, {"x": stats.norm(offset, unit)})
@@ -91,11 +106,9 @@ def with_nan():
         (chains(shape=(4, 50)), "ESS"),
         (chains(shape=(4, 3)), "too short"),
         (np.empty((4, 0)), "too short"),
-        (chains().T, r"(chain, draw, ...)"),
+        (chains(correlation=0).T, r"(chain, draw, ...)"),
         (with_nan(), "NaN"),
         (np.ma.masked_invalid(with_nan()), "NaN"),
-        (chains(shape=(1, 20000)), "no R-hat"),
-        (chains(shape=(1, 20000))[0], "no R-hat"),
         (np.repeat(chains(shape=(1, 4000)), 4, axis=0), "copies"),
         (chains(correlation=0.995), "R-hat"),
     ],

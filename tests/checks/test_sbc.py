@@ -93,6 +93,16 @@ def test_a_claim_in_scipy_distributions_is_calibrated():
     assert sbc(bp.BetaBinomial(successes=0, trials=9), claim, simulations=300)
 
 
+def test_labelled_draws_are_matched_by_label():
+    def backwards(model, rng):
+        return model.solve().sample(99, rng, pointwise=False).isel(arm=[1, 0])
+
+    result = sbc(bp.ABTest(successes=[3, 4], trials=[20, 20]), backwards, simulations=40, tolerance=0.5)
+    assert result.verdict == "agree"
+    assert result.checked[1] == "the ranks of theta, log likelihood, log prior"
+    assert all(phrase in str(result) for phrase in (*result.checked, *result.not_checked))
+
+
 def test_ties_are_broken_at_random():
     # Most draws from this prior round to exactly 0 or 1.
     model = bp.BetaBinomial(successes=0, trials=3, alpha=1e-3, beta=1e-3)
@@ -181,6 +191,14 @@ def test_a_prior_scaled_from_the_data_is_held_fixed():
         (GAUSSIAN, "exact", {"simulations": 0}, "simulations must be"),
         (GAUSSIAN, "exact", {"simulations": 10**10}, "at most 500,000,000"),
         (GAUSSIAN, "exact", {"draws": 10**5}, "draws must be at most"),
+        (bp.ABTest(successes=[1] * 600, trials=[2] * 600), "pymc", {"draws": 9999}, "draws times quantities"),
+        (
+            bp.Gaussian.example().replace(prior_shape=1e-3, prior_scale=1e-3),
+            "pymc",
+            {},
+            "cannot be drawn from",
+        ),
+        (GAUSSIAN, lambda model: {"mu": np.ones(99), "log_weights": np.ones(99)}, {}, "must resample"),
         (GAUSSIAN, "exact", {"workers": 0}, "workers must be"),
         (GAUSSIAN, "exact", {"workers": None, "client": 4}, "client must be"),
         (GAUSSIAN, "exact", {"quantities": {"q": lambda sigma: 1}}, "must take some of mu"),

@@ -65,6 +65,8 @@ def test_a_derivation_is_held_against_a_users_model(noise, verdict):
     ("prior", "message"),
     [
         (lambda: pm.Flat("mu"), "must be proper"),
+        (lambda: pm.InverseGamma("mu", 0.001, 0.001), "cannot be drawn from"),
+        (lambda: pm.Gamma("precision", 0.001, 0.001) ** -0.5, "cannot be drawn from"),
         (lambda: pm.Potential("tilt", pm.Normal("mu")), "no Potential"),
         (
             lambda: pm.Normal("mu", shape=2, transform=pm.distributions.transforms.ordered),

@@ -158,7 +158,7 @@ def test_a_changed_function_is_refused_and_its_checkpoint_left_untouched(tmp_pat
         return model.replace(**prior).solve()
 
     sbc(posterior, simulations=30, checkpoint=tmp_path / "run")
-    before, prior["alpha"] = (tmp_path / "run").read_bytes(), 4
+    before, prior["alpha"] = (tmp_path / "run").read_bytes(), 2.01
     with pytest.raises(bp.InputError, match="came out differently"):
         sbc(posterior, simulations=60, checkpoint=tmp_path / "run")
     assert (tmp_path / "run").read_bytes() == before

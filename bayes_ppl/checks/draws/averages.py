@@ -1,132 +1,144 @@
-"""Averages that are zero for right draws: the test that any is not, and the bound on them all."""
+"""Averages that are zero for right draws, their standard errors, and the bound on them all."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from bayes_ppl.checks.draws.diagnostics import ess_of_mean
-from bayes_ppl.checks.result import Fault, Kind
+from bayes_ppl.checks.draws.mixing import ess_of_mean
+from bayes_ppl.checks.result import Kind
 from bayes_ppl.core.inputs import Array
 
-#: The nominal rate of false alarms. The promise is 1%; the rest allows for error in each ESS.
-ALPHA = 0.005
 #: A bound is an estimate plus this many standard errors.
 STANDARD_ERRORS = 3.0
-#: Of the many cross-products, this many of the largest get an effective sample size and a test.
-_SHORTLIST = 12
 #: Up to this many elements, every pair is tested; beyond it, neighbours and about as many other pairs.
 ALL_PAIRS = 1000
+#: How the first two polynomials respond to a Normal's shift, in sds, and to the log of its spread.
+SLOPES = {1: np.sqrt(3 / np.pi), 2: np.sqrt(15) / np.pi}
+#: Of the many cross-products, this many of the largest get an effective sample size and a test.
+_SHORTLIST = 48
+
+
+class Scope(IntEnum):
+    """How much of the posterior an average looks at. A fault in a narrow scope echoes in the wider ones."""
+
+    MARGINAL, CONDITIONAL, VARIABLE, POSTERIOR = range(4)
+
+
+class Subject(NamedTuple):
+    """What one series of scores is about."""
+
+    #: The element or variable to blame.
+    label: str
+    #: The same in a sentence, such as "the elements of theta given mu".
+    phrase: str
+    #: The variable that it belongs to.
+    variable: str = ""
+    #: The elements and variables whose own faults would explain one here.
+    explained_by: tuple[str, ...] = ()
+
+
+#: Words a fault, given its subject's phrase and its average in posterior sds.
+type Words = Callable[[str, float], str]
 
 
 @dataclass(frozen=True, eq=False)
 class Averages:
     """A family of averages of one kind, each with its standard error and effective sample size.
 
-    ``weight`` is the family's share of ``ALPHA``, split evenly over its ``tests``. Dividing an average by
-    ``slope`` turns it into posterior sds; with no slope it stays out of the bound.
+    ``weight`` is the family's share of the false alarms, split evenly over its ``tests``. Dividing an average
+    by ``slope`` turns it into posterior sds. ``degree`` is that of the polynomial, and 0 for a product.
     """
 
     kind: Kind
-    labels: Sequence[str]
+    subjects: Sequence[Subject]
     mean: Array
     error: Array
     ess: Array
     weight: float
-    slope: float | None
     tests: int
-    #: Words the fault, given a label and its average in posterior sds.
-    words: Callable[[str, float], str]
+    words: Words
+    scope: Scope
+    degree: int
+    slope: float = 1.0
 
 
 def averages(
     kind: Kind,
-    labels: Sequence[str],
+    subjects: Sequence[Subject],
     series: Array,
+    words: Words,
     *,
     weight: float,
-    slope: float,
-    words: Callable[[str, float], str],
+    scope: Scope,
+    degree: int,
+    variance: Array | float = 1.0,
     floor: Array | float = 0.0,
     tests: int | None = None,
 ) -> Averages:
-    """Average (element, chain, draw) ``series`` of variance at most 1; ``floor`` adds to each variance."""
+    """Average (element, chain, draw) ``series`` of at most ``variance``; ``floor`` adds to that of a mean."""
     ess = np.minimum(ess_of_mean(series), 2 * series[0].size)
-    error = np.sqrt(1 / ess + floor)
-    return Averages(
-        kind, labels, series.mean(axis=(1, 2)), error, ess, weight, slope, tests or len(labels), words
-    )
+    mean, error = series.mean(axis=(1, 2), dtype=float), np.sqrt(variance / ess + floor)
+    tests, slope = tests or len(subjects), SLOPES.get(degree, 1.0)
+    return Averages(kind, subjects, mean, error, ess, weight, tests, words, scope, degree, slope)
 
 
-def cross_products(labels: Sequence[str], scores: Array, weight: float) -> Averages:
-    """Average products of two elements' polynomials; ``scores`` is (2, element, chain, draw)."""
-    size = len(labels)
+def cross_products(subjects: Sequence[Subject], scores: Array, sums: int, weight: float) -> Averages:
+    """Average products of two series' polynomials; ``scores`` is (2, series, chain, draw).
+
+    Each is centred first, so that two wrong marginals do not pass for dependence. The first ``sums`` series
+    sum over a variable, and are not paired with its elements.
+    """
+    size, scores = len(subjects), scores - scores.mean(axis=(2, 3), keepdims=True)
     flat = scores.reshape(2, size, -1)
-    anchors = min(size, max(1, ALL_PAIRS**2 // size))
-    means = np.tensordot(flat[:, :anchors], flat, axes=(2, 2)).transpose(1, 3, 0, 2)
+    anchors = min(size, max(1, (ALL_PAIRS + sums) ** 2 // size))
     first, second = np.triu_indices(anchors, 1, size)
+    head = flat[:, :anchors].reshape(2 * anchors, -1)
+    far = (head @ flat.reshape(2 * size, -1).T).reshape(2, anchors, 2, size)[:, first, :, second]
     near = np.einsum("aid,bid->iab", flat[:, anchors:-1], flat[:, anchors + 1 :])
-    means = np.concatenate([means[first, second], near])
-    first, second = (
-        np.append(first, np.arange(anchors, size - 1)),
-        np.append(second, np.arange(anchors + 1, size)),
-    )
+    first = np.append(first, np.arange(anchors, size - 1))
+    second = np.append(second, np.arange(anchors + 1, size))
+    owner = np.unique([subject.variable for subject in subjects], return_inverse=True)[1]
+    apart = (first >= sums) | (owner[first] != owner[second])
+    first, second, sizes = first[apart], second[apart], np.abs(np.concatenate([far, near])[apart])
 
-    largest = np.argpartition(-np.abs(means), min(_SHORTLIST, means.size - 1), axis=None)[:_SHORTLIST]
-    pair, a, b = np.unravel_index(largest, means.shape)
+    largest = np.argpartition(-sizes, min(_SHORTLIST, sizes.size - 1), axis=None)[:_SHORTLIST]
+    pair, a, b = np.unravel_index(largest, sizes.shape)
+    one, other = scores[a, first[pair]], scores[b, second[pair]]
+
+    def words(phrase: str, size: float) -> str:
+        return f"{phrase} do not vary together as they should: a correlation is off by {abs(size):.2g}"
+
     return averages(
         "dependence",
-        [f"{labels[i]} and {labels[j]}" for i, j in zip(first[pair], second[pair], strict=True)],
-        scores[a, first[pair]] * scores[b, second[pair]],
+        [_both(subjects[i], subjects[j]) for i, j in zip(first[pair], second[pair], strict=True)],
+        one * other,
+        words,
         weight=weight,
-        slope=1.0,
-        tests=means.size,
-        words=lambda label, size: (
-            f"The draws of {label} do not vary together as they should: a correlation is off by "
-            f"{abs(size):.2g}"
-        ),
+        scope=Scope.CONDITIONAL,
+        degree=0,
+        variance=np.maximum(1, one.var(axis=(1, 2)) * other.var(axis=(1, 2))),
+        tests=sizes.size,
     )
 
 
-def judge(families: Sequence[Averages]) -> tuple[float, list[Fault]]:
-    """Return the p-value of all families together, by weighted Bonferroni, and the worst fault in each.
-
-    Student's t allows for the error in each effective sample size, whose relative variance is near 10 / ESS.
-    """
-    total = sum(family.weight for family in families)
-    found = []
-    for family in families:
-        z = np.abs(family.mean) / family.error
-        p = np.nan_to_num(2 * special.stdtr(np.maximum(family.ess / 5, 1), -z), nan=1.0)
-        worst = int(np.lexsort((-z, p))[0])
-        adjusted = min(1.0, float(p[worst]) * family.tests * total / family.weight)
-        words = family.words(family.labels[worst], float(family.mean[worst]) / (family.slope or 1))
-        fault = Fault(family.labels[worst], family.kind, f"{words} ({z[worst]:.1f} standard errors).")
-        found.append((adjusted, -abs(family.mean[worst]), fault))
-    failed = sorted((entry for entry in found if entry[0] < ALPHA), key=lambda entry: entry[1])
-    faults: dict[tuple[str, Kind], Fault] = {}
-    # A large shift also moves the scores for spread and shape, which then say nothing more.
-    shifted = {fault.variable for _, size, fault in failed if fault.kind == "location" and -size > 0.5}
-    for *_, fault in failed:
-        if fault.kind == "location" or fault.variable not in shifted:
-            faults.setdefault((fault.variable, fault.kind), fault)
-    return min(entry[0] for entry in found), list(faults.values())
+def _both(one: Subject, other: Subject) -> Subject:
+    if one.label == other.label:
+        return one._replace(phrase=f"The elements of {one.label}")
+    phrase = f"The draws of {one.phrase} and {other.phrase}"
+    return Subject(f"{one.label} and {other.label}", phrase, "", one.explained_by + other.explained_by)
 
 
 def bound(families: Sequence[Averages]) -> tuple[float, str]:
     """Return the largest error, in posterior sds, that the averages leave plausible, and whose it is."""
     worst = (0.0, "")
     for family in families:
-        if family.slope:
-            limits = np.nan_to_num(
-                (np.abs(family.mean) + STANDARD_ERRORS * family.error) / family.slope,
-                nan=np.inf,
-                posinf=np.inf,
-            )
-            worst = max(
-                worst, (float(limits.max()), f"{family.kind} of {family.labels[int(np.argmax(limits))]}")
-            )
+        limits = (np.abs(family.mean) + STANDARD_ERRORS * family.error) / family.slope
+        limits = np.where(np.isnan(limits), np.inf, limits)
+        whose = family.subjects[int(np.argmax(limits))].label
+        worst = max(worst, (float(limits.max()), f"{family.kind} of {whose}"))
     return worst

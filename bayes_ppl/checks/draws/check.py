@@ -7,21 +7,31 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayes_ppl.checks.draws import diagnostics, pathologies, scores
-from bayes_ppl.checks.draws.averages import ALL_PAIRS, bound, judge
-from bayes_ppl.checks.draws.statistics import (
-    conditionals,
-    density_family,
-    joint_families,
-    marginal_families,
-    raw_means,
-)
-from bayes_ppl.checks.result import DrawsTest
+from bayes_ppl.checks.draws.averages import ALL_PAIRS, Averages, Scope, Subject, bound
+from bayes_ppl.checks.draws.blame import judge
+from bayes_ppl.checks.draws.joint import conditionals, density_family, joint_families
+from bayes_ppl.checks.draws.marginals import raw_means, uniformity
+from bayes_ppl.checks.draws.scores import Spans
+from bayes_ppl.checks.draws.testable import derived, testable
+from bayes_ppl.checks.quantities import Quantities, as_quantities, needs
+from bayes_ppl.checks.result import DrawsTest, Fault
+from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Joint
+from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.table import Table
 
-#: With fewer draws a chain than this, no autocorrelation can be estimated and nothing is tested.
-_FEWEST_DRAWS = 20
+#: The most chains times draws times elements that are tested. Each takes about 80 bytes.
+MOST_VALUES = 50_000_000
+#: With at least this ESS in every element, the two halves of a chain are all but independent.
+_MIXING_ESS = 100
+#: An R-hat above this shows a sampler in trouble, and not merely a short run.
+_TROUBLED_R_HAT = 1.05
+
+
+def require_room(values: int) -> None:
+    """Refuse more ``values`` than the test can hold."""
+    advice = "Take fewer draws, or thin them."
+    inputs.within_limit({"chains times draws times elements": values}, most=MOST_VALUES, advice=advice)
 
 
 def examine(
@@ -32,105 +42,118 @@ def examine(
     divergences: int | None,
     rng: np.random.Generator,
     joint: bool = True,
+    quantities: Quantities = None,
 ) -> DrawsTest:
     """Test (chain, draw, ...) arrays against ``exact``. Without ``joint``, dependence is not tested."""
+    require_room(sum(array.size for array in draws.values()))
     chains, length = next(iter(draws.values())).shape[:2]
-    flat, doubts = _testable(draws, exact, divergences)
-    facts = (tolerance, chains, length, divergences)
+    flat, doubts = testable(draws, exact)
+    if divergences:
+        doubts.insert(
+            0,
+            f"The sampler diverged {divergences:,} times; raise its target acceptance, or reparameterise.",
+        )
     marginals = {name: exact[name].marginal() for name in exact if name in flat}
+    values, own = dict(flat), as_quantities(quantities, exact.names)
+    for name, quantity in own.items():
+        if all(variable in flat for variable in needs(quantity, exact.names)):
+            marginals[name], values[name] = derived(name, quantity, exact, flat)
+            if np.isnan(values[name]).any():
+                doubts.append(f"The quantity {name} is NaN at some draws, so it was not checked.")
+                del marginals[name]
+    facts = (tolerance, chains, length, divergences)
+    left_out = [f"the draws of {name}" for name in (*exact.names, *own) if name not in {*flat, *marginals}]
     if not marginals:
-        return DrawsTest(Table({"variable": []}), np.nan, 0, np.inf, *facts, (), tuple(doubts), {})
+        nothing = Table({"variable": []})
+        return DrawsTest(nothing, np.nan, 0, np.inf, *facts, (), tuple(doubts), {}, (), tuple(left_out))
 
-    labels = [label for name in marginals for label in exact.element_names(name, flat[name].shape[1:])]
-    raw = [scores.by_element(flat[name], chains) for name in marginals]
-    spans = {name: scores.spans(marginal, flat[name], chains) for name, marginal in marginals.items()}
+    subjects = [
+        Subject(label, label, name)
+        for name in marginals
+        for label in exact.element_names(name, values[name].shape[1:])
+    ]
+    labels = [subject.label for subject in subjects]
+    raw = [scores.by_element(values[name], chains) for name in marginals]
+    spans = {name: scores.spans(marginal, values[name], chains) for name, marginal in marginals.items()}
     each, sizes = list(spans.values()), [len(x) for x in raw]
-    described = list(map(diagnostics.describe, marginals.values(), raw))
-    columns = {key: np.concatenate([part[key] for part in described]) for key in described[0]}
+    columns = diagnostics.join(list(map(diagnostics.describe, marginals.values(), raw)))
     polynomials = np.concatenate([one.polynomials(4) for one in each], axis=1)
-    floor, whole = (
-        np.repeat([one.variance for one in each], sizes),
-        np.repeat([one.discrete for one in each], sizes),
-    )
+    floor = np.repeat([one.variance for one in each], sizes)
+    discrete = np.repeat([one.discrete for one in each], sizes)
 
-    families = marginal_families(labels, polynomials, floor)
-    families.append(raw_means(labels, columns, floor, whole, families[0]))
+    families = uniformity(subjects, polynomials, Scope.MARGINAL, 1.0, floor)
+    families.append(
+        raw_means(columns, floor, discrete, np.repeat([n in own for n in spans], sizes), families[0])
+    )
     faults = pathologies.outliers(labels, each)
+    stuck, constant = pathologies.stuck(labels, raw, each, polynomials)
+    del polynomials
     if joint and not faults:
-        found = conditionals(exact, flat, spans, chains)
-        families += joint_families(found, spans)
-        if len(found) < len(exact.names) == len(flat):
-            families.append(density_family(exact, flat, chains))
-        # A variable with only an estimated marginal shows its wild draws through its conditional.
-        if unseen := [pair for name, pair in found.items() if name not in spans or spans[name].variance]:
-            faults = pathologies.outliers(
-                [label for own, _ in unseen for label in own], [one for _, one in unseen]
-            )
-    stuck, pinned = pathologies.stuck(labels, raw, each, polynomials)
-    p_value, differences = judge(families)
-    p_value = 0.0 if faults or stuck else p_value
-    faults += stuck + differences
-    if not faults and (faults := pathologies.heavy_tails(labels, each, families[1].ess)):
-        p_value = 0.0
+        together, faults = _together(exact, flat, spans, chains, families[0].ess.min() >= _MIXING_ESS)
+        families += together
+    faults += stuck
+    blamed = {fault.variable for fault in faults}
+    p_value, differences = judge(families, blamed | {s.variable for s in subjects if s.label in blamed})
+    if not faults and not differences:
+        faults = pathologies.heavy_tails(labels, each, families[1].ess)
+    p_value, faults = 0.0 if faults else p_value, faults + differences
 
     reached, whose = bound(families)
-    doubts += diagnostics.convergence_doubts(labels, columns, ~pinned)
+    doubts += diagnostics.convergence_doubts(labels, columns, ~constant)
     if not reached <= tolerance:
         doubts.append(
             f"The error in the {whose} is bounded only by {reached:.3g} posterior sd, and {tolerance:g} is "
             "needed; take more draws."
         )
     excuse = pathologies.copied_chains(raw)
-    if not excuse and (faults or divergences or (columns["r_hat"] > 1.05).any()):
+    if not excuse and (faults or divergences or (columns["r_hat"] > _TROUBLED_R_HAT).any()):
         excuse = pathologies.underflow(
-            labels, np.concatenate(list(map(scores.beyond_floats, marginals.values())))
+            labels, np.concatenate([*map(scores.beyond_floats, marginals.values())])
         )
     if excuse:
         faults, doubts = [], [excuse]
 
-    notes = [
-        "lower and upper bound the central 95% interval; error_in_mcse is the error of the sampled mean."
-    ]
-    if np.isinf(columns["exact_sd"]).any():
-        notes.append("Where the exact sd is infinite, that error is taken on the scale of ranks.")
-    if joint and len(labels) > ALL_PAIRS:
-        notes.append(
-            f"With over {ALL_PAIRS:,} elements, dependence is tested between neighbours and some other pairs."
-        )
-    if floor.any():
-        notes.append("Marginals that have no closed form are estimated from independent exact draws.")
-    notes.append(
-        f"{chains} chains of {length:,} draws; divergences: "
-        f"{'not recorded' if divergences is None else divergences}."
-    )
+    run = f"{chains} chain{'s' if chains > 1 else ''} of {length:,} draws"
+    run += f"; divergences: {'not recorded' if divergences is None else divergences}."
+    table = diagnostics.table(labels, columns, estimated=bool(floor.any()), last=run)
     uniforms = {
         name: np.moveaxis(one.randomised(rng), 0, -1).reshape(draws[name].shape)
         for name, one in spans.items()
+        if name in draws
     }
-    table, tests = diagnostics.table(labels, columns, notes), sum(family.tests for family in families)
-    return DrawsTest(table, p_value, tests, reached, *facts, tuple(faults), tuple(doubts), uniforms)
+    elements = sum(x[0].size for x in flat.values())
+    checked, not_checked = _coverage(list(marginals), elements, families, divergences)
+    tests, not_checked = sum(family.tests for family in families), (*left_out, *not_checked)
+    return DrawsTest(
+        table, p_value, tests, reached, *facts, tuple(faults), tuple(doubts), uniforms, checked, not_checked
+    )
 
 
-def _testable(
-    draws: Mapping[str, Array], exact: Joint, divergences: int | None
-) -> tuple[dict[str, Array], list[str]]:
-    """Return the draws that can be tested, with their chains end to end, and what stands against the rest."""
-    chains, length = next(iter(draws.values())).shape[:2]
-    doubts = [
-        f"There are no draws of {name}, so it was not checked." for name in exact.names if name not in draws
-    ]
-    if divergences:
-        doubts.append(
-            f"The sampler diverged {divergences:,} times; raise its target acceptance rate, or "
-            "reparameterise."
-        )
-    if length < _FEWEST_DRAWS or not chains:
-        short = f"{chains:,} chains of {length} draws are too short to test."
-        return {}, [*doubts, f"{short} Arrays are read as (chain, draw, ...)."]
-    flat = {}
-    for name, array in draws.items():
-        if bad := int((~np.isfinite(array)).sum()):
-            doubts.append(f"{bad:,} of the draws of {name} are NaN or infinite, so it was not checked.")
-        else:
-            flat[name] = array.reshape(chains * length, *array.shape[2:])
-    return flat, doubts
+def _together(
+    exact: Joint, flat: Values, spans: Mapping[str, Spans], chains: int, mixing: bool
+) -> tuple[list[Averages], list[Fault]]:
+    """Return the averages of the elements together, and any wild draws that only a conditional shows."""
+    found = conditionals(exact, flat, spans, chains)
+    families = joint_families(found, spans, mixing)
+    if len(found) < len(exact.names) == len(flat):
+        families.append(density_family(exact, flat, chains))
+    unseen = [c for c in found if c.whole.variable not in spans or spans[c.whole.variable].variance]
+    labels = [subject.label for each in unseen for subject in each.subjects]
+    return families, pathologies.outliers(labels, [each.spans for each in unseen]) if unseen else []
+
+
+def _coverage(
+    names: list[str], elements: int, families: list[Averages], divergences: int | None
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return what the test covered, and what it left out, in short phrases."""
+    listed = ", ".join(names) if len(names) <= 8 else f"{len(names):,} variables"
+    checked, not_checked = [f"the marginal distributions of the draws of {listed}", "R-hat and ESS"], []
+    if any(family.kind == "dependence" for family in families):
+        checked.append("dependence between the draws' elements")
+        if elements > ALL_PAIRS:
+            not_checked.append(f"dependence between some pairs, as there are over {ALL_PAIRS:,} elements")
+    elif elements > 1:
+        not_checked.append("dependence between the draws' elements")
+    if divergences is not None:
+        checked.append("divergences")
+    return tuple(checked), tuple(not_checked)

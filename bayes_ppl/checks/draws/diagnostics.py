@@ -1,79 +1,67 @@
-"""Convergence diagnostics from ArviZ, and the table that sets draws beside the exact answer."""
+"""Convergence diagnostics and the table that sets draws beside the exact answer."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from bayes_ppl.checks.draws.mixing import blocks, ess_of_mean, rank_diagnostics
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
 
 #: The limits of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 MOST_R_HAT, LEAST_ESS = 1.01, 400
-SUMMARIES = tuple(
-    f"{side}_{name}" for name in ("mean", "sd", "lower", "upper") for side in ("exact", "sampled")
-)
+_SUMMARIES = [f"{side}_{name}" for name in ("mean", "sd", "lower", "upper") for side in ("exact", "sampled")]
 
 
-def _arviz(function: str, series: Array, **options: Any) -> Array:
-    from arviz_stats.base import array_stats
-
-    if not series.size or series.shape[-1] < 4 or (function == "rhat" and series.shape[-2] < 2):
-        return np.full(series.shape[:-2], np.nan)
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return np.asarray(getattr(array_stats, function)(series, **options), dtype=float)
-
-
-def ess_of_mean(series: Array) -> Array:
-    """Return the effective sample size for the mean of each (..., chain, draw) series of order 1."""
-    return _arviz("ess", series, method="mean")
+def join(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
+    """Return the columns of several groups of elements, one group after another."""
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
 @np.errstate(all="ignore")
 def describe(marginal: Distribution, draws: Array) -> dict[str, Array]:
     """Return the table's columns for one variable, from its (element, chain, draw) draws."""
+    columns = join([_sampled(block.astype(float)) for block in blocks(draws)])
     exact = [marginal.mean(), marginal.std(), *marginal.interval(0.95)]
-    mean, sd, lower, upper = (
-        np.broadcast_to(number, marginal.shape).ravel().astype(float) for number in exact
-    )
-    # ArviZ takes any series narrower than 1e-15 to be constant, so it is given draws without units.
-    first = draws[:, :1, :1].astype(float)
-    offsets = draws - first
+    for name, number in zip(_SUMMARIES[::2], exact, strict=True):
+        columns[name] = np.broadcast_to(number, marginal.shape).ravel().astype(float)
+    # Means are taken about the first draw, which keeps their digits far from zero.
+    first, offset = draws[:, 0, 0], columns.pop("offset")
+    return columns | {"sampled_mean": first + offset, "error": (first - columns["exact_mean"]) + offset}
+
+
+def _sampled(draws: Array) -> dict[str, Array]:
+    offsets = draws - draws[:, :1, :1]
     size = np.abs(offsets).max(axis=(1, 2))
     unitless = offsets / np.where(size > 0, size, 1)[:, None, None]
-    sampled_sd = size * unitless.std(axis=(1, 2))
-    sampled_lower, sampled_upper = np.quantile(
-        draws.reshape(len(draws), -1), [0.025, 0.975], axis=1, method="inverted_cdf"
-    )
-    error = (first.ravel() - mean) + offsets.mean(axis=(1, 2))
-    summaries = (
-        mean,
-        first.ravel() + offsets.mean(axis=(1, 2)),
-        sd,
-        sampled_sd,
-        lower,
-        sampled_lower,
-        upper,
-        sampled_upper,
-    )
-    return dict(zip(SUMMARIES, (np.asarray(column, dtype=float) for column in summaries), strict=True)) | {
-        "error": error,
+    ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
+    lower, upper = ordered[:, np.ceil(np.array([0.025, 0.975]) * ordered.shape[1]).astype(int) - 1].T
+    return rank_diagnostics(draws) | {
+        "offset": offsets.mean(axis=(1, 2)),
+        "sampled_sd": size * unitless.std(axis=(1, 2)),
+        "sampled_lower": lower,
+        "sampled_upper": upper,
         "ess_mean": ess_of_mean(unitless),
-        "r_hat": _arviz("rhat", draws),
-        "ess_bulk": _arviz("ess", draws, method="bulk"),
-        "ess_tail": _arviz("ess", draws, method="tail", prob=(0.05, 0.95)),
     }
 
 
-def table(labels: Sequence[str], columns: dict[str, Array], notes: Sequence[str]) -> Table:
-    """Return the table of a draws test."""
-    shown = {name: columns[name] for name in (*SUMMARIES, "error_in_mcse", "r_hat", "ess_bulk", "ess_tail")}
-    located = [name for name in SUMMARIES if not name.endswith("sd")]
-    return Table({"variable": list(labels), **shown}, notes=notes, spread="exact_sd", located=located)
+def table(labels: Sequence[str], columns: dict[str, Array], *, estimated: bool, last: str) -> Table:
+    """Return the table of a draws test, whose notes end with ``last``."""
+    notes = [
+        "lower and upper bound the central 95% interval; error_in_mcse is the error of the sampled mean."
+    ]
+    if np.isinf(columns["exact_sd"]).any():
+        notes.append("Where the exact sd is infinite, that error is taken on the scale of ranks.")
+    if estimated:
+        notes.append("Marginals that have no closed form are estimated from independent exact draws.")
+    shown = {name: columns[name] for name in (*_SUMMARIES, "error_in_mcse", "r_hat", "ess_bulk", "ess_tail")}
+    located = [name for name in _SUMMARIES if not name.endswith("sd")]
+    return Table(
+        {"variable": list(labels), **shown}, notes=[*notes, last], spread="exact_sd", located=located
+    )
 
 
 def convergence_doubts(labels: Sequence[str], columns: dict[str, Array], judged: Array) -> list[str]:
@@ -82,16 +70,14 @@ def convergence_doubts(labels: Sequence[str], columns: dict[str, Array], judged:
     def worst(name: str, sign: int, limit: float) -> tuple[str, float] | None:
         badness = np.where(judged, np.nan_to_num(sign * (columns[name] - limit), nan=np.inf), -1)
         index, others = int(np.argmax(badness)), int((badness > 0).sum()) - 1
-        return (
-            None
-            if others < 0
-            else (labels[index] + f" (and {others} more)" * (others > 0), columns[name][index])
-        )
+        if others < 0:
+            return None
+        return f"{labels[index]} (and {others} more)" if others else labels[index], columns[name][index]
 
     doubts = []
     if found := worst("r_hat", 1, MOST_R_HAT):
         doubts.append(
-            f"{found[0]} has no R-hat, which needs two or more chains that move; run four."
+            f"{found[0]} has no R-hat, as it never moves; run the chains for longer."
             if np.isnan(found[1])
             else f"{found[0]} has R-hat {found[1]:.4g}, above {MOST_R_HAT}: the chains have not mixed; "
             "run them for longer."

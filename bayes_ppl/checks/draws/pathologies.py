@@ -7,28 +7,31 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from bayes_ppl.checks.draws import diagnostics
+from bayes_ppl.checks.draws import mixing
 from bayes_ppl.checks.draws.scores import Spans
 from bayes_ppl.checks.result import Fault
 from bayes_ppl.core.inputs import Array
 
 #: With more probability than this beyond floating point, a sampler is not blamed for missing it.
 _MOST_LOST = 1e-4
+#: The chance of a false alarm from wild draws or a chain that never moves, and from heavy tails.
+_RARE, _RARE_TAILS = 1e-5, 1e-4
+#: A chain covers only part of the posterior if a mean score is this large, by this many standard errors.
+_APART, _APART_ERRORS = 0.5, 8
 _TAILS = np.array([1e-3, 1e-4, 1e-5])
 
 
 def outliers(labels: Sequence[str], each: Sequence[Spans]) -> list[Fault]:
     """Bounded scores barely feel a few wild draws, so those are counted apart."""
-    rare = max(1e-5 / sum(spans.low.size for spans in each), 1e-14)
+    rare = max(_RARE / sum(spans.low.size for spans in each), 1e-14)
     wild = np.concatenate([spans.wild(rare) for spans in each])
-    if not wild.any():
-        return []
-    worst = int(np.argmax(wild))
-    message = (
-        f"{wild[worst]:,} of the draws of {labels[worst]} lie where the exact posterior has next to no "
-        "probability."
-    )
-    return [Fault(labels[worst], "support", message)]
+    where = "lie where the exact posterior has next to no probability."
+    faults: dict[str, Fault] = {}
+    for i in np.argsort(-wild, kind="stable")[: np.count_nonzero(wild)]:
+        faults.setdefault(
+            labels[i], Fault(labels[i], "support", f"{wild[i]:,} of the draws of {labels[i]} {where}")
+        )
+    return list(faults.values())
 
 
 def heavy_tails(labels: Sequence[str], each: Sequence[Spans], ess: Array) -> list[Fault]:
@@ -46,15 +49,12 @@ def heavy_tails(labels: Sequence[str], each: Sequence[Spans], ess: Array) -> lis
     visits = (deepest[..., None] < _TAILS).sum(axis=(1, 2))
     # Two visits may be one that straddles two stretches.
     p = np.where(visits > 2, special.gammainc(np.maximum(visits, 1), 2 * _TAILS * size), 1)
-    element, level = divmod(int(np.argmin(p)), len(_TAILS))
-    if p[element, level] * p.size > 1e-4:
-        return []
-    message = (
-        f"The draws of {labels[element]} have tails that are too heavy: "
-        f"{(tails[element] < _TAILS[level]).sum():,} "
-        f"lie where {2 * _TAILS[level] * size:.2g} are expected."
-    )
-    return [Fault(labels[element], "shape", message)]
+    faults = []
+    for element in np.flatnonzero(p.min(axis=1) * p.size <= _RARE_TAILS).tolist():
+        tail, label = _TAILS[np.argmin(p[element])], labels[element]
+        counts = f"{(tails[element] < tail).sum():,} lie where {2 * tail * size:.2g} are expected"
+        faults.append(Fault(label, "shape", f"The draws of {label} have tails that are too heavy: {counts}."))
+    return faults
 
 
 def stuck(
@@ -69,32 +69,26 @@ def stuck(
     still = np.concatenate([np.ptp(x, axis=2) == 0 for x in raw])
     mass = np.concatenate([(span.high - span.low)[:, :, 0] for span in each])
     same = np.concatenate([np.ptp(x, axis=(1, 2)) == 0 for x in raw])
-    pinned = same & ((1 - mass[:, 0]) * chains * length <= 10)
+    constant = same & ((1 - mass[:, 0]) * chains * length <= 10)
     # A right chain may keep one value for a while, but gets a fresh chance to leave every 50 draws or so.
-    frozen = np.prod(np.where(still, mass, 1.0) ** (length / 50), axis=1) < 1e-5 / len(labels)
-    if frozen.any():
-        label = labels[int(np.argmax(frozen))]
-        return [
-            Fault(
-                label, "mixing", f"A chain of {label} never moves, though the exact posterior is spread out."
-            )
-        ], pinned
+    frozen = np.prod(np.where(still, mass, 1.0) ** (length / 50), axis=1) < _RARE / len(labels)
+    messages = {
+        i: f"A chain of {labels[i]} never moves, though the exact posterior is spread out."
+        for i in np.flatnonzero(frozen).tolist()
+    }
 
     means = polynomials[:2].mean(axis=3)
-    suspects = np.argwhere((np.abs(means) > 0.5) & (np.abs(means) * np.sqrt(length) > 8) & ~still)[:64]
-    degree, element, chain = suspects.T
-    z = np.abs(means[degree, element, chain]) * np.sqrt(
-        diagnostics.ess_of_mean(polynomials[degree, element, chain, None])
-    )
-    if not (z > 8).any():
-        return [], pinned
-    apart = np.ptp(means[:, element[np.argmax(z)]], axis=1).max() > 0.5
-    label = labels[element[np.argmax(z)]]
-    message = (
-        f"The chains of {label} stay in different parts of the posterior, and chain {chain[np.argmax(z)]} "
-        "covers only some of it."
-    )
-    return [Fault(label, "mixing", message)] * bool(apart), pinned
+    apart = np.ptp(means, axis=2).max(axis=0)[:, None] > _APART
+    suspect = (np.abs(means) > max(_APART, _APART_ERRORS / np.sqrt(length))) & apart & ~still
+    degree, element, chain = np.nonzero(suspect)
+    z = np.abs(means[suspect]) * np.sqrt(mixing.ess_of_mean(polynomials[degree, element, chain, None]))
+    for k in np.argsort(-z)[: np.count_nonzero(z > _APART_ERRORS)]:
+        messages.setdefault(
+            element[k],
+            f"The chains of {labels[element[k]]} stay in different parts of the posterior, and chain "
+            f"{chain[k]} covers only some of it.",
+        )
+    return [Fault(labels[i], "mixing", message) for i, message in messages.items()], constant
 
 
 def copied_chains(raw: Sequence[Array]) -> str | None:
@@ -113,7 +107,6 @@ def underflow(labels: Sequence[str], lost: Array) -> str | None:
     if not lost.max() > _MOST_LOST:
         return None
     return (
-        f"Floating point defeats the sampler: {100 * lost.max():.2g}% of the posterior of "
-        f"{labels[int(np.argmax(lost))]} lies "
-        "closer to an end of its range than a float can hold, so the draws can neither confirm nor refute it."
+        f"{100 * lost.max():.2g}% of the posterior of {labels[int(np.argmax(lost))]} lies closer to an "
+        "end of its range than a float can hold, so the draws can neither confirm nor refute it."
     )

@@ -7,9 +7,12 @@ polynomials of a uniform have mean 0 and variance 1, and they are bounded, so th
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+from scipy import special
 
+from bayes_ppl.checks.draws import rounding
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.empirical import Empirical
@@ -17,6 +20,8 @@ from bayes_ppl.distributions.empirical import Empirical
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 #: Values nearer to zero than this are lost to underflow in one sampler or another.
 _TINY = 1e-300
+#: Normal scores stop at this tail, so that one wild draw does not swamp a sum.
+_FARTHEST = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +38,18 @@ class Spans:
     variance: float = 0.0
 
     def polynomials(self, degrees: int) -> Array:
-        """Return the polynomials of degree 1 to ``degrees``, each averaged over its draw's span.
+        """Return the polynomials of degree 1 to ``degrees``, in single precision.
 
-        That average is what randomising within the span would give, without the added noise.
+        For discrete draws these are expected scores under the randomised probability integral transform,
+        which has the same mean without the added noise.
         """
         middle = self.low + self.high - 1
         if self.low is self.high:
             return _legendre(middle, degrees)
         half = self.high - self.low
-        return np.sum(
-            [
-                w / 2 * _legendre(middle + node * half, degrees)
-                for node, w in zip(_NODES, _WEIGHTS, strict=True)
-            ],
-            axis=0,
+        nodes = zip(_NODES.tolist(), _WEIGHTS.tolist(), strict=True)
+        return reduce(
+            np.add, (weight / 2 * _legendre(middle + node * half, degrees) for node, weight in nodes)
         )
 
     def wild(self, rare: float) -> Array:
@@ -61,14 +64,21 @@ class Spans:
 
     def randomised(self, rng: np.random.Generator) -> Array:
         """Return a point drawn from each span."""
-        return self.low if self.low is self.high else rng.uniform(self.low, np.maximum(self.low, self.high))
+        if self.low is self.high:
+            return self.low
+        return self.low + rng.random(self.low.shape) * (self.high - self.low)
+
+    def normal(self, rng: np.random.Generator) -> Array:
+        """Return the normal score of a point drawn from each span."""
+        return special.ndtri(np.clip(self.randomised(rng), _FARTHEST, 1 - _FARTHEST)).astype(np.float32)
 
 
 def _legendre(t: Array, degrees: int) -> Array:
+    t = t.astype(np.float32)
     square = t * t
-    rows = [np.sqrt(3) * t, np.sqrt(5) * (1.5 * square - 0.5)]
+    rows = [3**0.5 * t, 5**0.5 * (1.5 * square - 0.5)]
     if degrees > 2:
-        rows += [np.sqrt(7) * t * (2.5 * square - 1.5), 3 * ((4.375 * square - 3.75) * square + 0.375)]
+        rows += [7**0.5 * t * (2.5 * square - 1.5), 3 * ((4.375 * square - 3.75) * square + 0.375)]
     return np.stack(rows)
 
 
@@ -93,8 +103,8 @@ def spans(distribution: Distribution, x: Array, chains: int) -> Spans:
     gap = np.minimum(np.abs(wide - lowest), np.abs(highest - wide))
     if (gap <= 1000 * step).any():
         # Draws that were written out as text may have been rounded onto the end of the support.
-        decimals = next((d for d in range(4, 13) if np.array_equal(np.round(wide, d), wide)), None)
-        step = step if decimals is None else np.where(gap == 0, 10.0**-decimals / 2, step)
+        if grid := rounding.detect(x):
+            step = np.maximum(step, grid.step(x) / 2)
         return Spans(
             by_element(distribution.cdf(wide - step), chains),
             by_element(distribution.cdf(wide + step), chains),

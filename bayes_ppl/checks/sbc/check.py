@@ -5,15 +5,15 @@ from __future__ import annotations
 import inspect
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from bayes_ppl import backends
-from bayes_ppl.checks.ppc.check import named_functions
+from bayes_ppl.checks.quantities import Quantities, as_quantities
 from bayes_ppl.checks.sbc.result import RankCalibration
-from bayes_ppl.checks.sbc.simulation import ModelSimulator, Simulation, ranked_names
+from bayes_ppl.checks.sbc.simulation import ModelSimulator, Simulation, ranked_names, require_drawable
 from bayes_ppl.checks.sbc.verdict import judge
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
@@ -25,11 +25,11 @@ from bayes_ppl.parallel.executor import check_workers, distribute
 if TYPE_CHECKING:
     import pymc as pm
 
-type Function = Callable[..., Any]
-
 #: The most ranks, simulations times quantities, that a run may hold: 1 GB.
 MOST_RANKS = 500_000_000
 MOST_DRAWS = 9_999
+#: The most draws times quantities in one fit. A sampler's chain can be 40 times as long, so it gets less.
+MOST_VALUES = {"exact": 50_000_000, "sampler": 5_000_000}
 #: From this many simulations on, all cores repay the seconds that each worker takes to start and compile.
 _ALL_CORES_FROM = {"pymc": 500, "other": 5000}
 _ENGINES = {"exact": "exact solver", "pymc": "PyMC sampler"}
@@ -37,11 +37,11 @@ _ENGINES = {"exact": "exact solver", "pymc": "PyMC sampler"}
 
 def sbc(
     model: Model | pm.Model | Simulator,
-    engine: Literal["pymc", "exact"] | Function = "pymc",
+    engine: Literal["pymc", "exact"] | Callable[..., Any] = "pymc",
     *,
     simulations: int = 1000,
     draws: int = 99,
-    quantities: Mapping[str, Function] | Sequence[Function] | None = None,
+    quantities: Quantities = None,
     level: float = 0.005,
     tolerance: float = 0.15,
     seed: Seed = None,
@@ -95,15 +95,13 @@ def sbc(
     level, tolerance = inputs.probability("level", level), inputs.probability("tolerance", tolerance)
     workers = check_workers(workers, client)
     simulator = _simulator(model, engine)
-    own = {} if quantities is None else named_functions("quantities", quantities)
-    for name, function in own.items():
-        _check_quantity(name, function, simulator)
-    names = [*ranked_names(simulator), *own]
-    if simulations * len(names) > MOST_RANKS:
-        raise InputError(
-            f"simulations times quantities must be at most {MOST_RANKS:,}; "
-            f"got {simulations:,} times {len(names):,}."
-        )
+    names = ranked_names(simulator)
+    own = as_quantities(quantities, simulator.shapes, names)
+    names += own
+    inputs.within_limit({"simulations": simulations, "quantities": len(names)}, most=MOST_RANKS)
+    most = MOST_VALUES["exact" if engine == "exact" else "sampler"]
+    inputs.within_limit({"draws": draws, "quantities": len(names)}, most=most, advice="Take fewer draws.")
+    require_drawable(simulator)
     method = "posterior function" if callable(engine) else _ENGINES[engine]
     settings = {
         "check": "sbc",
@@ -172,17 +170,3 @@ def _simulator(model: Any, engine: Any) -> Simulator:
             "engine must be a posterior function for a Simulator without given; got engine='pymc'."
         )
     return simulator
-
-
-def _check_quantity(name: str, function: Function, simulator: Simulator) -> None:
-    if name in ranked_names(simulator) or name in simulator.shapes:
-        raise InputError(f"quantities must have names of their own; got {name!r}, which is ranked already.")
-    arguments = inspect.signature(function).parameters
-    unknown = [
-        n for n, a in arguments.items() if n not in (*simulator.shapes, "data") and a.default is a.empty
-    ]
-    if unknown or not set(arguments) & set(simulator.shapes):
-        raise InputError(
-            f"the quantity {name!r} must take some of {', '.join(simulator.shapes)}, and may take data; "
-            f"got {', '.join(arguments) or 'no arguments'}."
-        )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayes_ppl.checks.result import Fault, Verdict
-from bayes_ppl.core.display import Readable
+from bayes_ppl.core.display import Headline, Readable, Section
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
 
@@ -57,6 +57,26 @@ class RankCalibration(Readable):
         return self.ranks[:, 0] < 0
 
     @property
+    def checked(self) -> tuple[str, ...]:
+        """What the verdict covers, in short phrases."""
+        if self.failed.all():
+            return ()
+        names = list(dict.fromkeys(name.partition("[")[0] for name in self.table["quantity"].tolist()))
+        listed = ", ".join(names) if len(names) <= 10 else f"{len(self.table['quantity']):,} quantities"
+        fits = f"the {self.engine}, on {np.count_nonzero(~self.failed):,} data sets simulated from the prior"
+        return fits, f"the ranks of {listed}"
+
+    @property
+    def not_checked(self) -> tuple[str, ...]:
+        """What the verdict leaves out, in short phrases."""
+        failed = np.count_nonzero(self.failed)
+        return (
+            *([f"the {failed:,} simulations that failed"] if failed else []),
+            "the observed data, and others that the prior seldom gives",
+            "dependence that none of the ranked quantities shows",
+        )
+
+    @property
     def headline(self) -> str:
         meaning = {
             "agree": "is calibrated",
@@ -74,6 +94,11 @@ class RankCalibration(Readable):
         shares = (ranks + np.random.default_rng(self.seed).random(ranks.shape)) / (self.draws + 1)
         names = self.table["quantity"].tolist()
         return to_tree({"prior_sbc": dict(zip(names, shares.T[:, None], strict=True))}, {}, {})
+
+    def _sections(self) -> list[Section]:
+        scope = {"Checked": self.checked, "Not checked": self.not_checked}
+        listed = [f"{title}: {'; '.join(phrases)}." for title, phrases in scope.items() if phrases]
+        return [[Headline(self.headline), *self.reasons], listed, [self.table]]
 
     def __bool__(self) -> bool:
         """Only "agree" is true, so that ``assert bp.sbc(model)`` can fail."""

@@ -11,6 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayes_ppl.checks.claim import as_joint
+from bayes_ppl.checks.draws import arrays
+from bayes_ppl.checks.draws.weights import weight_keys
+from bayes_ppl.checks.quantities import MisuseError, Quantity, evaluate
 from bayes_ppl.checks.sbc.verdict import DENSITIES, OUT_OF_RANGE
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -20,6 +24,8 @@ from bayes_ppl.samplers.fit import default_sampler
 
 #: A sampler's chain is this many times the draws that are ranked. It is run again until they are independent.
 THINNING = (5, 10, 20, 40)
+#: A prior is tried this many times first. With a greater share lost, no number of simulations could "agree".
+_TRIALS, _MOST_LOST = 40, 0.15
 _BLOCK = 250_000
 
 
@@ -55,8 +61,27 @@ class ModelSimulator(Simulator):
         return data
 
 
-class _MisuseError(InputError):
-    """A user's function broke its contract. That ends the run, whereas a fit that fails is counted."""
+@np.errstate(all="ignore")
+def require_drawable(simulator: Simulator) -> None:
+    """Refuse a prior of which much overflows: what is left of it says nothing about a method."""
+    rng, lost = np.random.default_rng(0), 0
+    for _ in range(_TRIALS):
+        try:
+            if isinstance(simulator, ModelSimulator):
+                drawn = [*simulator.model.prior_distribution().draw(1, rng).values()]
+            else:
+                truth, data = simulator.simulate(rng)
+                drawn = [*truth.values(), *(data.values() if isinstance(data, Mapping) else ())]
+            lost += any(np.asarray(x).dtype.kind == "f" and np.isinf(x).any() for x in drawn)
+        except ArithmeticError:
+            lost += 1
+        except ValueError:
+            continue  # Data out of range are counted in the run itself.
+    if lost > _MOST_LOST * _TRIALS:
+        raise InputError(
+            f"the prior cannot be drawn from: {lost} of {_TRIALS} draws went beyond the range of floating "
+            "point, as those of InverseGamma(0.001, 0.001) do. Calibrate under a narrower prior."
+        )
 
 
 @dataclass(frozen=True)
@@ -65,7 +90,7 @@ class Simulation:
 
     simulator: Simulator
     engine: str | Callable[..., Any]
-    quantities: Mapping[str, Callable[..., Any]]
+    quantities: Mapping[str, Quantity]
     draws: int
     seed: int
 
@@ -75,7 +100,7 @@ class Simulation:
             # Far out in a prior, overflow is ordinary. What it spoils shows as NaN, and is counted.
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 return self._run(rng)
-        except _MisuseError as error:
+        except MisuseError as error:
             raise InputError(*error.args) from error
         except Exception as error:
             return {"error": f"{type(error).__name__}: {str(error).strip().partition('\n')[0]:.200}"}
@@ -83,7 +108,7 @@ class Simulation:
     def _run(self, rng: np.random.Generator) -> dict[str, Any]:
         try:
             truth, data = self.simulator.simulate(rng)
-        except (ValueError, OverflowError) as error:
+        except (ValueError, ArithmeticError) as error:
             return {"error": f"{OUT_OF_RANGE}: {str(error).partition('; got')[0]:.200}"}
         fit_rng = np.random.default_rng(rng.integers(2**63)) if callable(self.engine) else rng
         diverged = False
@@ -97,14 +122,17 @@ class Simulation:
                 break
         kept = np.linspace(0, size - 1, self.draws).astype(int) if size > self.draws else slice(None)
         values = {name: np.concatenate([[truth[name]], draws[name][kept]]) for name in self.simulator.shapes}
-        own = {name: _evaluate(name, f, values, data) for name, f in self.quantities.items()}
+        own = {name: evaluate(name, f, values, data) for name, f in self.quantities.items()}
         columns = _columns(values | self.simulator.derive(data, values) | own)
         if np.isnan(columns).any():
             labels = [*ranked_names(self.simulator), *own]
             raise ArithmeticError(f"{labels[np.isnan(columns).any(axis=0).argmax()]} is NaN")
         below, tied = (columns[1:] < columns[0]).sum(axis=0), (columns[1:] == columns[0]).sum(axis=0)
         ranks = below + rng.integers(tied + 1) if tied.any() else below
-        return {"ranks": ranks.tolist(), "diverged": diverged, "autocorrelated": autocorrelated}
+        # Ranks are coarse. A checkpoint also compares this, which any change in the fit or a density moves.
+        witness = float(np.log1p(np.abs(np.nan_to_num(columns - columns[0]))).sum())
+        flags = {"diverged": diverged, "autocorrelated": autocorrelated}
+        return {"ranks": ranks.tolist(), **flags, "witness": witness}
 
     def _fit(self, data: Any, length: int, rng: np.random.Generator) -> tuple[Values, bool, bool]:
         """Return draws, whether they are known to be independent, and whether any diverged."""
@@ -120,61 +148,39 @@ class Simulation:
         return self._read(answer, rng)
 
     def _read(self, answer: Any, rng: np.random.Generator) -> tuple[Values, bool, bool]:
-        from bayes_ppl.checks.claim import as_joint
-
-        independent = diverged = False
-        if "posterior" in getattr(answer, "children", ()):
-            diverged = "sample_stats" in answer.children and bool(
-                np.any(answer["sample_stats"].get("diverging", 0))
-            )
-            chains = {
-                n: v.transpose("chain", "draw", ...).values for n, v in answer["posterior"].data_vars.items()
-            }
-            answer = {name: value.reshape(-1, *value.shape[2:]) for name, value in chains.items()}
-        if not isinstance(answer, Mapping):
-            raise _MisuseError(
+        if not isinstance(answer, Mapping) and not hasattr(answer, "posterior"):
+            raise MisuseError(
                 "the posterior function must return distributions or draws by variable name, or a DataTree; "
                 f"got {answer!r:.60}."
             )
-        if isinstance(answer, Joint) or not any(np.ndim(value) for value in answer.values()):
-            answer, independent = as_joint(answer).draw(self.draws, rng), True
-        values = {}
-        for name, shape in self.simulator.shapes.items():
-            if name not in answer:
-                raise _MisuseError(
-                    f"the posterior function must give {name}; got {', '.join(map(str, answer))}."
+        given: Mapping[str, Any]
+        given, stats = (answer, {}) if isinstance(answer, Joint) else arrays.unpack(answer)
+        shapes = self.simulator.shapes
+        if independent := isinstance(given, Joint) or not any(np.ndim(value) for value in given.values()):
+            given, stats = as_joint(given).draw(self.draws, rng), {}
+        if weighted := weight_keys([*given, *stats], shapes):
+            raise MisuseError(f"the posterior function must resample weighted draws; got {weighted[0]}.")
+        values, labels = {}, Joint({}, dims=self.simulator.dims, coords=self.simulator.coords)
+        for name, shape in shapes.items():
+            if not (keys := arrays.columns_of(name, given, list(shapes))):
+                raise MisuseError(
+                    f"the posterior function must give {name}; got {', '.join(map(str, given))}."
                 )
-            value = np.asarray(answer[name])
-            if value.ndim == len(shape) + 2 and value.shape[2:] == shape:
-                value = value.reshape(-1, *shape)
-            if value.shape[1:] != shape or not value.ndim or len(value) < self.draws:
-                raise _MisuseError(
-                    f"the posterior function must give {self.draws} or more draws of {name}, each of shape "
-                    f"{shape}; got an array of shape {value.shape}."
-                )
-            values[name] = value
-        if len(sizes := {len(value) for value in values.values()}) > 1:
-            raise _MisuseError(
-                f"the posterior function must give equally many draws of each variable; got {sizes}."
+            try:
+                values[name] = arrays.find(name, shape, given, keys, labels).reshape(-1, *shape)
+            except InputError as error:
+                raise MisuseError(f"from the posterior function, {error}") from error
+        sizes = {len(value) for value in values.values()}
+        if len(sizes) > 1 or min(sizes) < self.draws:
+            raise MisuseError(
+                f"the posterior function must give {self.draws} or more draws, and equally many of each "
+                f"variable; got {' and '.join(map(str, sorted(sizes)))}."
             )
-        return values, independent, diverged
+        return values, independent, bool(np.any(stats.get("diverging", False)))
 
 
 def _columns(values: Values) -> Array:
     return np.hstack([np.reshape(value, (len(value), -1)) for value in values.values()], dtype=float)
-
-
-def _evaluate(name: str, function: Callable[..., Any], values: Values, data: Any) -> Array:
-    """Return a user's quantity at each of ``values``, from one call for each."""
-    wanted = inspect.signature(function).parameters
-    fixed = {"data": data} if "data" in wanted and "data" not in values else {}
-    used = {key: value for key, value in values.items() if key in wanted}
-    results = [
-        function(**fixed, **dict(zip(used, row, strict=True))) for row in zip(*used.values(), strict=True)
-    ]
-    if np.size(results[0]) != 1 or np.asarray(results[0]).dtype.kind not in "biuf":
-        raise _MisuseError(f"the quantity {name!r} must return one number; got {results[0]!r:.60}.")
-    return np.array(results, dtype=float)
 
 
 def _autocorrelated(chain: Array, lag: int) -> bool:

@@ -1,0 +1,58 @@
+"""Draws that were written out with few digits, or kept in single precision."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bayes_ppl.core.inputs import Array
+
+#: Programs write at least this many digits. Draws that are coarser still are the sampler's own doing.
+_FIGURES, _DECIMALS = range(4, 13), range(2, 13)
+#: This many draws settle the matter: by chance, each fits 12 figures once in a thousand times.
+_SAMPLE = 500
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """A grid of numbers that all of a variable's draws lie on."""
+
+    digits: int
+    unit: Literal["significant figures", "decimal places", "binary digits (float32)"]
+
+    @np.errstate(all="ignore")
+    def step(self, x: Array) -> Array:
+        """Return the spacing of the grid, on the side of each ``x`` that is nearer to zero."""
+        if self.unit == "decimal places":
+            return np.full(x.shape, 10.0**-self.digits)
+        base, log = (10.0, np.log10) if self.unit == "significant figures" else (2.0, np.log2)
+        return np.maximum(base ** (np.ceil(log(np.abs(x, dtype=float))) - self.digits), 1e-300)
+
+    @np.errstate(all="ignore")
+    def apply(self, x: Array) -> Array:
+        """Return ``x`` rounded to the grid."""
+        step = self.step(x)
+        return np.round(x / step) * step
+
+    def __str__(self) -> str:
+        return f"{self.digits} {self.unit}"
+
+
+def detect(x: Array) -> Rounding | None:
+    """Return the coarsest grid that the draws ``x`` lie on, if there is one."""
+    if x.dtype.kind != "f":
+        return None
+    sample = x.flat[np.linspace(0, x.size - 1, _SAMPLE).astype(int)].astype(float)
+
+    def fits(grid: Rounding) -> bool:
+        return bool(np.all(np.abs(grid.apply(sample) - sample) <= 1e-15 * np.abs(sample)))
+
+    kinds = (
+        [Rounding(digits, "significant figures") for digits in _FIGURES],
+        [Rounding(digits, "decimal places") for digits in _DECIMALS],
+        [Rounding(24, "binary digits (float32)")],
+    )
+    found = [next(filter(fits, grids)) for grids in kinds if fits(grids[-1])]
+    return max(found, key=lambda grid: float(np.median(grid.step(sample))), default=None)

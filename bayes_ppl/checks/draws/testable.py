@@ -1,0 +1,93 @@
+"""Which draws can be tested at all, and what stands against the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from bayes_ppl.checks.draws import rounding, scores
+from bayes_ppl.checks.draws.joint import conditionals, reference
+from bayes_ppl.checks.quantities import Quantity, evaluate
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.distributions.empirical import Empirical, reference_generator
+
+#: With fewer draws a chain than this, no autocorrelation can be estimated and nothing is tested.
+FEWEST_DRAWS = 20
+#: The mean square by which rounding may move uniforms. A step of 0.25 sd does that: 0.5% more variance.
+_MOST_MOVED = 4e-4
+_TRIAL_DRAWS = 200
+
+
+def testable(draws: Mapping[str, Array], exact: Joint) -> tuple[dict[str, Array], list[str]]:
+    """Return the draws that can be tested, with their chains end to end, and a doubt about each other."""
+    chains, length = next(iter(draws.values())).shape[:2]
+    doubts = [f"There are no draws of {n}, so it was not checked." for n in exact.names if n not in draws]
+    if length < FEWEST_DRAWS or not chains:
+        short = f"{chains:,} chains of {length} draws are too short to test."
+        return {}, [*doubts, f"{short} Arrays are read as (chain, draw, ...)."]
+    flat = {}
+    for name, array in draws.items():
+        if bad := int((~np.isfinite(array)).sum()):
+            doubts.append(f"{bad:,} of the draws of {name} are NaN or infinite, so it was not checked.")
+        else:
+            flat[name] = array.reshape(chains * length, *array.shape[2:])
+    for name, grid in _too_coarse(flat, exact).items():
+        del flat[name]
+        doubts.append(
+            f"The draws of {name} are rounded to {grid}, and that rounding is too coarse for so narrow a "
+            "posterior, so it was not checked. Keep more digits (in CmdStan, sig_figs=17)."
+        )
+    return flat, doubts
+
+
+@np.errstate(all="ignore")
+def _too_coarse(flat: Values, exact: Joint) -> dict[str, rounding.Rounding]:
+    """Return the variables whose rounding would spoil even exact draws, alone or given other variables."""
+    grids = {name: grid for name, x in flat.items() if (grid := rounding.detect(x))}
+    if not grids:
+        return {}
+    before = exact.draw(_TRIAL_DRAWS, reference_generator())
+    grids = {n: grid for n, grid in grids.items() if not np.array_equal(grid.apply(before[n]), before[n])}
+    after = before | {
+        name: grid.apply(before[name]).astype(before[name].dtype) for name, grid in grids.items()
+    }
+
+    def uniforms(values: Values) -> list[tuple[tuple[str, ...], Array]]:
+        alone = [
+            ((n,), scores.by_element(exact[n].marginal().cdf(values[n]), 1)) for n in grids if n in exact
+        ]
+        return alone + [(c.whole.explained_by, c.spans.high) for c in conditionals(exact, values, {}, 1)]
+
+    coarse, moved = set[str](), uniforms(after)
+    for names, old in uniforms(before):
+        # Small errors in many elements add up in their sum of squares, hence the norm.
+        errors = [np.mean((new - old) ** 2, axis=(1, 2)) for same, new in moved if same == names]
+        if not all(np.linalg.norm(error) <= _MOST_MOVED for error in errors):
+            coarse |= set(names)
+    # No rounding excuses draws that lie somewhere else altogether.
+    middles = {name: np.median(flat[name], axis=0) for name in coarse & set(grids)}
+    near = {
+        name: np.all((after[name].min(0) - step <= middle) & (middle <= after[name].max(0) + step))
+        for name, middle in middles.items()
+        for step in [grids[name].step(np.asarray(middle)) / 2]
+    }
+    return {name: grid for name, grid in grids.items() if near.get(name)}
+
+
+@np.errstate(all="ignore")
+def derived(name: str, quantity: Quantity, exact: Joint, flat: Values) -> tuple[Empirical, Array]:
+    """Return the distribution of a user's quantity over exact draws, and its value at each of ``flat``."""
+    at = partial(evaluate, name, quantity, data=getattr(exact, "model", None))
+    known, rng = reference(exact, at), reference_generator()
+    if not np.isfinite(known).all():
+        raise InputError(f"the quantity {name!r} must be finite; got NaN or infinity at some exact draws.")
+    trial = exact.draw(_TRIAL_DRAWS, rng)
+    nudged = {n: x * rng.normal(1, 1e-13, x.shape) if x.dtype.kind == "f" else x for n, x in trial.items()}
+    if np.std(at(nudged) - at(trial)) > np.std(known):
+        raise InputError(f"the quantity {name!r} must vary; got one that is constant but for rounding.")
+    # A table of draws holds whole numbers as floats, and the quantity may index with them.
+    whole = {n: x.astype(int) for n, x in flat.items() if trial[n].dtype.kind == "i" and not (x % 1).any()}
+    return Empirical(known.astype(int) if not (known % 1).any() else known), at({**flat, **whole})

@@ -1,0 +1,78 @@
+"""Weighted draws, as from importance sampling or SMC, resampled into chains of equal weight."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.checks.draws.arrays import as_array
+from bayes_ppl.checks.draws.diagnostics import LEAST_ESS
+from bayes_ppl.core.inputs import Array, InputError
+
+#: What samplers call their weights; R's posterior package writes .log_weight.
+WEIGHTS = re.compile(r"\.?(log_?(importance_|sample_)?(w|weights?)|(importance_|sample_)?weights)(__)?")
+#: Above this Pareto shape, no practical number of draws gives a reliable estimate (Vehtari et al., 2024).
+_MOST_PARETO_K = 0.7
+
+
+def weight_keys(keys: Iterable[str], variables: Collection[str]) -> list[str]:
+    """Return those of ``keys`` that are named as weights."""
+    return [key for key in keys if WEIGHTS.fullmatch(str(key)) and key not in variables]
+
+
+def log_weights_among(
+    given: Mapping[str, Any], variables: Collection[str], log_weights: Any, size: tuple[int, ...]
+) -> Array | None:
+    """Return ``log_weights``, or else those among the draws, as a (chain, draw) array of ``size``."""
+    if log_weights is None:
+        keys = [key for key in weight_keys(given, variables) if np.ndim(given[key]) <= 2]
+        if not keys:
+            return None
+        if len(keys) > 1 or "log" not in keys[0]:
+            raise InputError(
+                f"the draws hold {' and '.join(keys)}. If they are weighted, give the logs of the weights as "
+                "log_weights; if not, leave that out."
+            )
+        log_weights = given[keys[0]]
+    if hasattr(log_weights, "dims"):
+        log_weights = log_weights.transpose("chain", "draw", ..., missing_dims="ignore")
+    array = as_array("log_weights", (), log_weights).astype(float)
+    if array.shape != size:
+        raise InputError(f"log_weights must have the draws' shape (chain, draw), {size}; got {array.shape}.")
+    if not np.isfinite(array.max(axis=1, initial=-np.inf)).all():
+        raise InputError("log_weights must be finite or -inf, and not all -inf in any chain.")
+    return array
+
+
+def resample(log_weights: Array, rng: np.random.Generator) -> Array:
+    """Return which draws stand for each chain, by systematic resampling.
+
+    They keep their order, so copies lie side by side, and lower the ESS as a Metropolis sampler's repeats do.
+    """
+    length = log_weights.shape[1]
+    totals = np.cumsum(special.softmax(log_weights, axis=1), axis=1)
+    steps = np.arange(length)
+    return np.array([np.searchsorted(t, t[-1] * (steps + 1 - rng.random()) / length) for t in totals])
+
+
+def unreliable(log_weights: Array) -> str | None:
+    """Say so if the weights are too uneven for any estimate from them to be trusted."""
+    from arviz_stats.base import array_stats
+
+    shares = special.softmax(log_weights, axis=1) / len(log_weights)
+    advice = "so the draws can be neither confirmed nor refuted; use a wider proposal"
+    if (ess := 1 / np.sum(shares**2)) < LEAST_ESS:
+        return f"The weights have an ESS of {ess:.0f}, below the {LEAST_ESS} needed, {advice} or more draws."
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        # Weights that are all but equal have no tail to fit.
+        k = float(array_stats.pareto_khat(shares, r_eff=1, tail="right")) if ess < 0.9 * shares.size else 0
+    return (
+        f"The weights have a Pareto k of {k:.2g}, above {_MOST_PARETO_K}, {advice}."
+        if k > _MOST_PARETO_K
+        else None
+    )

@@ -1,0 +1,58 @@
+"""A user's own functions of one draw, which ``sbc`` and the draws test take beside the variables."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.checks.ppc.check import named_functions
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Values
+
+type Quantity = Callable[..., Any]
+type Quantities = Mapping[str, Quantity] | Sequence[Quantity] | None
+
+
+class MisuseError(InputError):
+    """A user's function broke its contract. That ends a run, whereas a fit that fails is counted."""
+
+
+def as_quantities(
+    given: Quantities, variables: Collection[str], taken: Collection[str] = ()
+) -> dict[str, Quantity]:
+    """Return functions by name, which may take only ``variables`` and ``data``, and need a free name."""
+    quantities = {} if given is None else named_functions("quantities", given)
+    for name, function in quantities.items():
+        if name in variables or name in taken:
+            raise InputError(f"quantities must have names of their own; got {name!r}, which is taken.")
+        arguments = inspect.signature(function).parameters
+        unknown = [n for n, a in arguments.items() if n not in (*variables, "data") and a.default is a.empty]
+        if unknown or not needs(function, variables):
+            raise InputError(
+                f"the quantity {name!r} must take some of {', '.join(variables):.200}, and may take data; "
+                f"got {', '.join(arguments) or 'no arguments'}."
+            )
+    return quantities
+
+
+def needs(quantity: Quantity, variables: Collection[str]) -> list[str]:
+    """Return those of ``variables`` that ``quantity`` takes."""
+    return [name for name in inspect.signature(quantity).parameters if name in variables]
+
+
+def evaluate(name: str, quantity: Quantity, values: Values, data: Any) -> Array:
+    """Return a quantity at each of ``values``, from one call for each."""
+    fixed = {"data": data} if needs(quantity, {"data"} - set(values)) else {}
+    if fixed and data is None:
+        raise MisuseError(f"the quantity {name!r} takes data, which only a model's own posterior has.")
+    # Copies, as the function may sort or centre its argument in place.
+    used = {key: values[key].copy() for key in needs(quantity, values)}
+    results = [
+        quantity(**fixed, **dict(zip(used, row, strict=True))) for row in zip(*used.values(), strict=True)
+    ]
+    if np.size(results[0]) != 1 or np.asarray(results[0]).dtype.kind not in "biuf":
+        raise MisuseError(f"the quantity {name!r} must return one number; got {results[0]!r:.60}.")
+    return np.array(results, dtype=float).ravel()
