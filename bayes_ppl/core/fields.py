@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
+from bayes_ppl.core.alignment import ROW
 from bayes_ppl.core.inputs import Array
 
 
@@ -42,6 +43,10 @@ class Spec:
     other fixed choice, such as a known noise level. ``check`` takes the name and the value, and returns
     the value to keep. It is skipped for None if None is the default. ``if_absent`` is what a saved result
     that was written before the field existed meant by it, where that is not the default.
+
+    ``axes`` names the value's axes; fields that share one are matched by their labels. Left out, data lie
+    along "row", and any other axis joins one with which it shares a label. ``names`` is the axis that this
+    field's values name: it sets their order, and left out it takes the labels that the others bring.
     """
 
     role: Role
@@ -50,6 +55,8 @@ class Spec:
     help: str
     default: Any
     if_absent: Any = MISSING
+    axes: tuple[str | None, ...] = ()
+    names: str | None = None
 
     @property
     def required(self) -> bool:
@@ -65,7 +72,14 @@ def field(
     *,
     default: Any = MISSING,
     if_absent: Any = MISSING,
+    axes: tuple[str | None, ...] | None = None,
+    names: str | None = None,
 ) -> Any:
     """Declare a field of a model; see ``Spec``."""
-    spec = Spec(role, kind, check, help, default, if_absent)
+    if axes is None:
+        first = ROW if role == "data" else None
+        axes = {"column": (first,), "matrix": (first, None), "labels": (first,) if first else ()}.get(
+            kind, ()
+        )
+    spec = Spec(role, kind, check, help, default, if_absent, axes, names)
     return dataclasses.field(default=default, metadata={"spec": spec})

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.alignment import Alignment, arranged, read, require_same
 from bayes_ppl.core.answers import Answer, Unchecked
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Spec, field
@@ -79,10 +80,37 @@ class Model(ABC):
 
     def __post_init__(self) -> None:
         values = vars(self)
+        values["_alignment"] = self._align(values)
         for name, spec in self.specs.items():
             if spec.check and not (values[name] is None and spec.default is None):
                 values[name] = spec.check(name, values[name])
         self._settle()
+        del values["_alignment"]
+
+    def _align(self, values: dict[str, Any]) -> Alignment | None:
+        """Match the fields in ``values`` by their labels, in place; the outcome's order leads."""
+        specs = {n: spec for n, spec in self.specs.items() if spec.axes and values.get(n) is not None}
+        if not any(read(name, values[name])[1] for name in specs):
+            return None
+        data = [name for name, spec in specs.items() if spec.role == "data"]
+        order = sorted(specs, key=lambda name: (name not in data, name != self.outcome))
+        alignment = Alignment(values, {name: self._axes_of(name, values[name]) for name in order}, data)
+        owners = {spec.names: name for name, spec in self.specs.items()}
+        for axis in alignment.axes:
+            owner = owners.get(axis, "")
+            labels = alignment.match(axis, owner, values.get(owner))
+            if owner and values.get(owner) is None:
+                values[owner] = labels
+        return alignment
+
+    def _axes_of(self, name: str, value: Any) -> tuple[str | None, ...]:
+        """Return the axes of the field ``name``, where they depend on the form of its ``value``."""
+        return self.specs[name].axes
+
+    def _match(self, axis: str, labels: Sequence[str], owner: str, *, rename: bool = False) -> None:
+        """In ``_settle``, put the fields on ``axis`` in the order of ``labels`` worked out there."""
+        if alignment := vars(self)["_alignment"]:
+            alignment.match(axis, owner, labels, rename=rename)
 
     def _settle(self) -> None:  # noqa: B027
         """Check the fields against each other, and fill in those left out with ``_set`` or ``_scale``."""
@@ -180,9 +208,11 @@ class Model(ABC):
                 raise InputError(
                     f"give all of {', '.join(posterior.names)}, or none; got {', '.join(truth)}."
                 )
-            values = {
-                name: np.broadcast_to(truth[name], (1, *shape)) for name, shape in posterior.shapes.items()
-            }
+            values = {}
+            for name, shape in posterior.shapes.items():
+                labels = [posterior.coords.get(dim) for dim in posterior.dims.get(name, ())]
+                value = np.asarray(arranged(name, truth[name], labels))
+                values[name] = np.broadcast_to(value.tolist(), (1, *shape))
             if not posterior.log_density(values)[0] > -np.inf:
                 raise InputError(f"the values must be possible under the model; got {truth}.")
         else:
@@ -201,6 +231,11 @@ class Model(ABC):
         if not set(batch) >= set(data) >= {name for name in batch if self.specs[name].required}:
             raise InputError(f"a batch is given by {', '.join(batch)}; got {', '.join(data) or 'nothing'}.")
         kept = {name: value for name, value in self.fields().items() if name not in batch}
+        names = {spec.names: kept.get(name) for name, spec in self.specs.items() if spec.names}
+        for name, value in data.items():
+            # A batch may reorder the columns or categories, but not rename them.
+            for axis, own in zip(self._axes_of(name, value), read(name, value)[1], strict=False):
+                require_same(name, own, names.get(axis or ""))
         return type(self)(**{**kept, **prior, **data})
 
     def fields(self) -> dict[str, Any]:

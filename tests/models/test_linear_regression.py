@@ -48,16 +48,12 @@ def test_a_stated_prior_handles_more_columns_than_rows():
     np.testing.assert_allclose(model.solve()["coefficients"].mean(), ridge)
 
 
-def test_a_data_frame_names_the_terms_and_may_not_swap_them_later():
+def test_a_data_frame_names_the_terms():
     example = bp.LinearRegression.example()
     frame = pd.DataFrame(example.x, columns=["dose", "age"])
     posterior = bp.LinearRegression(x=frame, y=example.y).solve()
     assert "coefficients[age]" in posterior.summary()["variable"]
     assert posterior.predictive(frame).shape == (25,)
-    with pytest.raises(bp.InputError, match="order"):
-        posterior.predictive(frame[["age", "dose"]])
-    with pytest.raises(bp.InputError, match="order"):
-        posterior.update(x=frame[["age", "dose"]], y=example.y)
 
 
 @pytest.mark.parametrize("fault", ["curvature", "trend in spread"])

@@ -81,13 +81,12 @@ def test_numbers_as_labels_sort_as_numbers_and_whole_floats_are_whole(form):
     assert posterior["theta"].alpha.tolist() == [2, 4, 3]
 
 
-def test_labelled_counts_name_their_categories_and_may_not_swap_them_later():
+def test_labelled_counts_name_their_categories_and_later_ones_are_matched_to_them():
     posterior = bp.DirichletMultinomial(counts=pd.Series(list("aab")).value_counts()).solve()
     assert posterior.coords["category"] == ("a", "b")
     assert posterior.update(counts=pl.DataFrame({"a": [1], "b": [5]}))["theta"].alpha.tolist() == [4, 7]
-    for swapped in (pd.Series(list("abb")).value_counts(), pd.DataFrame({"b": [1], "a": [5]})):
-        with pytest.raises(bp.InputError, match="order"):
-            posterior.update(counts=swapped)
+    for swapped in (pd.Series(list("abbbbb")).value_counts(), pd.DataFrame({"b": [5], "a": [1]})):
+        assert posterior.update(counts=swapped)["theta"].alpha.tolist() == [4, 7]
     for plain in (pd.Series([1, 5]), pd.DataFrame({"n": [1, 5]}), pl.DataFrame({"n": [1, 5]})):
         assert posterior.update(counts=plain)["theta"].alpha.tolist() == [4, 7]
 

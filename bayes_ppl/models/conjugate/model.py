@@ -112,19 +112,6 @@ def one_for_each(name: str, column: Array, size: int, each: str) -> Array:
     return np.broadcast_to(column, size)
 
 
-def labels_of(name: str, own: Any, field: str, stated: Any) -> Any:
-    """Return the labels ``stated``, or else a table's ``own``. Refuse a table that reorders them."""
-    if own is None:
-        return stated
-    own = tuple(map(str, own))
-    wanted = own if stated is None else inputs.labels(field, stated, len(own))
-    if own != wanted and any(
-        label in wanted for label, place in zip(own, wanted, strict=True) if label != place
-    ):
-        raise InputError(f"{name} must have its {field} in the order {list(wanted)}; got {list(own)}.")
-    return wanted
-
-
 @np.errstate(invalid="ignore", divide="ignore")
 def count_residuals(counts: Array, size: Array) -> Array:
     """Return sets of ``counts`` less their share of the set's total by ``size``, over its root."""

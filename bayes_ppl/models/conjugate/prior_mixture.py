@@ -26,6 +26,8 @@ from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
 if TYPE_CHECKING:
     import pymc as pm
 
+COMPONENT = ("component",)
+
 
 def _some_numbers(name: str, value: Any) -> Array:
     return inputs.numbers(name, value, least=1)
@@ -47,9 +49,16 @@ class PriorMixture(Conjugate):
     [4.0, 3.0]
     """
 
-    weights: Column = field("prior", "column", inputs.positives, "the weight of each component", default=1.0)
+    weights: Column = field(
+        "prior", "column", inputs.positives, "the weight of each component", default=1.0, axes=COMPONENT
+    )
     log_weights: Column = field(
-        "prior", "column", _some_numbers, "added to the logs of the weights, to give tiny ones", default=0.0
+        "prior",
+        "column",
+        _some_numbers,
+        "added to the logs of the weights, to give tiny ones",
+        default=0.0,
+        axes=COMPONENT,
     )
 
     #: The conjugate model whose priors are mixed.
@@ -65,12 +74,14 @@ class PriorMixture(Conjugate):
             raise TypeError(f"pair must have single numbers as its prior fields; got {cls.pair.__name__}.")
         cls._mixed = tuple(name for name, spec in priors.items() if spec.kind == "number")
         fields = {
-            name: field(spec.role, spec.kind, None, spec.help, default=spec.default)
+            name: field(spec.role, spec.kind, None, spec.help, default=spec.default, axes=spec.axes)
             for name, spec in cls.pair.specs.items()
             if name not in priors
         }
         for name in cls._mixed:
-            fields[name] = field("prior", "column", _some_numbers, f"{priors[name].help}, by component")
+            fields[name] = field(
+                "prior", "column", _some_numbers, f"{priors[name].help}, by component", axes=COMPONENT
+            )
         cls.__annotations__ = dict.fromkeys(fields, "Column")
         for name, declared in fields.items():
             setattr(cls, name, declared)

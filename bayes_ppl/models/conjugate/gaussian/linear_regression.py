@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.alignment import arranged, only_counts
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -20,7 +21,7 @@ from bayes_ppl.distributions.wishart import is_covariance
 from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
 from bayes_ppl.models.conjugate.gaussian.least_squares import Belief
 from bayes_ppl.models.conjugate.gaussian.rows import Rows, about_mean, brief, square
-from bayes_ppl.models.conjugate.model import WEAK, flag, labels_of
+from bayes_ppl.models.conjugate.model import WEAK, flag
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
@@ -43,12 +44,24 @@ class LinearRegression(Rows):
 
     y: Column = field("data", "column", inputs.numbers, "the response")
     intercept: bool = field("setting", "flag", flag, "whether to fit an intercept", default=True)
-    prior_mean: Column = field("prior", "column", inputs.numbers, "the prior's coefficients", default=None)
+    prior_mean: Column = field(
+        "prior", "column", inputs.numbers, "the prior's coefficients", default=None, axes=("term",)
+    )
     prior_precision: Column = field(
-        "prior", "matrix", square, "their prior precision, times the noise variance", default=None
+        "prior",
+        "matrix",
+        square,
+        "their prior precision, times the noise variance",
+        default=None,
+        axes=("term", "term"),
     )
     prior_origin: Column = field(
-        "setting", "column", inputs.numbers, "the x at which the prior describes the intercept", default=None
+        "setting",
+        "column",
+        inputs.numbers,
+        "the x at which the prior describes the intercept",
+        default=None,
+        axes=("column",),
     )
     prior_shape: float = field("prior", "number", inputs.positive, "the variance prior's shape", default=0.5)
     prior_scale: Defaulted = field(
@@ -66,6 +79,7 @@ class LinearRegression(Rows):
         super()._settle()
         inputs.same_length(x=self.x, y=self.y)
         n, size = len(self.y), len(inputs.labels("columns", self._terms(), len(self._terms())))
+        self._match("term", self._terms(), "the coefficients", rename=only_counts(self.columns))
         self._vector("prior_mean", size)
         self._square("prior_precision", size)
         self._vector("prior_origin", len(self.columns))
@@ -179,7 +193,9 @@ class LinearRegression(Rows):
     def _new_rows(self, x: Any) -> Array:
         if x is None:
             return about_mean(self.x)[0][None]
-        labels_of("x", getattr(x, "columns", None), "columns", self.columns)
+        # One flat input is a row if there are several columns, and otherwise a column of rows.
+        if len(self.columns) > 1 or np.ndim(x) != 1:
+            x = arranged("x", x, [self.columns])
         rows = square("x", x)
         rows = rows.T if np.ndim(x) == 1 and len(self.columns) > 1 else rows
         if rows.shape[1] != len(self.columns):

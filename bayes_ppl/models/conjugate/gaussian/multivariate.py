@@ -15,7 +15,7 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Counterpart, Statistic
 from bayes_ppl.distributions.multivariate import inverse_root, log_root_determinant
 from bayes_ppl.distributions.wishart import is_covariance
-from bayes_ppl.models.conjugate.gaussian.rows import Rows, brief, square
+from bayes_ppl.models.conjugate.gaussian.rows import SQUARE, Rows, brief, square
 from bayes_ppl.numerics.special import log_rising
 
 if TYPE_CHECKING:
@@ -86,7 +86,9 @@ class InverseWishartPrior(GaussianRows):
     prior_df: Defaulted = field(
         "prior", "number", inputs.count, "the prior's degrees of freedom: at least the columns", default=None
     )
-    prior_scale: Column = field("prior", "matrix", square, "the prior's scale matrix", default=None)
+    prior_scale: Column = field(
+        "prior", "matrix", square, "the prior's scale matrix", default=None, axes=SQUARE
+    )
 
     def _settle(self) -> None:
         super()._settle()

@@ -19,7 +19,7 @@ from bayes_ppl.models.conjugate.gaussian.multivariate import (
     example_rows,
     update_covariance,
 )
-from bayes_ppl.models.conjugate.gaussian.rows import about_mean, brief
+from bayes_ppl.models.conjugate.gaussian.rows import VECTOR, about_mean, brief
 from bayes_ppl.models.conjugate.model import WEAK
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
@@ -55,7 +55,9 @@ class MultivariateGaussian(InverseWishartPrior):
     array([1.5, 3. ])
     """
 
-    prior_mean: Column = field("prior", "column", inputs.numbers, "the prior mean of mu", default=None)
+    prior_mean: Column = field(
+        "prior", "column", inputs.numbers, "the prior mean of mu", default=None, axes=VECTOR
+    )
     prior_count: Defaulted = field(
         "prior", "number", inputs.positive, "how many rows prior_mean is worth", default=None
     )

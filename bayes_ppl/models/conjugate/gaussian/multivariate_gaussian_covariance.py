@@ -18,6 +18,7 @@ from bayes_ppl.models.conjugate.gaussian.multivariate import (
     example_rows,
     update_covariance,
 )
+from bayes_ppl.models.conjugate.gaussian.rows import VECTOR
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class MultivariateGaussianCovariance(InverseWishartPrior):
     [[1.5, 1.0], [1.0, 2.5]]
     """
 
-    mean: Column = field("setting", "column", inputs.numbers, "the known mean of a row")
+    mean: Column = field("setting", "column", inputs.numbers, "the known mean of a row", axes=VECTOR)
 
     equations = (
         r"\Sigma \sim \mathrm{InverseWishart}(\nu, \Psi)",

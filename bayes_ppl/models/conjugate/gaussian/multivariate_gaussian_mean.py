@@ -13,7 +13,7 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.multivariate import MultivariateNormal, inverse_root, log_root_determinant
 from bayes_ppl.models.conjugate.gaussian.multivariate import GaussianRows, example_rows
-from bayes_ppl.models.conjugate.gaussian.rows import about_mean, brief, square
+from bayes_ppl.models.conjugate.gaussian.rows import SQUARE, VECTOR, about_mean, brief, square
 from bayes_ppl.models.conjugate.model import WEAK
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 from bayes_ppl.numerics.special import LOG_2PI
@@ -60,9 +60,13 @@ class MultivariateGaussianMean(GaussianRows):
     array([1.5, 3. ])
     """
 
-    covariance: Column = field("setting", "matrix", square, "the known covariance of one row")
-    prior_mean: Column = field("prior", "column", inputs.numbers, "the prior mean of mu", default=None)
-    prior_covariance: Column = field("prior", "matrix", square, "the prior covariance of mu", default=None)
+    covariance: Column = field("setting", "matrix", square, "the known covariance of one row", axes=SQUARE)
+    prior_mean: Column = field(
+        "prior", "column", inputs.numbers, "the prior mean of mu", default=None, axes=VECTOR
+    )
+    prior_covariance: Column = field(
+        "prior", "matrix", square, "the prior covariance of mu", default=None, axes=SQUARE
+    )
 
     equations = (r"\mu \sim \mathrm{Normal}(m, S)", r"x_i \mid \mu \sim \mathrm{Normal}(\mu, \Sigma)")
 

@@ -10,18 +10,21 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.distributions.wishart import is_covariance
-from bayes_ppl.models.conjugate.model import Conjugate, labels_of, one_for_each
+from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
+
+#: The axes of a vector, and of a matrix, over the columns.
+VECTOR, SQUARE = ("column",), ("column", "column")
 
 
 class Rows(Conjugate):
     """A model with a table ``x``, whose columns are labelled. A data frame brings its own labels."""
 
-    x: Column = field("data", "matrix", inputs.matrix, "the table, one row for each observation")
-    columns: Names = field("setting", "labels", None, "the name of each column of x", default=None)
-
-    def __post_init__(self) -> None:
-        self._set(columns=labels_of("x", getattr(self.x, "columns", None), "columns", self.columns))
-        super().__post_init__()
+    x: Column = field(
+        "data", "matrix", inputs.matrix, "the table, one row for each observation", axes=("row", "column")
+    )
+    columns: Names = field(
+        "setting", "labels", None, "the name of each column of x", default=None, names="column"
+    )
 
     def _settle(self) -> None:
         if not self.x.shape[1]:

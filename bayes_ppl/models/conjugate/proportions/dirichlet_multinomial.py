@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.alignment import read
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions import multinomial
-from bayes_ppl.models.conjugate.model import count_residuals, count_table, labels_of
+from bayes_ppl.models.conjugate.model import count_residuals, count_table
 from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior, update
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
@@ -39,7 +40,13 @@ class DirichletMultinomial(DirichletPrior):
     Dirichlet(alpha=[6., 3., 1.])
     """
 
-    counts: Column = field("data", "matrix", _rows_of_counts, "the count of each category, or rows of them")
+    counts: Column = field(
+        "data",
+        "matrix",
+        _rows_of_counts,
+        "the count of each category, or rows of them",
+        axes=("row", "category"),
+    )
 
     outcome = "counts"
     equations = (
@@ -47,16 +54,12 @@ class DirichletMultinomial(DirichletPrior):
         r"k_i \mid \theta \sim \mathrm{Multinomial}(n_i, \theta)",
     )
 
-    def __post_init__(self) -> None:
-        # A data frame names the categories by its columns, and pandas' value_counts() by its index.
-        own = getattr(self.counts, "columns", None)
-        if hasattr(self.counts, "iloc") and (own is None or len(own) == 1):
-            index = vars(self)["counts"].index
-            own = None if hasattr(index, "step") else index  # A RangeIndex only numbers the rows.
-        elif own is not None and len(own) == 1:
-            own = None
-        self._set(categories=labels_of("counts", own, "categories", self.categories))
-        super().__post_init__()
+    def _axes_of(self, name: str, value: Any) -> tuple[str | None, ...]:
+        # One column of counts, such as pandas' value_counts(), runs over the categories.
+        one_column = name == "counts" and (
+            len(read(name, value)[1]) == 1 or getattr(value, "shape", ())[1:] == (1,)
+        )
+        return ("category",) if one_column else super()._axes_of(name, value)
 
     def _settle(self) -> None:
         self._set(categories=inputs.labels("categories", self.categories, self.counts.shape[1]))

@@ -22,9 +22,16 @@ def update(alpha: Array, totals: Array) -> Array:
 class DirichletPrior(Conjugate):
     """The fields of a Dirichlet prior on ``theta``."""
 
-    categories: Names = field("setting", "labels", None, "the name of each category", default=None)
+    categories: Names = field(
+        "setting", "labels", None, "the name of each category", default=None, names="category"
+    )
     alpha: Column = field(
-        "prior", "column", inputs.positives, "the prior count of every category, or of each", default=1.0
+        "prior",
+        "column",
+        inputs.positives,
+        "the prior count of every category, or of each",
+        default=1.0,
+        axes=("category",),
     )
 
     @abstractmethod

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.alignment import arranged, read
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -43,6 +44,10 @@ def _concentration(name: str, value: Any) -> float | Array:
     return table.reshape(np.shape(value))
 
 
+def _numbered(size: int) -> tuple[str, ...]:
+    return tuple(f"word {j + 1}" for j in range(size))
+
+
 class MultinomialNaiveBayes(Conjugate):
     """Word counts of labelled documents, with a Dirichlet prior on each class's word probabilities.
 
@@ -58,17 +63,25 @@ class MultinomialNaiveBayes(Conjugate):
     [[0.091, 0.909]]
     """
 
-    counts: Column = field("data", "matrix", _count_matrix, "each document's count of each word")
+    counts: Column = field(
+        "data", "matrix", _count_matrix, "each document's count of each word", axes=("row", "word")
+    )
     labels: Column = field("data", "labels", None, "the class of each document")
-    words: Names = field("setting", "labels", None, "the names of the words", default=None)
+    words: Names = field("setting", "labels", None, "the names of the words", default=None, names="word")
     classes: Names = field("setting", "labels", None, "all classes, if some have no document", default=None)
-    alpha: Any = field("prior", "number", _concentration, "the prior count of each word", default=1.0)
+    alpha: Any = field(
+        "prior", "number", _concentration, "the prior count of each word", default=1.0, axes=("class", "word")
+    )
 
     outcome = "counts"
     equations: ClassVar[tuple[str, ...]] = (
         r"\theta_c \sim \mathrm{Dirichlet}(\alpha)",
         r"x_i \mid \theta \sim \mathrm{Multinomial}(n_i, \theta_{y_i})",
     )
+
+    def _axes_of(self, name: str, value: Any) -> tuple[str | None, ...]:
+        flat = name == "alpha" and np.ndim(read(name, value)[0]) == 1
+        return ("word",) if flat else super()._axes_of(name, value)
 
     def _settle(self) -> None:
         size = self.counts.shape[1]
@@ -89,7 +102,8 @@ class MultinomialNaiveBayes(Conjugate):
                 f"alpha must be one number, {size} numbers, or {len(classes)} rows of {size}; "
                 f"got shape {np.shape(self.alpha)}."
             )
-        words = inputs.labels("words", self.words, size, lambda j: f"word {j + 1}")
+        self._match("class", classes, "classes")
+        words = inputs.labels("words", _numbered(size) if self.words is None else self.words, size)
         self._set(labels=tuple(seen[code] for code in codes), classes=classes, words=words)
 
     @classmethod
@@ -182,6 +196,8 @@ class WordPosterior(Posterior):
 
         The class prior is the share of documents seen in each class, or level if none has been seen.
         """
+        if self.model.words != _numbered(len(self.model.words)):
+            counts = arranged("counts", counts, [self.model.words])
         table, alpha = _count_matrix("counts", counts)[:, None], self["theta"].parameters()["alpha"]
         if table.shape[2] != alpha.shape[1]:
             raise InputError(
