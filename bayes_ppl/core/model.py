@@ -180,6 +180,10 @@ class Model(ABC):
         """Return simulated data sets after any step that the likelihood leaves out, such as censoring."""
         return data
 
+    def as_recorded_for_pymc(self, data: Array, rng: np.random.Generator) -> Array:
+        """Do what ``as_recorded`` does, for data that PyMC simulated; write it another way, to check it."""
+        return self.as_recorded(data, rng)
+
     def log_likelihood(self, values: Values) -> Array:
         """Return the log likelihood of each observation that is not missing, one row for each draw."""
         terms = self.likelihood(values).logpdf(self.observed)

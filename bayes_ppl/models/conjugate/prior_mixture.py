@@ -162,6 +162,9 @@ class PriorMixture(Conjugate):
     def as_recorded(self, data: Array, rng: np.random.Generator) -> Array:
         return self.components[0].as_recorded(data, rng)
 
+    def as_recorded_for_pymc(self, data: Array, rng: np.random.Generator) -> Array:
+        return self.components[0].as_recorded_for_pymc(data, rng)
+
     def with_observed(self, observed: Array) -> Self:
         other = self.components[0].with_observed(observed)
         return self.replace(**{n: getattr(other, n) for n, spec in self.specs.items() if spec.role == "data"})

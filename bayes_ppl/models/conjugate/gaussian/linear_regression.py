@@ -210,14 +210,22 @@ class LinearRegression(Rows):
         with pm.Model(coords={"term": self._terms()}) as model:
             x, y, m, precision = map(self._data, ("x", "y", "prior_mean", "prior_precision"))
             origin = pm.Data("prior_origin", self._zero() if self.prior_origin is None else self.prior_origin)
-            variance = pm.InverseGamma("variance", self._data("prior_shape"), self._data("prior_scale"))
+            a, b = self._data("prior_shape"), self._data("prior_scale")
+            # A default prior sits at the least-squares fit, so the sampler starts from a flat line instead.
+            rows = pt.maximum(y.shape[0], 1)
+            level = y.sum() / rows if self.intercept else 0.0
+            flat = None if textbook else pt.zeros(size)[0].set(level)
+            spread = None if textbook else (pt.square(y - level).sum() + b) / rows
+            variance = pm.InverseGamma("variance", a, b, initval=spread)
 
             def measured_from(point: Any) -> Any:
                 """The matrix that puts the fitted value at ``point`` in place of the intercept."""
                 return pt.eye(size)[0, 1:].set(point)
 
             if not self.intercept:
-                coefficients = pm.MvNormal("coefficients", mu=m, tau=precision / variance, dims="term")
+                coefficients = pm.MvNormal(
+                    "coefficients", mu=m, tau=precision / variance, dims="term", initval=flat
+                )
             elif textbook:
                 coefficients = pm.CustomDist(
                     "coefficients",
@@ -230,8 +238,8 @@ class LinearRegression(Rows):
                 )
             else:
                 # About the mean of x the intercept and the slopes are nearly independent, which suits NUTS.
-                middle = x.sum(axis=0) / pt.maximum(x.shape[0], 1)
-                central = pm.Flat("central", shape=size, initval=m)
+                middle = x.sum(axis=0) / rows
+                central = pm.Flat("central", shape=size, initval=flat)
                 coefficients = pm.Deterministic("coefficients", measured_from(-middle) @ central)
                 prior = pm.MvNormal.dist(mu=m, tau=precision / variance)
                 pm.Potential("coefficients_prior", pm.logp(prior, measured_from(origin - middle) @ central))

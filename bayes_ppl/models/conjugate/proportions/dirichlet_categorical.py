@@ -91,7 +91,8 @@ class DirichletCategorical(DirichletPrior):
 
         with pm.Model(coords={"category": self.categories}) as model:
             theta = pm.Dirichlet("theta", a=self._data("alpha"), shape=len(self.categories), dims="category")
-            x = pm.Data("x_data", self.observed)
+            position = {label: float(i) for i, label in enumerate(self.categories)}
+            x = pm.Data("x_data", np.array([position[label] for label in self.x]))
             pm.Categorical("x", p=theta, observed=x, shape=x.shape)
         return model
 

@@ -24,6 +24,9 @@ from bayes_ppl.models.conjugate.proportions.dirichlet_prior import update
 if TYPE_CHECKING:
     import pymc as pm
 
+#: Findings describe this many classes.
+_MOST_CLASSES = 6
+
 
 def _count_matrix(name: str, value: Any) -> Array:
     if hasattr(value, "toarray"):
@@ -210,11 +213,13 @@ class WordPosterior(Posterior):
 
     def findings(self) -> list[str]:
         mean, sentences = self["theta"].mean(), []
-        for k, label in enumerate(self.model.classes[:6]):
+        for k, label in enumerate(self.model.classes[:_MOST_CLASSES]):
             rest = np.delete(mean, k, axis=0).mean(axis=0)
             j = int(np.argmax(mean[k] / rest))
             sentences.append(
                 f"The word that speaks most for {label} is {self.model.words[j]}: its posterior mean "
                 f"probability is {figure(mean[k, j])} there, and {figure(rest[j])} elsewhere."
             )
+        if len(mean) > _MOST_CLASSES:
+            sentences.append(f"For {len(mean) - _MOST_CLASSES:,} more of the classes, see the summary.")
         return sentences

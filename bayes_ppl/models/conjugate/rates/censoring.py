@@ -50,6 +50,23 @@ class RightCensored(Conjugate):
         drawn = np.append(ends, np.inf)[np.searchsorted(-still_watched[1:], -level)]
         return np.minimum(lifetimes, np.where(self.censored, self.x, drawn))
 
+    def as_recorded_for_pymc(self, lifetimes: Array, rng: np.random.Generator) -> Array:
+        """Censor by Efron's redistribution to the right, which gives the same ends with no estimate.
+
+        A unit that had its event takes the end of a random later unit, and so on until one was censored.
+        """
+        if not self.censored.any():
+            return lifetimes
+        order = np.lexsort((self.censored, self.x))
+        ends, stops = np.append(self.x[order], np.inf), np.append(self.censored[order] > 0, True)
+        places = np.tile(np.argsort(order), len(lifetimes))
+        moving = np.flatnonzero(~stops[places])
+        while moving.size:
+            later = places[moving] + 1
+            places[moving] = rng.integers(later, np.maximum(self.x.size, later + 1))
+            moving = moving[~stops[places[moving]]]
+        return np.minimum(lifetimes, ends[places].reshape(lifetimes.shape))
+
     def with_observed(self, observed: Array) -> Self:
         """Return this model with other times; a new time that equals an end of watching is censored."""
         at_an_end = np.isin(observed, self.x[self.censored > 0])
