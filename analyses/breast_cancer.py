@@ -21,10 +21,9 @@ def analyse(quick: bool) -> Analysis:
     labels = np.where(target == 0, "malignant", "benign")  # scikit-learn codes malignant as 0.
     train, test, known, truth = train_test_split(X, labels, test_size=0.3, stratify=labels, random_state=0)
     y, folds = truth == "malignant", 2 if quick else 5
-    platt = decisions.CalibratedNB(GaussianNB(), folds=folds).fit(train, known)
-    reshaped = decisions.CalibratedNB(make_pipeline(PowerTransformer(), GaussianNB()), folds=folds).fit(
-        train, known
-    )
+    platt = decisions.CalibratedNB(GaussianNB(), method="platt", folds=folds).fit(train, known)
+    pipeline = make_pipeline(PowerTransformer(), GaussianNB())
+    reshaped = decisions.CalibratedNB(pipeline, method="platt", folds=folds).fit(train, known)
     models = {
         "raw": platt.classifier_,
         "Platt": platt,

@@ -36,7 +36,8 @@ def add_parser(subparsers: Any) -> None:
         "--kind", choices=["multinomial", "bernoulli", "complement"], help="for --text (default: multinomial)"
     )
     add("--alpha", type=float, default=1.0, help="the count added to each word or level (default: 1)")
-    add("--calibration", choices=["platt", "isotonic", "none"], default="platt", help="(default: platt)")
+    methods = ["auto", "platt", "isotonic", "none"]
+    add("--calibration", choices=methods, default="auto", help="(default: auto, Platt's where it helps)")
     add("--folds", type=int, default=5, metavar="N", help="for cross-validation, 2 to 20 (default: 5)")
     add("--split-repeats", action="store_true", help="identical rows are separate cases, not copies")
     add("--seed", type=int, default=0, metavar="N", help="for dealing out the folds (default: 0)")

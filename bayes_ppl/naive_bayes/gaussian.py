@@ -19,9 +19,16 @@ from bayes_ppl.naive_bayes.priors import in_class_order
 class GaussianNB(NaiveBayes):
     """Naive Bayes for measurements, which may be missing (NaN) and in any units.
 
-    ``var_smoothing`` times a feature's own overall variance is added to its variance in each class.
-    ``estimate`` is ``"ml"``, or under the prior 1 / variance the posterior ``"mean"``, the joint mode
-    ``"map"``, or the Student's t ``"predictive"``.
+    Parameters
+    ----------
+    priors : mapping or sequence, optional
+        The probability of each class; by default its share of the rows.
+    var_smoothing : float, optional
+        This share of a feature's own overall variance is added to its variance in each class. By default
+        1e-9 is, and a class with very few rows or tied values is also kept from being too narrow.
+    estimate : str
+        ``"ml"``, or under the prior 1 / variance the posterior ``"mean"``, the joint mode ``"map"``, or
+        the Student's t ``"predictive"``.
 
     Examples
     --------
@@ -32,7 +39,9 @@ class GaussianNB(NaiveBayes):
 
     _prior_name = "priors"
 
-    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9, estimate: str = "ml") -> None:
+    def __init__(
+        self, *, priors: Any = None, var_smoothing: float | None = None, estimate: str = "ml"
+    ) -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
         self.estimate = estimate
@@ -74,7 +83,7 @@ class GaussianNB(NaiveBayes):
 
     @property
     def epsilon_(self) -> Array:
-        """The floor added to the variances of each feature."""
+        """What ``var_smoothing`` adds to the variances of each feature."""
         return self._likelihood.floor
 
     def gaussian_likelihood(self) -> tuple[GaussianLikelihood, Array]:

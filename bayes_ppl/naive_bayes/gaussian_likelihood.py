@@ -26,6 +26,25 @@ from bayes_ppl.naive_bayes.moments import Moments, share
 DIVISOR = {"ml": 0, "map": 2, "mean": -3, "predictive": -1}
 #: Expanding a square loses (distance of the mean from the centre, in sds)^2 times the rounding error.
 FARTHEST = 1e4
+#: The share of a feature's overall variance that is added by default, as in scikit-learn.
+SMOOTHING = 1e-9
+
+
+def least_variance(tally: Moments, spread: Array) -> Array:
+    """Return the default floor by class and feature: a share of the feature's variance within classes.
+
+    A class of one row gets all of it, and each further row takes three quarters of the rest away. Where
+    some class is constant, values tie, and a class of n rows gets 3 / n: by the rule of three, that share
+    of its values could still differ. Otherwise a narrow class is left as narrow as it is.
+    """
+    within = share(tally.squares.sum(axis=0), tally.count.sum(axis=0))
+    rounding = 1e-20 * spread + (1e-14 * np.abs(tally.mean).max(axis=0, initial=0)) ** 2
+    constant = (tally.count > 0) & (tally.squares <= rounding * tally.count)
+    # Weights that sum to under 1 do not count rows.
+    rows = np.where(tally.count >= 1, tally.count, np.where(constant, 1, np.inf))
+    ties = (constant & (rows > 1)).any(axis=0) * np.minimum(3 / rows, 1)
+    # If every class is constant, an sd of a tenth of the overall one keeps them apart.
+    return np.where(within > rounding, within, spread / 100) * np.maximum(0.25 ** (rows - 1), ties)
 
 
 class Expansion:
@@ -60,17 +79,19 @@ class GaussianLikelihood:
 
     def __init__(self, tally: Moments, floor: Any, estimate: str, names: Sequence[Any]) -> None:
         choice("estimate", estimate, ESTIMATES)
-        if number("var_smoothing", floor) < 0:
+        if floor is not None and number("var_smoothing", floor) < 0:
             raise InputError(f"var_smoothing must not be negative; got var_smoothing={floor!r}.")
         centre, spread = tally.pooled()
         seen = tally.count > 0
-        self.used, self.floor = spread > 0, floor * spread
+        self.used, self.floor = spread > 0, (SMOOTHING if floor is None else floor) * spread
         count = np.where(seen, tally.count, tally.count.sum(axis=0))
         divisor = count + DIVISOR[estimate]
         self.mean = np.where(seen, tally.mean, centre)
         variance = share(np.where(seen, tally.squares, spread * count), divisor)
         if estimate == "predictive":
             variance *= 1 + share(np.ones(1), count)
+        if floor is None:
+            variance = np.maximum(variance, least_variance(tally, spread))
         self.fitted_variance = variance + self.floor
         # Later batches may mend these faults, so they are raised by ``check`` and not here.
         self.fault = ""

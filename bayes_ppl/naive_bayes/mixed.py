@@ -153,7 +153,7 @@ class MixedNB(NaiveBayes):
         *,
         types: Mapping[Any, str] | None = None,
         alpha: float = 1.0,
-        var_smoothing: float = 1e-9,
+        var_smoothing: float | None = None,
         fit_prior: bool = True,
         class_prior: Any = None,
         estimate: str = "mean",

@@ -76,13 +76,15 @@ def confusion_matrix(matrix: Confusion) -> Captioned:
 def plates(evaluation: Evaluation) -> Iterator[Captioned]:
     """Yield the figures of a held-out evaluation; those about thresholds need two classes."""
     pairs = {version: evaluation.outcomes(version) for version in evaluation.log_probabilities}
+    if np.allclose(evaluation.probabilities(), evaluation.probabilities("raw")):
+        pairs = {"raw": pairs["raw"]}  # One curve would hide the other.
     many = evaluation.positive is None
     event = "right" if many else str(evaluation.positive)
     yield confusion_matrix(evaluation.confusion())
     yield reliability_diagram({name: reliability(*pair) for name, pair in pairs.items()}, event)
     if many:
         return
-    cut, final = evaluation.threshold, pairs[evaluation.version]
+    cut, final = evaluation.threshold, evaluation.outcomes()
     grid = np.union1d(GRID, min(cut, 1 - 1e-12))
     yield thresholds.precision_recall(by_threshold(*final, grid), cut)
     if costs := evaluation.costs:

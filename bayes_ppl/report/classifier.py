@@ -9,7 +9,8 @@ import numpy as np
 
 from bayes_ppl import naive_bayes as nb
 from bayes_ppl.core.table import Table
-from bayes_ppl.decisions.calibration.evaluation import Evaluation
+from bayes_ppl.decisions.calibration.classifier import innermost
+from bayes_ppl.decisions.calibration.evaluation import BASE_RATE, Evaluation
 from bayes_ppl.decisions.calibration.scores import reliability
 from bayes_ppl.decisions.thresholds import by_threshold
 from bayes_ppl.report.explorer import add_explorer
@@ -52,25 +53,32 @@ def _usefulness(evaluation: Evaluation) -> Answer:
         flagged = f"{scores['precision']:.1%} of the rows that it calls {positive} are so"
         flagged = f"it calls no row {positive}" if np.isnan(scores["precision"]) else flagged
         details.append(f"It finds {scores['recall']:.1%} of the rows that are {positive}, and {flagged}.")
-    if scores["log_loss"] >= -(shares * np.log(shares)).sum():
-        details.append("Its probabilities are no better than quoting the base rates for every row.")
     return Answer("How often is it right?", f"{scores['accuracy']:.1%} of {size:,} held-out rows", details)
 
 
 def _effect_of_calibration(evaluation: Evaluation) -> str:
     raw, now = (evaluation.scores(version)["log_loss"] for version in ("raw", "calibrated"))
+    if not evaluation.model.maps_:
+        return f"They are the classifier's own, as calibration did not help; the log loss is {now:.3g}."
     if np.isclose(now, raw, rtol=0.01, atol=0):
         return f"Calibration made next to no difference: the log loss is {now:.3g}."
     if now < raw:
         return f"Calibration made them better: the log loss fell from {raw:.3g} to {now:.3g}."
     return (
-        f"Calibration made them worse on these rows: the log loss rose from {raw:.3g} to {now:.3g}. "
-        "It holds back from certainty, at a price where the raw probabilities are already good. "
-        "For those, use --calibration none (in Python, calibration=None)."
+        f"Calibration made them worse on the held-out rows: the log loss rose from {raw:.3g} to {now:.3g}. "
+        "For the raw ones, use --calibration none (in Python, calibration=None)."
     )
 
 
 def _trust(evaluation: Evaluation) -> Answer:
+    question = "Can its probabilities be trusted?"
+    if not evaluation.beats_base_rate:
+        ours, base = (evaluation.scores(version)["log_loss"] for version in (None, BASE_RATE))
+        detail = (
+            "On held-out rows it does no better, beyond chance, than giving every row the base rates: "
+            f"its log loss is {ours:.3g}, and theirs {base:.3g}. It needs more rows, or other features."
+        )
+        return Answer(question, "No, it has learnt nothing", [detail], "bad")
     bins = reliability(*evaluation.outcomes())
     # The mean gap that binomial noise leaves when the probabilities are exactly right.
     spread = np.sqrt(2 / np.pi * bins.counts * np.clip(bins.predicted * (1 - bins.predicted), 0, None))
@@ -83,7 +91,6 @@ def _trust(evaluation: Evaluation) -> Answer:
         details.append(_effect_of_calibration(evaluation))
     else:
         details.append("They are not calibrated, and Naive Bayes tends to be overconfident.")
-    question = "Can its probabilities be trusted?"
     if bins.error > max(ERROR_FLOOR, NOISE_FACTOR * noise):
         return Answer(question, "Only roughly", details, "bad")
     if size < 100 or noise > 2 * ERROR_FLOOR:
@@ -106,12 +113,6 @@ def answers(evaluation: Evaluation) -> list[Answer]:
         rule = f"Flag {evaluation.positive} above a probability of {100 * costs.threshold:.3g}%"
         found.append(Answer("What should be done?", rule, details))
     return found
-
-
-def _inner(evaluation: Evaluation) -> Any:
-    """Return the Naive Bayes classifier itself, from inside a ``TextNB`` or a pipeline."""
-    classifier = evaluation.classifier
-    return classifier[-1] if hasattr(classifier, "steps") else getattr(classifier, "classifier_", classifier)
 
 
 def plates(evaluation: Evaluation, X: Any = None) -> list[Captioned]:
@@ -152,7 +153,7 @@ def page(
     facts: Mapping[str, object] | None = None,
 ) -> str:
     """Return the self-contained report. ``facts``, such as the seed and versions, close the page."""
-    model, inner = evaluation.classifier, _inner(evaluation)
+    model, inner = evaluation.classifier, innermost(evaluation.classifier)
     kind = type(inner).__name__
     report = Page(
         title, f"{kind} with {len(evaluation.classes):,} classes, fitted to {len(evaluation.y):,} rows"
@@ -168,9 +169,11 @@ def page(
         "Features are taken to be independent given the class, so evidence that overlaps counts twice."
     )
     report.maths(EQUATIONS.get(type(inner), [POSTERIOR]))
-    method = getattr(evaluation.model, "method", None)
+    maps = getattr(evaluation.model, "maps_", None)
     settings = {name: value for name, value in inner.get_params().items() if np.isscalar(value)}
-    report.facts(settings | {"calibration": f"{method}, on held-out log-odds" if method else "none"})
+    report.facts(
+        settings | {"calibration": f"{type(maps[0]).__name__}, on held-out log-odds" if maps else "none"}
+    )
     report.table(Table({"class": inner.classes_.tolist(), "prior": inner.class_prior_}), "Class prior")
     if hasattr(inner, "types_"):
         report.table(Table({"column": list(inner.types_), "type": list(inner.types_.values())}), "Columns")

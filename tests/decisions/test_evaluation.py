@@ -115,3 +115,28 @@ def test_an_ignored_id_does_not_hide_copies(key):
 def test_common_slips_are_named(slip, message):
     with pytest.raises(InputError, match=message):
         slip(*echoes(30))
+
+
+def test_by_default_probabilities_that_are_right_already_are_left_alone():
+    X, y = echoes(300)
+    right, echoed = (CalibratedNB(GaussianNB()).fit(columns, y) for columns in (X[:, :1], X))
+    assert right.maps_ is None
+    raw = GaussianNB().fit(X[:, :1], y)
+    np.testing.assert_allclose(right.predict_proba(X[:, :1]), raw.predict_proba(X[:, :1]))
+    np.testing.assert_allclose(
+        right.rebase(0.1).predict_proba(X[:, :1]), raw.rebase(0.1).predict_proba(X[:, :1])
+    )
+    # Counting the measurement once is the right answer.
+    assert np.abs(echoed.predict_proba(X) - raw.predict_proba(X[:, :1])).mean() < 0.05
+
+
+@pytest.mark.parametrize("calibration", ["auto", None])
+def test_a_classifier_is_held_against_the_base_rate(calibration):
+    X, y = echoes(400)
+    assert evaluate(GaussianNB(), X, y, calibration=calibration, folds=2).beats_base_rate
+    noise = evaluate(GaussianNB(), X, np.arange(400) % 10 == 0, calibration=calibration, folds=2)
+    assert not noise.beats_base_rate
+    assert "learnt nothing" in repr(noise)
+    base = dict(zip(noise.table()["metric"], noise.table()["base rate"], strict=True))
+    entropy = -0.9 * np.log(0.9) - 0.1 * np.log(0.1)
+    assert [base["accuracy"], base["log loss"], base["brier score"]] == pytest.approx([0.9, entropy, 0.09])

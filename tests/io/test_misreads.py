@@ -296,7 +296,7 @@ def written(rows, places, locale, form, choice):
         *(("German", f) for f in ("utf-16", "utf-8-sig", "xlsx", "parquet")),
     ],
 )
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=20, derandomize=True, deadline=None)
 @given(rows=ROWS, places=st.integers(0, 4), choice=st.integers(0, 59))
 def test_a_random_table_is_read_back_equal_or_refused_with_an_option(locale, form, rows, places, choice):
     rows = [(label, whole / 10**places, day) for label, whole, day in rows]

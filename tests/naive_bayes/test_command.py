@@ -136,7 +136,8 @@ def test_percentages_are_not_taken_for_labels(run):
 
 
 def test_the_answer_says_whether_calibration_helped(run):
-    assert "Calibration made them worse" in run(PENGUINS, "--target", "species").out
+    assert "calibration did not help" in run(PENGUINS, "--target", "species").out
+    assert "Calibration made them worse" in run(PENGUINS, "--target", "species", "--calibration", "platt").out
     y = np.arange(300) % 2
     echoes = pd.DataFrame(np.tile(np.random.default_rng(0).normal(y)[:, None], 8), columns=list("abcdefgh"))
     echoes.assign(y=y).to_csv("a.csv", index=False)
@@ -178,3 +179,17 @@ def test_predictions_are_utf_8_with_plain_line_ends_on_a_windows_stream(run, mon
     written = stream.buffer.getvalue()
     assert b"\r" not in written
     assert pd.read_csv(io.BytesIO(written), encoding="utf-8")["predicted"].tolist() == ["東京", "Łódź"]
+
+
+def test_a_few_messages_are_not_flattened_and_are_said_to_show_nothing(run):
+    topics = {
+        "car": "flat tyre|engine noise|the brakes squeal|oil leak|dead battery",
+        "cook": "burnt toast|the soup is cold|more salt|stale bread|sour milk",
+        "pet": "dog barks|cat hair|the fish died|lost hamster|noisy parrot",
+    }
+    train = "y,text\n" + "".join(f"{y},{text}\n" for y in topics for text in topics[y].split("|"))
+    got = predicted(run, train, "text\nsour soup\nflat battery\nlost cat\n", "--text", "text")
+    assert pd.read_csv(io.StringIO(got))["predicted"].tolist() == ["cook", "car", "pet"]
+    result = json.loads(run("a.csv", "--target", "y", "--text", "text", "--json").out)
+    assert "learnt nothing" in result["answers"][1]["answer"]
+    assert result["base_rate_metrics"]["log_loss"] == pytest.approx(np.log(3))

@@ -44,12 +44,13 @@ def assert_same(shown, held, classifier, model, message):
 @pytest.mark.parametrize(
     ("corpus", "kind", "options"),
     [
-        (SPAM, MultinomialNB, {"costs": Costs(false_positive=4, false_negative=1)}),
+        (SPAM, MultinomialNB, {"calibration": "platt", "costs": Costs(false_positive=4, false_negative=1)}),
         (SPAM, BernoulliNB, {"calibration": "isotonic", "positive": "ham"}),
         (SPAM, ComplementNB, {"calibration": None}),
-        (toy_corpora.TOPICS, MultinomialNB, {}),
+        (toy_corpora.TOPICS, MultinomialNB, {"calibration": "platt"}),
+        (toy_corpora.TOPICS, ComplementNB, {}),
     ],
-    ids=["multinomial", "bernoulli", "complement", "topics"],
+    ids=["multinomial", "bernoulli", "complement", "topics", "calibration left out"],
 )
 def test_typing_tapping_and_sliding_match_python(browse, corpus, kind, options):
     held = evaluate(TextNB(kind()), *toy_corpora.labelled(corpus), folds=2, **options)

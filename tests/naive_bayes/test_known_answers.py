@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from scipy import sparse, stats
 from scipy.special import softmax
-from sklearn.datasets import load_wine
+from sklearn import naive_bayes
+from sklearn.datasets import load_digits, load_wine
 
 from bayes_ppl import data
 from bayes_ppl.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB
@@ -175,3 +176,27 @@ def test_complement_uses_a_given_prior():
     assert ComplementNB(class_prior=[0.8, 0.2]).fit(X, y).predict_proba([[1, 1]])[0] == pytest.approx(
         [0.8, 0.2]
     )
+
+
+def test_pixels_that_are_blank_in_a_class_cost_no_accuracy_in_any_units():
+    X, y = load_digits(return_X_y=True)
+    ours, theirs = (kind().fit(X[::2], y[::2]) for kind in (GaussianNB, naive_bayes.GaussianNB))
+    assert ours.score(X[1::2], y[1::2]) > theirs.score(X[1::2], y[1::2]) + 0.03
+    other = X * np.geomspace(1e-6, 1e6, 64) + 0.001
+    rescaled = GaussianNB().fit(other[::2], y[::2])
+    np.testing.assert_allclose(rescaled.predict_proba(other), ours.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [GaussianNB, MixedNB])
+@pytest.mark.parametrize("cold", [[5], [5, 5.001], [5] * 20])
+def test_a_class_of_one_row_or_one_value_claims_its_neighbourhood(kind, cold):
+    X, y = np.array([18, 21, 24, 20, *cold])[:, None], ["warm"] * 4 + ["cold"] * len(cold)
+    assert kind().fit(X, y).predict([[5.5], [17]]).tolist() == ["cold", "warm"]
+    assert kind(var_smoothing=1e-9).fit(X, y).predict([[5.5]]).tolist() == ["warm"]
+
+
+def test_narrow_classes_beside_a_wide_one_stay_narrow():
+    y = np.arange(300) % 3
+    X = np.random.default_rng(0).normal(np.array([0, 0.05, 0])[y], np.array([0.01, 0.01, 5])[y])[:, None]
+    want = naive_bayes.GaussianNB().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(GaussianNB().fit(X, y).predict_proba(X), want, atol=1e-9)

@@ -13,12 +13,23 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_ppl.core.inputs import Array, InputError, Seed, choice
-from bayes_ppl.decisions.calibration.maps import METHODS, calibrate
+from bayes_ppl.decisions.calibration.maps import METHODS, Isotonic, Platt, calibrate
 from bayes_ppl.naive_bayes import TextNB
 from bayes_ppl.naive_bayes.folds import assign_folds, copies, take
 from bayes_ppl.naive_bayes.labelled import encode_labels
 from bayes_ppl.naive_bayes.priors import class_prior
 from bayes_ppl.naive_bayes.text import Corpus
+
+CHOICES = ("auto", *METHODS)
+#: The log likelihood that each map must gain to be kept. Its two parameters gain 1 by chance on average,
+#: and over 4 in under 2% of fits.
+LEAST_GAIN = 4.0
+
+
+def innermost(classifier: Any) -> Any:
+    """Return the fitted Naive Bayes classifier itself, from inside a pipeline or a ``TextNB``."""
+    last = classifier[-1] if isinstance(classifier, Pipeline) else classifier
+    return getattr(last, "classifier_", last)
 
 
 def prepared(classifier: Any, X: Any) -> Any:
@@ -48,15 +59,29 @@ def log_probabilities(log_odds: Array) -> Array:
     return log_softmax(log_expit(log_odds), axis=1)
 
 
+def _mapped(maps: list[Platt | Isotonic], raw: Array) -> Array:
+    return log_probabilities(np.column_stack([each.log_odds(z) for each, z in zip(maps, raw.T, strict=True)]))
+
+
 class CalibratedNB(ClassifierMixin, BaseEstimator):
     """Fit ``classifier`` to all rows, and calibrate it on log-odds that each row got while held out.
 
-    ``method`` is ``"platt"`` or ``"isotonic"``. Many classes are calibrated each against the rest.
-    Identical rows, or rows of one of the ``groups`` passed to ``fit``, are held out together. The
-    probabilities hold at the training rows' base rates, whatever prior ``classifier`` has; see ``rebase``.
+    Many classes are calibrated each against the rest. Identical rows, or rows of one of the ``groups``
+    passed to ``fit``, are held out together. Calibrated probabilities hold at the training rows' base
+    rates, whatever prior ``classifier`` has; see ``rebase``.
+
+    Parameters
+    ----------
+    classifier : estimator
+        One of this package's classifiers, or a ``Pipeline`` that ends in one.
+    method : str
+        ``"platt"``, ``"isotonic"``, or ``"auto"``: Platt's method where it helps the held-out rows.
+        Where it does not, ``maps_`` is None and the probabilities are the classifier's own.
+    folds, seed : int
+        How the rows are dealt out to be held out.
     """
 
-    def __init__(self, classifier: Any, *, method: str = "platt", folds: int = 5, seed: Seed = 0) -> None:
+    def __init__(self, classifier: Any, *, method: str = "auto", folds: int = 5, seed: Seed = 0) -> None:
         self.classifier = classifier
         self.method = method
         self.folds = folds
@@ -64,7 +89,7 @@ class CalibratedNB(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn the classifier and its calibration from rows ``X`` and their labels ``y``."""
-        choice("method", self.method, METHODS)
+        choice("method", self.method, CHOICES)
         X = prepared(self.classifier, X)
         fitted = clone(self.classifier).fit(X, y)
         classes, codes = encode_labels(y)
@@ -77,9 +102,13 @@ class CalibratedNB(ClassifierMixin, BaseEstimator):
             train, test = np.flatnonzero(fold != f), np.flatnonzero(fold == f)
             model = clone(self.classifier).fit(take(X, train), classes[codes[train]])
             held[test] = raw_log_odds(model, take(X, test))
-        self.maps_ = [calibrate(z, codes == k, self.method) for z, k in zip(held.T, targets, strict=True)]
+        method = "platt" if self.method == "auto" else self.method
+        maps = [calibrate(z, codes == k, method) for z, k in zip(held.T, targets, strict=True)]
+        gain = (_mapped(maps, held) - log_probabilities(held))[np.arange(len(codes)), codes].sum()
+        self.maps_ = maps if self.method != "auto" or gain > LEAST_GAIN * len(maps) else None
         self.classifier_, self.classes_ = fitted, classes
-        self.class_prior_ = self._base_rates = np.bincount(codes) / len(codes)
+        rates = np.bincount(codes) / len(codes) if self.maps_ else innermost(fitted).class_prior_
+        self.class_prior_ = self._base_rates = rates
         return self
 
     def rebase(self, prior: Any) -> Self:
@@ -93,10 +122,9 @@ class CalibratedNB(ClassifierMixin, BaseEstimator):
         """Return the calibrated log probability of each class for each row."""
         check_is_fitted(self)
         raw = raw_log_odds(self.classifier_, X)
-        mapped = np.column_stack([each.log_odds(z) for each, z in zip(self.maps_, raw.T, strict=True)])
+        logs = _mapped(self.maps_, raw) if self.maps_ else log_probabilities(raw)
         with np.errstate(divide="ignore"):
-            shift = np.log(self.class_prior_ / self._base_rates)
-        return log_softmax(log_probabilities(mapped) + shift, axis=1)
+            return log_softmax(logs + np.log(self.class_prior_ / self._base_rates), axis=1)
 
     def predict_proba(self, X: Any) -> Array:
         """Return the calibrated probability of each class for each row."""
