@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +35,9 @@ class Joint(Mapping[str, Distribution]):
     Where the chain rule is awkward, a subclass overrides ``log_density``, ``draw`` and ``names``; it may
     then list only some variables in ``factors``, each given all variables before it.
     """
+
+    #: False where only the marginals are known, as for a claim that was loaded from a file.
+    drawable: ClassVar[bool] = True
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from bayes_ppl.checks.result import Result
-from bayes_ppl.core.inputs import InputError, within_limit
+from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.model import Model
 from bayes_ppl.io.results.record import Record
 
@@ -27,13 +27,6 @@ def load_pymc(tell: Callable[[str], object]) -> None:
             f"PyMC cannot write its compiled code, which it keeps in the home folder ({error}). Make that "
             "folder writable, or name another with PYTENSOR_FLAGS=base_compiledir=DIR"
         ) from error
-
-
-def check_draws_fit(model: Model, draws: int) -> None:
-    """Refuse more draws in each of four chains than memory would hold, without waiting for PyMC to load."""
-    within_limit(
-        {"draws": draws, "chains": 4, "variables": model.solve().draw_size}, advice="Take fewer draws."
-    )
 
 
 def gather(

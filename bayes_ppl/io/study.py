@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 #: Version 1 has the same keys, but a field that it leaves out takes the default of bayes-ppl 0.1.0.
 VERSION = 2
 CHECKS = ("compare", "ppc", "sensitivity", "sbc")
+SAMPLERS = ("auto", "pymc")
 _KEYS: dict[str, type] = {
     "version": int,
     "model": str,
@@ -34,6 +35,7 @@ _KEYS: dict[str, type] = {
     "seed": int,
     "checks": list,
     "draws": int,
+    "sampler": str,
     "simulations": int,
     "columns": dict,
     "fields": dict,
@@ -57,18 +59,20 @@ class Study:
     checks: tuple[str, ...] = ("compare", "ppc")
     grid: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     draws: int | None = None
+    sampler: str | None = None
     simulations: int | None = None
     notes: tuple[str, ...] = ()
     sources: tuple[Path, ...] = ()
 
     def run(self, tell: Callable[[str], object] = lambda step: None) -> Record:
         """Run the checks, calling ``tell`` with a few words before each long one."""
-        from bayes_ppl.io.checking import check_draws_fit, gather, load_pymc
+        from bayes_ppl.io.checking import gather, load_pymc
+        from bayes_ppl.samplers.fit import require_room
 
         done: dict[str, Any] = {}
         subject: Any = self.model
         if self.draws is not None:
-            check_draws_fit(self.model, self.draws)
+            require_room(4, self.draws, self.model.solve().draw_size)
         if {"compare", "sbc"} & set(self.checks):
             load_pymc(tell)
         # These two may refuse the study, so they go before the comparison.
@@ -84,15 +88,15 @@ class Study:
         if "compare" in self.checks:
             from bayes_ppl.checks.compare import compare
 
-            subject = compare(self.model, seed=self.seed, progress=tell, **self._given("draws"))
+            subject = compare(self.model, seed=self.seed, progress=tell, **self._given("draws", "sampler"))
         if {"ppc", "sensitivity"} & set(self.checks):
             tell("checking the fit and the prior")
         return gather(
             subject, self.seed, self.checks, title=self.title, notes=self.notes, sources=self.sources, **done
         )
 
-    def _given(self, name: str) -> dict[str, Any]:
-        return {} if getattr(self, name) is None else {name: getattr(self, name)}
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
 def read_study(path: str | os.PathLike[str]) -> Study:
@@ -136,14 +140,18 @@ def _study(top: dict[str, Any], path: Path) -> Study:
     for name, values in grid.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"[sensitivity] {name} must be a list of values to try; got {values!r:.60}.")
-    for key, check in (("draws", "compare"), ("simulations", "sbc")):
+    for key, check in (("draws", "compare"), ("sampler", "compare"), ("simulations", "sbc")):
         if key in top and check not in checks:
             raise InputError(f'{key} has no effect unless checks holds "{check}"; got checks = {checks}.')
-    numbers = {key: inputs.count(key, top[key]) for key in ("seed", "draws", "simulations") if key in top}
+    options: dict[str, Any] = {
+        key: inputs.count(key, top[key]) for key in ("seed", "draws", "simulations") if key in top
+    }
+    if "sampler" in top:
+        options["sampler"] = inputs.choice("sampler", top["sampler"], SAMPLERS)
     title = top.get("title", kind.name)
     sources = (path.absolute(), data.absolute())
     return Study(
-        model=model, title=title, checks=tuple(checks), grid=grid, notes=notes, sources=sources, **numbers
+        model=model, title=title, checks=tuple(checks), grid=grid, notes=notes, sources=sources, **options
     )
 
 

@@ -53,7 +53,9 @@ def band(sizes: Array, curves: int) -> tuple[Array, Array]:
     return -most(1 - GRID), most(GRID)
 
 
-def differences(elements: list[Element], curves: int, exact_name: str, note: str) -> Captioned | None:
+def differences(
+    elements: list[Element], curves: int, exact_name: str, note: str, *, trusted: bool = True
+) -> Captioned | None:
     """Return one panel for each element that can have one. The band allows for ``curves`` of them."""
     usable = {
         element: uniforms
@@ -78,8 +80,9 @@ def differences(elements: list[Element], curves: int, exact_name: str, note: str
         each.locator_params(axis="y", nbins=5)
     legend_above(figure)
     together = f" for all {curves:,} variables at once" if curves > 1 else ""
+    draws = "Correct draws" if trusted else f"If the {exact_name} were right, correct draws would"
     caption = (
-        f"The share of draws below each quantile of the {exact_name}, less the share expected. Correct draws "
+        f"The share of draws below each quantile of the {exact_name}, less the share expected. {draws} "
         f"stay inside the band from end to end{together}, about {LEVEL:.0%} of the time; it widens with "
         "their autocorrelation. Outside it, one hump means a shift, and an S shape a wrong spread."
     )

@@ -132,7 +132,9 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
     """Yield the posterior with any draws over it, then the figures that judge the draws and the formula."""
     model = exact.model if isinstance(exact, Posterior) else model
     claimed = model is None and result is not None and result.identity is not None
-    exact_name = "claim" if claimed else "exact posterior"
+    identity = None if result is None else result.identity
+    wrong = identity is not None and any(fault.kind != "evidence" for fault in identity.faults)
+    exact_name = "claim" if claimed else "formula" if wrong else "exact posterior"
     variables = list(variables_of(exact, _prior(model), result))
     elements = choose(variables, [] if result is None else [fault.variable for fault in result.faults])
     total = sum(len(variable.labels) for variable in variables)
@@ -141,26 +143,38 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
         tested = any(v.uniforms is not None and v.shape for v in variables)
         note += "; of a vector, the elements whose draws match worst." if tested else "."
 
-    identity = None if result is None else result.identity
-    if identity is not None and identity.holds is False:
+    filled_in = () if result is None else result.filled_in
+    caveat = ""
+    if filled_in:
+        caveat = (
+            f"The sampler ran without {', '.join(filled_in)}, whose draws were filled in by formula given "
+            "the rest, so they are no independent check of that formula."
+        )
+    if identity is not None and wrong:
         yield residual.residuals(identity, exact_name)
     if elements:
-        yield overlay.densities(elements, exact_name, note)
+        yield overlay.densities(elements, exact_name, f"{note} {caveat}".strip(), trusted=not wrong)
     partly_shown = [v for v in variables if sum(e.variable is v for e in elements) < len(v.labels) > 1]
     for variable in partly_shown[:_MOST_VECTORS]:
         if variable.draws is not None or not (isinstance(exact, Posterior) and exact.pictures):
-            yield overlay.intervals(variable, exact_name)
-    if identity is not None and identity.holds is not False:
+            yield overlay.intervals(variable, exact_name, caveat if variable.name in filled_in else "")
+    if identity is not None and not wrong:
         yield residual.residuals(identity, exact_name)
     if result is not None and result.fit is not None:
         # These load ArviZ, which takes a second that figures without draws need not spend.
         from bayes_ppl.plots import chains, ecdf
 
-        # A claim that was loaded from a file has marginals only, and so nothing to show here.
-        drawable = isinstance(exact, Posterior) or (exact is not None and exact.factors)
-        if exact is not None and drawable and any(fault.kind == "dependence" for fault in result.faults):
+        if (
+            exact is not None
+            and exact.drawable
+            and any(fault.kind == "dependence" for fault in result.faults)
+        ):
             yield dependence.worst_pair(variables, exact, exact_name)
-        yield ecdf.differences(elements, total, exact_name, note)
+        yield ecdf.differences(elements, total, exact_name, f"{note} {caveat}".strip(), trusted=not wrong)
+        if filled_in:
+            # Draws that are filled in look well mixed whatever the sampler did.
+            elements = choose([v for v in variables if v.name not in filled_in], [])
+            note = f"The sampler ran without {', '.join(filled_in)}."
         if "smc" in (result.sampler or "").lower():
             note = f"{note} These are particles of sequential Monte Carlo, in no meaningful order.".strip()
         yield chains.trace_and_rank(elements, chains.statistic(result.fit, "diverging"), note)

@@ -17,7 +17,7 @@ _MOST_VALUES = 100
 _MOST_INTERVALS = 150
 
 
-def densities(elements: list[Element], exact_name: str, note: str) -> Captioned:
+def densities(elements: list[Element], exact_name: str, note: str, *, trusted: bool = True) -> Captioned:
     """Return one panel for each element. ``exact_name`` is what to call the exact distribution."""
     figure, axes = panels(len(elements))
     remarks = [
@@ -36,7 +36,11 @@ def densities(elements: list[Element], exact_name: str, note: str) -> Captioned:
     listed = f"{', '.join(others)} and {last}" if others else last
     caption = [f"{listed[0].upper()}{listed[1:]}."]
     if any(v.exact is not None and v.draws is not None for v in variables):
-        caption.append("Correct draws follow the blue, up to sampling noise.")
+        caption.append(
+            "Correct draws follow the blue, up to sampling noise."
+            if trusted
+            else f"The {exact_name} is wrong, so correct draws need not follow the blue."
+        )
     return Captioned("posterior", figure, " ".join(filter(None, [*caption, note, *remarks])))
 
 
@@ -112,7 +116,7 @@ def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
     return remarks
 
 
-def intervals(variable: Variable, exact_name: str) -> Captioned:
+def intervals(variable: Variable, exact_name: str, note: str = "") -> Captioned:
     """Return the centre and 95% interval of the elements of a vector, side by side."""
     size, levels = len(variable.labels), np.array([0.025, 0.5, 0.975])
     # The median of a 0/1 variable says next to nothing.
@@ -155,4 +159,4 @@ def intervals(variable: Variable, exact_name: str) -> Captioned:
     legend_above(figure)
     which = f"all {size}" if len(shown) == size else f"{len(shown)} evenly spaced ones of the {size:,}"
     caption = f"The {centre} and central 95% interval of {which} elements of {variable.name}."
-    return Captioned(f"posterior-{variable.name}", figure, caption)
+    return Captioned(f"posterior-{variable.name}", figure, f"{caption} {note}".strip())

@@ -32,7 +32,7 @@ def residuals(identity: Identity, exact_name: str) -> Captioned | None:
         _row(piece, left, right, exact_name)
     legend_above(figure, columns=4 if not any(np.isinf(p.residual).any() for p in shown) else 3)
     caption = [
-        f"Left: the model's density, evaluated by PyMC, and that of the {exact_name}"
+        f"Left: the model's density, and that of the {exact_name}"
         + (", along one variable with the others held fixed." if len(pieces) > 1 else "."),
         f"Right: the log of their ratio, less its usual value. If the {exact_name} is right, it stays in the "
         "grey band that rounding explains. A slope means a wrong location; a bend, a wrong spread or shape.",

@@ -121,14 +121,23 @@ def _agreement(report: Page, result: Result) -> None:
         f"Verdict: {result.headline}. This tests the computation, not whether the model suits the data."
     )
     report.bullets(result.reasons)
+    for title, phrases in (("Checked", result.checked), ("Not checked", result.not_checked)):
+        if phrases:
+            report.subheading(title)
+            report.bullets(phrases)
+    report.subheading("In numbers")
     facts: dict[str, str] = {}
     if (identity := result.identity) is not None:
         outcome = {True: "holds", False: "fails", None: "undecided"}[identity.holds]
+        if identity.holds is False and answers.only_evidence_is_wrong(result):
+            outcome = "holds up to a constant"
         facts["density identity"] = f"{outcome}, over {identity.points:,} points"
         evidences = {"implied": identity.log_evidence, "claimed": identity.claimed_log_evidence}
         facts |= {f"{kind} log evidence": f"{v:.10g}" for kind, v in evidences.items() if v is not None}
     if (test := result.draws_test) is not None:
-        facts["source"] = result.sampler or "not recorded"
+        facts["sampler"] = result.sampler or "not recorded"
+        if result.form:
+            facts["run on"] = result.form
         facts["chains"] = f"{test.chains:,}, of {test.draws:,} draws each"
         facts["divergences"] = "not recorded" if test.divergences is None else f"{test.divergences:,}"
         if np.isfinite(test.p_value):

@@ -44,6 +44,11 @@ def agreement_question(result: Result | None) -> str:
     return "Do the engines agree?"
 
 
+def only_evidence_is_wrong(result: Result) -> bool:
+    """Return whether the log evidence is at fault, and nothing else."""
+    return {fault.kind for fault in result.faults} == {"evidence"}
+
+
 def agreement(result: Result | None) -> Answer:
     """Return the referee's verdict, in words that need no knowledge of how it works."""
     question = agreement_question(result)
@@ -57,6 +62,13 @@ def agreement(result: Result | None) -> Answer:
         words = "Inconclusive"
         doubts = result.draws_test.doubts if result.draws_test else ()
         details = list(doubts or result.reasons)[:2]
+    elif only_evidence_is_wrong(result):
+        words = "The posterior is right, but the log evidence is wrong"
+    elif result.answer_faults:
+        words = "No: a reported answer is wrong"
+        if {fault.variable for fault in result.answer_faults} == {"counterpart"}:
+            words = "No: the sampler was given another model"
+        details.append(f"The joint density of {subject} matches the model's.")
     elif result.cause == "formula":
         words = "No: the formula is wrong"
     elif result.cause == "sampler":
@@ -67,12 +79,14 @@ def agreement(result: Result | None) -> Answer:
     else:
         words = "Yes, they agree" if result.model and result.identity else "Yes"
         if result.identity:
-            details.append(f"The density of {subject} matches the PyMC model's, to rounding.")
-        details.append(
-            "No draws were tested."
-            if result.bound is None
-            else f"The error of the draws is pinned within {result.bound:.2g} posterior standard deviations."
-        )
+            details.append(f"The density of {subject} matches the model's, to rounding.")
+        if result.bound is None:
+            details.append("No draws were tested.")
+        else:
+            source = f" by {result.sampler}, on {result.form}," if result.form else ""
+            details.append(f"Errors in the draws{source} are below {result.bound:.2g} posterior sd.")
+        if result.not_checked:
+            details.append(f"Not checked: {'; '.join(result.not_checked)}.")
     return Answer(question, words, details or result.reasons[:2], _TONES[result.verdict])
 
 
@@ -113,7 +127,7 @@ def answers(record: Record) -> list[Answer]:
     """Return every question that applies, with its answer. One that was not checked says so."""
     dependent = [fit(record), prior(record)]
     if record.cause == "formula":
-        unknown = ["This check rests on the exact solution, which is wrong."]
+        unknown = ["This check rests on the exact solution, which failed its check."]
         dependent = [
             each if each.tone == "absent" else Answer(each.question, "Unknown", unknown, "unsure")
             for each in dependent

@@ -27,6 +27,22 @@ def test_compare_without_out_writes_nothing_and_repeats_itself(command):
     assert not list(Path().iterdir())
 
 
+def test_a_study_and_the_command_can_judge_plain_pm_sample_and_say_what_was_checked(command):
+    text = 'version = 2\nmodel = "beta-binomial"\nsampler = "pymc"\nfields = { successes = 30, trials = 50 }'
+    Path("a.toml").write_text(text)
+    answer = command(COIN + " --sampler pymc --json").json
+    assert (answer["verdict"], answer["sampler"], answer["form"]) == (
+        "agree",
+        "pm.sample",
+        "the textbook model",
+    )
+    assert "draws by pm.sample, on the textbook model" in answer["checked"]
+    assert "whether the model fits the data" in answer["not_checked"]
+    assert bp.read_study("a.toml").run().result.sampler == "pm.sample"
+    refused = command(COIN + " --sampler pymc --draws fit.nc")
+    assert (refused.status, "not both" in refused.err) == (2, True)
+
+
 def test_a_wrong_formula_exits_1(command, monkeypatch):
     monkeypatch.setattr(bp.BetaBinomial, "_totals", lambda self: (self.successes + 1, self.trials + 1))
     done = command(COIN)
@@ -38,7 +54,7 @@ def test_compare_saves_a_result_that_report_redraws(command):
     done = command(COIN + " --out first")
     assert done.status == 0
     assert "Do the engines agree? Yes" in done.out
-    assert "Does the model fit the data? No misfit" in done.out
+    assert "Does the model fit the data? Cannot tell" in done.out
     Path("first/report.html").unlink()
     assert command("report first --format pdf").out == done.out
     assert Path("first/report.html").exists()

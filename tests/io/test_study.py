@@ -48,6 +48,7 @@ def test_a_study_without_compare_runs_its_checks_exactly_and_repeatably(tmp_path
         ("version = 1", "version = 3", "version = 2, or 1; got version = 3"),
         ("version = 1", "", "version = 2, or 1; got none"),
         ("seed = 7", "sead = 7", r"no key 'sead'. Did you mean seed\?"),
+        ("seed = 7", 'sampler = "stan"', "sampler must be one of"),
         ("seed = 7", 'seed = "7"', "seed must be a whole number"),
         ("seed = 7", "seed = -7", "seed must be a whole number, 0 or more"),
         ("seed = 7", "seed = ", "not TOML.*line 6"),

@@ -8,6 +8,7 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl.checks.result import Fault, Identity
+from bayes_ppl.core.answers import Recomputed
 from bayes_ppl.io.checking import gather
 from bayes_ppl.plots import gallery
 from bayes_ppl.report import answers
@@ -127,6 +128,40 @@ def test_an_estimate_from_a_wrong_formula_is_not_offered_as_the_answer():
     assert fit.answer == prior.answer == "Unknown"
     assert estimate.answer.startswith("Do not rely")
     assert (agreement.answer, agreement.details) == ("No: the formula is wrong", ["theta is off."])
+
+
+def test_the_page_says_what_was_checked_and_offers_no_filled_in_draws_as_the_samplers(browse):
+    scope = {"checked": ("the <b>density</b>",), "not_checked": ("theta by a sampler",)}
+    model = bp.HierarchicalNormal.example()
+    result = compared(model, sampler="nutpie", form="a rewritten model", filled_in=("theta",), **scope)
+    record = gather(result, 0, ())
+    drawn = {each.name: each for each in figures(record)}
+    shown = browse(page(record, list(drawn.values())))
+    card = shown.locator(".answer").nth(1).text_content()
+    assert "by nutpie, on a rewritten model" in card
+    assert "Not checked: theta by a sampler." in card
+    assert {"the <b>density</b>", "theta by a sampler"} <= set(shown.locator("li").all_text_contents())
+    assert all("filled in by formula" in drawn[name].caption for name in ("posterior", "ecdf"))
+    traced = {axes.get_title("left") for axes in drawn["trace-rank"].figure.axes} - {""}
+    assert traced == {"mu", "spread"}
+
+
+def test_a_wrong_evidence_or_answer_is_not_called_a_wrong_density(monkeypatch):
+    model = bp.BetaBinomial(successes=30, trials=50)
+    result = bp.verify(model.to_pymc(), {"theta": stats.beta(31, 21)}, log_evidence=-1, sample=False, seed=0)
+    answer = answers.agreement(result)
+    assert (answer.answer, answer.tone) == ("The posterior is right, but the log evidence is wrong", "bad")
+    assert "holds up to a constant" in page(gather(result, 0), [])
+
+    monkeypatch.setattr(bp.BetaBinomial, "answers", lambda *_: iter([Recomputed("the odds", 1.0, 2.0)]))
+    estimate, answer, *_ = answers.answers(gather(bp.compare(model, sample=False, seed=0), 0, ()))
+    assert (answer.answer, answer.tone, estimate.tone) == ("No: a reported answer is wrong", "bad", "bad")
+    assert "the odds" in answer.details[0]
+
+
+def test_a_predictive_check_without_power_is_not_shown_as_good():
+    answer = answers.fit(gather(bp.BetaBinomial(successes=30, trials=50), 0, ["ppc"]))
+    assert (answer.answer, answer.tone) == ("Cannot tell", "unsure")
 
 
 def test_a_prior_that_matters_is_shown_with_the_variable_that_it_moves():

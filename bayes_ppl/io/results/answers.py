@@ -40,7 +40,7 @@ def exact_answer(posterior: Posterior, confidence: float = 0.95) -> dict[str, An
 def result_answer(result: Result) -> dict[str, Any]:
     """Return the verdict with its grounds, and then the exact answer if there is a model."""
     return {
-        **(_pick(result, "verdict cause reasons faults sampler seed") or {}),
+        **(_pick(result, "verdict cause reasons faults checked not_checked sampler form seed") or {}),
         "identity": _pick(result.identity, "holds spread tolerance points log_evidence claimed_log_evidence"),
         "draws_test": _pick(
             result.draws_test, "p_value tests bound tolerance chains draws divergences table"

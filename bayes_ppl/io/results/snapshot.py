@@ -26,6 +26,8 @@ _NO_CODE = (
 class SavedMarginals(Joint):
     """The names, labels and marginals of a joint distribution, but none of its functions."""
 
+    drawable = False
+
     def __init__(self, names: tuple[str, ...] = (), **parts: Any) -> None:
         Joint.__init__(self, {}, **parts)
         self._names = names
