@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import figure
+from bayes_ppl.core.table import Table, figure
 from bayes_ppl.report import answers
 from bayes_ppl.report.page import Page
 
@@ -98,7 +98,8 @@ def _value(value: Any) -> str:
 
 def _model(report: Page, model: Model) -> None:
     report.heading("The model")
-    report.maths(model.equations)
+    if model.equations:
+        report.maths(model.equations)
     report.text(f"Prior: {model.describe_prior()}")
     report.facts({name: _value(value) for name, value in model.fields().items() if value is not None})
 
@@ -125,6 +126,8 @@ def _agreement(report: Page, result: Result) -> None:
         if phrases:
             report.subheading(title)
             report.bullets(phrases)
+    if not result.checked and result.model is not None:
+        report.text("This verdict covers the posterior alone, and not the answers that are derived from it.")
     report.subheading("In numbers")
     facts: dict[str, str] = {}
     if (identity := result.identity) is not None:
@@ -146,4 +149,8 @@ def _agreement(report: Page, result: Result) -> None:
             facts["bound on the error"] = f"{test.bound:.2g} posterior sd; agreement needs {test.tolerance:g}"
     report.facts(facts)
     if result.table is not None:
-        report.table(result.table)
+        word = "claimed_" if result.model is None and result.identity is not None else "exact_"
+        columns = {name.replace("exact_", word): values for name, values in result.table.columns.items()}
+        located = [name.replace("exact_", word) for name in result.table.located]
+        spread = result.table.spread and result.table.spread.replace("exact_", word)
+        report.table(Table(columns, result.table.notes, spread, located))

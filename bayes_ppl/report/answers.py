@@ -86,7 +86,7 @@ def agreement(result: Result | None) -> Answer:
             source = f" by {result.sampler}, on {result.form}," if result.form else ""
             details.append(f"Errors in the draws{source} are below {result.bound:.2g} posterior sd.")
         if result.not_checked:
-            details.append(f"Not checked: {'; '.join(result.not_checked)}.")
+            details.append(f"This verdict leaves out: {'; '.join(result.not_checked)}.")
     return Answer(question, words, details or result.reasons[:2], _TONES[result.verdict])
 
 

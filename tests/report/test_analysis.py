@@ -139,7 +139,7 @@ def test_the_page_says_what_was_checked_and_offers_no_filled_in_draws_as_the_sam
     shown = browse(page(record, list(drawn.values())))
     card = shown.locator(".answer").nth(1).text_content()
     assert "by nutpie, on a rewritten model" in card
-    assert "Not checked: theta by a sampler." in card
+    assert "leaves out: theta by a sampler." in card
     assert {"the <b>density</b>", "theta by a sampler"} <= set(shown.locator("li").all_text_contents())
     assert all("filled in by formula" in drawn[name].caption for name in ("posterior", "ecdf"))
     traced = {axes.get_title("left") for axes in drawn["trace-rank"].figure.axes} - {""}
@@ -160,7 +160,9 @@ def test_a_wrong_evidence_or_answer_is_not_called_a_wrong_density(monkeypatch):
 
 
 def test_a_predictive_check_without_power_is_not_shown_as_good():
-    answer = answers.fit(gather(bp.BetaBinomial(successes=30, trials=50), 0, ["ppc"]))
+    model = bp.BetaBinomial(successes=30, trials=50)
+    check = dataclasses.replace(bp.ppc(model, engine="exact", seed=0), has_power=False)
+    answer = answers.fit(gather(model, 0, (), ppc=check))
     assert (answer.answer, answer.tone) == ("Cannot tell", "unsure")
 
 

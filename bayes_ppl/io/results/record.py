@@ -25,12 +25,13 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-LIBRARIES = ("bayes-ppl", "numpy", "scipy", "pymc", "pytensor", "nutpie", "arviz")
+LIBRARIES = ("numpy", "scipy", "pymc", "pytensor", "nutpie", "arviz")
 
 
 def versions() -> dict[str, str]:
     """Return the versions of Python and of the libraries that a result depends on."""
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
+    own = {"python": platform.python_version(), "bayes-ppl": bayes_ppl.__version__}
+    return own | {name: metadata.version(name) for name in LIBRARIES}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
