@@ -44,10 +44,14 @@ def add_parser(subparsers: Any) -> None:
     data.add_argument("--trials", metavar="COLUMN", help="the trials; omit for one row a user")
     data.add_argument("--arms", metavar="COLUMN", required=True, help="the arm of each row")
     data.add_argument("--batches", metavar="COLUMN", help="the batch, day or date of each row")
+    data.add_argument(
+        "--strata", metavar="COLUMN", help="the segment of each row; arms are compared within them"
+    )
     data.add_argument("--running-totals", action=argparse.BooleanOptionalAction, help="counts are cumulative")
     test = parser.add_argument_group("test")
     test.add_argument("--control", metavar="LABEL", help="the arm in use now (default: the first)")
     test.add_argument("--lower-is-better", action="store_true", help="the best arm is the lowest")
+    test.add_argument("--trust-model", action="store_true", help="pool the batches even where that misleads")
     for name in ("alpha", "beta"):
         test.add_argument(_flag(name), type=float, default=1.0, metavar="NUMBER", help="of the Beta prior")
     rule = parser.add_argument_group("rule")
@@ -81,13 +85,12 @@ def _rule(arguments: argparse.Namespace) -> Rule:
 
 
 def _columns(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = {name: getattr(arguments, name) for name in ("successes", "trials", "arms", "batches")}
+    names = {name: getattr(arguments, name) for name in ("successes", "trials", "arms", "batches", "strata")}
     sheet = table_from(arguments, [column for column in names.values() if column])
     told = len(sheet.notes)
     columns = {name: sheet.numbers(names[name]) for name in ("successes", "trials") if names[name]}
-    columns["arms"] = sheet.labels(names["arms"])
+    columns |= {name: sheet.labels(names[name]) for name in ("arms", "batches", "strata") if names[name]}
     if names["batches"]:
-        columns["batches"] = sheet.labels(names["batches"])
         # Labels that are neither numbers nor dates, such as "week one", keep their order in the file.
         with suppress(InputError):
             columns["batches"] = sheet.times(names["batches"])
@@ -104,7 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
     rule = _rule(arguments)
     if arguments.out:
         check_folder(arguments.out, _FILES)
-    names = ("running_totals", "control", "lower_is_better", "alpha", "beta")
+    names = ("running_totals", "control", "lower_is_better", "trust_model", "alpha", "beta")
     test = sequential(**_columns(arguments), rule=rule, **{name: getattr(arguments, name) for name in names})
     rates = test.error_rates(arguments.lift, simulations=arguments.simulations, seed=arguments.seed)
     findings = test.findings(float(rates["false_win_rate"][0]))

@@ -13,6 +13,7 @@ from bayes_ppl.decisions.stopping.stream import SequentialTest
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, literal
 
 _LABELS = {
+    "rate": "rate so far",
     "prob_best": "probability of\nbeing best",
     "e_value": "e-value",
     "expected_loss": "expected loss\nin rate",
@@ -28,9 +29,7 @@ def figures(test: SequentialTest) -> Iterator[Captioned]:
     last = (test.stopped_at or len(trials)) - 1
     looks = np.union1d(np.linspace(0, len(trials) - 1, _MOST_POINTS).astype(int), last)
     sizes, boundary = trials.sum(axis=1), test.rule.boundary(len(test.arms))
-    with np.errstate(invalid="ignore"):
-        curves = {"rate so far": test.history("successes") / trials}
-    curves |= {_LABELS[name]: test.history(name) for name in ("prob_best", statistic)}
+    curves = {_LABELS[name]: test.history(name) for name in ("rate", "prob_best", statistic)}
     figure, panels = canvas(len(curves), size=(7.0, 0.9 + 1.65 * len(curves)), sharex=True)
     if statistic != "prob_best":
         # Values far past the boundary would flatten the part that decides.

@@ -45,10 +45,60 @@ def test_the_default_rule_keeps_false_wins_under_its_level(rates, trials, looks)
     assert EValue().simulate(rates, trials, looks, simulations=2000, seed=0).false_win_rate < 0.05
 
 
-def test_a_drifting_rate_with_shifting_allocation_fools_the_posterior_but_not_the_e_value():
-    test = bp.SequentialTest().update([900, 100], [9000, 1000]).update([300, 2700], [1000, 9000])
-    assert test.posterior.prob_best[1] > 0.999
+def test_a_drifting_rate_with_shifting_allocation_fools_only_the_totals():
+    test, pooled = (
+        bp.SequentialTest(trust_model=trust)
+        .update([900, 100], [9000, 1000])
+        .update([300, 2700], [1000, 9000])
+        for trust in (False, True)
+    )
+    assert min(pooled.posterior.prob_best[1], pooled.history("prob_best")[-1, 1]) > 0.999
+    assert [test.posterior.prob_best[1], test.history("prob_best")[-1, 1]] == pytest.approx(
+        [0.5] * 2, abs=0.02
+    )
     assert test.history("e_value").max() < 1
+
+
+@pytest.mark.parametrize("rule", [EValue(), ProbabilityThreshold(), ExpectedLoss(1e-5), AsymmetricCost(19)])
+def test_no_rule_favours_an_arm_that_is_worse_in_every_batch(rule):
+    test = bp.sequential(successes=[[950, 40], [1000, 900]], trials=[[19000, 1000], [10000] * 2], rule=rule)
+    assert test.winner in (None, "A")
+    assert test.history("prob_best")[-1] == pytest.approx(test.posterior.prob_best, abs=0.002)
+    assert test.history("prob_best")[-1, 0] > 0.99
+
+
+def test_traffic_from_before_an_arm_joined_does_not_count_against_the_control():
+    test = (
+        bp.SequentialTest(rule="probability").update([950, 0], [19000, 0]).update([1000, 1000], [10000] * 2)
+    )
+    assert not test.stopped
+    assert test.history("e_value").max() <= 1
+    assert test.posterior.prob_best[1] == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("rule", ["e-value", "probability"])
+def test_segments_that_confound_the_arms_are_compared_apart(rule, tmp_path, capsys):
+    cells = {"successes": [90, 8, 30, 250], "trials": [900, 100, 100, 900], "arms": ["old", "new"] * 2}
+    table = pd.concat([pd.DataFrame(cells | {"strata": list("mmdd"), "batches": day}) for day in range(30)])
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    assert bp.sequential(**columns | {"strata": None}, rule=rule).winner == "new"
+    assert bp.sequential(**columns, rule=rule).winner == "old"
+    assert bp.sequential(**columns | {"batches": None}, rule=rule).posterior.conclusion() == "choose old"
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    options = [word for name in table for word in (f"--{name}", name)] + ["--simulations", "20"]
+    assert main(["sequential", str(tmp_path / "rows.csv"), *options, "--rule", rule, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["winner"] == "old"
+
+
+def test_labelled_counts_and_priors_are_matched_to_the_arms():
+    k, n = pd.Series({"new": 34, "old": 20}), pd.Series({"old": 190, "new": 200})
+    test = bp.SequentialTest(["old", "new"], alpha={"new": 1, "old": 3}).update(k, n)
+    assert test.posterior["theta"].alpha.tolist() == [23, 35]
+    assert test.history("trials").tolist() == [[190, 200]]
+    wide = bp.sequential(successes=pd.DataFrame([k]), trials=pd.DataFrame([n]))
+    assert (wide.arms, wide.history("trials").tolist()) == (("new", "old"), [[200, 190]])
+    with pytest.raises(bp.InputError, match="same labels"):
+        bp.SequentialTest().update(k, n)
 
 
 def test_the_default_rule_finds_a_real_difference_in_either_direction():
@@ -204,6 +254,8 @@ def test_cookie_cats(outside):
         (lambda: bp.SequentialTest().error_rates(), "needs a batch"),
         (lambda: EValue().simulate([0.1, 1.2], 10, 5), r"rates\[1\]=1.2"),
         (lambda: EValue().simulate([0.1, 0.1], 10), "give looks"),
+        (lambda: EValue().simulate([0.1, 0.1], 10, 5, simulations=10**9), "simulations must be at most"),
+        (lambda: EValue().simulate([0.1, 0.1], 10, 10**5, simulations=10**7), "simulations times looks"),
         (lambda: EValue().simulate([0.1, 0.1], 10, 10**9), "looks must be at most"),
         (
             lambda: bp.sequential(successes=[1, 2, 3], trials=[5] * 3, arms=list("ABA")),

@@ -87,8 +87,8 @@ def test_a_tiny_chance_of_beating_the_control_keeps_its_digits(successes, lower)
 
 def test_a_batch_of_ratings_may_hold_one_arm():
     posterior = bp.ABRatings(counts=[[1, 2], [3, 4]]).solve()
-    assert posterior.update(x=[1], arms=["B"]).model.counts.tolist() == [[1, 2], [4, 4]]
-    assert posterior.update(counts=[[0, 5]], arms=["A"]).model.counts.tolist() == [[1, 7], [3, 4]]
+    assert posterior.update(x=[1], arms=["B"])["theta"].alpha.tolist() == [[2, 3], [5, 5]]
+    assert posterior.update(counts=[[0, 5]], arms=["A"])["theta"].alpha.tolist() == [[2, 8], [4, 5]]
 
 
 def test_a_drawn_lift_gives_no_number_for_an_argument_that_is_none():

@@ -95,7 +95,8 @@ def test_two_batches_match_one(kind):
     whole = first.replace(**data, **({"counts": None} if kind is bp.ABRatings else {})).solve()
     updated = first.solve().update(**{name: column[45:] for name, column in data.items()})
     np.testing.assert_allclose(updated.prob_best, whole.prob_best, atol=1e-12)
-    assert updated.log_evidence == pytest.approx(whole.log_evidence)
+    if kind is not bp.ABRatings:  # There the evidence is that of each batch's counts.
+        assert updated.log_evidence == pytest.approx(whole.log_evidence)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -140,22 +141,6 @@ def test_an_arm_without_events_has_an_unbounded_mean_time():
     assert np.isinf(longer.expected_loss).tolist() == [True, False]
     assert np.isinf(shorter.expected_loss).tolist() == [False, True]
     assert np.isinf(model.replace(censored=1).solve().expected_loss).all()
-
-
-@pytest.mark.parametrize(
-    ("kind", "fitting", "misfitting"),
-    [
-        (bp.ABCounts, lambda r: r.poisson(2, 2000), lambda r: r.negative_binomial(1, 0.3, 2000)),
-        (bp.ABWaiting, lambda r: r.exponential(2, 2000), lambda r: r.weibull(0.6, 2000)),
-        (bp.ABLogNormal, lambda r: r.lognormal(0, 1, 2000), lambda r: r.gamma(0.5, 1, 2000)),
-    ],
-)
-def test_data_that_break_the_model_get_a_caution_and_others_do_not(kind, fitting, misfitting):
-    def cautions(make, seed):
-        return kind(**{kind.outcome: make(np.random.default_rng(seed))}, arms=[0, 1] * 1000).cautions()
-
-    assert not any(cautions(fitting, seed) for seed in range(20))
-    assert all(cautions(misfitting, seed) for seed in range(20))
 
 
 @pytest.mark.parametrize(

@@ -151,8 +151,9 @@ def test_the_recommendation_follows_threshold_direction_and_rope(successes, tria
 
 def test_batches_are_summed_by_label_in_order_of_appearance():
     model = bp.ABTest(successes=[1, 2, 3, 4], trials=[5, 6, 7, 8], arms=["old", "new", "new", "old"])
-    assert (model.arms, model.control) == (("old", "new"), "old")
-    assert (model.successes.tolist(), model.trials.tolist()) == ([5, 5], [13, 13])
+    assert (model.solve().arms, model.control) == (("old", "new"), "old")
+    assert (model.tally()["successes"].tolist(), model.tally()["trials"].tolist()) == ([5, 5], [13, 13])
+    assert model.replace(trust_model=True).successes.tolist() == [5, 5]
 
 
 def test_an_arm_named_control_is_the_default_control():
@@ -162,7 +163,7 @@ def test_an_arm_named_control_is_the_default_control():
 def test_updating_matches_solving_once_whatever_the_order_of_labels():
     first = solve([4, 6, 1], [10, 12, 9])
     later = first.update(successes=[2, 3], trials=[5, 8], arms=["C", "A"]).update(successes=[1], arms=["B"])
-    assert repr(later) == repr(solve([7, 7, 3], [18, 13, 14]))
+    assert repr(later.tables()) == repr(solve([7, 7, 3], [18, 13, 14]).tables())
     with pytest.raises(bp.InputError, match="'D'"):
         first.update(successes=[1], trials=[1], arms=["D"])
 

@@ -16,7 +16,10 @@ from bayes_ppl.decisions.stopping.evidence import Evidence, Setting
 from bayes_ppl.models.ab.ab_test import MOST_TRIALS, ABTest
 
 MOST_LOOKS, _MOST_SIMULATIONS = 100_000, 10_000_000
-_BLOCK = 1 << 20
+#: Tests are simulated at most this many, and this many over the arms squared, at a time.
+_MOST_TESTS, _BLOCK = 10_000, 1 << 20
+#: At this many simulations times looks times arms, the quickest rule takes about an hour.
+_MOST_WORK = 20_000_000_000
 
 
 class StoppingRule(Protocol):
@@ -73,7 +76,9 @@ def summarise(simulations: list[Simulation]) -> Table:
 
 def setting_of(test: ABTest) -> Setting:
     """Return what the rules need to know of a test."""
-    return Setting(test.alpha, test.beta, test.arms.index(test.control), test.lower_is_better)
+    return Setting(
+        test.alpha, test.beta, test.arms.index(test.control), test.lower_is_better, test.trust_model
+    )
 
 
 def _design(trials: Any, looks: int | None, arms: int) -> Array:
@@ -105,10 +110,10 @@ def simulate(
     """Run ``simulations`` tests with the prior and settings of ``test``, a look at a time."""
     arms, setting, rng = len(rates), setting_of(test), inputs.generator(seed)
     design, simulations = _design(trials, looks, arms), inputs.count("simulations", simulations, least=1)
-    if simulations > _MOST_SIMULATIONS:
-        raise InputError(f"simulations must be at most {_MOST_SIMULATIONS:,}; got {simulations:,}.")
+    inputs.within_limit({"simulations": simulations}, most=_MOST_SIMULATIONS)
+    inputs.within_limit({"simulations": simulations, "looks": len(design), "arms": arms}, most=_MOST_WORK)
     stops = np.zeros(design.shape)
-    sizes = np.diff([*range(0, simulations, _BLOCK // arms**2), simulations])
+    sizes = np.diff([*range(0, simulations, min(_MOST_TESTS, _BLOCK // arms**2)), simulations])
     with progress("Simulating looks", len(sizes) * len(design)) as advance:
         for size in sizes:
             evidence = Evidence(setting, arms, size)

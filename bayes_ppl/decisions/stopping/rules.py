@@ -18,7 +18,7 @@ from bayes_ppl.models.ab.model import threshold
 from bayes_ppl.models.ab.rows import default_arms
 
 MOST_ARMS = 50
-_SETTINGS = ("alpha", "beta", "control", "lower_is_better")
+_SETTINGS = ("alpha", "beta", "control", "lower_is_better", "trust_model")
 
 
 class Rule(ABC):
@@ -59,9 +59,21 @@ class Rule(ABC):
     ) -> Simulation:
         """Return the rule's false-win rate, power and expected sample size, if the arms have ``rates``.
 
-        ``trials`` are the new trials at each of ``looks`` looks: one number, or one for each arm. Without
-        ``looks``, it is a table with a row for each look. ``settings`` are those of ``ABTest``: ``arms``,
-        ``alpha``, ``beta``, ``control`` and ``lower_is_better``.
+        Parameters
+        ----------
+        rates : array_like
+            The true rate of each arm.
+        trials : array_like
+            The new trials at each look: one number, or one for each arm. Without ``looks``, a table with a
+            row for each look.
+        looks, simulations : int
+        seed : int or Generator, optional
+        **settings
+            ``arms``, and the settings of ``SequentialTest``.
+
+        Returns
+        -------
+        Simulation
 
         Examples
         --------

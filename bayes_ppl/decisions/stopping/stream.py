@@ -7,15 +7,18 @@ from typing import Any, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.alignment import arranged
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.table import Table, printable
 from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS, Simulation, setting_of, simulate, summarise
 from bayes_ppl.decisions.stopping.evidence import Evidence
 from bayes_ppl.decisions.stopping.rules import EValue, ProbabilityThreshold, Rule, empty_test
+from bayes_ppl.models.ab import rows
 from bayes_ppl.models.ab.ab_test import MOST_TRIALS
 from bayes_ppl.models.ab.posterior import ArmsPosterior, chance
+from bayes_ppl.models.ab.strata import too_thin
 
-_COLUMNS = ("successes", "trials", "prob_best", "expected_loss", "e_value")
+_COLUMNS = ("successes", "trials", "rate", "prob_best", "expected_loss", "e_value")
 _NAMED: dict[str, Rule] = {rule.name: rule for rule in (EValue(), ProbabilityThreshold())}
 #: The simulated tests behind the false-win rate that is printed beside a rule without a guarantee.
 _PRINTED_SIMULATIONS = 2000
@@ -30,9 +33,16 @@ def _looks(count: int) -> str:
 class SequentialTest:
     """A test that takes one batch at a time, and applies a stopping rule after each.
 
-    ``arms`` is their number or their labels. ``rule`` is a rule from ``bayes_ppl.decisions``, or the name
-    "e-value" or "probability". ``settings`` are those of ``ABTest``: ``alpha``, ``beta``, ``control`` and
-    ``lower_is_better``. The first decision stands; later batches only extend the trajectory.
+    The first decision stands; later batches only extend the trajectory.
+
+    Parameters
+    ----------
+    arms : int or sequence
+        The number of arms, or their labels.
+    rule : Rule or str
+        A rule from ``bayes_ppl.decisions``, or the name "e-value" or "probability".
+    **settings
+        Those of ``ABTest``: ``alpha``, ``beta``, ``control``, ``lower_is_better`` and ``trust_model``.
 
     Examples
     --------
@@ -71,24 +81,58 @@ class SequentialTest:
         """Whether the rule has stopped the test."""
         return self.winner is not None
 
-    def update(self, successes: Any, trials: Any, *, batch: Any = None) -> Self:
-        """Take in each arm's new successes and trials, not running totals, and apply the rule."""
-        successes, trials = inputs.counts("successes", successes), inputs.counts("trials", trials)
-        inputs.same_length(successes=successes, trials=trials, arms=self.arms)
-        inputs.successes_within_trials(successes, trials)
+    def update(self, successes: Any, trials: Any, *, strata: Any = None, batch: Any = None) -> Self:
+        """Take in one more batch, and apply the rule.
+
+        Parameters
+        ----------
+        successes, trials : array_like
+            Each arm's new counts, not running totals. Labelled ones are matched to the arms by label.
+        strata : sequence, optional
+            The segments of this batch. The counts then have a row for each, and a column for each arm.
+        batch : optional
+            The label of this look.
+
+        Returns
+        -------
+        SequentialTest
+            This test.
+        """
+        names: Any = [None] if strata is None else inputs.labels("strata", strata, np.size(strata))
+        k, n = (
+            self._counts(name, value, names) for name, value in (("successes", successes), ("trials", trials))
+        )
+        inputs.successes_within_trials(k, n)
         evidence = self._evidence
-        if (most := (evidence.trials + trials).max()) > MOST_TRIALS:
+        if (most := (evidence.trials + n.sum(axis=0)).max()) > MOST_TRIALS:
             raise InputError(f"trials must total at most {MOST_TRIALS:g} in each arm; got {most:.15g}.")
         if len(self.batches) >= MOST_LOOKS:
             raise InputError(f"a test may have at most {MOST_LOOKS:,} looks; got more. Use larger batches.")
-        evidence.add(successes[None], trials)
+        for row, stratum in enumerate(names):
+            evidence.add(k[[row]], n[row], stratum)
+        (counted,), (worth,), _ = evidence.counts
+        with np.errstate(invalid="ignore"):
+            rates = counted / worth
         effect = self.rule.effect if isinstance(self.rule, EValue) else EValue.effect
         e_values = np.exp(np.minimum(evidence.log_e_values(effect), np.log(1e300)))
-        self._history.append(np.vstack([evidence.successes, evidence.trials, *evidence.ranking, e_values]))
+        self._history.append(
+            np.vstack([evidence.successes, evidence.trials, rates, *evidence.ranking, e_values])
+        )
         self.batches.append(str(len(self._history) if batch is None else batch))
         if not self.stopped and (reached := self.rule.winners(evidence)[0]).any():
             self.winner, self.stopped_at = self.arms[int(reached.argmax())], len(self._history)
         return self
+
+    def _counts(self, name: str, value: Any, strata: Any) -> Array:
+        """Return ``value`` as a (strata, arms) table."""
+        if strata == [None]:
+            table = inputs.counts(name, arranged(name, value, [self.arms], "arms"))[None]
+        else:
+            table = inputs.matrix(name, arranged(name, value, [strata, self.arms], "strata and arms"))
+            inputs.same_length(**{name: table}, strata=strata)
+            inputs.counts(name, table.ravel())
+        inputs.same_length(**{name: table.T}, arms=self.arms)
+        return table
 
     def history(self, column: str) -> Array:
         """Return one of the numeric columns of the trajectory as a (looks, arms) array."""
@@ -104,9 +148,16 @@ class SequentialTest:
 
     @property
     def posterior(self) -> ArmsPosterior:
-        """The posterior given every batch, those after the stop included."""
+        """The posterior given every batch, those after the stop included: within batches, if the rule is."""
+        evidence, arms = self._evidence, self.arms
+        if not evidence.counts[2][0]:
+            return self._empty.replace(successes=evidence.successes[0], trials=evidence.trials).solve()
+        k, n = np.transpose([*evidence.blocks, *((k[0], n) for k, n in evidence.held.values())], (1, 0, 2))
+        # Rows without strata are still never recommended from if their totals could mislead.
+        usable = n.size <= rows.MOST_CELLS and not too_thin(n.T)
+        strata = np.repeat(np.arange(1, len(n) + 1), len(arms)) if usable else None
         return self._empty.replace(
-            successes=self._evidence.successes[0], trials=self._evidence.trials
+            successes=k.ravel(), trials=n.ravel(), arms=arms * len(n), strata=strata
         ).solve()
 
     def simulate(self, lift: float = 0.0, *, simulations: int = 10_000, seed: Seed = None) -> Simulation:
@@ -152,8 +203,10 @@ class SequentialTest:
                 f" Simulated with equal arms over {_looks(len(self.batches))}, it names a false winner "
                 f"in {false_win_rate:.0%} of tests."
             )
-        held, trials = self._evidence.held.sum(), self._evidence.trials.sum()
+        held, trials = sum(n.sum() for _, n in self._evidence.held.values()), self._evidence.trials.sum()
         notes = list(self.notes)
+        if self._evidence.counts[2][0]:
+            notes.append("The arms are compared within batches and any strata, so rate is standardised.")
         if isinstance(self.rule, EValue) and held > _NOTABLE_SHARE * trials:
             notes.append(f"The e-values leave out the last {held:,.0f} trials, until two arms have new ones.")
         return [self._decision(), rule, *notes, f"Prior: {self._empty.describe_prior()}"]

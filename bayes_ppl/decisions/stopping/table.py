@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.alignment import ROW, Alignment, arranged, only_counts, read
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.labels import column, encode
 from bayes_ppl.core.progress import progress
@@ -14,6 +15,7 @@ from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS
 from bayes_ppl.decisions.stopping.rules import MOST_ARMS, Rule
 from bayes_ppl.decisions.stopping.stream import SequentialTest
 from bayes_ppl.models.ab import rows
+from bayes_ppl.models.ab.strata import turns
 from bayes_ppl.models.conjugate.model import flag
 
 #: Raw rows without batches are looked at this often, or after this share more of them if that is longer.
@@ -26,20 +28,30 @@ def sequential(
     trials: Any = None,
     arms: Any = None,
     batches: Any = None,
+    strata: Any = None,
     running_totals: bool | None = None,
     rule: Rule | str = "e-value",
     **settings: Any,
 ) -> SequentialTest:
     """Apply a stopping rule after each batch of a table, and return the test, which can take more.
 
-    The data are the new counts of each batch, or else ``running_totals``, in one of three forms:
+    Parameters
+    ----------
+    successes, trials, arms : array_like
+        Columns with a row for each arm and batch; or tables with a row for each batch and a column for each
+        arm; or, without ``trials``, a 0/1 outcome and a label for each user, in order of arrival.
+    batches : array_like, optional
+        The batch of each row. Numbers and dates are sorted, and text keeps its order of appearance.
+    strata : array_like, optional
+        The segment of each row of the columns. Arms are then compared within each batch and segment.
+    running_totals : bool, optional
+        Whether the counts are cumulative; it must be given if they only ever rise.
+    rule, **settings
+        Those of ``SequentialTest``.
 
-    - columns of ``successes``, ``trials`` and ``arms``, with a row for each arm and batch;
-    - ``successes`` and ``trials`` with a row for each batch and a column for each arm;
-    - without ``trials``, a 0/1 outcome and a label for each user, in order of arrival.
-
-    ``batches`` labels the rows. Numbers and dates are sorted, and text keeps its order of appearance.
-    ``rule`` and ``settings`` are those of ``SequentialTest``.
+    Returns
+    -------
+    SequentialTest
 
     Examples
     --------
@@ -50,26 +62,35 @@ def sequential(
     if not len(column("successes", successes) if trials is None else np.atleast_1d(successes)):
         raise InputError("successes must have at least 1 row; got 0.")
     notes: list[str] = []
-    wide = None if trials is None else inputs.matrix("successes", successes)
-    if wide is not None and wide.shape[1] > 1:
-        k, n = wide, inputs.matrix("trials", trials)
-        if k.shape != n.shape:
-            raise InputError(f"successes and trials must have one shape; got {k.shape} and {n.shape}.")
-        names = inputs.labels("arms", rows.default_arms(k.shape[1]) if arms is None else arms, k.shape[1])
+    layers: tuple[str, ...] = ()
+    if trials is not None and inputs.matrix("successes", read("successes", successes)[0]).shape[1] > 1:
+        if strata is not None:
+            raise InputError("strata need columns with a row for each arm, batch and stratum; got tables.")
+        k, n, names = _tables(successes, trials, arms)
         labels = inputs.labels("batches", batches, len(k), lambda i: str(i + 1))
     else:
         if arms is None:
             raise InputError("arms must give the label of each row; got arms=None.")
+        successes, trials, arms, batches, strata = _in_one_order(
+            successes=successes, trials=trials, arms=arms, batches=batches, strata=strata
+        ).values()
         codes, names = encode("arms", arms, sort=trials is None, most=MOST_ARMS)
         inputs.same_length(successes=column("successes", successes), arms=codes)
+        cells = codes
+        if strata is not None:
+            within, layers = rows.encode_strata(strata, len(codes))
+            rows.limit_cells(len(names), len(layers))
+            cells = within * np.intp(len(names)) + codes
         if batches is not None:
             looks, labels = _looks_by_label(batches)
             inputs.same_length(batches=looks, arms=codes)
         elif trials is None:
             looks, labels = _looks_by_schedule(codes, len(names), notes)
         else:
-            looks, labels = _looks_by_turn(codes, names)
-        k, n = _totals(successes, trials, looks, codes, (len(labels), len(names)))
+            looks, labels = _looks_by_turn(cells)
+        shape = {"looks": len(labels), "arms and strata": len(names) * (len(layers) or 1)}
+        inputs.within_limit(shape, most=MOST_LOOKS * MOST_ARMS, advice="Use larger batches.")
+        k, n = _totals(successes, trials, looks, cells, tuple(shape.values()))
     if len(k) > MOST_LOOKS:
         raise InputError(f"a test may have at most {MOST_LOOKS:,} looks; got {len(k):,}. Use larger batches.")
     if running_totals is None and trials is not None and _only_rise(k, n):
@@ -82,10 +103,36 @@ def sequential(
     test = SequentialTest(names, rule, **settings)
     test.notes += notes
     with progress("Looks", len(k)) as advance:
-        for label, *batch in zip(labels, k, n, strict=True):
-            test.update(*batch, batch=label)
+        for label, hits, tries in zip(labels, k, n, strict=True):
+            if layers:
+                hits, tries = hits.reshape(len(layers), -1), tries.reshape(len(layers), -1)
+                seen = np.flatnonzero(tries.any(axis=1))
+                test.update(hits[seen], tries[seen], strata=[layers[i] for i in seen], batch=label)
+            else:
+                test.update(hits, tries, batch=label)
             advance(1)
     return test
+
+
+def _in_one_order(**columns: Any) -> dict[str, Any]:
+    """Return the columns, with those that carry labels matched by them."""
+    given = [name for name, value in columns.items() if value is not None]
+    Alignment(columns, dict.fromkeys(given, (ROW,)), given).match(ROW)
+    return columns
+
+
+def _tables(successes: Any, trials: Any, arms: Any) -> tuple[Array, Array, tuple[str, ...]]:
+    """Return (looks, arms) successes and trials, matched by any labels, and the arms."""
+    batches, own = read("successes", successes)[1] or (None, None)
+    width = np.shape(successes)[1]
+    if arms is None:
+        arms = rows.default_arms(width) if own is None or only_counts(own) else own
+    names = inputs.labels("arms", arms, width)
+    k = inputs.matrix("successes", arranged("successes", successes, [names], "arms"))
+    n = inputs.matrix("trials", arranged("trials", trials, [batches, names], "successes"))
+    if k.shape != n.shape:
+        raise InputError(f"successes and trials must have one shape; got {k.shape} and {n.shape}.")
+    return k, n, names
 
 
 def _looks_by_label(batches: Any) -> tuple[Array, tuple[str, ...]]:
@@ -99,16 +146,14 @@ def _looks_by_label(batches: Any) -> tuple[Array, tuple[str, ...]]:
     return np.argsort(order).astype(looks.dtype)[looks], tuple(labels[i] for i in order)
 
 
-def _looks_by_turn(codes: Array, names: tuple[str, ...]) -> tuple[Array, tuple[str, ...]]:
-    """Take the first row of each arm as the first batch, and so on."""
-    sizes = np.bincount(codes, minlength=1)
-    if np.ptp(sizes):
+def _looks_by_turn(cells: Array) -> tuple[Array, tuple[str, ...]]:
+    """Take the first row of each arm, in each stratum, as the first batch, and so on."""
+    _, cells, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    if (looks := turns(cells)) is None:
         raise InputError(
-            f"batches must be given unless every arm has as many rows; got {sizes.max():,} of "
-            f"{names[sizes.argmax()]!r} and {sizes.min():,} of {names[sizes.argmin()]!r}."
+            f"batches must be given unless every arm has as many rows; got {sizes.max():,} of one and "
+            f"{sizes.min():,} of another."
         )
-    looks = np.empty(len(codes), np.intp)
-    looks[np.argsort(codes, kind="stable")] = np.tile(np.arange(sizes[0]), len(names))
     return looks, tuple(map(str, range(1, sizes[0] + 1)))
 
 
@@ -127,8 +172,8 @@ def _looks_by_schedule(codes: Array, arms: int, notes: list[str]) -> tuple[Array
     return looks, tuple(f"row {end}" for end in ends[1:])
 
 
-def _totals(successes: Any, trials: Any, looks: Array, codes: Array, shape: tuple[int, int]) -> Array:
-    """Return the (looks, arms) successes and trials. Rows of one look past the last are left out."""
+def _totals(successes: Any, trials: Any, looks: Array, codes: Array, shape: tuple[int, ...]) -> Array:
+    """Return the (looks, cells) successes and trials. Rows of one look past the last are left out."""
     totals = np.zeros((2, (shape[0] + 1) * shape[1]))
     if trials is None:
         for start, hit in rows.binary("successes", column("successes", successes)):

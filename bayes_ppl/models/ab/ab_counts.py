@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column
+from bayes_ppl.core.fields import Column, Defaulted, Names
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Values
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Statistic
+from bayes_ppl.distributions.continuous import Gamma
 from bayes_ppl.distributions.counts import NegativeBinomial
 from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.models.ab.comparison import QuadratureComparison
-from bayes_ppl.models.ab.families import GammaArms
-from bayes_ppl.models.ab.pairs import Parameters, like
+from bayes_ppl.models.ab import answers, bootstrap, rows, strata
+from bayes_ppl.models.ab.batches import BatchesModel
+from bayes_ppl.models.ab.observations import ObservationsModel, batch_columns, like
+from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.rates.gamma_poisson import GammaPoisson
+from bayes_ppl.models.conjugate.rates.gamma_prior import update
 
 if TYPE_CHECKING:
     import pymc as pm
 
+#: Rows that pair up as batches explain most of their variation, and leave at most this times Poisson's.
+_MOST_DISPERSION = 2.0
 
-class ABCounts(GammaArms):
+
+class ABCounts(BatchesModel):
     """Poisson counts in two or more arms, compared on their events per unit of exposure.
 
-    Give one row for each user, or one for each arm with its total count and exposure. The posterior's
-    ``predictive(exposure=1)`` is each arm's count over that new exposure.
+    Counts that vary more than Poisson's are compared by the Bayesian bootstrap.
+
+    Parameters
+    ----------
+    counts, exposure : array_like
+        The events and the exposure of each user, batch or arm.
+    arms : array_like
+        The arm of each row.
+    strata : array_like, optional
+        The batch, day or segment of each row, as in ``ABTest``.
+    prior_shape, prior_rate : float, optional
+        The Gamma prior that the arms share, as in ``GammaPoisson``.
 
     Examples
     --------
@@ -38,49 +55,164 @@ class ABCounts(GammaArms):
 
     counts: Column = like(GammaPoisson, "counts")
     exposure: Column = like(GammaPoisson, "exposure")
+    order: Names = like(ObservationsModel, "order")
+    prior_shape: float = like(GammaPoisson, "prior_shape")
+    prior_rate: Defaulted = like(GammaPoisson, "prior_rate")
 
-    pair = GammaPoisson
     outcome = "counts"
     metric = "event rate"
+    _alternative_priors: ClassVar = {
+        "the default prior": {},
+        "the default prior with prior_shape 1": {"prior_shape": 1},
+    }
+    _misfit, _sizes_are_users = "The counts vary more than Poisson's", False
     equations = (
         r"\lambda_j \sim \mathrm{Gamma}(a, b)",
         r"k_i \mid \lambda \sim \mathrm{Poisson}(\lambda_{j(i)} t_i)",
     )
+    # Set on the instance: one rate for all rows, which checks them and fills in the prior.
+    _pooled: ClassVar[GammaPoisson]
 
     @classmethod
     def example(cls) -> Self:
         counts, exposure = [3, 0, 4, 2, 7, 5, 9, 8], [2, 1, 2.5, 0.5, 3, 1.5, 4, 2]
         return cls(counts=counts, exposure=exposure, arms=list("AABABBAB"), prior_shape=3, prior_rate=1.5)
 
-    def _compare(self, parameters: Parameters) -> QuadratureComparison:
-        return QuadratureComparison(self._joint(parameters)["factors"]["rate"])
+    def _settle(self) -> None:
+        self._code_arms(len(self.counts), sort=True)
+        pooled = GammaPoisson(**{name: getattr(self, name) for name in GammaPoisson.specs})
+        self._set(**pooled.fields(), _pooled=pooled, scaled_from_data=pooled.scaled_from_data)
+        self._arrange()
 
-    def _predictive(self, parameters: Parameters) -> Callable[..., NegativeBinomial]:
-        shape, rate = parameters["prior_shape"], parameters["prior_rate"]
-        return lambda exposure=1.0: NegativeBinomial(shape, inputs.positive("exposure", exposure) / rate)
+    def _joint(self, shape: Any, rate: Any) -> dict[str, Any]:
+        each, coords = np.ones(self._cells.shape), self._cells.coords
+        return {
+            "factors": {"rate": Gamma(shape * each, rate * each)},
+            "dims": {"rate": list(coords)},
+            "coords": coords,
+        }
+
+    def _prior(self) -> tuple[Any, Any]:
+        return self.prior_shape * self._cells.prior_share, self.prior_rate * self._cells.prior_share
+
+    def solve(self) -> ArmsPosterior:
+        """Return the posterior: an arm's events add to the shape, and its exposure to the rate.
+
+        Its ``predictive(exposure=1)`` is each arm's count over that new exposure.
+        """
+        shape, rate = update(*self._prior(), self._cells.sums(self.counts), self._cells.sums(self.exposure))
+        joint = self._joint(shape, rate)
+        return ArmsPosterior(
+            self,
+            **joint,
+            comparison=self._compare(Gamma(shape, rate)),
+            log_evidence=lambda: self._log_evidence_at(Joint(**joint), rate=shape / rate),
+            predictive=lambda exposure=1.0: NegativeBinomial(
+                shape, inputs.positive("exposure", exposure) / rate
+            ),
+        )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
-        with pm.Model(coords={"arm": self.names}) as model:
-            expected = self._pymc_prior() * self._data("exposure")
+        with pm.Model(coords=self._cells.coords) as model:
+            share = answers.pymc_prior_share(self, self.exposure)
+            a, b = self._data("prior_shape") * share, self._data("prior_rate") * share
+            rate = pm.Gamma("rate", alpha=a, beta=b, dims=tuple(self._cells.coords))
+            expected = rate[answers.pymc_rows(self)] * self._data("exposure")
             pm.Poisson("counts", mu=expected, observed=self._data("counts"))
         return model
 
+    def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
+        rates = answers.over_strata(self, values["rate"], self.exposure)
+        return answers.with_bootstrap(
+            self, rates, lambda own: answers.ratio_terms(self.counts[own], self.exposure[own]), rng
+        )
+
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.poisson(values["rate"])
+
+    def prior_distribution(self) -> Joint:
+        return Joint(**self._joint(*self._prior()))
+
+    def describe_prior(self) -> str:
+        return f"in each arm, {self._pooled.describe_prior()}{self._strata_note()}"
+
     def likelihood(self, values: Values) -> Poisson:
-        return Poisson(values["rate"][:, self._codes] * self.exposure)
+        return Poisson(self._cells.spread(values["rate"]) * self.exposure)
 
-    def cautions(self) -> list[str]:
-        return self._overdispersion(self.counts, self.exposure, "With many rows, use ab-normal instead.")
+    @property
+    def _sizes(self) -> Array:
+        return self.exposure
 
-    def observed_metric(self) -> Array | None:
-        return self.tally()["rate"] if self.prior_shape <= 1 else None
+    def _totals(self, data: Array) -> Array:
+        return data
 
     @cached_property
-    def _sizes(self) -> Array:
-        return self._sums(self.exposure)
+    def _paired_dispersion(self) -> float | None:
+        """The variance, over Poisson's, that pairing the rows as batches leaves; None for few or unpaired."""
+        tables = strata.paired(self._cells.arm_of_row, self.counts, self.exposure)
+        if (
+            not tables
+            or tables[0].shape[1] < bootstrap.LEAST_VALUES
+            or np.count_nonzero(tables[0].sum(axis=1)) < 2
+        ):
+            return None
+        counts, exposure = tables
+        shares = exposure * (counts.sum(axis=1) / exposure.sum(axis=1))[:, None]
+        shares /= shares.sum(axis=0)
+        expected = shares * counts.sum(axis=0)
+        return float(np.square(counts - expected).sum() / np.sum(expected * (1 - shares)))
+
+    def _unit_variance(self) -> float:
+        return self.counts.sum() / (self.exposure.sum() or 1) * max(self._paired_dispersion or 1, 1)
+
+    def _may_be_batches(self) -> bool:
+        many = self.counts.mean() >= strata.LEAST_CELL and len(self.counts) <= rows.MOST_CELLS
+        return bool(many and np.ptp(self.exposure) and (self._paired_dispersion or 1) < _MOST_DISPERSION)
+
+    def _misfitting_values(self) -> dict[int, Array]:
+        cells, left = self._cells, self._paired_dispersion
+        if cells.strata or self._one_row_each:
+            return {}
+        # A good day that all arms share leaves their comparison as sure as Poisson's.
+        if left is not None and left < min(
+            bootstrap.dispersion(cells, self.counts, self.exposure) / 2, _MOST_DISPERSION
+        ):
+            return {}
+        each = np.split(
+            np.argsort(cells.arm_of_row, kind="stable"), np.bincount(cells.arm_of_row).cumsum()[:-1]
+        )
+        arms = {
+            arm: (self.counts[own], self.exposure[own])
+            for arm, own in enumerate(each)
+            if min(len(own), self.counts[own].sum()) >= bootstrap.LEAST_VALUES
+        }
+        if not any(bootstrap.overdispersed(*columns, len(arms)) for columns in arms.values()):
+            return {}
+        values = {arm: bootstrap.ratio_values(*columns) for arm, columns in arms.items()}
+        return {arm: each for arm, each in values.items() if np.ptp(each)}
+
+    def remarks(self) -> list[str]:
+        advice = "If the rows are batches, give strata."
+        caution = (
+            [] if self._bootstrapped else bootstrap.caution(self._cells, self.counts, self.exposure, advice)
+        )
+        return super().remarks() + caution
+
+    def _extended(self, data: Mapping[str, Any]) -> Self:
+        return self._with_rows(data, **batch_columns(self, data))
 
     @np.errstate(invalid="ignore")
+    def maximum_likelihood(self) -> dict[str, Array]:
+        return {"rate": self._cells.sums(self.counts) / self._cells.sums(self.exposure)}
+
+    def observed_metric(self) -> Array | None:
+        return self._observed_metric() if self.prior_shape <= 1 else None
+
     def tally(self) -> dict[str, Any]:
-        events = self._sums(self.counts)
-        return {"events": events, "exposure": self._sizes, "rate": events / self._sizes}
+        totals = {"events": self._cells.by_arm(self.counts), "exposure": self._cells.by_arm(self.exposure)}
+        return totals | self._means("rate")
+
+    def statistics(self) -> dict[str, Statistic]:
+        return self._pooled.statistics() | self._batch_statistics()

@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from bayes_ppl.core.fields import Column
+from bayes_ppl.core.fields import Column, Defaulted
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
-from bayes_ppl.models.ab.comparison import MonteCarloComparison
-from bayes_ppl.models.ab.families import NormalArms, log_mean, student
-from bayes_ppl.models.ab.model import DrawnModel
-from bayes_ppl.models.ab.pairs import Parameters, like
+from bayes_ppl.models.ab import answers, bootstrap, normal
+from bayes_ppl.models.ab.observations import ObservationsModel, like
+from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.gaussian.log_normal import LogNormal
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class ABLogNormal(NormalArms, DrawnModel):
-    """Log-normal values in two or more arms, compared by exact draws on their mean.
+class ABLogNormal(ObservationsModel):
+    """Skewed, positive values in two or more arms, compared by exact draws on their mean.
 
-    The mean is ``exp(mu + variance / 2)``, and the prior is on the logarithms. To compare medians, give
-    the logarithms to ``ABNormal``. The posterior's ``predictive()`` is one new value in each arm.
+    The mean is ``exp(mu + variance / 2)`` if the values may be log-normal, and otherwise comes from the
+    Bayesian bootstrap. To compare medians, give the logarithms to ``ABNormal``.
+
+    Parameters
+    ----------
+    x : array_like
+        One value above zero for each row.
+    arms : array_like
+        The arm of each row.
+    prior_mean, prior_count, prior_shape, prior_scale : float, optional
+        The Normal-Inverse-Gamma prior that the arms share, as in ``LogNormal``.
 
     Examples
     --------
@@ -34,10 +42,15 @@ class ABLogNormal(NormalArms, DrawnModel):
     """
 
     x: Column = like(LogNormal, "x")
+    prior_mean: Defaulted = like(LogNormal, "prior_mean")
+    prior_count: Defaulted = like(LogNormal, "prior_count")
+    prior_shape: Defaulted = like(LogNormal, "prior_shape")
+    prior_scale: Defaulted = like(LogNormal, "prior_scale")
 
-    pair = LogNormal
     outcome = "x"
     metric = "mean"
+    _alternative_priors: ClassVar = normal.ALTERNATIVE_PRIORS
+    _misfit = "The values are not log-normal"
     equations = (
         r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
         r"\mu_j \mid \sigma_j^2 \sim \mathrm{Normal}(m, \sigma_j^2 / \kappa)",
@@ -49,27 +62,50 @@ class ABLogNormal(NormalArms, DrawnModel):
         x = np.random.default_rng(0).lognormal([1.0, 1.4] * 20, [0.5, 0.7] * 20)
         return cls(x=x, arms=["A", "B"] * 20, prior_mean=1, prior_count=0.7, prior_shape=4, prior_scale=1.5)
 
-    def _compare(self, parameters: Parameters) -> MonteCarloComparison:
-        joint = Joint(**self._joint(parameters))
+    def _pool(self) -> Model:
+        pooled = LogNormal(x=self.x, **normal.prior_of(self))
+        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._rows))
+
+    def _misfitting_values(self) -> dict[int, Array]:
+        return bootstrap.where_rejected((self.x[each] for each in self._rows), bootstrap.not_log_normal)
+
+    def solve(self) -> ArmsPosterior:
+        """Return the posterior: each arm's logarithms update the prior. ``predictive()`` is one new value."""
+        after = normal.update(self._each_arm())
+        joint = normal.joint(after, self.names)
 
         def draw(size: int, rng: np.random.Generator) -> Array:
-            return log_mean(joint.draw(size, rng))
+            return self._shape_free(normal.log_mean(Joint(**joint).draw(size, rng)), rng, np.log)
 
-        return self._monte_carlo(draw, logarithmic=True)
-
-    def _predictive(self, parameters: Parameters) -> Callable[..., LogStudentT]:
-        return lambda: LogStudentT(**student(parameters, 1).parameters())
+        return ArmsPosterior(
+            self,
+            **joint,
+            comparison=self._monte_carlo(draw, logarithmic=True),
+            log_evidence=self._log_evidence,
+            predictive=lambda: LogStudentT(**normal.student(after, 1).parameters()),
+        )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model(coords={"arm": self.names}) as model:
-            mu, sd = self._pymc_prior()
+            mu, sd, _ = normal.pymc_prior(self)
             pm.LogNormal("x", mu=mu, sigma=sd, observed=self._data("x"))
         return model
 
-    def cautions(self) -> list[str]:
-        return self._not_log_normal()
+    def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
+        logs = values["mu"] + values["variance"] / 2
+        return answers.with_bootstrap(self, logs, lambda own: self.x[own], rng, np.log)
+
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.lognormal(values["mu"], np.sqrt(values["variance"]))
+
+    def prior_distribution(self) -> Joint:
+        return Joint(**normal.joint(normal.prior_of(self), self.names))
 
     def likelihood(self, values: Values) -> LogNormalValue:
-        return LogNormalValue(values["mu"][:, self._codes], np.sqrt(values["variance"])[:, self._codes])
+        spread = self._cells.spread
+        return LogNormalValue(spread(values["mu"]), spread(np.sqrt(values["variance"])))
+
+    def residuals(self, data: Array) -> Array | None:
+        return super().residuals(np.log(data))

@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column
-from bayes_ppl.core.joint import Values
-from bayes_ppl.distributions.continuous import Normal, StudentT
-from bayes_ppl.models.ab.comparison import QuadratureComparison
-from bayes_ppl.models.ab.families import NormalArms, student
-from bayes_ppl.models.ab.pairs import Parameters, like
+from bayes_ppl.core.fields import Column, Defaulted
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.model import Model
+from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.models.ab import answers, bootstrap, normal
+from bayes_ppl.models.ab.observations import ObservationsModel, like
+from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.gaussian.gaussian import Gaussian
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class ABNormal(NormalArms):
+class ABNormal(ObservationsModel):
     """Gaussian values in two or more arms, each with its own variance, compared on their mean.
 
-    The posterior's ``predictive(points=1)`` is the mean of that many new values in each arm.
+    Values that are too skewed for Student's t are compared by the Bayesian bootstrap.
+
+    Parameters
+    ----------
+    x : array_like
+        One value for each row.
+    arms : array_like
+        The arm of each row.
+    prior_mean, prior_count, prior_shape, prior_scale : float, optional
+        The Normal-Inverse-Gamma prior that the arms share, as in ``Gaussian``.
 
     Examples
     --------
@@ -33,10 +43,15 @@ class ABNormal(NormalArms):
     """
 
     x: Column = like(Gaussian, "x")
+    prior_mean: Defaulted = like(Gaussian, "prior_mean")
+    prior_count: Defaulted = like(Gaussian, "prior_count")
+    prior_shape: Defaulted = like(Gaussian, "prior_shape")
+    prior_scale: Defaulted = like(Gaussian, "prior_scale")
 
-    pair = Gaussian
     outcome = "x"
     metric = "mean"
+    _alternative_priors: ClassVar = normal.ALTERNATIVE_PRIORS
+    _misfit, _positive = "The values are skewed", False
     equations = (
         r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
         r"\mu_j \mid \sigma_j^2 \sim \mathrm{Normal}(m, \sigma_j^2 / \kappa)",
@@ -48,19 +63,43 @@ class ABNormal(NormalArms):
         x = np.random.default_rng(0).normal([5.0, 5.8] * 20, [1.0, 1.4] * 20)
         return cls(x=x, arms=["A", "B"] * 20, prior_mean=5, prior_count=0.7, prior_shape=3, prior_scale=4)
 
-    def _compare(self, parameters: Parameters) -> QuadratureComparison:
-        return QuadratureComparison(student(parameters))
+    def _pool(self) -> Model:
+        pooled = Gaussian(x=self.x, **normal.prior_of(self))
+        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._rows))
 
-    def _predictive(self, parameters: Parameters) -> Callable[..., StudentT]:
-        return lambda points=1: student(parameters, 1 / inputs.count("points", points, least=1))
+    def _misfitting_values(self) -> dict[int, Array]:
+        return bootstrap.where_rejected((self.x[each] for each in self._rows), bootstrap.skewed)
+
+    def solve(self) -> ArmsPosterior:
+        """Return the posterior: each arm's rows update the prior, and its ``mu`` alone is Student's t.
+
+        Its ``predictive(points=1)`` is the mean of that many new values in each arm.
+        """
+        after = normal.update(self._each_arm())
+        return ArmsPosterior(
+            self,
+            **normal.joint(after, self.names),
+            comparison=self._compare(normal.student(after)),
+            log_evidence=self._log_evidence,
+            predictive=lambda points=1: normal.student(after, 1 / inputs.count("points", points, least=1)),
+        )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model(coords={"arm": self.names}) as model:
-            mu, sd = self._pymc_prior()
+            mu, sd, _ = normal.pymc_prior(self)
             pm.Normal("x", mu=mu, sigma=sd, observed=self._data("x"))
         return model
 
+    def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
+        return answers.with_bootstrap(self, values["mu"], lambda own: self.x[own], rng)
+
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.normal(values["mu"], np.sqrt(values["variance"]))
+
+    def prior_distribution(self) -> Joint:
+        return Joint(**normal.joint(normal.prior_of(self), self.names))
+
     def likelihood(self, values: Values) -> Normal:
-        return Normal(values["mu"][:, self._codes], np.sqrt(values["variance"])[:, self._codes])
+        return Normal(self._cells.spread(values["mu"]), self._cells.spread(np.sqrt(values["variance"])))

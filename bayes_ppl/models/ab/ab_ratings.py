@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Names, field
+from bayes_ppl.core.alignment import ROW
+from bayes_ppl.core.answers import Answer
+from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.labels import encode
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.distributions import multinomial
 from bayes_ppl.distributions.dirichlet import Dirichlet
-from bayes_ppl.models.ab import rows
-from bayes_ppl.models.ab.model import DrawnModel, control_among, lift_statistics
+from bayes_ppl.models.ab import answers, rows
+from bayes_ppl.models.ab.batches import BatchesModel
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.proportions.dirichlet_multinomial import DirichletMultinomial
+from bayes_ppl.models.conjugate.proportions.dirichlet_prior import update
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -27,12 +30,21 @@ _MOST_SCORES = 101
 _counts: Any = DirichletMultinomial.specs["counts"].check
 
 
-class ABRatings(DrawnModel):
+class ABRatings(BatchesModel):
     """Ratings on a fixed scale in two or more arms, compared by exact draws on their mean.
 
-    Give ``x`` with one rating and one label for each user, or ``counts`` with a row for each arm and a
-    column for each score. Left out, ``scores`` are the ratings seen, or 1, 2, 3 and so on for ``counts``.
-    The model keeps only the counts. The posterior's ``predictive(trials=1)`` is each arm's new counts.
+    Parameters
+    ----------
+    x : array_like, optional
+        One rating for each user. The model keeps only their counts.
+    counts : array_like, optional
+        Or a table with a row for each arm or batch, and a column for each score.
+    arms, strata : array_like, optional
+        The arm of each row, and its batch, day or segment, as in ``ABTest``.
+    scores : array_like, optional
+        The possible ratings. Left out, they are those seen, or 1, 2, 3 and so on for ``counts``.
+    alpha : float
+        The prior count of each score.
 
     Examples
     --------
@@ -43,9 +55,12 @@ class ABRatings(DrawnModel):
     """
 
     x: Column = field("data", "column", inputs.numbers, "the rating of each user", default=None)
-    counts: Column = field("data", "matrix", _counts, "or each score's count", default=None)
-    arms: Names = field("data", "labels", None, "the arm of each row; labels may repeat", default=None)
-    scores: Column = field("setting", "column", inputs.numbers, "the possible ratings", default=None)
+    counts: Column = field(
+        "data", "matrix", _counts, "or each score's count", default=None, axes=(ROW, "score")
+    )
+    scores: Column = field(
+        "setting", "column", inputs.numbers, "the possible ratings", default=None, names="score"
+    )
     alpha: float = field("prior", "number", inputs.positive, "the prior count of each score", default=1.0)
 
     outcome = "counts"
@@ -55,6 +70,12 @@ class ABRatings(DrawnModel):
         r"\theta_j \sim \mathrm{Dirichlet}(\alpha, \dots, \alpha)",
         r"k_j \mid \theta_j \sim \mathrm{Multinomial}(n_j, \theta_j)",
     )
+
+    def _axes_of(self, name: str, value: Any) -> tuple[str | None, ...]:
+        """Only columns that are headed by numbers name the scores."""
+        if name == "counts" and np.asarray(list(getattr(value, "columns", ["text"]))).dtype.kind not in "iuf":
+            return ROW, None
+        return super()._axes_of(name, value)
 
     def _settle(self) -> None:
         _either(self.x, self.counts)
@@ -66,34 +87,57 @@ class ABRatings(DrawnModel):
                 f"scores must be from 2 to {_MOST_SCORES} different numbers; got {len(scores):,} values, "
                 f"{len(np.unique(scores)):,} of them different."
             )
-        counts, names = _tabulate(scores, self.x, self.counts, self.arms)
-        counts.flags.writeable = scores.flags.writeable = False
-        self._set(
-            x=None, counts=counts, arms=names, scores=scores, control=control_among(names, self.control)
-        )
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.arms
+        if raw:
+            given = {"x": self.x, "arms": self.arms, "strata": self.strata}
+            self._set(**_tabulate(scores, **given), x=None, _raw=rows.sample(**given))
+        inputs.same_length(scores=scores, **{"a row of counts": self.counts.T})
+        self._code_arms(len(self.counts))
+        self._sum_rows("counts")
+        self.counts.flags.writeable = scores.flags.writeable = False
+        self._set(scores=scores)
+        self._arrange()
 
     @classmethod
     def example(cls) -> Self:
         return cls(counts=[[9, 14, 25, 12], [5, 11, 27, 19]], alpha=2)
 
+    @property
+    def _sizes(self) -> Array:
+        return self.counts.sum(axis=1)
+
+    def _totals(self, data: Array) -> Array:
+        return data @ self.scores
+
+    def _unit_variance(self) -> float:
+        shares = self.counts.sum(axis=0) / max(self.counts.sum(), 1)
+        return shares @ np.square(self.scores - shares @ self.scores)
+
     def _joint(self, alpha: Array) -> dict[str, Any]:
-        return {
-            "factors": {"theta": Dirichlet(alpha)},
-            "dims": {"theta": ["arm", "score"], "counts": ["arm", "score"]},
-            "coords": {"arm": self.arms, "score": [f"{score:.15g}" for score in self.scores]},
-        }
+        coords = self._cells.coords | {"score": tuple(f"{score:.15g}" for score in self.scores)}
+        dims = {"theta": list(coords)} | ({"counts": ["arm", "score"]} if self._one_row_each else {})
+        return {"factors": {"theta": Dirichlet(alpha)}, "dims": dims, "coords": coords}
+
+    def _prior(self) -> Array:
+        share = np.ones(self._cells.shape) * self._cells.prior_share
+        return share[..., None] * np.full(len(self.scores), self.alpha)
+
+    def _cell_counts(self) -> Array:
+        return np.moveaxis(self._cells.sums(self.counts.T), 0, -1)
 
     def solve(self) -> ArmsPosterior:
-        """Return the posterior: each arm's counts add to ``alpha``, and its mean rating is drawn."""
-        alpha = self.alpha + self.counts
-        joint, shares = self._joint(alpha), alpha / alpha.sum(axis=1, keepdims=True)
+        """Return the posterior: each arm's counts add to ``alpha``.
+
+        Its ``predictive(trials=1)`` is each arm's counts among that many new ratings.
+        """
+        alpha = update(self._prior(), self._cell_counts())
+        joint, shares = self._joint(alpha), alpha / alpha.sum(axis=-1, keepdims=True)
 
         def draw(size: int, rng: np.random.Generator) -> Array:
-            return np.transpose([Dirichlet(a).draw(rng, (size, len(a))) @ self.scores for a in alpha])
+            cells = alpha.reshape(-1, len(self.scores))
+            means = np.transpose([Dirichlet(a).draw(rng, (size, len(a))) @ self.scores for a in cells])
+            return (
+                means.reshape(size, *self._cells.shape) @ self._cells.weights if self._cells.strata else means
+            )
 
         def predictive(trials: int = 1) -> multinomial.DirichletMultinomial:
             return multinomial.DirichletMultinomial(inputs.count("trials", trials), alpha)
@@ -101,7 +145,7 @@ class ABRatings(DrawnModel):
         return ArmsPosterior(
             self,
             **joint,
-            comparison=self._monte_carlo(draw, logarithmic=False),
+            comparison=self._monte_carlo(draw),
             log_evidence=lambda: self._log_evidence_at(Joint(**joint), theta=shares),
             predictive=predictive,
         )
@@ -109,49 +153,71 @@ class ABRatings(DrawnModel):
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
-        with pm.Model(coords=self._joint(self.counts)["coords"]) as model:
-            counts, each = self._data("counts"), self._data("alpha") * np.ones(self.counts.shape)
-            theta = pm.Dirichlet("theta", a=each, dims=("arm", "score"))
+        coords = self._joint(self.counts)["coords"]
+        with pm.Model(coords=coords) as model:
+            counts, share = self._data("counts"), answers.pymc_prior_share(self, self.counts.sum(axis=1))
+            each = (self._data("alpha") * share * np.ones(self._cells.shape))[..., None] * np.ones(
+                len(self.scores)
+            )
+            theta = pm.Dirichlet("theta", a=each, dims=tuple(coords))[answers.pymc_rows(self)]
             pm.Multinomial("counts", n=counts.sum(axis=1).astype("int64"), p=theta, observed=counts)
         return model
 
+    def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
+        return answers.over_strata(
+            self, (values["theta"] * self.scores).sum(axis=-1), self.counts.sum(axis=1)
+        )
+
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.multinomial(1, values["theta"] / values["theta"].sum(axis=-1, keepdims=True))
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        yield from super().answers(posterior)
+        if self._raw:
+            counted = (
+                _tabulate(self.scores, **self._raw)
+                if len(self._raw["x"]) < self.counts.sum()
+                else self.fields()
+            )
+            scores = self.scores.tolist()
+            yield answers.recount(
+                self._raw, "x", counted, counted["counts"], lambda each: list(map(each.count, scores))
+            )
+
     def prior_distribution(self) -> Joint:
-        return Joint(**self._joint(np.full(self.counts.shape, self.alpha)))
+        return Joint(**self._joint(self._prior()))
 
     def describe_prior(self) -> str:
-        return f"in each arm, theta ~ Dirichlet({self.alpha:.12g} for each of {len(self.scores)} scores)"
+        prior = f"theta ~ Dirichlet({self.alpha:.12g} for each of {len(self.scores)} scores)"
+        return f"in each arm, {prior}{self._strata_note()}"
 
     def likelihood(self, values: Values) -> multinomial.Multinomial:
-        return multinomial.Multinomial(self.counts.sum(axis=1), values["theta"])
+        return multinomial.Multinomial(self._sizes, self._cells.spread(values["theta"]))
 
     @np.errstate(invalid="ignore")
     def maximum_likelihood(self) -> dict[str, Array]:
-        return {"theta": self.counts / self.counts.sum(axis=1, keepdims=True)}
+        counts = self._cell_counts()
+        return {"theta": counts / counts.sum(axis=-1, keepdims=True)}
 
     def observed_metric(self) -> Array | None:
-        return self.tally()["mean"] if self.alpha <= 1 else None
+        return self._observed_metric() if self.alpha <= 1 else None
 
     def tally(self) -> dict[str, Any]:
-        mean = self.maximum_likelihood()["theta"] @ self.scores
-        return {"ratings": self.counts.sum(axis=1).astype(int), "mean": mean}
+        return {"ratings": self._cells.by_arm(self._sizes).astype(int)} | self._means("mean")
 
     def statistics(self) -> dict[str, Statistic]:
-        sizes = self.counts.sum(axis=1)
-        overall = {"mean rating": lambda data: data.sum(axis=1) @ self.scores / max(sizes.sum(), 1)}
-        return overall | lift_statistics(
-            self, lambda data: data @ self.scores / np.maximum(sizes, 1), sizes > 0
-        )
+        overall = {"mean rating": lambda data: data.sum(axis=1) @ self.scores / max(self.counts.sum(), 1)}
+        return overall | self._batch_statistics()
 
     def _extended(self, data: Mapping[str, Any]) -> Self:
-        x, counts = data.get("x"), data.get("counts")
-        _either(x, counts)
-        if x is None:
-            counts, arms = _tabulate(
-                self.scores, None, _counts("counts", counts), data.get("arms", self.arms)
+        _either(data.get("x"), data.get("counts"))
+        if data.get("x") is not None:
+            data = _tabulate(
+                self.scores, inputs.numbers("x", data["x"]), data.get("arms"), data.get("strata")
             )
-        else:
-            counts, arms = _tabulate(self.scores, inputs.numbers("x", x), None, data.get("arms"))
-        return self.replace(counts=np.vstack([self.counts, counts]), arms=self.arms + arms)
+        counts = _counts("counts", data["counts"])
+        inputs.same_length(scores=self.scores, **{"a row of counts": counts.T})
+        return self._with_rows(data, counts=counts)
 
 
 def _either(x: Any, counts: Any) -> None:
@@ -159,21 +225,16 @@ def _either(x: Any, counts: Any) -> None:
         raise InputError(f"give either x or counts; got {'neither' if x is None else 'both'}.")
 
 
-def _tabulate(scores: Array, x: Any, counts: Any, arms: Any) -> tuple[Array, tuple[str, ...]]:
-    """Return each arm's count of each score, and the arms, from ``x`` or else ``counts``."""
-    raw = counts is None
-    if arms is None and raw:
+def _tabulate(scores: Array, x: Any, arms: Any, strata: Any = None) -> dict[str, Any]:
+    """Return the data fields, with a row of counts for each arm and stratum, from one rating a row."""
+    if arms is None:
         raise InputError("arms must give the label of each rating in x; got arms=None.")
-    labels = rows.default_arms(len(counts)) if arms is None else arms
-    codes, names = encode("arms", labels, sort=raw, most=rows.MOST_ARMS)
-    inputs.same_length(**{"x": x} if raw else {"counts": counts}, arms=codes)
-    table = np.zeros((len(names), len(scores)))
-    if raw:
-        inputs.require("x", x, np.isin(x, scores), "be one of scores")
-        order = np.argsort(scores)
-        cells = codes * np.intp(len(scores)) + order[np.searchsorted(scores[order], x)]
-        table += np.bincount(cells, minlength=table.size).reshape(table.shape)
-    else:
-        inputs.same_length(scores=scores, **{"a row of counts": counts.T})
-        np.add.at(table, codes, counts)
-    return table, names
+    x, (codes, names) = np.asarray(x), encode("arms", arms, sort=True, most=rows.MOST_ARMS)
+    inputs.same_length(x=x, arms=codes)
+    inputs.require("x", x, np.isin(x, scores), "be one of scores")
+    within, layers = (0, ()) if strata is None else rows.encode_strata(strata, len(x), sort=True)
+    rows.limit_cells(len(names), depth := len(layers) or 1)
+    order = np.argsort(scores)
+    cells = (codes * np.intp(depth) + within) * len(scores) + order[np.searchsorted(scores[order], x)]
+    counts = np.bincount(cells, minlength=len(names) * depth * len(scores)).reshape(-1, len(scores))
+    return {"counts": counts.astype(float)} | rows.label_cells(names, layers)

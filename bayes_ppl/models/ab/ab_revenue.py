@@ -2,38 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_ppl.core.fields import Column, field
+from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
-from bayes_ppl.models.ab.comparison import MonteCarloComparison
-from bayes_ppl.models.ab.families import NormalArms, log_mean, student
+from bayes_ppl.models.ab import answers, bootstrap, normal
 from bayes_ppl.models.ab.hurdle import Hurdle
-from bayes_ppl.models.ab.model import DrawnModel
-from bayes_ppl.models.ab.pairs import Parameters, like
+from bayes_ppl.models.ab.observations import ObservationsModel, like
+from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.gaussian.log_normal import LogNormal
 from bayes_ppl.models.conjugate.model import non_negatives
+from bayes_ppl.models.conjugate.proportions import beta_prior
 from bayes_ppl.models.conjugate.proportions.beta_binomial import BetaBinomial
 from bayes_ppl.numerics.special import log_beta_binomial, log_binomial
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_AMOUNT_PRIOR = ("prior_mean", "prior_count", "prior_shape", "prior_scale")
 
-
-class ABRevenue(NormalArms, DrawnModel):
+class ABRevenue(ObservationsModel):
     """Revenue with many zeros in two or more arms, compared by exact draws on the mean for each user.
 
-    A user pays with probability ``theta``, and then a log-normal amount, so the mean is
-    ``theta * exp(mu + variance / 2)``. The posterior's ``predictive()`` is one new user in each arm.
+    A user pays with probability ``theta``. A payer's mean amount is ``exp(mu + variance / 2)`` if the amounts
+    may be log-normal, and otherwise comes from the Bayesian bootstrap.
+
+    Parameters
+    ----------
+    x : array_like
+        What each user paid; 0 for nothing.
+    arms : array_like
+        The arm of each row.
+    alpha, beta : float
+        The Beta prior on ``theta``.
+    prior_mean, prior_count, prior_shape, prior_scale : float, optional
+        The Normal-Inverse-Gamma prior that the arms share, as in ``LogNormal``.
 
     Examples
     --------
@@ -42,19 +51,21 @@ class ABRevenue(NormalArms, DrawnModel):
     """
 
     x: Column = field("data", "column", non_negatives, "what each user paid; 0 for nothing")
-    alpha: float = like(BetaBinomial, "alpha")
-    beta: float = like(BetaBinomial, "beta")
+    prior_mean: Defaulted = like(LogNormal, "prior_mean")
     # Under a weaker prior, an arm without payers could win on the amounts that nobody has paid.
     prior_count: float = like(LogNormal, "prior_count", default=1.0)
     prior_shape: float = like(LogNormal, "prior_shape", default=2.0)
+    prior_scale: Defaulted = like(LogNormal, "prior_scale")
+    alpha: float = like(BetaBinomial, "alpha")
+    beta: float = like(BetaBinomial, "beta")
 
-    pair = LogNormal
     outcome = "x"
     metric = "revenue per user"
     _alternative_priors: ClassVar = {
         "the default prior": {},
         "a prior half as strong": {"alpha": 0.5, "beta": 0.5, "prior_count": 0.5, "prior_shape": 1},
     }
+    _misfit = "The amounts paid are not log-normal"
     equations = (
         r"\theta_j \sim \mathrm{Beta}(\alpha, \beta)",
         r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
@@ -63,94 +74,108 @@ class ABRevenue(NormalArms, DrawnModel):
         r"\log x_i \mid x_i > 0, \mu, \sigma^2 \sim \mathrm{Normal}(\mu_{j(i)}, \sigma_{j(i)}^2)",
     )
 
-    def _pool(self) -> None:
+    @classmethod
+    def example(cls) -> Self:
+        rng = np.random.default_rng(0)
+        x = rng.lognormal([3.0, 3.1] * 40, 0.6) * (rng.random(80) < [0.3, 0.45] * 40)
+        prior: dict[str, Any] = dict(zip(normal.FIELDS, (3, 0.7, 4, 1.5), strict=True))
+        return cls(x=x, arms=["A", "B"] * 40, alpha=3, beta=5, **prior)
+
+    def _pool(self) -> Model:
         paid = self.x[self.x > 0]
         if None in (self.prior_mean, self.prior_scale) and not (paid.size and np.ptp(paid)):
             raise InputError(
                 "x must hold two different amounts above zero, unless prior_mean and prior_scale are given; "
                 f"got {np.unique(paid).size}. With one fixed price, use ABTest."
             )
-        pooled = LogNormal(x=paid, **{name: getattr(self, name) for name in _AMOUNT_PRIOR})
-        filled = {name: getattr(pooled, name) for name in _AMOUNT_PRIOR}
-        self._set(**filled, _pooled=pooled, scaled_from_data=pooled.scaled_from_data)
+        return LogNormal(x=paid, **normal.prior_of(self))
 
-    @classmethod
-    def example(cls) -> Self:
-        rng = np.random.default_rng(0)
-        x = rng.lognormal([3.0, 3.1] * 40, 0.6) * (rng.random(80) < [0.3, 0.45] * 40)
-        prior: dict[str, Any] = dict(zip(_AMOUNT_PRIOR, (3, 0.7, 4, 1.5), strict=True))
-        return cls(x=x, arms=["A", "B"] * 40, alpha=3, beta=5, **prior)
+    def _paid(self) -> Iterator[Array]:
+        return (x[x > 0] for x in map(self.x.__getitem__, self._rows))
 
-    def _pair_on(self, rows: Array) -> Model:
-        return self._pooled.replace(x=self.x[rows][self.x[rows] > 0])
+    def _each_arm(self) -> Iterator[Model]:
+        return (self._pooled.replace(x=paid) for paid in self._paid())
 
-    def _solve_arm(self, rows: Array) -> tuple[Mapping[str, Any], Callable[[], Any]]:
-        amounts, of_amounts = super()._solve_arm(rows)
-        k, n = np.count_nonzero(self.x[rows]), len(rows)
+    def _misfitting_values(self) -> dict[int, Array]:
+        return bootstrap.where_rejected(self._paid(), bootstrap.not_log_normal)
 
-        def log_evidence() -> Any:
-            # Who paid is known, so the ways to choose k of n users are taken out of the count's probability.
-            ways = log_binomial(k, n, 0.5) + n * np.log(2)
-            return of_amounts() + log_beta_binomial(k, n, self.alpha, self.beta) - ways
+    def solve(self) -> ArmsPosterior:
+        """Return the posterior: who paid updates ``theta``, and what they paid ``mu`` and ``variance``.
 
-        return {**amounts, "alpha": self.alpha + k, "beta": self.beta + (n - k)}, log_evidence
-
-    def _joint(self, parameters: Parameters) -> dict[str, Any]:
-        joint = super()._joint(parameters)
-        return joint | {
-            "factors": {"theta": Beta(parameters["alpha"], parameters["beta"])} | joint["factors"]
-        }
-
-    def _compare(self, parameters: Parameters) -> MonteCarloComparison:
-        amounts = Joint(**super()._joint(parameters))
+        Its ``predictive()`` is one new user in each arm.
+        """
+        k, n = self._cells.sums(self.x > 0), self._sizes
+        theta = Beta(*beta_prior.update(self.alpha, self.beta, k, n - k))
+        after = normal.update(self._each_arm())
+        amounts = Joint(**normal.joint(after, self.names))
 
         def draw(size: int, rng: np.random.Generator) -> Array:
             # Gamma(a) is Gamma(a + 1) times U^(1/a); in logs, a tiny chance of paying does not round to 0.
             paying, leaving = (
                 np.log(rng.standard_gamma(a + 1, (size, len(a)))) - rng.exponential(1 / a, (size, len(a)))
-                for a in (parameters["alpha"], parameters["beta"])
+                for a in (theta.alpha, theta.beta)
             )
-            return paying - np.logaddexp(paying, leaving) + log_mean(amounts.draw(size, rng))
+            amount = self._shape_free(normal.log_mean(amounts.draw(size, rng)), rng, np.log)
+            return paying - np.logaddexp(paying, leaving) + amount
 
-        return self._monte_carlo(draw, logarithmic=True)
+        def log_evidence() -> float:
+            # Who paid is known, so the ways to choose k of n users are taken out of the count's probability.
+            ways = log_binomial(k, n, 0.5) + n * np.log(2)
+            return self._log_evidence() + np.sum(log_beta_binomial(k, n, self.alpha, self.beta) - ways)
 
-    def _predictive(self, parameters: Parameters) -> Callable[..., Hurdle]:
-        chance = Beta(parameters["alpha"], parameters["beta"]).mean()
-        return lambda: Hurdle(chance, LogStudentT(**student(parameters, 1).parameters()))
+        return ArmsPosterior(
+            self,
+            **normal.joint(after, self.names, theta=theta),
+            comparison=self._monte_carlo(draw, logarithmic=True),
+            log_evidence=log_evidence,
+            predictive=lambda: Hurdle(theta.mean(), LogStudentT(**normal.student(after, 1).parameters())),
+        )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
         with pm.Model(coords={"arm": self.names}) as model:
             theta = pm.Beta("theta", alpha=self._data("alpha"), beta=self._data("beta"), dims="arm")
-            mu, sd = self._pymc_prior()
-            paying = theta[model["arm_of_row"].astype("int64")]
-            pm.HurdleLogNormal("x", psi=paying, mu=mu, sigma=sd, observed=self._data("x"))
+            mu, sd, arm = normal.pymc_prior(self)
+            pm.HurdleLogNormal("x", psi=theta[arm], mu=mu, sigma=sd, observed=self._data("x"))
         return model
+
+    @np.errstate(divide="ignore")
+    def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
+        logs = values["mu"] + values["variance"] / 2
+        amount = answers.with_bootstrap(self, logs, lambda own: self.x[own & (self.x != 0)], rng, np.log)
+        return np.log(values["theta"]) + amount
+
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.binomial(1, values["theta"]) * rng.lognormal(values["mu"], np.sqrt(values["variance"]))
+
+    def prior_distribution(self) -> Joint:
+        theta = Beta(*(np.full(len(self.names), shape) for shape in (self.alpha, self.beta)))
+        return Joint(**normal.joint(normal.prior_of(self), self.names, theta=theta))
 
     def describe_prior(self) -> str:
         theta = f"theta ~ Beta({self.alpha:.12g}, {self.beta:.12g})"
         return f"in each arm, {theta}; {self._pooled.describe_prior()}"
 
-    def cautions(self) -> list[str]:
-        return self._not_log_normal()
-
     def likelihood(self, values: Values) -> Hurdle:
-        amount = LogNormalValue(values["mu"][:, self._codes], np.sqrt(values["variance"])[:, self._codes])
-        return Hurdle(values["theta"][:, self._codes], amount)
+        spread = self._cells.spread
+        amount = LogNormalValue(spread(values["mu"]), spread(np.sqrt(values["variance"])))
+        return Hurdle(spread(values["theta"]), amount)
 
     def observed_metric(self) -> Array | None:
         return super().tally()["mean"] if max(self.alpha, self.beta) <= 1 else None
 
     def tally(self) -> dict[str, Any]:
-        return {"users": self._sizes, "payers": self._sums(self.x > 0), "mean": super().tally()["mean"]}
+        payers = self._cells.sums(self.x > 0).astype(int)
+        return {"users": self._sizes, "payers": payers, "mean": super().tally()["mean"]}
 
     def maximum_likelihood(self) -> dict[str, Array]:
-        return super().maximum_likelihood() | {"theta": self._sums(self.x > 0) / self._sizes}
+        return super().maximum_likelihood() | {"theta": self._cells.sums(self.x > 0) / self._sizes}
 
-    def _pooled_statistics(self) -> dict[str, Statistic]:
-        return {
+    def statistics(self) -> dict[str, Statistic]:
+        overall: dict[str, Statistic] = {
             "zeros": lambda data: np.sum(data == 0, axis=1),
             "mean": lambda data: data.mean(axis=1),
             "maximum": lambda data: data.max(axis=1),
         }
+        return overall | self._lifts()

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Names, field
+from bayes_ppl.core.alignment import arranged
+from bayes_ppl.core.answers import Answer, Derived
+from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.labels import encode
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial
-from bayes_ppl.models.ab import rows
-from bayes_ppl.models.ab.comparison import QuadratureComparison
-from bayes_ppl.models.ab.model import ArmsModel, control_among, lift_statistics
+from bayes_ppl.models.ab import answers, rows
+from bayes_ppl.models.ab.batches import BatchesModel
 from bayes_ppl.models.ab.posterior import ArmsPosterior
-from bayes_ppl.numerics.special import log_beta_binomial
+from bayes_ppl.models.conjugate.proportions.beta_prior import update
+from bayes_ppl.numerics.special import log_beta_binomial, log_binomial
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -38,12 +39,21 @@ def _shape(name: str, value: Any) -> float | Array:
     return shapes.item() if shapes.size == 1 else shapes
 
 
-class ABTest(ArmsModel):
+class ABTest(BatchesModel):
     """Success rates of two or more arms, with independent Beta priors.
 
-    Give the counts of each arm; or a table of batches, whose rows are summed by their label in ``arms``;
-    or, without ``trials``, one 0/1 outcome and one label for each user. Arms keep the order in which they
-    first appear, except that those of raw outcomes are sorted. The model keeps only the totals.
+    Parameters
+    ----------
+    successes, trials : array_like
+        The counts of each arm, or of each row of a table of batches. Without ``trials``, ``successes`` is
+        one 0/1 outcome for each user, and the model keeps only the counts.
+    arms : array_like, optional
+        The arm of each row. Arms keep their order of appearance, but those of raw outcomes are sorted.
+    strata : array_like, optional
+        The batch, day or segment of each row. Each then has its own rate in each arm, and the arms are
+        compared on one weighted mean of these. Left out, an arm's rows are pooled where that is safe.
+    alpha, beta : float or array_like
+        The Beta prior's shapes: one for all arms, or one for each.
 
     Examples
     --------
@@ -58,9 +68,8 @@ class ABTest(ArmsModel):
 
     successes: Column = field("data", "column", None, "the successes, or raw 0/1 outcomes")
     trials: Column = field("data", "column", inputs.counts, "the trials; omit for raw outcomes", default=None)
-    arms: Names = field("data", "labels", None, "the arm of each row; labels may repeat", default=None)
-    alpha: Any = field("prior", "number", _shape, "the Beta prior's successes", default=1.0)
-    beta: Any = field("prior", "number", _shape, "the Beta prior's failures", default=1.0)
+    alpha: Any = field("prior", "number", _shape, "the Beta prior's successes", default=1.0, axes=("arm",))
+    beta: Any = field("prior", "number", _shape, "the Beta prior's failures", default=1.0, axes=("arm",))
 
     outcome = "successes"
     metric = "rate"
@@ -71,114 +80,159 @@ class ABTest(ArmsModel):
     )
 
     def _settle(self) -> None:
-        successes, trials, arms = _totals(self.successes, self.trials, self.arms)
-        self._set(successes=successes, trials=trials, arms=arms, control=control_among(arms, self.control))
-        if (most := max(trials.tolist())) > MOST_TRIALS:
+        if self.trials is None:
+            given = {"successes": self.successes, "arms": self.arms, "strata": self.strata}
+            self._set(**_as_counts(**given), _raw=rows.sample(**given))
+        else:
+            self._set(successes=_checked(self.successes, self.trials))
+        self._code_arms(len(self.trials))
+        self._sum_rows("successes", "trials")
+        self.successes.flags.writeable = self.trials.flags.writeable = False
+        self._match("arm", self.names, "arms")
+        self._arrange()
+        if (most := max(self._cells.by_arm(self.trials).tolist())) > MOST_TRIALS:
             raise InputError(f"trials must be at most {MOST_TRIALS:g} in each arm; got {most:.15g}.")
         for name, shape in (("alpha", self.alpha), ("beta", self.beta)):
-            if type(shape) is not float and len(shape) != len(arms):
-                raise InputError(f"{name} must be one number or {len(arms)}, one an arm; got {len(shape)}.")
+            if type(shape) is not float and len(shape) != (arms := len(self.names)):
+                raise InputError(f"{name} must be one number or {arms}, one an arm; got {len(shape)}.")
         if self.rope and self.rope >= 1:
             raise InputError(f"rope must be a difference of rates, below 1; got rope={self.rope:.15g}.")
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.arms
 
     @classmethod
     def example(cls) -> Self:
         return cls(successes=[45, 62, 51], trials=[400, 420, 380], alpha=2, beta=9)
 
+    @property
+    def _sizes(self) -> Array:
+        return self.trials
+
+    def _totals(self, data: Array) -> Array:
+        return data
+
+    def _unit_variance(self) -> float:
+        rate = self.successes.sum() / max(self.trials.sum(), 1)
+        return rate * (1 - rate)
+
+    def _prior(self) -> tuple[Any, Any]:
+        """Return the shapes of each cell's prior."""
+        if not self._cells.strata:
+            return self.alpha, self.beta
+        share = self._cells.prior_share
+        return np.reshape(self.alpha, (-1, 1)) * share, np.reshape(self.beta, (-1, 1)) * share
+
     def solve(self) -> ArmsPosterior:
         """Return the posterior: independently, ``theta_j | k ~ Beta(alpha + k_j, beta + n_j - k_j)``.
 
-        Its ``predictive(trials=1)`` is the distribution of each arm's successes in that many new trials.
+        Its ``predictive(trials=1)`` is the distribution of each arm's successes in that many new trials. With
+        strata, both have a row for each arm and a column for each stratum.
         """
-        a, b = self.alpha + self.successes, self.beta + (self.trials - self.successes)
+        cells, prior = self._cells, self._prior()
+        k, n = cells.sums(self.successes), cells.sums(self.trials)
+        a, b = update(*prior, k, n - k)
+
+        def log_evidence() -> float:
+            total = log_beta_binomial(k, n, *prior).sum()
+            if not self._one_row_each:
+                # Given a cell's total, how its successes fall into rows does not depend on the rate.
+                p, q = a / (a + b), b / (a + b)
+                each = log_binomial(self.successes, self.trials, *cells.spread(np.array([p, q])))
+                total += each.sum() - log_binomial(k, n, p, q).sum()
+            return total
 
         def predictive(trials: Any = 1) -> BetaBinomialCount:
-            trials = inputs.counts("trials", trials)
+            trials = inputs.counts("trials", arranged("trials", trials, [self.names], "arms"))
             if len(trials) != 1:
-                inputs.same_length(trials=trials, arms=self.arms)
-            return BetaBinomialCount(trials + 0 * a, a, b)
+                inputs.same_length(trials=trials, arms=self.names)
+            return BetaBinomialCount((trials * np.ones(cells.shape).T).T, a, b)
 
         theta = Beta(a, b)
         return ArmsPosterior(
             self,
             {"theta": theta},
-            QuadratureComparison(theta),
-            log_evidence=lambda: log_beta_binomial(self.successes, self.trials, self.alpha, self.beta).sum(),
+            self._compare(theta),
+            log_evidence=log_evidence,
             predictive=predictive,
-            dims={"theta": ["arm"], "successes": ["arm"]},
-            coords={"arm": self.arms},
+            dims={"theta": list(cells.coords)} | ({"successes": ["arm"]} if self._one_row_each else {}),
+            coords=cells.coords,
         )
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
-        with pm.Model(coords={"arm": self.arms}) as model:
+        with pm.Model(coords=self._cells.coords) as model:
             alpha, beta = pm.Data("alpha", self.alpha), pm.Data("beta", self.beta)
-            theta = pm.Beta("theta", alpha=alpha, beta=beta, dims="arm")
+            if self._cells.strata:
+                share = answers.pymc_prior_share(self, self.trials)
+                alpha, beta = alpha.reshape((-1, 1)) * share, beta.reshape((-1, 1)) * share
+            theta = pm.Beta("theta", alpha=alpha, beta=beta, dims=tuple(self._cells.coords))
             trials = pm.Data("trials", self.trials).astype("int64")
-            successes = pm.Data("successes_data", self.successes)
-            pm.Binomial("successes", n=trials, p=theta, observed=successes, dims="arm")
+            successes, dims = pm.Data("successes_data", self.successes), "arm" if self._one_row_each else None
+            pm.Binomial(
+                "successes", n=trials, p=theta[answers.pymc_rows(self)], observed=successes, dims=dims
+            )
         return model
 
+    def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
+        return answers.over_strata(self, values["theta"], self.trials)
+
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.binomial(1, values["theta"])
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        yield from super().answers(posterior)
+        many = posterior.predictive(trials=1000)
+        yield Derived(
+            "the successes in 1,000 new trials", many, lambda v, rng: rng.binomial(1000, v["theta"])
+        )
+        if self._raw:
+            counted = _as_counts(**self._raw) if len(self._raw["arms"]) < self.trials.sum() else self.fields()
+            table = np.column_stack([counted["successes"], counted["trials"]])
+            yield answers.recount(self._raw, "successes", counted, table, lambda each: [sum(each), len(each)])
+
     def prior_distribution(self) -> Joint:
-        each = np.ones(len(self.arms))
-        theta = Beta(self.alpha * each, self.beta * each)
-        return Joint({"theta": theta}, dims={"theta": ["arm"]}, coords={"arm": self.arms})
+        theta = Beta(*(shape * np.ones(self._cells.shape) for shape in self._prior()))
+        return Joint({"theta": theta}, dims={"theta": list(self._cells.coords)}, coords=self._cells.coords)
 
     def describe_prior(self) -> str:
         if type(self.alpha) is type(self.beta) is float:
-            return f"theta ~ Beta({self.alpha:.12g}, {self.beta:.12g}) in each arm"
-        return f"theta ~ {Beta(self.alpha, self.beta)}, arm by arm"
+            return f"theta ~ Beta({self.alpha:.12g}, {self.beta:.12g}) in each arm{self._strata_note()}"
+        return f"theta ~ {Beta(self.alpha, self.beta)}, arm by arm{self._strata_note()}"
 
     def likelihood(self, values: Values) -> Binomial:
-        return Binomial(self.trials, values["theta"])
+        return Binomial(self.trials, self._cells.spread(values["theta"]))
 
     def _extended(self, data: Mapping[str, Any]) -> Self:
-        """Match the batch to this model's arms by label; an arm that it leaves out gets no trials."""
-        trials = None if data.get("trials") is None else inputs.counts("trials", data["trials"])
-        unlabelled = trials is not None and data.get("arms") is None
-        *counts, arms = _totals(data["successes"], trials, self.arms if unlabelled else data.get("arms"))
-        placed = np.zeros((2, len(self.arms)))
-        placed[:, [self.arms.index(inputs.choice("arms", arm, self.arms)) for arm in arms]] = counts
-        return self.replace(successes=self.successes + placed[0], trials=self.trials + placed[1])
+        if data.get("trials") is None:
+            data = _as_counts(data["successes"], data.get("arms"), data.get("strata"))
+        trials = inputs.counts("trials", data["trials"])
+        return self._with_rows(data, successes=_checked(data["successes"], trials), trials=trials)
 
     @np.errstate(invalid="ignore")
     def maximum_likelihood(self) -> dict[str, Array]:
-        return {"theta": self.successes / self.trials}
+        return {"theta": self._cells.sums(self.successes) / self._cells.sums(self.trials)}
 
     def observed_metric(self) -> Array | None:
-        vague = np.all(self.alpha <= 1) and np.all(self.beta <= 1)
-        return self.maximum_likelihood()["theta"] if vague else None
+        return self._observed_metric() if np.all(self.alpha <= 1) and np.all(self.beta <= 1) else None
 
     def tally(self) -> dict[str, Any]:
-        counts = {"successes": self.successes.astype(int), "trials": self.trials.astype(int)}
-        return counts | {"rate": self.maximum_likelihood()["theta"]}
+        counts = {
+            name: self._cells.by_arm(getattr(self, name)).astype(int) for name in ("successes", "trials")
+        }
+        return counts | self._means("rate")
 
     def statistics(self) -> dict[str, Statistic]:
         overall = {"overall rate": lambda data: data.sum(axis=1) / max(self.trials.sum(), 1)}
-        return overall | lift_statistics(
-            self, lambda data: data / np.maximum(self.trials, 1), self.trials > 0
-        )
+        return overall | self._batch_statistics()
 
 
-def _totals(successes: Any, trials: Array | None, arms: Any) -> tuple[Array, Array, tuple[str, ...]]:
-    """Return the successes, trials and label of each arm, from any of the three forms of data."""
-    if trials is None:
-        if arms is None:
-            raise InputError("give trials, or arms with one label for each 0/1 outcome; got neither.")
-        successes, trials, names = rows.count_rows(successes, arms)
-    else:
-        successes = inputs.counts("successes", successes)
-        inputs.same_length(successes=successes, trials=trials)
-        inputs.successes_within_trials(successes, trials)
-        if arms is None:
-            return successes, trials, rows.default_arms(len(trials))
-        codes, names = encode("arms", arms, sort=False, most=rows.MOST_ARMS)
-        inputs.same_length(successes=successes, arms=codes)
-        successes, trials = (np.bincount(codes, counts, len(names)) for counts in (successes, trials))
-    successes.flags.writeable = trials.flags.writeable = False
-    return successes, trials, names
+def _checked(successes: Any, trials: Array) -> Array:
+    successes = inputs.counts("successes", successes)
+    inputs.same_length(successes=successes, trials=trials)
+    inputs.successes_within_trials(successes, trials)
+    return successes
+
+
+def _as_counts(successes: Any, arms: Any, strata: Any = None) -> dict[str, Any]:
+    if arms is None:
+        raise InputError("give trials, or arms with one label for each 0/1 outcome; got neither.")
+    return rows.count_outcomes(successes, arms, strata)

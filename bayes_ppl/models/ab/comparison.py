@@ -15,6 +15,9 @@ from bayes_ppl.models.ab.densities import BetaDensities, Densities, GammaDensiti
 from bayes_ppl.models.ab.lift import Lift, MonteCarloLift, QuadratureLift
 from bayes_ppl.models.ab.prob_best import Ranking, rank_arms
 
+#: Takes a number of draws and a generator.
+type Drawer = Callable[[int, np.random.Generator], Array]
+
 _BLOCK = 5000
 _DENSITIES: dict[type, Callable[[Any], Densities]] = {
     Beta: lambda each: BetaDensities(each.alpha, each.beta),
@@ -55,9 +58,7 @@ class MonteCarloComparison:
     metric's units would then be infinite, so the loss is the shortfall as a share of the larger value.
     """
 
-    def __init__(
-        self, draw: Callable[[int, np.random.Generator], Array], draws: int, seed: int, *, logarithmic: bool
-    ) -> None:
+    def __init__(self, draw: Drawer, draws: int, seed: int, *, logarithmic: bool) -> None:
         self._draw, self.draws, self._seed, self.relative_loss = draw, draws, seed, logarithmic
 
     @cached_property

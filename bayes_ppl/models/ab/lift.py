@@ -29,6 +29,9 @@ def _each(function: Callable[[float], float], x: Any) -> Any:
 class Lift(ABC):
     """The distribution of ``arm - control``, or of ``(arm - control) / |control|``, in SciPy's habits."""
 
+    #: The Monte Carlo standard error of ``mean()``.
+    mean_error = 0.0
+
     @abstractmethod
     def cdf(self, x: Any) -> Any:
         """Return the probability of a lift of ``x`` or less."""
@@ -161,6 +164,7 @@ class MonteCarloLift(Lift):
 
     def __init__(self, draws: Array, has_mean: bool) -> None:
         self._draws, self._has_mean = np.sort(draws), has_mean
+        self.mean_error = float(draws.std() / math.sqrt(len(draws))) if has_mean else math.nan
 
     def cdf(self, x: Any) -> Any:
         share = np.searchsorted(self._draws, x, side="right") / len(self._draws)

@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_ppl.core import inputs
+from bayes_ppl.core import inputs, labels
+from bayes_ppl.core.alignment import ROW
+from bayes_ppl.core.answers import Answer, Derived, Recomputed, Unchecked
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Converted, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
-from bayes_ppl.models.ab.comparison import MonteCarloComparison
+from bayes_ppl.models.ab import answers, bootstrap, rows
+from bayes_ppl.models.ab.comparison import Comparison, Drawer, MonteCarloComparison, QuadratureComparison
 from bayes_ppl.models.ab.rows import MOST_ARMS
+from bayes_ppl.models.ab.strata import Cells
 from bayes_ppl.models.conjugate.model import Conjugate, flag
 
-_MOST_DRAWN = 50_000_000
+#: Draws of the arms' metric are all kept, which takes 400 MB at this limit.
+_MOST_KEPT = 50_000_000
+#: The default draws fall from the most to the least as strata multiply, to take about half a second.
+_MOST_DRAWS, _LEAST_DRAWS, _CELL_DRAWS = 200_000, 20_000, 10_000_000
 
 
 def threshold(name: str, value: Any) -> float:
@@ -28,18 +37,12 @@ def threshold(name: str, value: Any) -> float:
     return result
 
 
-def control_among(names: tuple[str, ...], control: Any) -> str:
-    """Check the number of arms; return ``control``, or else the arm of that name, or else the first."""
-    if not 2 <= len(names) <= MOST_ARMS:
-        raise InputError(f"there must be from 2 to {MOST_ARMS:,} arms; got {len(names):,}.")
-    if control is None:
-        return next((name for name in names if name.lower() == "control"), names[0])
-    return inputs.choice("control", str(control), names)
-
-
 class ArmsModel(Conjugate):
     """Independent arms that are compared on one metric."""
 
+    arms: Converted[Any, Any] = field(
+        "data", "labels", None, "the arm of each row; labels may repeat", default=None, names=ROW
+    )
     control: Converted[object, str] = field(
         "setting", "text", None, "the arm that lifts are measured from; left out, the first", default=None
     )
@@ -50,88 +53,191 @@ class ArmsModel(Conjugate):
     threshold: float = field(
         "setting", "number", threshold, "the probability that a recommendation needs", default=0.95
     )
+    trust_model: bool = field(
+        "setting",
+        "flag",
+        flag,
+        "compare by the model's totals and shapes, even where the rows contradict them",
+        default=False,
+        if_absent=True,
+    )
+    comparison_draws: Converted[int | None, int | None] = field(
+        "setting",
+        "number",
+        partial(inputs.count, least=1000),
+        "the draws that compare arms, if any do",
+        default=None,
+    )
+    comparison_seed: int = field("setting", "number", inputs.count, "the seed of those draws", default=0)
 
     #: What the arms are compared on, in a few words.
     metric: ClassVar[str]
     #: Other reasonable priors by description, each as changes to the default prior.
     _alternative_priors: ClassVar[Mapping[str, dict[str, float]]]
+    #: What is wrong with the rows when the bootstrap takes over, and whether their long tail is always above.
+    _misfit: ClassVar[str]
+    _positive: ClassVar[bool] = True
+    # Set on the instance: where each row belongs, and some of the rows as they were given.
+    _cells: ClassVar[Cells]
+    _sample: ClassVar[Mapping[str, list[Any]]] = {}
 
-    @property
-    @abstractmethod
-    def names(self) -> tuple[str, ...]:
-        """The distinct arms, in the order of every array over them."""
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # In help and in printing, the labels follow the data that they label.
+        cls.specs = dict(
+            sorted(
+                cls.specs.items(), key=lambda item: ("dsp".index(item[1].role[0]), item[1].kind == "labels")
+            )
+        )
 
     @abstractmethod
     def _extended(self, data: Mapping[str, Any]) -> Self:
         """Return this model with a further batch, whose field names have been checked."""
+
+    @abstractmethod
+    def tally(self) -> dict[str, Any]:
+        """Return columns over the arms that sum up their data."""
+
+    @abstractmethod
+    def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
+        """For the referee: return each arm's metric, by its definition, at draws of the variables."""
+
+    @abstractmethod
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        """For the referee: return one new observation in each arm, at draws of the variables."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The distinct arms, in the order of every array over them."""
+        return self._cells.arms
+
+    def _code_arms(self, count: int, *, sort: bool = False) -> None:
+        """Find the arms of ``count`` rows, and the control: the arm of that name, or else the first."""
+        if self.arms is None and "order" not in self.specs:
+            codes, names = np.arange(count), rows.default_arms(count)
+        else:
+            codes, names = labels.encode("arms", self.arms, sort=sort, most=MOST_ARMS)
+            inputs.same_length(**{self.outcome: range(count)}, arms=codes)
+            self._set(_sample=rows.sample(arms=self.arms))
+        if not 2 <= len(names) <= MOST_ARMS:
+            raise InputError(f"there must be from 2 to {MOST_ARMS:,} arms; got {len(names):,}.")
+        if "order" in self.specs:
+            order = getattr(self, "order")  # noqa: B009
+            first = () if order is None else inputs.labels("order", order, np.size(order))
+            wanted = tuple(dict.fromkeys([*(inputs.choice("order", name, names) for name in first), *names]))
+            codes, names = np.argsort(list(map(names.index, wanted))).astype(codes.dtype)[codes], wanted
+            arms: Any = np.array(names, dtype=object)[codes]
+            arms.flags.writeable = False
+            self._set(order=names)
+        else:
+            arms = names if len(names) == count else tuple(np.array(names, dtype=object)[codes])
+        if self.control is None:
+            control = next((name for name in names if name.lower() == "control"), names[0])
+        else:
+            control = inputs.choice("control", str(self.control), names)
+        self._set(arms=arms, control=control, _cells=Cells(names, codes, codes))
 
     def with_more(self, **data: Any) -> Self:
         """Return this model with a further batch of data, and the prior held fixed."""
         specs = {name: spec for name, spec in self.specs.items() if spec.role == "data"}
         if not set(specs) >= set(data) >= {name for name, spec in specs.items() if spec.required}:
             raise InputError(f"a batch is given by {', '.join(specs)}; got {', '.join(data) or 'nothing'}.")
-        return self._extended(data)
+        values = {
+            name: getattr(self, name) for name, spec in self.specs.items() if spec.names and name not in specs
+        }
+        self._align(values := values | data)
+        return self._extended(values)
 
-    def cautions(self) -> list[str]:
-        """Return a sentence for each way in which the data plainly break what the comparison assumes."""
-        return []
+    def remarks(self) -> list[str]:
+        """Return sentences on how the arms were compared, and on what the data say against the model."""
+        if not self._bootstrapped:
+            return []
+        few = [name for arm, name in enumerate(self.names) if arm not in self._bootstrapped]
+        rest = f" With so few data, {few[0]} keeps the model's posterior." if few else ""
+        if len(few) > 1:
+            rest = f" With so few data, {len(few):,} arms keep the model's posterior."
+        return [f"{self._misfit}, so the arms are compared by the Bayesian bootstrap of their means.{rest}"]
+
+    def _misfitting_values(self) -> dict[int, Array]:
+        """If the rows reject the model's shape, return values whose mean is wanted, for arms with enough."""
+        return {}
+
+    @cached_property
+    def _bootstrapped(self) -> dict[int, Drawer]:
+        values = {} if self.trust_model else self._misfitting_values()
+        return {arm: bootstrap.mean_drawer(each, positive=self._positive) for arm, each in values.items()}
+
+    def _shape_free(self, means: Array, rng: np.random.Generator, scale: Any = np.asarray) -> Array:
+        """Return the model's draws of the ``means``, with the bootstrap's, on that ``scale``, put in."""
+        for arm, draw in self._bootstrapped.items():
+            means[:, arm] = scale(draw(len(means), rng))
+        return means
+
+    def objection(self, leader: int) -> str | None:
+        """Return why no recommendation can rest on this posterior, if none can."""
+        return None
+
+    def observed_metric(self) -> Array | None:
+        """Return each arm's observed metric, NaN without data, if the prior is too vague to overrule it."""
+        return None
 
     def alternative_priors(self) -> Iterator[tuple[str, Self]]:
         """Yield this model under other reasonable priors, each described, to see if the prior matters."""
         defaults = {name: spec.default for name, spec in self.specs.items() if spec.role == "prior"}
         for description, changes in self._alternative_priors.items():
             try:
-                yield description, self._under(defaults | changes)
+                other = self._under(defaults | changes)
             except InputError:
                 # The data are too few to scale a default prior from.
                 continue
+            if not all(np.array_equal(getattr(self, name), getattr(other, name)) for name in defaults):
+                yield description, other
 
     def _under(self, prior: Mapping[str, Any]) -> Self:
         """Return this model with other values of all its prior fields."""
         return self.replace(**prior)
 
-    def observed_metric(self) -> Array | None:
-        """Return each arm's observed metric, NaN without data, if the prior is too vague to overrule it."""
-        return None
+    def _compare(self, metric: Distribution) -> Comparison:
+        """Return the comparison of the arms, from the model's distribution of the metric in each cell."""
+        cells = self._cells
+        if not (cells.strata or self._bootstrapped):
+            return QuadratureComparison(metric)
 
-    @abstractmethod
-    def tally(self) -> dict[str, Any]:
-        """Return columns over the arms that sum up their data."""
+        def draw(size: int, rng: np.random.Generator) -> Array:
+            values = metric.draw(rng, (size, *cells.shape))
+            return values @ cells.weights if cells.strata else self._shape_free(values, rng)
 
+        return self._monte_carlo(draw)
 
-class DrawnModel(ArmsModel):
-    """Arms whose metric has no known density, so that they are compared by exact draws."""
+    def _monte_carlo(self, draw: Drawer, *, logarithmic: bool = False) -> MonteCarloComparison:
+        cells = self._cells
+        draws = min(_MOST_DRAWS, _MOST_KEPT // len(cells.arms))
+        if cells.strata:
+            draws = min(draws, max(_LEAST_DRAWS, _CELL_DRAWS // int(np.prod(cells.shape))))
+        draws = self.comparison_draws or draws
+        inputs.within_limit({"comparison_draws": draws, "arms": len(cells.arms)}, most=_MOST_KEPT)
+        return MonteCarloComparison(draw, draws, self.comparison_seed, logarithmic=logarithmic)
 
-    comparison_draws: int = field(
-        "setting", "number", partial(inputs.count, least=1000), "the draws that compare arms", default=200_000
-    )
-    comparison_seed: int = field("setting", "number", inputs.count, "the seed of those draws", default=0)
+    def _lift_statistics(self, means: Statistic, seen: Array) -> dict[str, Statistic]:
+        """Return statistics of the differences between the ``means`` of arms that have been ``seen``."""
+        control = self.names.index(self.control)
+        others = [int(arm) for arm in np.flatnonzero(seen) if arm != control]
 
-    def _monte_carlo(
-        self, draw: Callable[[int, np.random.Generator], Array], *, logarithmic: bool
-    ) -> MonteCarloComparison:
-        if self.comparison_draws * len(self.names) > _MOST_DRAWN:
-            raise InputError(
-                f"comparison_draws must be at most {_MOST_DRAWN // len(self.names):,} for "
-                f"{len(self.names):,} arms; got comparison_draws={self.comparison_draws:,}."
-            )
-        return MonteCarloComparison(
-            draw, self.comparison_draws, self.comparison_seed, logarithmic=logarithmic
-        )
+        def lift(arm: int, data: Array) -> Array:
+            return np.diff(means(data)[:, [control, arm]])[:, 0]
 
+        if seen[control] and len(others) <= 3:
+            return {f"lift of {self.names[arm]}": partial(lift, arm) for arm in others}
+        if len(others) > 1:
+            return {"range across arms": lambda data: np.ptp(means(data)[:, seen], axis=1)}
+        return {}
 
-def lift_statistics(model: ArmsModel, means: Statistic, seen: Array) -> dict[str, Statistic]:
-    """Return statistics of the differences between arms, given each arm's observed ``means``.
-
-    Arms that are not ``seen`` have no data, and are left out.
-    """
-    control = model.names.index(model.control)
-    others = [int(arm) for arm in np.flatnonzero(seen) if arm != control]
-    statistics: dict[str, Statistic] = {}
-    if seen[control] and len(others) <= 3:
-        for arm in others:
-            contrast = np.eye(len(seen))[arm] - np.eye(len(seen))[control]
-            statistics[f"lift of {model.names[arm]}"] = partial(lambda c, data: means(data) @ c, contrast)
-    elif len(others) > 1:
-        statistics["range across arms"] = lambda data: np.ptp(means(data)[:, seen], axis=1)
-    return statistics
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        yield from answers.of_comparison(posterior, self._metric_of)
+        yield Derived("the predictive distribution", posterior.predictive(), self._new_data)
+        if self._bootstrapped:
+            yield Unchecked("the test of shape that chose the Bayesian bootstrap")
+        for name in sorted(self._sample.keys() & {"arms", "strata"}):
+            kept = getattr(self, name)[rows.spaced(len(getattr(self, name)))]
+            same = np.equal(np.array(kept, dtype=object), answers.spelled(self._sample[name]))
+            yield Recomputed(f"the {name} of {len(kept):,} rows", same.astype(float), np.ones(len(kept)))

@@ -118,6 +118,8 @@ class ArmsPosterior(Posterior):
     def recommendation(self) -> Recommendation:
         """What to do, judged by the model's ``threshold`` and ``rope``, for a test that is looked at once."""
         model, leader = self.model, int(np.argmax(self.prob_best))
+        if objection := model.objection(leader):
+            return Recommendation("undecided", model.control, f"Undecided: {objection}")
         if model.rope and (least := min(map(self.prob_equivalent, self.challengers))) >= model.threshold:
             who = self.challengers[0] if len(self.arms) == 2 else "each other arm"
             reason = (
@@ -196,7 +198,7 @@ class ArmsPosterior(Posterior):
             f"The lift of {self.challengers[0]} over {self.model.control} is {middle} (95% interval "
             f"{low} to {high}), or {shares[0]} ({shares[1]} to {shares[2]})."
         )
-        return [self.recommendation.reason, *self.model.cautions(), lift, *self._describe_prior_effect()]
+        return [self.recommendation.reason, *self.model.remarks(), lift, *self._describe_prior_effect()]
 
     def _describe_prior_effect(self) -> list[str]:
         shifts = {name: np.abs(p.prob_best - self.prob_best) for name, p in self.prior_effects.items()}
@@ -231,7 +233,11 @@ class ArmsPosterior(Posterior):
             "use a stopping rule.",
         ]
         arms = Table({"arm": self.arms, **self.model.tally(), **columns}, notes=notes)
-        return {"Arms": arms, f"Lift over {self.model.control}": self.lifts()}
+        tables = {"Arms": arms, f"Lift over {self.model.control}": self.lifts()}
+        if (cells := self.model._cells).strata:
+            note = f"An arm's {metric} is the mean over strata with these weights, which all arms share."
+            tables["Strata"] = Table({"stratum": cells.strata, "weight": cells.weights}, notes=[note])
+        return tables
 
     def lifts(self, confidence: float = 0.95) -> Table:
         """Return the median and interval of the absolute and relative lift of the leading arms."""

@@ -1,4 +1,4 @@
-"""From rows with an arm label each to codes and totals, a block at a time so that memory stays small."""
+"""From raw rows to counts, a block at a time so that memory stays small."""
 
 from __future__ import annotations
 
@@ -11,11 +11,34 @@ from bayes_ppl.core import inputs, labels
 from bayes_ppl.core.inputs import Array, InputError
 
 MOST_ARMS = 1000
+#: The most arms times strata. Each is drawn at least 20,000 times to compare the arms.
+MOST_CELLS = 5000
+#: The referee counts this many raw rows again, one by one.
+_SAMPLED = 2000
 
 
 def default_arms(count: int) -> tuple[str, ...]:
     """Return A, B, C and so on, or numbers from 1 where the letters would run out."""
     return tuple("ABCDEFGHIJKLMNOPQRSTUVWXYZ"[:count] if count <= 26 else map(str, range(1, count + 1)))
+
+
+def spaced(size: int) -> slice:
+    """Return the rows that the referee counts again: all, or some thousands spread over the table."""
+    return slice(None, None, 1 if size <= _SAMPLED else (size // _SAMPLED + 1) | 1)
+
+
+def sample(**columns: Any) -> dict[str, list[Any]]:
+    """Return a copy of the ``spaced`` rows of those columns that are given."""
+    copies = {}
+    for name, given in columns.items():
+        if given is not None:
+            column = labels.column(name, given)
+            some = getattr(column, "iloc", column)[spaced(len(column))]
+            if hasattr(some, "__array__") and not hasattr(some, "to_list"):
+                some = np.asarray(some)
+                some = some if some.dtype.kind == "M" else some.tolist()
+            copies[name] = list(some)
+    return copies
 
 
 def binary(name: str, outcomes: Any) -> Iterator[tuple[int, Array]]:
@@ -40,22 +63,43 @@ def binary(name: str, outcomes: Any) -> Iterator[tuple[int, Array]]:
         yield start, hit
 
 
-def count_rows(outcomes: Any, arms: Any) -> tuple[Array, Array, tuple[str, ...]]:
-    """Return the successes and trials of each arm, and the arms, from one 0/1 outcome and label a row."""
-    outcomes, arms = labels.column("successes", outcomes), labels.column("arms", arms)
+def count_outcomes(successes: Any, arms: Any, strata: Any = None) -> dict[str, Any]:
+    """Return ``ABTest``'s data fields, with a row for each arm and stratum, from one 0/1 outcome a row."""
+    outcomes, arms = labels.column("successes", successes), labels.column("arms", arms)
     inputs.same_length(successes=outcomes, arms=arms)
+    codes, names = (None, ("",)) if strata is None else encode_strata(strata, len(arms), sort=True)
     index: dict[str, int] = {}
-    cells = np.zeros((MOST_ARMS, 2))
-    blocks = zip(
-        labels.coded_blocks("arms", arms, index, MOST_ARMS), binary("successes", outcomes), strict=True
-    )
-    for (local, places), (_, hit) in blocks:
-        if len(places) <= labels.FEW:
+    table = np.zeros((min(MOST_ARMS, MOST_CELLS // len(names)), 2 * len(names)))
+    blocks = labels.coded_blocks("arms", arms, index, MOST_ARMS)
+    for (local, places), (start, hit) in zip(blocks, binary("successes", outcomes), strict=True):
+        limit_cells(len(index), len(names))
+        if codes is None and len(places) <= labels.FEW:
             keys = local.astype(np.uint8, copy=False) * np.uint8(2) + hit.view(np.uint8)
             counts = np.array([np.count_nonzero(keys == key) for key in range(2 * len(places))])
         else:
-            counts = np.bincount(2 * local + hit, minlength=2 * len(places))
-        np.add.at(cells, places, counts.reshape(-1, 2))
-    names = labels.in_order(index) if len(index) < len(arms) else list(index)
-    failures, successes = cells[[index[name] for name in names]].T.copy()
-    return successes, failures + successes, tuple(names)
+            cells = local * np.intp(len(names)) + (0 if codes is None else codes[start : start + len(hit)])
+            counts = np.bincount(2 * cells + hit, minlength=len(places) * table.shape[1])
+        np.add.at(table, places, counts.reshape(len(places), -1))
+    ordered = labels.in_order(index) if len(index) < len(arms) else list(index)
+    failures, hits = table[[index[name] for name in ordered]].reshape(-1, 2).T.copy()
+    return {"successes": hits, "trials": failures + hits} | label_cells(
+        ordered, () if codes is None else names
+    )
+
+
+def label_cells(arms: Any, strata: tuple[str, ...]) -> dict[str, Any]:
+    """Return the columns ``arms`` and ``strata`` of a table with a row for each arm, or arm and stratum."""
+    return {"arms": [arm for arm in arms for _ in strata or [None]], "strata": strata * len(arms) or None}
+
+
+def encode_strata(strata: Any, rows: int, *, sort: bool = False) -> tuple[Array, tuple[str, ...]]:
+    """Return the code of each row's stratum, and the distinct strata."""
+    codes, names = labels.encode("strata", strata, sort=sort, most=MOST_CELLS)
+    inputs.same_length(arms=range(rows), strata=codes)
+    return codes, names
+
+
+def limit_cells(arms: int, strata: int) -> None:
+    """Refuse more arms times strata than can be compared."""
+    advice = "Join neighbouring strata, such as days into weeks."
+    inputs.within_limit({"arms": arms, "strata": strata}, most=MOST_CELLS, advice=advice)

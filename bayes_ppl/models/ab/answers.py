@@ -1,0 +1,210 @@
+"""The referee's side of an A/B model: each answer from its definition, and the rows from their labels.
+
+Nothing here uses the solver's codes, totals, weights or distributions.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_ppl.core.answers import Answer, Expectation, OfDraws, Recomputed, Unchecked
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+from bayes_ppl.models.ab.bootstrap import PRIOR_REACH, PRIOR_WEIGHT
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+_LEVELS = np.array([0.025, 0.5, 0.975])
+#: A quantile cannot be checked if this much probability lies within this relative distance of it.
+_LUMP, _ROUNDING = 0.002, 1e-14
+#: The bootstrap weighs this many extreme values one by one. The sum of the rest is as good as Normal.
+_WEIGHED = 400
+
+
+def positions(labels: Any, names: tuple[str, ...]) -> Array:
+    """Return the place among ``names`` of each label."""
+    place = {name: i for i, name in enumerate(names)}
+    return np.array([place[label] for label in labels], dtype=float)
+
+
+def pymc_rows(model: Any) -> tuple[TensorVariable, ...]:
+    """Enter each row's arm, and any stratum, into the PyMC model that is being built; return the index."""
+    import pymc as pm
+
+    fields = {"arm": "arms", "stratum": "strata"}
+    return tuple(
+        pm.Data(f"{dim}_of_row", positions(getattr(model, fields[dim]), names)).astype("int64")
+        for dim, names in model._cells.coords.items()
+    )
+
+
+def stratum_weights(model: Any, sizes: Array) -> Array:
+    """Return each stratum's weight: in proportion to the harmonic mean of its arms' ``sizes``."""
+    total: Counter[tuple[str, str]] = Counter()
+    for arm, stratum, size in zip(model.arms, model.strata, sizes, strict=True):
+        total[arm, stratum] += size
+    cells = [[total[arm, stratum] for arm in model.names] for stratum in model._cells.strata]
+    means = np.array([len(row) / sum(1 / size for size in row) if all(row) else 0 for row in cells])
+    return means / means.sum()
+
+
+def pymc_prior_share(model: Any, sizes: Array) -> Any:
+    """Return, for the PyMC model that is being built, each stratum's weight, or 1 if it has none."""
+    import pymc as pm
+
+    if not model._cells.strata:
+        return 1.0
+    return pm.Data("prior_share", np.array([weight or 1 for weight in stratum_weights(model, sizes)]))
+
+
+def over_strata(model: Any, metric: Array, sizes: Array) -> Array:
+    """Return draws of each arm's metric, from draws of it in each cell."""
+    return metric @ stratum_weights(model, sizes) if model._cells.strata else metric
+
+
+def with_bootstrap(
+    model: Any,
+    means: Array,
+    values_of: Callable[[Array], Array],
+    rng: np.random.Generator,
+    scale: Any = np.asarray,
+) -> Array:
+    """Return draws of ``means``, with those of bootstrapped arms from the ``values_of`` their rows."""
+    means = np.array(means)
+    for arm in model._bootstrapped:
+        values = values_of(model.arms == model.names[arm])
+        means[:, arm] = scale(_bootstrap_mean(values, len(means), rng, positive=model._positive))
+    return means
+
+
+def ratio_terms(numerators: Array, denominators: Array) -> Array:
+    """Return the ratio of the totals, plus each row's influence on it."""
+    top, bottom = numerators.mean(), denominators.mean()
+    return top / bottom * (1 + numerators / top - denominators / bottom)
+
+
+def _bootstrap_mean(values: Array, size: int, rng: np.random.Generator, *, positive: bool) -> Array:
+    """Return draws of the mean of ``values`` and the prior's one value, under Dirichlet weights."""
+    values = values[np.argsort(-np.abs(values - values.mean()))]
+    farthest = values.max() if positive else values[0]
+    far, near = values[:_WEIGHED], values[_WEIGHED:]
+    points = np.append(far, values.mean() + PRIOR_REACH * (farthest - values.mean()))
+    weights = rng.gamma(np.append(np.ones(len(far)), PRIOR_WEIGHT), size=(size, len(points)))
+    if not len(near):
+        return weights @ points / weights.sum(axis=1)
+    weight, mean = (
+        rng.gamma(len(near), size=size),
+        rng.normal(near.mean(), near.std() / np.sqrt(len(near) + 1), size),
+    )
+    return (weights @ points + weight * mean) / (weights.sum(axis=1) + weight)
+
+
+def spelled(labels: list[Any]) -> list[str]:
+    """Return labels as text; equal ones, such as 1 and 1.0, are written as the first was."""
+    first: dict[Any, Any] = {}
+    return [str(first.setdefault(label, label)) for label in labels]
+
+
+def recount(
+    sample: dict[str, list[Any]],
+    outcome: str,
+    counted: dict[str, Any],
+    table: Array,
+    count: Callable[..., Any],
+) -> Answer:
+    """Hold the ``table`` of ``counted`` cells against the ``count`` of each one's outcomes in ``sample``."""
+    names = [name for name in ("arms", "strata") if name in sample]
+    keys = list(zip(*(spelled(sample[name]) for name in names), strict=True))
+    cells = list(zip(*(counted[name] for name in names), strict=True))
+    outcomes: dict[tuple[str, ...], list[Any]] = {key: [] for key in cells + keys}
+    for key, value in zip(keys, sample[outcome], strict=True):
+        outcomes[key].append(value)
+    reference = np.array([count(each) for each in outcomes.values()], dtype=float)
+    found = np.zeros_like(reference)
+    found[: len(cells)] = table
+    return Recomputed(f"the counting of {len(keys):,} raw rows", found, reference)
+
+
+def of_comparison(posterior: Any, metric_of: OfDraws) -> Iterator[Answer]:
+    """Yield all that ``posterior`` says of the metric, which is a logarithm under a relative loss."""
+    model, arms, logs = posterior.model, posterior.arms, posterior.comparison.relative_loss
+    table, standing, sign = posterior.lifts().columns, posterior.standing, -1 if model.lower_is_better else 1
+    shown, control = [arms.index(arm) for arm in table["arm"]], [arms.index(model.control)]
+    last: list[Any] = [None, None]
+
+    def expectation(name: str, value: Any, of_metric: Callable[[Array], Array], error: Any = None) -> Answer:
+        value = np.asarray(value, dtype=float)
+        if error is None:
+            error = np.sqrt(np.abs(value * (1 - value)) / (posterior.comparison.draws or np.inf))
+
+        def of_draws(values: Values, rng: np.random.Generator) -> Array:
+            if last[0] is not values:
+                last[:] = values, metric_of(values, rng)
+            draws = of_metric(last[1])
+            if not posterior.comparison.draws:
+                return draws
+            # The value has a Monte Carlo error of its own. Terms that cancel add it to that of these draws.
+            return draws + np.multiply.outer(np.resize([1, -1], len(draws)) * np.sqrt(len(draws)), error)
+
+        return Expectation(name, value, of_draws)
+
+    def best(m: Array) -> Array:
+        top = sign * m == (sign * m).max(axis=1, keepdims=True)
+        return top / top.sum(axis=1, keepdims=True)
+
+    def loss(m: Array) -> Array:
+        shortfall = (sign * m).max(axis=1, keepdims=True) - sign * m
+        return 1 - np.exp(-shortfall) if logs else shortfall
+
+    def own(m: Array) -> Array:
+        return np.exp(m[:, control + shown]) if logs else m[:, control + shown]
+
+    def lift(m: Array) -> Array:
+        return own(m)[:, 1:] - own(m)[:, :1]
+
+    def relative(m: Array) -> Array:
+        return np.exp(m[:, shown] - m[:, control]) - 1 if logs else lift(m) / np.abs(m[:, control])
+
+    def quantiles(name: str, of_metric: Callable[[Array], Array], read: list[Any], ends: Array) -> Answer:
+        """The (3, arms) ``ends`` are at ``_LEVELS``, and the CDF and its complement say so too."""
+        pairs = list(zip(read, ends.T, strict=True))
+        if not np.isfinite(ends).all() or any(_lumpy(*pair) for pair in pairs):
+            return Unchecked(f"{name}, which is too extreme for 64-bit numbers")
+        levels = np.transpose([[*_LEVELS, each.cdf(x[0]), 1 - each.sf(x[2])] for each, x in pairs])
+        return expectation(name, levels, lambda m: of_metric(m)[:, None] <= ends[[0, 1, 2, 0, 2]])
+
+    yield expectation("prob_best", posterior.prob_best, best, standing.prob_best_error)
+    yield expectation("expected_loss", posterior.expected_loss, loss, standing.expected_loss_error)
+    metrics = [posterior.metric(arms[arm]) for arm in control + shown]
+    yield quantiles(
+        f"each arm's {model.metric}", own, metrics, np.transpose([m.ppf(_LEVELS) for m in metrics])
+    )
+    for name, prefix, of_metric in (("the lift", "", lift), ("the relative lift", "relative_", relative)):
+        lifts = [posterior.lift(arm, relative=bool(prefix)) for arm in table["arm"]]
+        yield quantiles(
+            name, of_metric, lifts, np.array([table[prefix + end] for end in ("lower", "lift", "upper")])
+        )
+        if np.isfinite(means := [each.mean() for each in lifts]).all():
+            yield expectation(f"the mean of {name}", means, of_metric, [each.mean_error for each in lifts])
+    yield expectation(
+        "prob_better", table["prob_better"], lambda m: sign * m[:, shown] > sign * m[:, control]
+    )
+    if rope := model.rope:
+        large = [posterior.prob_better(arm, by=rope) for arm in table["arm"]]
+        yield expectation("prob_better by more than rope", large, lambda m: sign * lift(m) > rope)
+        yield expectation("prob_equivalent", table["prob_equivalent"], lambda m: np.abs(lift(m)) <= rope)
+    advice = posterior.recommendation
+    if advice.action == "choose":
+        grounds = posterior.prob_best[arms.index(advice.arm)]
+        yield Recomputed("that the chosen arm passes the threshold", grounds, max(grounds, model.threshold))
+
+
+def _lumpy(distribution: Any, ends: Array) -> bool:
+    """Return whether mass has rounded to one of ``ends``, which is then the quantile at many levels."""
+    below, above = (distribution.cdf(ends + side * (_ROUNDING * np.abs(ends) + 1e-290)) for side in (-1, 1))
+    return bool((above - below).max() > _LUMP)

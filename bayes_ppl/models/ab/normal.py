@@ -1,0 +1,94 @@
+"""A Normal-Inverse-Gamma prior on each arm's ``mu`` and ``variance``, for values or for their logarithms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_ppl.core import inputs
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
+from bayes_ppl.models.ab.answers import pymc_rows
+from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma
+from bayes_ppl.models.conjugate.model import WEAK
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+FIELDS = ("prior_mean", "prior_count", "prior_shape", "prior_scale")
+ALTERNATIVE_PRIORS: Mapping[str, dict[str, float]] = {
+    "the default prior": {},
+    "a prior worth one observation at the overall mean": {"prior_count": 1},
+}
+
+#: The four fields by name, each an array over the arms.
+type Parameters = Mapping[str, Array]
+
+
+def prior_of(model: Any) -> dict[str, Any]:
+    """Return the four prior fields of ``model``."""
+    return {name: getattr(model, name) for name in FIELDS}
+
+
+def update(arms: Iterable[Any]) -> Parameters:
+    """Return the four fields after each arm's own values, given the model of each arm alone."""
+    each = [normal_inverse_gamma.update(*prior_of(arm).values(), *arm._deviations())[0] for arm in arms]
+    return {name: np.array([arm[name] for arm in each]) for name in FIELDS}
+
+
+def scaled_within_arms(pooled: Any, arms: Iterable[Array]) -> Any:
+    """Scale ``pooled``'s default prior from the spread within ``arms``, or a lift would pass for noise."""
+    if not (scaled := {"prior_scale", "prior_count"}.intersection(pooled.scaled_from_data)):
+        return pooled
+    sizes, gaps, squares = np.transpose([pooled.replace(x=x)._moments(pooled.prior_mean) for x in arms])
+    if squares.any():
+        # Arms count alike, so that a large quiet arm does not make a small noisy one too sure.
+        spread, half = np.mean(squares[sizes > 1] / (sizes[sizes > 1] - 1)), pooled.prior_shape + 0.5
+        scale = half * spread if "prior_scale" in scaled else pooled.prior_scale
+        spread = max(spread, scale / half)
+        within = {"prior_scale": scale, "prior_count": WEAK * spread / (spread + np.square(gaps).max())}
+        pooled._set(
+            **{name: inputs.positive(f"{name} (scaled from the data)", within[name]) for name in scaled}
+        )
+    return pooled
+
+
+def joint(parameters: Parameters, arms: tuple[str, ...], **first: Any) -> dict[str, Any]:
+    """Return the arguments of the ``Joint`` that ``parameters`` describe, after any ``first`` factors."""
+    mean, count, shape, scale = (np.broadcast_to(parameters[name], len(arms)) for name in FIELDS)
+    factors = first | {
+        "variance": InverseGamma(shape, scale),
+        "mu": lambda variance: Normal(mean, np.sqrt(variance / count)),
+    }
+    return {
+        "factors": factors,
+        "marginals": {"mu": student(dict(zip(FIELDS, (mean, count, shape, scale), strict=True)))},
+        "dims": {name: ["arm"] for name in factors},
+        "coords": {"arm": arms},
+    }
+
+
+def student(parameters: Parameters, extra: float = 0.0) -> StudentT:
+    """Return each arm's distribution of ``mu``, or of ``mu`` plus noise of ``extra`` times the variance."""
+    shape, spread = parameters["prior_shape"], 1 / parameters["prior_count"] + extra
+    return StudentT(2 * shape, parameters["prior_mean"], np.sqrt(parameters["prior_scale"] / shape * spread))
+
+
+@np.errstate(invalid="ignore")
+def log_mean(values: Values) -> Array:
+    """Return the logarithm of the log-normal mean. A variance past the largest float outranks all others."""
+    return np.fmin(values["mu"] + values["variance"] / 2, 1e300)
+
+
+def pymc_prior(model: Any) -> tuple[TensorVariable, TensorVariable, tuple[TensorVariable, ...]]:
+    """Add the variables to the PyMC model that is being built; return each row's mean, sd and arm."""
+    import pymc as pm
+
+    m, k, a, b = map(model._data, FIELDS)
+    variance = pm.InverseGamma("variance", alpha=a, beta=b, dims="arm")
+    mu = pm.Normal("mu", mu=m, sigma=pm.math.sqrt(variance / k), dims="arm")
+    arm = pymc_rows(model)
+    return mu[arm], pm.math.sqrt(variance)[arm], arm
