@@ -179,7 +179,7 @@ def test_raw_rows_a_command_and_a_study_give_the_answer_of_the_counts(users, tmp
         '[columns]\nsuccesses = "bought"\narms = "arm"\nstrata = "day"\n'
     )
     assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
-    assert bp.load(tmp_path / "out").posterior.findings() == expected.findings()
+    assert bp.load(tmp_path / "out").exact.findings() == expected.findings()
 
 
 def test_labelled_totals_are_matched_by_label_and_name_the_arms(users):
