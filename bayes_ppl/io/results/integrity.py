@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -20,8 +21,13 @@ _BLANK = b"0" * 64
 
 def dumps(head: Mapping[str, Any], record: Any) -> bytes:
     """Return the text of a result.json: the head indented for people, and the record on the last line."""
-    readable = json.dumps(head, indent=2, allow_nan=False).removesuffix("\n}")
-    return f'{readable},\n  "record": {json.dumps(record, allow_nan=False)}\n}}\n'.encode()
+    # Streamed, as json.dumps would first list every token: 500 MB for the tables of 100,000 groups.
+    with io.TextIOWrapper(buffer := io.BytesIO(), "ascii", newline="\n") as text:
+        json.dump(head, text, indent=2, allow_nan=False)
+        text.flush()
+        buffer.seek(-len("\n}"), io.SEEK_END)
+        buffer.write(f',\n  "record": {json.dumps(record, allow_nan=False)}\n}}\n'.encode())
+        return buffer.getvalue()
 
 
 def with_digest(head: Mapping[str, Any], record: Any) -> bytes:
