@@ -50,6 +50,12 @@ class LogDensity(Variables, Protocol):
     equations: Sequence[str] = ()
     #: The size of the largest array of data, which the cost of one point follows.
     data_size: int = 1
+    #: Whether many points cost little more than one. If not, fewer are tried.
+    vectorised: bool = True
+    #: The numbers in the model, data included. A claim is tried at each, where a narrow mode may sit.
+    constants: Sequence[Array] = ()
+    #: The relative rounding error of the model's arithmetic.
+    epsilon: float = float(np.finfo(float).eps)
 
     @abstractmethod
     def log_density(self, values: Values) -> Array:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pymc as pm
 import pytensor
 from pytensor.compile import SharedVariable
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph import clone_replace
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs
@@ -35,13 +36,15 @@ _STATS = {
 class _WithDensity(pm.Model):
     """A view of a model with an equal density, written another way. The model itself is not changed.
 
+    It has no labels, of which nutpie takes few kinds, and which the raw trace does not need.
+
     nutpie takes no graph but ``model.logp()``, and PyMC's ways to rebuild a model keep each ``pm.Data``.
     """
 
     @classmethod
     def of(cls, model: pm.Model, density: Variable) -> pm.Model:
         view: Any = object.__new__(cls)
-        vars(view).update(vars(model), _density=density)
+        vars(view).update(vars(model), _density=density, _coords={}, named_vars_to_dims={})
         return view
 
     def logp(self) -> Variable:
@@ -76,6 +79,10 @@ class _Compiled:
             # nutpie compiles the density with numba whatever the mode; its starting points need no compiler.
             with warnings.catch_warnings(action="ignore"), pytensor.config.change_flags(mode=NUMPY):
                 self._code = nutpie.compile_pymc_model(_WithDensity.of(model, density))
+        except (NotImplementedError, NullTypeGradError) as error:
+            raise SamplerError(
+                f"nutpie cannot compile the model and its gradient: {error!r:.200}."
+            ) from error
         finally:
             if collecting:
                 gc.enable()

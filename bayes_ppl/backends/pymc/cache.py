@@ -104,10 +104,6 @@ def _describe(model: pm.Model) -> tuple[Hashable, list[SharedVariable]]:
         parts.append((variable.name, _known(type(transform)), graph.add(variable), *map(graph.add, extras)))
     for group in (model.potentials, model.deterministics):
         parts.append(tuple((variable.name, graph.add(variable)) for variable in group))
-    for variable in model.unobserved_RVs:
-        # nutpie checks each variable against the labels that the model had when it was compiled.
-        dims = model.named_vars_to_dims.get(variable.name, ())
-        parts.append(tuple((dim, len(model.coords.get(dim) or ())) for dim in dims))
     return (tuple(parts), tuple(graph.nodes)), graph.data
 
 

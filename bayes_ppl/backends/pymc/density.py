@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.compile import SharedVariable
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.scalar import Cast
 from pytensor.scalar.math import GammaLn
 from pytensor.tensor.random.type import RandomType
 
@@ -35,6 +38,7 @@ class PyMCVariables(Variables):
             )
         if not model.free_RVs:
             raise InputError("the PyMC model must have a free variable; got none.")
+        require_fixed_density(model)
         self.shapes = compiled(model, _free_shapes)
         self.dims, self.coords = labels(model)
 
@@ -51,9 +55,26 @@ class PyMCDensity(PyMCVariables, LogDensity):
         self.model, self._joint = model, reusable(model, LogJoint)
         self.data_size = self._joint().data_size
         self.supports = {
-            v.name: Support(discrete=_is_discrete(v), multivariate=bool(getattr(v.owner.op, "ndim_supp", 0)))
+            v.name: Support(
+                discrete=_is_discrete(v),
+                multivariate=any(
+                    getattr(x, "ndim_supp", 0) for x in (v.owner.op, model.rvs_to_transforms[v])
+                ),
+            )
             for v in model.free_RVs
         }
+        self.epsilon = _epsilon(model)
+        _require_whole_counts(model)
+
+    @cached_property
+    def constants(self) -> Sequence[Array]:  # type: ignore[override]
+        leaves = (v for v in graph_inputs(_roots(self.model)) if isinstance(v, Constant | SharedVariable))
+        arrays = (v.data if isinstance(v, Constant) else v.get_value(borrow=True) for v in leaves)
+        return [a for a in arrays if isinstance(a, np.ndarray) and a.size and a.dtype.kind in "iuf"]
+
+    @property
+    def vectorised(self) -> bool:  # type: ignore[override]
+        return not self._joint().batched.one_by_one
 
     @cached_property
     def equations(self) -> Sequence[str]:  # type: ignore[override]
@@ -89,8 +110,8 @@ class LogJoint:
             for v in ancestors(terms)
             if v.owner and isinstance(getattr(v.owner.op, "scalar_op", None), GammaLn)
         ]
-        size = sum(pt.switch(pt.isinf(term), 0.0, abs(term)).sum() for term in [*terms, *gammas])
-        self._batched = Batched(points, [sum(term.sum() for term in terms), size])
+        sizes = [pt.switch(pt.isinf(term), 0.0, abs(term)).sum() for term in [*terms, *gammas]]
+        self.batched = Batched(points, [pt.add(0.0, *(term.sum() for term in terms)), pt.add(0.0, *sizes)])
         indices = [
             term.sum() for v, term in zip(values, terms, strict=False) if v in free and _is_discrete(v)
         ]
@@ -99,7 +120,7 @@ class LogJoint:
     @property
     def data_size(self) -> int:
         """The size of the model's largest array of data."""
-        return self._batched.data_size
+        return self.batched.data_size
 
     def __call__(self, values: Values) -> tuple[Array, Array]:
         """Return the log density at each point, and the total size of the terms that were added to get it."""
@@ -108,7 +129,7 @@ class LogJoint:
         # An impossible value of a discrete variable may be an index out of range in the other terms.
         possible = self._indices(*arrays)[0] > -np.inf if self._indices else np.ones(len(size), bool)
         if possible.any():
-            density[possible], size[possible] = self._batched(*(array[possible] for array in arrays))
+            density[possible], size[possible] = self.batched(*(array[possible] for array in arrays))
         return density, size
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
@@ -128,11 +149,69 @@ class LogJoint:
 
 
 def _constraint(model: pm.Model, variable: Variable) -> Variable:
-    """Return 0, or ``-inf`` where a transform that the user chose, such as ``ordered``, rules a value out."""
-    transform, default = model.rvs_to_transforms[variable], internals.default_transform(variable)
-    if transform is None or (type(transform) is type(default) and not vars(transform)):
-        return pt.zeros(())
-    return pt.switch(pt.isnan(transform.forward(variable, *variable.owner.inputs)).any(), -np.inf, 0.0)
+    """Return 0, or ``-inf`` at a value that the variable's transform keeps a sampler from reaching.
+
+    PyMC's densities leave that to the transform: a Dirichlet's does not check that shares sum to one.
+    """
+    transform, inputs = model.rvs_to_transforms[variable], variable.owner.inputs
+    ruled_out = []
+    if not internals.is_default(transform, variable):
+        ruled_out.append(pt.isnan(transform.forward(variable, *inputs)).any())
+    if transform and internals.loses_values(transform):
+        back = transform.backward(transform.forward(variable, *inputs), *inputs)
+        slack = 8 * _epsilon(model) ** 0.5 * abs(variable).sum()
+        ruled_out.append((abs(back - variable) > slack).any())
+    return pt.switch(pt.stack(ruled_out).any(), -np.inf, 0.0) if ruled_out else pt.zeros(())
+
+
+def _epsilon(model: pm.Model) -> float:
+    single = any(variable.dtype == "float32" for variable in model.basic_RVs)
+    return float(np.finfo(np.float32 if single else float).eps)
+
+
+def _roots(model: pm.Model) -> list[Variable]:
+    return [*model.basic_RVs, *model.potentials, *(model.rvs_to_values[v] for v in model.observed_RVs)]
+
+
+def require_fixed_density(model: pm.Model) -> None:
+    """Refuse a model whose log density is itself random."""
+    for variable in ancestors(_roots(model)):
+        if variable.owner and isinstance(variable.owner.op, internals.MINIBATCH):
+            raise InputError(
+                "the PyMC model must not use pm.Minibatch, as its density then changes with every batch. "
+                "Observe the whole data."
+            )
+        if variable.owner and isinstance(variable.owner.op, internals.SIMULATED):
+            raise InputError(
+                f"the PyMC model must have a likelihood; got pm.Simulator for {variable.name}, whose density "
+                "changes with every simulation."
+            )
+
+
+def _require_whole_counts(model: pm.Model) -> None:
+    """Refuse fractions that PyMC would cut off. Those of a plain array are gone before the model holds it."""
+    for variable in filter(_is_discrete, model.observed_RVs):
+        cast = model.rvs_to_values[variable].owner
+        if cast and isinstance(getattr(cast.op, "scalar_op", None), Cast):
+            given = cast.inputs[0].eval(mode=NUMPY)
+            if (fractions := np.extract(given % 1 != 0, given)).size:
+                raise InputError(
+                    f"the observations of {variable.name} must be whole numbers, as PyMC cuts off any "
+                    f"fraction; got {float(fractions[0])!r}. Round them, or use a continuous likelihood."
+                )
+
+
+def has_gradient(model: pm.Model) -> bool:
+    """Return whether the density of a continuous model can be differentiated, as NUTS needs."""
+    return compiled(model, _has_gradient)
+
+
+def _has_gradient(model: pm.Model) -> bool:
+    try:
+        model.dlogp()
+    except (NotImplementedError, NullTypeGradError):
+        return False
+    return True
 
 
 def _is_discrete(variable: Variable) -> bool:

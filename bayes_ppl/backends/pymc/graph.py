@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import Mode, SharedVariable
-from pytensor.graph import vectorize_graph
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph import FunctionGraph, vectorize_graph
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.type import RandomType
 
@@ -20,8 +22,21 @@ from bayes_ppl.backends.pymc import internals
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
 
-NUMPY = Mode(linker="py", optimizer="fast_compile")
 _BLOCK = 1 << 19
+#: NumPy takes fewer than 32 operands at once, and PyTensor merges a long sum or product into one step.
+_MOST_OPERANDS = 30
+
+
+@node_rewriter([pt.add, pt.mul, pt.and_, pt.or_])
+def _split_long_steps(_: FunctionGraph, node: Apply) -> list[Variable] | None:
+    if len(node.inputs) <= _MOST_OPERANDS:
+        return None
+    half = len(node.inputs) // 2
+    total = node.op(node.op(*node.inputs[:half]), node.op(*node.inputs[half:]))
+    return [total.astype(node.outputs[0].dtype)]
+
+
+NUMPY = Mode(linker="py", optimizer="fast_compile").register((in2out(_split_long_steps), 99))
 
 
 def shape_function(variables: Sequence[Variable]) -> Callable[[], tuple[Shape, ...]]:
@@ -33,10 +48,36 @@ def shape_function(variables: Sequence[Variable]) -> Callable[[], tuple[Shape, .
 
 
 def labels(model: pm.Model) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the dims of the model's free and deterministic variables, and the coords that label them."""
-    named = ((v.name, model.named_vars_to_dims.get(v.name)) for v in model.unobserved_RVs)
-    dims = {name: axes for name, axes in named if axes and all(axes)}
-    return dims, {name: values for name, values in model.coords.items() if values is not None}
+    """Return the dims of the model's free and deterministic variables, and the coords that label them.
+
+    PyMC takes any names and labels. These are such as a DataTree and a netCDF file can hold.
+    """
+    taken = {"chain", "draw", *(variable.name for variable in model.unobserved_RVs)}
+    dims, coords, renamed = {}, {}, dict[tuple[str, int], str]()
+    for variable in model.unobserved_RVs:
+        axes = model.named_vars_to_dims.get(variable.name)
+        if not axes or not all(axes):
+            continue
+        # A matrix may use one dimension twice.
+        keys = [(dim, axes[:axis].count(dim)) for axis, dim in enumerate(axes)]
+        for dim, repeat in keys:
+            if (dim, repeat) not in renamed:
+                name = dim.replace("/", "_") + (f"_{repeat + 1}" if repeat else "")
+                while name in taken or (name != dim and name in model.coords):
+                    name += "_"
+                taken.add(name)
+                renamed[dim, repeat] = name
+                if model.coords.get(dim) is not None:
+                    coords[name] = _storable(model.coords[dim])
+        dims[variable.name] = tuple(renamed[key] for key in keys)
+    return dims, coords
+
+
+def _storable(values: Sequence[Any]) -> Sequence[Any]:
+    """Return numbers, times without a zone and text as they are, and other labels as text."""
+    if pd.Index(values, tupleize_cols=False).to_numpy().dtype.kind in "biufmM":
+        return values
+    return tuple(", ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in values)
 
 
 class Batched:
@@ -46,7 +87,7 @@ class Batched:
         self._inputs, self._outputs = list(inputs), list(outputs)
         self._data = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable | Constant)]
         self._function: Callable[..., Sequence[Array]] | None = None
-        self._one_by_one = False
+        self.one_by_one = False
 
     @property
     def data_size(self) -> int:
@@ -62,7 +103,7 @@ class Batched:
         return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 
     def _block(self, arrays: list[Array]) -> Sequence[Array]:
-        if not self._one_by_one:
+        if not self.one_by_one:
             try:
                 self._function = self._function or self._vectorised()
                 return self._function(*arrays)
@@ -72,7 +113,7 @@ class Batched:
                 self._function = pytensor.function(
                     self._inputs, self._outputs, mode=NUMPY, on_unused_input="ignore"
                 )
-                self._one_by_one = True
+                self.one_by_one = True
         return [np.stack(column) for column in zip(*map(self._point, *arrays), strict=True)]
 
     def _point(self, *point: Array) -> Sequence[Array]:

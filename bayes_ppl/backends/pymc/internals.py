@@ -6,23 +6,45 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pymc as pm
+from pymc.data import MinibatchOp
+from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.transforms import Transform
+from pymc.logprob.transforms import CircularTransform, Transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
 from pymc.printing import str_for_dist, str_for_potential_or_deterministic
 from pymc.pytensorf import reseed_rngs
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import FunctionGraph, rewrite_graph
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Variable, equal_computations
 from pytensor.graph.rewriting.basic import in2out
 
 _MOST_EQUATIONS = 40
+#: Steps that make a log density random, and the one that ``total_size`` adds to scale it.
+MINIBATCH, SIMULATED, SCALED = MinibatchOp, SimulatorRV, MinibatchRandomVariable
 
 
 def default_transform(variable: Variable) -> Transform | None:
     """Return the transform that PyMC gives ``variable`` unless the user chooses one."""
     return _default_transform(variable.owner.op, variable)
+
+
+def is_default(transform: Transform | None, variable: Variable) -> bool:
+    """Return whether ``transform`` allows ``variable`` all the values that its distribution does."""
+    default = default_transform(variable)
+    if transform is None or transform is default:
+        return True
+    if default is None or type(transform) is not type(default):
+        return False
+    point, inputs = variable.type(), variable.owner.inputs
+    return equal_computations([transform.forward(point, *inputs)], [default.forward(point, *inputs)])
+
+
+def loses_values(transform: Transform) -> bool:
+    """Return whether ``transform`` may send many values to one: it ties elements together, or wraps."""
+    parts = getattr(transform, "transform_list", [transform])
+    return any(getattr(part, "ndim_supp", 0) or isinstance(part, CircularTransform) for part in parts)
 
 
 def log_terms(values: Mapping[Variable, Variable]) -> list[Variable]:
@@ -41,7 +63,7 @@ def stabilised(terms: Sequence[Variable]) -> list[Variable]:
     """Return log densities in their stable forms, which give ``-inf`` where a parameter check would raise."""
     graph = FunctionGraph(outputs=terms, copy_inputs=False, copy_orphans=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    return rewrite_graph(list(graph.outputs), include=("canonicalize", "stabilize"))
+    return rewrite_graph(list(graph.outputs), include=("ShapeOpt", "canonicalize", "stabilize"))
 
 
 def reseed(generators: Sequence[SharedVariable], seed: np.integer) -> None:

@@ -16,6 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import keep
+from bayes_ppl.backends.pymc.density import require_fixed_density
 from bayes_ppl.backends.pymc.graph import Batched, Forward, labels, shape_function
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -134,6 +135,13 @@ def require_drawable(model: pm.Model) -> None:
             "the PyMC model must have no Potential, as simulation from the prior would ignore it; "
             f"got {model.potentials[0].name!r}. Write that term as a distribution."
         )
+    require_fixed_density(model)
+    for variable in model.basic_RVs:
+        if isinstance(variable.owner.op, internals.SCALED):
+            raise InputError(
+                "the PyMC model must not use total_size, which counts the data more often than they were "
+                f"simulated; got it on {variable.name}. Observe the whole data."
+            )
     for variable in model.free_RVs:
         if isinstance(variable.owner.op, pm.Flat | pm.HalfFlat):
             raise InputError(
@@ -141,7 +149,7 @@ def require_drawable(model: pm.Model) -> None:
                 f"{variable.name}. Give it a wide Normal or HalfNormal."
             )
         transform = model.rvs_to_transforms[variable]
-        if transform and type(transform) is not type(internals.default_transform(variable)):
+        if not internals.is_default(transform, variable):
             raise InputError(
                 "every variable must keep its default transform, as simulation from the prior would ignore "
                 f"a constraint; got {transform.name!r} on {variable.name}. Write it into the distributions."
