@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.normalised import require_valid
+from bayes_ppl.checks.normalised import has_invalid_parameters, require_valid
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.distributions.composite import PerDraw, Stacked
 from bayes_ppl.distributions.empirical import Empirical, reference_generator
-from bayes_ppl.distributions.scipy_adapters import adapt
+from bayes_ppl.distributions.scipy_adapters import ProbabilityTable, adapt, split_pair
 
 #: What code written for one number raises when given many: ``math.sqrt(x)``, ``if x``, ``table[x]``,
 #: ``x.is_integer()``, ``assert x.ndim == 0``.
@@ -29,12 +29,14 @@ class _Conditional:
     the same densities as one call for each draw.
     """
 
-    def __init__(self, name: str, function: Callable[..., Any], earlier: Values) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., Any], earlier: Values, names: Sequence[str]
+    ) -> None:
         self.name, self.function = name, function
-        self.arguments = _arguments(name, function, earlier)
+        self.arguments = _arguments(name, function, earlier, names)
         parents = {parent: earlier[parent] for parent in self.arguments}
         self.whole = {parent for parent, value in parents.items() if value.dtype.kind == "i"}
-        self.example = self._call({parent: value[0] for parent, value in parents.items()})
+        self.example = self._at({parent: value[0] for parent, value in parents.items()})
         require_valid(name, self.example)
         slow = self._one_by_one(parents)
         points = slow.draw(np.random.default_rng(0), slow.shape)
@@ -59,6 +61,17 @@ class _Conditional:
             raise InputError(f"the function for {self.name} must return a distribution; got {result!r:.60}.")
         return result
 
+    def _at(self, point: Mapping[str, Any]) -> Distribution:
+        try:
+            result = self._call(point)
+        except InputError:
+            raise
+        except (ValueError, LookupError, ArithmeticError) as error:
+            raise undefined(self.name, point, f"its function raised {error!r:.150}") from error
+        if has_invalid_parameters(result):
+            raise undefined(self.name, point, "its function gave parameters that are NaN or out of range")
+        return result
+
     def _at_once(self, parents: Values) -> Distribution:
         padding = {name: (1,) * (1 + len(self.example.shape) - value.ndim) for name, value in parents.items()}
         return self._call(
@@ -72,11 +85,11 @@ class _Conditional:
         for index, row in enumerate(first):
             point = {name: value[row] for name, value in parents.items()}
             try:
-                each.append(self._call(point))
-            except (ValueError, LookupError, ArithmeticError) as error:
+                each.append(self._at(point))
+            except InputError as error:
                 # The identity visits extreme points, at which a right function may well overflow.
                 each.append(self.example)
-                errors[index] = f"the function for {self.name} failed at {point!r:.100}: {error!r}"
+                errors[index] = str(error)
         return PerDraw(each, which.ravel(), errors)
 
     def __call__(self, **parents: Array) -> Distribution:
@@ -84,18 +97,59 @@ class _Conditional:
         parents = {name: v.astype(int) if name in self.whole else v for name, v in parents.items()}
         return self._at_once(parents) if self.vectorised else self._one_by_one(parents)
 
+    def draw(self, values: Values, rng: np.random.Generator) -> Array:
+        """Return a draw for each of the parents' ``values``, or say at which of them there is none."""
+        parents = {parent: values[parent] for parent in self.arguments}
+        given = self(**parents)
+        if self.vectorised and has_invalid_parameters(given):
+            given = self._one_by_one(parents)
+        return given.draw(rng, given.shape)
 
-def _arguments(name: str, function: Callable[..., Any], earlier: Values) -> dict[str, str]:
-    """Return the argument that takes each parent. A variable of a nested model goes by its last name."""
-    known = {parent.rpartition("::")[2]: parent for parent in earlier} | {
-        parent: parent for parent in earlier
-    }
+
+def undefined(name: str, point: Mapping[str, Any], reason: str) -> InputError:
+    """Return the error for a claim that says nothing about ``name`` at ``point``."""
+    place = ", ".join(
+        f"{key} = {np.array2string(np.asarray(x), threshold=6, formatter={'float': '{:.6g}'.format})}"
+        for key, x in point.items()
+    )
+    return InputError(f"the claim for {name} is undefined at {place:.200}: {reason}.")
+
+
+def _on_fractions(distribution: Distribution) -> bool:
+    if isinstance(distribution, Stacked):
+        return any(map(_on_fractions, distribution.each))
+    return isinstance(distribution, ProbabilityTable) and distribution.values.dtype.kind == "f"
+
+
+def _meanings(argument: str, name: str, names: Sequence[str]) -> list[str]:
+    """Return the variables that ``argument`` may stand for, in the function for ``name``.
+
+    It is looked up in the nested model that holds ``name``, then in those around it, then anywhere.
+    """
+    scopes = name.split("::")[:-1]
+    for depth in range(len(scopes), -1, -1):
+        for spelling in (argument, argument.replace("__", "::")):
+            if (full := "::".join([*scopes[:depth], spelling])) in names and full != name:
+                return [full]
+    return [other for other in names if other.endswith(f"::{argument}") and other != name]
+
+
+def _arguments(
+    name: str, function: Callable[..., Any], earlier: Values, names: Sequence[str]
+) -> dict[str, str]:
+    """Return the argument that takes each parent."""
     arguments: dict[str, str] = {}
     for argument in inspect.signature(function).parameters.values():
+        found = [other for other in _meanings(argument.name, name, names) if other in earlier]
         if argument.kind is argument.VAR_KEYWORD:
             arguments = {parent: parent for parent in earlier} | arguments
-        elif argument.name in known:
-            arguments[known[argument.name]] = argument.name
+        elif len(found) > 1:
+            raise InputError(
+                f"the argument {argument.name} of the function for {name} could be {' or '.join(found)}; "
+                f"spell it as in {found[0].replace('::', '__')}."
+            )
+        elif found:
+            arguments[found[0]] = argument.name
         elif argument.default is argument.empty:
             raise InputError(
                 f"the function for {name} may take only variables that come before it in the claim "
@@ -113,6 +167,8 @@ class Claim(Joint):
 
     #: The relative error to expect in parameters that the user found by linear algebra.
     rounding = 0.0
+    #: Whether the density of many points is found at once, and not by a call for each.
+    vectorised = True
 
     def __init__(self, claim: Mapping[str, Any], **labels: Any) -> None:
         rng = np.random.default_rng(0)
@@ -125,18 +181,29 @@ class Claim(Joint):
                 require_valid(name, factor)
                 example, drawn = factor, factor.draw(rng, (7, *factor.shape))
             else:
-                factor = _Conditional(name, factor, trial)
-                given = factor(**{parent: trial[parent] for parent in factor.arguments})
-                example, drawn = factor.example, given.draw(rng, given.shape)
-            factors[name], trial[name] = factor, drawn.astype(int if example.discrete else float)
+                factor = _Conditional(name, factor, trial, list(claim))
+                example, drawn = factor.example, factor.draw(trial, rng)
+            whole = example.discrete and not _on_fractions(example)
+            factors[name], trial[name] = factor, drawn.astype(int if whole else float)
             parts = example.each if isinstance(example, Stacked) else [example]
             self.rounding = max(self.rounding, *(getattr(part, "rounding", 0.0) for part in parts))
-            if example is not factor or not all(getattr(part, "has_marginals", True) for part in parts):
+            known = all(getattr(part, "has_marginals", True) for part in parts)
+            self.vectorised &= known and getattr(factor, "quick", True)
+            if example is not factor or not known:
                 estimated[name] = partial(self._estimate, name)
         super().__init__(factors, marginals=estimated, **labels)
 
     def parents(self, name: str) -> tuple[str, ...]:
         return tuple(getattr(self.factors[name], "arguments", ()))
+
+    def draw(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        values: dict[str, Array] = {}
+        for name, factor in self.factors.items():
+            if isinstance(factor, Distribution):
+                values[name] = factor.draw(rng, (size, *factor.shape))
+            elif isinstance(factor, _Conditional):
+                values[name] = factor.draw(values, rng)
+        return values
 
     @cached_property
     def _reference(self) -> Values:
@@ -152,6 +219,13 @@ def as_joint(claim: Any, **labels: Any) -> Joint:
     """Return a posterior as it is, and a dictionary of distributions as a ``Claim``."""
     if isinstance(claim, Joint):
         return claim
+    if isinstance(claim, Mapping):
+        parts = [
+            split_pair(key, item) if isinstance(key, tuple) else {key: item} for key, item in claim.items()
+        ]
+        claim = {name: item for part in parts for name, item in part.items()}
+        if len(claim) < sum(map(len, parts)):
+            raise InputError("the claim must name each variable once; got one in a pair and again elsewhere.")
     if not isinstance(claim, Mapping) or not claim or not all(isinstance(name, str) for name in claim):
         raise InputError(
             'the claim must be a Posterior, or a dictionary by variable name such as {"theta": '

@@ -15,8 +15,11 @@ from bayes_ppl.distributions.circular import VonMises, wrap
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.continuous import Normal, StudentT
 from bayes_ppl.distributions.dirichlet import Dirichlet
-from bayes_ppl.distributions.multivariate import Multivariate
+from bayes_ppl.distributions.multivariate import Multivariate, MultivariateNormal, MultivariateT
 from bayes_ppl.numerics.roots import find_root
+
+#: Normal scores at whose quantiles a moment is summed. Beyond 7, SciPy's numerical quantiles fail.
+_SCORES = np.linspace(-7, 7, 225)
 
 
 def _without_underflow(log_density: Any) -> Any:
@@ -35,13 +38,15 @@ class Univariate(Distribution):
 
     @property
     def shape(self) -> Shape:
-        if hasattr(self.frozen, "kwds"):
-            parameters = (*self.frozen.args, *self.frozen.kwds.values())
-            return np.broadcast_shapes(*map(np.shape, parameters))
-        return np.shape(self.frozen.support()[0])
+        return np.shape(self._support[0])
+
+    @cached_property
+    def _support(self) -> tuple[Any, Any]:
+        with np.errstate(all="ignore"):
+            return self.frozen.support()
 
     def support(self) -> tuple[Any, Any]:
-        return self.frozen.support()
+        return self._support
 
     def logpdf(self, x: Any) -> Any:
         name = "logpmf" if self.discrete else "logpdf"
@@ -54,11 +59,35 @@ class Univariate(Distribution):
         return self._call("ppf", "icdf", q)
 
     def mean(self) -> Any:
-        return self._call("mean", "mean")
+        return self._moments[0]
 
     def var(self) -> Any:
-        variance = self._call("var", "variance")
-        return np.where(np.isnan(variance), np.inf, variance)[()]
+        return np.where(np.isnan(self._moments[1]), np.inf, self._moments[1])[()]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _moments(self) -> tuple[Any, Any]:
+        """Where SciPy has no formula it integrates over the whole support, and can miss a narrow bulk."""
+        if parts := [Univariate(part) for part in getattr(self.frozen, "components", ())]:
+            means, variances = np.transpose([(part.mean(), part.var()) for part in parts])
+            mean = self.frozen.weights @ means
+            return mean, self.frozen.weights @ (variances + (means - mean) ** 2)
+        if self.discrete or is_built_in(self.frozen):
+            return self._call("mean", "mean"), self._call("var", "variance")
+        scores = _SCORES.reshape(-1, *[1] * len(self.shape))
+        x, weights = self.ppf(special.ndtr(scores)), special.softmax(-(scores**2) / 2)
+        mean = (weights * x).sum(axis=0)
+        squares = weights * (x - mean) ** 2
+        variance = squares.sum(axis=0)
+        if np.all(squares[0] + squares[-1] <= 1e-5 * variance) and np.isfinite(variance).all():
+            return mean, variance
+        # The tails are heavy. Only a variance that covers the part summed here can be right.
+        theirs = self._call("mean", "mean"), self._call("var", "variance")
+        near = np.abs(theirs[0] - mean) < 0.01 * np.sqrt(variance)
+        return (
+            np.where(near | ~np.isfinite(theirs[0]) | ~np.isfinite(mean), theirs[0], mean)[()],
+            np.where(near & (theirs[1] > 0.99 * variance), theirs[1], np.inf)[()],
+        )
 
     def mode(self) -> Any:
         def slope(q: Array) -> Array:
@@ -84,12 +113,65 @@ class UnivariateDiscrete(Univariate):
         return self.cdf(np.ceil(x) - 1)
 
 
-class _Frozen(Multivariate):
+class ProbabilityTable(Distribution):
+    """``probabilities`` of sorted ``values``, which need not be whole numbers."""
+
+    values: Array
+    probabilities: Array
+    discrete: ClassVar[bool] = True
+
+    @property
+    def shape(self) -> Shape:
+        return ()
+
+    def support(self) -> tuple[Any, Any]:
+        return self.values[0], self.values[-1]
+
+    def _count(self, x: Any, side: int) -> Array:
+        """Count the values below ``x``, and with ``side`` 1 any that equals it to within rounding."""
+        slack = 1e-4 * np.min(np.diff(self.values), initial=1)
+        return np.searchsorted(self.values, np.add(x, side * slack))
+
+    @cached_property
+    def _cumulative(self) -> Array:
+        return np.append(0, np.cumsum(self.probabilities) / self.probabilities.sum())
+
+    @np.errstate(divide="ignore")
+    def logpdf(self, x: Any) -> Any:
+        below, upto = self._count(x, -1), self._count(x, 1)
+        return _without_underflow(np.log(np.where(upto > below, self.probabilities[upto - 1], 0)))
+
+    def cdf(self, x: Any) -> Any:
+        return self._cumulative[self._count(x, 1)]
+
+    def cdf_below(self, x: Array) -> Array:
+        return self._cumulative[self._count(x, -1)]
+
+    def ppf(self, q: Any) -> Any:
+        return self.values[np.searchsorted(self._cumulative[1:-1], q)]
+
+    def mean(self) -> Any:
+        return self.probabilities @ self.values
+
+    def var(self) -> Any:
+        return self.probabilities @ (self.values - self.mean()) ** 2
+
+    def mode(self) -> Any:
+        return self.values[np.argmax(self.probabilities)]
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return np.asarray(self.ppf(rng.random(shape)))
+
+
+class Frozen(Multivariate):
     """A frozen distribution of SciPy on vectors or matrices. Its marginals are taken from draws."""
 
     frozen: Any
     event: Shape
     has_marginals: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        vars(self).update(event_ndim=len(self.event))
 
     @property
     def shape(self) -> Shape:
@@ -118,13 +200,13 @@ class _Frozen(Multivariate):
         return -np.inf, np.inf
 
 
-class _FrozenDiscrete(_Frozen):
+class _FrozenDiscrete(Frozen):
     """A frozen distribution of SciPy on vectors of whole numbers."""
 
     discrete: ClassVar[bool] = True
 
 
-class Elliptical(_Frozen):
+class Elliptical(Frozen):
     """SciPy's multivariate Normal (``df`` infinite) or t, whose marginals and conditionals are known."""
 
     loc: Array
@@ -135,11 +217,27 @@ class Elliptical(_Frozen):
     @cached_property
     def _whitening(self) -> Array:
         """The matrix that turns ``x - loc`` into uncorrelated coordinates, fewer if ``scale`` is singular."""
-        widths = np.sqrt(np.diag(self.scale))
+        widths, variances, axes = self._axes
+        return axes / np.sqrt(variances) / widths[:, None]
+
+    @cached_property
+    def root(self) -> Array:
+        """The matrix that undoes the whitening: ``root @ root.T`` is ``scale``."""
+        widths, variances, axes = self._axes
+        return axes * np.sqrt(variances) * widths[:, None]
+
+    @cached_property
+    def _axes(self) -> tuple[Array, Array, Array]:
+        widths = np.sqrt(np.abs(np.diag(self.scale)))
         widths = np.where(widths > 0, widths, 1)
         variances, axes = np.linalg.eigh(self.scale / np.outer(widths, widths))
-        kept = variances > 1e-13 * variances[-1]
-        return (axes[:, kept] / np.sqrt(variances[kept]) / widths[:, None])[:, ::-1]
+        kept = variances > (1e-10 if self.frozen.allow_singular else 1e-13) * variances[-1]
+        return widths, variances[kept][::-1], axes[:, kept][:, ::-1]
+
+    @cached_property
+    def _singular(self) -> bool:
+        """SciPy's own draws then stray off the subspace, by more than its density or a model allows."""
+        return self.frozen.allow_singular and len(self._axes[1]) < len(self.loc)
 
     @property
     def rounding(self) -> float:
@@ -149,22 +247,34 @@ class Elliptical(_Frozen):
         return float(len(self.loc) * np.finfo(float).eps * condition * distance)
 
     def logpdf(self, x: Any) -> Any:
-        return np.reshape(self.frozen.logpdf(x), np.shape(x)[:-1])[()]
+        if not self._singular:
+            return np.reshape(self.frozen.logpdf(x), np.shape(x)[:-1])[()]
+        white = (x - self.loc) @ self._whitening
+        stray = np.abs(x - self.loc - white @ self.root.T).max(axis=-1)
+        inside = stray <= 1e-8 * (np.abs(x).max(axis=-1) + self._axes[0].max())
+        volume = np.linalg.slogdet(self.root.T @ self.root)[1] / 2
+        return np.where(inside, self._spherical.logpdf(white) - volume, -np.inf)[()]
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        if not self._singular:
+            return super().draw(rng, shape)
+        return self.loc + self._spherical.draw(rng, (*shape[:-1], self.root.shape[1])) @ self.root.T
+
+    @property
+    def _spherical(self) -> Distribution:
+        loc, root = np.zeros(self.root.shape[1]), np.eye(self.root.shape[1])
+        return MultivariateNormal(loc, root) if np.isinf(self.df) else MultivariateT(loc, root, self.df)
 
     def marginal(self) -> Distribution:
         widths = np.sqrt(np.diag(self.scale))
         return Normal(self.loc, widths) if np.isinf(self.df) else StudentT(self.df, self.loc, widths)
 
-    def uniforms(self, x: Array) -> Array:
-        white = (x - self.loc) @ self._whitening
-        if np.isinf(self.df):
-            return special.ndtr(white)
-        df = self.df + np.arange(white.shape[-1])
-        return special.stdtr(df, white * np.sqrt(df / (self.df + np.cumsum(white**2, axis=-1) - white**2)))
+    def uniforms(self, x: Array) -> Array | None:
+        return self._spherical.uniforms((x - self.loc) @ self._whitening)
 
 
 @cache
-def _frozen_type(family: str, *parameters: Any) -> type:
+def _frozen_type(family: str, *parameters: Any) -> type[Any]:
     """Return the class of a family's frozen distributions, which SciPy does not export."""
     from scipy import stats
 
@@ -176,6 +286,32 @@ def _is_complete(family: Any) -> bool:
     from scipy import stats
 
     return getattr(family, "numargs", 0) == 0 and not any(family is each for each in vars(stats).values())
+
+
+def is_built_in(frozen: Any) -> bool:
+    """Return whether ``frozen`` is of one of SciPy's named families, and not made from others or by hand."""
+    from scipy import stats
+
+    if hasattr(frozen, "rvs"):
+        return type(getattr(frozen, "dist", frozen)).__module__.startswith("scipy.")
+    return isinstance(frozen, stats.Normal | stats.Uniform | stats.Logistic | stats.Binomial)
+
+
+def split_pair(names: tuple[Any, ...], item: Any) -> dict[str, Any]:
+    """Return SciPy's one distribution of two variables, the normal-inverse-gamma, as two factors."""
+    from scipy import stats
+
+    if len(names) != 2 or not isinstance(item, _frozen_type("normal_inverse_gamma")):
+        raise InputError(
+            f"a key of the claim must name one variable, or two for normal_inverse_gamma; got {names!r:.60}."
+        )
+    # SciPy has no public name for the parameters of this family.
+    loc, count, shape, scale = np.broadcast_arrays(*item._shapes)
+    mean, variance = names
+    return {
+        variance: stats.invgamma(shape, scale=scale),
+        mean: lambda **earlier: stats.norm(loc, np.sqrt(earlier[variance] / count)),
+    }
 
 
 def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
@@ -214,10 +350,18 @@ def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
             if np.all(np.equal(given.get("scale", 1), 1)):
                 loc, concentration = np.broadcast_arrays(given.get("loc", 0.0), given["kappa"])
                 return VonMises(loc=wrap(loc), concentration=concentration.astype(float))
+        if hasattr(family, "xk") and not np.ndim(lowest := item.support()[0]):
+            values = family.xk + (lowest - family.xk[0])
+            return ProbabilityTable(values if (values % 1).any() else values.astype(int), family.pk)
         whole = isinstance(family, (stats.rv_discrete, *stats.Binomial.__bases__))
         return (UnivariateDiscrete if whole else Univariate)(item)
     if not hasattr(item, "rvs"):
         raise InputError(f"the claim for {name} must be a distribution that SciPy can draw from; got {kind}.")
+    if isinstance(item, _frozen_type("normal_inverse_gamma")):
+        raise InputError(
+            f"normal_inverse_gamma is a claim for two variables, so its key must name the mean and then the "
+            f'variance, as in {{("mu", "variance"): ...}}; got {name!r}.'
+        )
     if isinstance(item, _frozen_type("dirichlet", (1, 1))):
         return Dirichlet(np.asarray(item.alpha, dtype=float))
     if isinstance(item, _frozen_type("multivariate_normal")):
@@ -225,4 +369,4 @@ def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
     if isinstance(item, _frozen_type("multivariate_t")):
         return Elliptical(item, item.loc.shape, item.loc, item.shape, item.df)
     event = np.shape(item.rvs(size=2, random_state=np.random.default_rng(0)))[1:] or (1,)
-    return (_Frozen if hasattr(item, "logpdf") else _FrozenDiscrete)(item, event)
+    return (Frozen if hasattr(item, "logpdf") else _FrozenDiscrete)(item, event)

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from bayes_ppl.checks.identity.residual import Residuals, stack, take
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
+from bayes_ppl.distributions.composite import PerDraw
+from bayes_ppl.distributions.scipy_adapters import Elliptical
 
 _SCATTERED, _PRIOR, _SUSPECTS = 128, 32, 16
 #: A discrete element is tried at every value in its range, up to this many.
 _LONGEST_SWEEP = 10_000
 #: The probes of single elements hold at most about this many numbers; past that, only some are probed.
 _BUDGET = 20_000_000
+#: The search for narrow modes takes up to this many points, in all this many numbers. It takes the fewest
+#: if either density must be called for each point in turn.
+_MOST_SEARCHED, _FEWEST_SEARCHED, _SEARCH_BUDGET = 8192, 128, 200_000
+#: The search then closes in on its best point, over these shares of the way to other draws.
+_CLOSING = (1e-1, 1e-2, 1e-3)
 
 
 @np.errstate(all="ignore")
@@ -25,27 +33,85 @@ def elsewhere(residuals: Residuals, visited: Values | None) -> Values:
     ``visited`` holds a sampler's draws, which may have found what the claim and the probes did not.
     """
     prior = residuals.model.draw_prior(_PRIOR, residuals.rng)
+    found = np.subtract(*residuals.sides(residuals.bulk))
+    usual = float(np.median(found[np.isfinite(found)])) if np.isfinite(found).any() else 0.0
+    probes = chain(_one_at_a_time(residuals, prior), _search(residuals, usual), filter(None, [visited]))
     parts = [_scatter(residuals), *filter(None, [prior])]
-    parts += [_suspects(residuals, points) for points in _one_at_a_time(residuals, prior)]
-    points = stack(*parts, *([_suspects(residuals, visited)] if visited else []))
+    points = stack(
+        *parts, *(_suspects(residuals, batch, usual) for batch in _batches(probes, residuals.width))
+    )
     for name in residuals.model.multivariate - residuals.model.discrete:
         # Off the simplex, even by rounding, equal ways of writing a density differ.
         if np.allclose(residuals.bulk[name].sum(axis=-1), 1, rtol=0, atol=1e-12):
-            points[name] /= points[name].sum(axis=-1, keepdims=True)
+            totals = points[name].sum(axis=-1, keepdims=True)
+            points[name] /= np.where(np.abs(totals - 1) < 1e-6, totals, 1)
     return points
 
 
-def _suspects(residuals: Residuals, points: Values) -> Values:
-    """Return the most probable points that only one side allows, and those whose residual strays furthest."""
-    model, claim = residuals.model.evaluate(points)[0], residuals.claim.log_density(points)
-    both = np.isfinite(model) & np.isfinite(claim)
-    usual = np.median((model - claim)[both]) if both.any() else 0.0
+def _batches(parts: Iterable[Values], width: int) -> Iterator[Values]:
+    """Join small sets of points, as one call of a model with hundreds of variables is slow however few."""
+    held: list[Values] = []
+    size = 0
+    for part in parts:
+        held.append(part)
+        size += len(next(iter(part.values()))) * width
+        if size > _BUDGET // 4:
+            yield stack(*held)
+            held, size = [], 0
+    if held:
+        yield stack(*held)
+
+
+def _suspects(residuals: Residuals, points: Values, usual: float) -> Values:
+    """Return the likeliest points that only one side allows or knows, and those that stray furthest."""
+    model, claim = residuals.sides(points)
+    stray = np.abs(model - claim - usual) / (1 + np.abs(claim - residuals.usual_claim))
     scores = (
         np.where(np.isfinite(model) & (claim == -np.inf), model, -np.inf),
+        np.where(np.isfinite(model) & np.isnan(claim), model, -np.inf),
         np.where(np.isfinite(claim) & ~(model > -np.inf), claim, -np.inf),
-        np.where(both, np.abs(model - claim - usual) / (1 + np.abs(claim)), -np.inf),
+        np.where(np.isfinite(stray), stray, -np.inf),
     )
-    return take(points, np.unique([np.argsort(score)[-_SUSPECTS:] for score in scores]))
+    best = [(score, np.argsort(score)[-_SUSPECTS:]) for score in scores]
+    return take(
+        points, np.unique(np.concatenate([[0], *(rows[score[rows] > -np.inf] for score, rows in best)]))
+    )
+
+
+def _search_size(residuals: Residuals) -> int:
+    if not (residuals.model.vectorised and getattr(residuals.claim, "vectorised", True)):
+        return _FEWEST_SEARCHED
+    return int(np.clip(_SEARCH_BUDGET // residuals.width, _FEWEST_SEARCHED, _MOST_SEARCHED))
+
+
+def _search(residuals: Residuals, usual: float) -> Iterator[Values]:
+    """Yield many points in and around the claim's bulk, then others ever nearer to the largest residual.
+
+    A narrow mode that the claim leaves out raises the residual within a few of its own sds, and nowhere else.
+    """
+    rng, bulk, size = residuals.rng, residuals.bulk, _search_size(residuals)
+    moving = [name for name in bulk if name not in residuals.model.discrete]
+
+    def around(start: Values, reach: Array) -> Values:
+        first, second = (take(bulk, rng.integers(len(bulk[moving[0]]), size=len(reach))) for _ in range(2))
+        return {**start, **{n: start[n] + ((first[n] - second[n]).T * reach).T for n in moving}}
+
+    if not moving:
+        return
+    # Short steps stay inside a bounded support in many dimensions; long ones reach the tails in few.
+    points = around(take(bulk, rng.integers(len(bulk[moving[0]]), size=size)), 3 * rng.random(size) ** 2)
+    for reach in _CLOSING:
+        model, claim = residuals.sides(points)
+        excess = (model - claim - usual) / (1 + np.abs(claim - residuals.usual_claim))
+        order = np.argsort(np.where(np.isfinite(excess), -excess, np.inf))
+        # Only what can be telling is passed on, so that the rest is not evaluated again.
+        odd = np.flatnonzero(np.isfinite(model) != np.isfinite(claim))[:_SUSPECTS]
+        lowest = np.argsort(np.where(np.isfinite(excess), excess, np.inf))[:1]
+        yield take(points, np.concatenate([order[:2], lowest, odd]))
+        if not excess[order[0]] > 1e-12:
+            return
+        points = around(take(points, np.repeat(order[:1], 16)), reach * np.append(0, rng.random(15)))
+    yield points
 
 
 def _scatter(residuals: Residuals) -> Values:
@@ -71,22 +137,22 @@ def _scatter(residuals: Residuals) -> Values:
 def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Values]:
     """For each variable, yield copies of one draw in which a single element has moved."""
     base = take(residuals.bulk, [0])
-    width = sum(x.size for x in base.values()) + residuals.model.data_size // 10
-    for name in residuals.claim.names:
-        if name in residuals.model.multivariate:
-            continue
+    width, claim = residuals.width, residuals.claim
+    movable = [name for name in claim.names if _moves_alone(residuals, name, base)]
+    elements_in_all = sum(base[name].size for name in movable)
+    constants = residuals.model.constants
+    pool = np.unique(np.concatenate([[0.0], *map(np.ravel, constants), *([np.mean(a)] for a in constants)]))
+    pool = pool[np.isfinite(pool)]
+    for name in movable:
         drawn = residuals.bulk[name].reshape(len(residuals.bulk[name]), -1)
-        support = (
-            residuals.claim.given(name, base).support()
-            if name in residuals.claim.factors
-            else (-np.inf, np.inf)
-        )
-        low, high = (np.broadcast_to(end, base[name].shape).ravel().astype(float) for end in support)
+        low, high = _ends(residuals, name, base)
         if name in residuals.model.discrete:
             seen = np.concatenate([drawn, prior[name].reshape(_PRIOR, -1)]) if prior else drawn
             values = _sweep(seen, low, high, min(_LONGEST_SWEEP, 10 * _BUDGET // residuals.model.data_size))
         else:
-            values = _landmarks(drawn, low, high)
+            most = max(2, _search_size(residuals) // 2 // elements_in_all)
+            nearby = _constants_near(constants, pool, drawn, most)
+            values = np.concatenate([landmarks(residuals, name, base, drawn), nearby])
         # Elements with a bound of their own come first, in case there is not room for all.
         _, which, sharing = np.unique([low, high], axis=1, return_inverse=True, return_counts=True)
         order = np.lexsort((residuals.rng.random(len(low)), sharing[which.ravel()]))
@@ -98,8 +164,42 @@ def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Value
         yield from _with_fresh_children(residuals, name, points)
 
 
-def _landmarks(drawn: Array, low: Array, high: Array) -> Array:
+def _moves_alone(residuals: Residuals, name: str, base: Values) -> bool:
+    """Return whether both sides can be trusted at points where one element of ``name`` has moved.
+
+    Not every density of shares or of symmetric matrices notices when it is given something else.
+    """
+    if name not in residuals.model.multivariate:
+        return True
+    if name not in residuals.claim.factors or name in residuals.model.discrete:
+        return False
+    factor = residuals.claim.given(name, base)
+    factor = factor.each[0] if isinstance(factor, PerDraw) else factor
+    return not factor.event_ndim or isinstance(factor, Elliptical)
+
+
+def _ends(residuals: Residuals, name: str, base: Values) -> tuple[Array, Array]:
+    claim = residuals.claim
+    support = claim.given(name, base).support() if name in claim.factors else (-np.inf, np.inf)
+    low, high = (np.broadcast_to(end, base[name].shape).ravel().astype(float) for end in support)
+    return low, high
+
+
+def _constants_near(constants: Sequence[Array], pool: Array, drawn: Array, most: int) -> Array:
+    """Return, for each element, the ``most`` numbers of the sorted ``pool`` around its ``drawn`` values.
+
+    Any of the ``constants`` that is as long as the variable is also tried element for element.
+    """
+    size = drawn.shape[1]
+    aligned = [np.ravel(array) for array in constants if np.size(array) == size > 1][:4]
+    count = min(most, len(pool))
+    first = np.clip(np.searchsorted(pool, np.median(drawn, axis=0)) - count // 2, 0, len(pool) - count)
+    return np.array([*pool[first + np.arange(count)[:, None]], *aligned])
+
+
+def landmarks(residuals: Residuals, name: str, base: Values, drawn: Array) -> Array:
     """Return, for each element, both sides of each end of its support, far tails and a mirror image."""
+    low, high = _ends(residuals, name, base)
     lower, middle, upper = np.quantile(drawn, [0.25, 0.5, 0.75], axis=0)
     near, far = 1e-3 * (upper - lower), 8 * (upper - lower)
     ends = [
@@ -127,8 +227,7 @@ def _with_fresh_children(residuals: Residuals, name: str, points: Values) -> Ite
 
     Beside values that suit another mode, even a mode of great weight would look negligible.
     """
-    claim = residuals.claim
-    children = [other for other in claim.factors if name in claim.parents(other)]
+    claim, children = residuals.claim, residuals.children(name)
     if not children or name not in claim.factors or name not in residuals.model.discrete:
         return
     own = claim.given(name, points).logpdf(points[name]).reshape(len(points[name]), -1).sum(axis=1)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,10 @@ _MARGIN = 16
 _FLOOR = 1e-9
 #: A density this far below the usual one, in logs, may have underflowed to zero.
 _NEGLIGIBLE = 600
+#: A point whose density is this far below the usual one, in logs, lies outside the bulk.
+FAR = 20
+#: A point stands on a narrow peak if the residual falls by this much a very short step to either side.
+_PEAK = 0.05
 
 
 def take(values: Values, rows: Array | list[int]) -> dict[str, Array]:
@@ -68,6 +73,21 @@ class Baseline:
             relative = (_FLOOR + _MARGIN * self.rounding) * (1 + np.abs(evaluated.claim - self.claim))
             return relative + _MARGIN * (evaluated.noise + 2 * self.noise)
 
+    def excess(self, model: Array, claim: Array) -> Array:
+        """Return how many tolerances the residual strays, if rounding is as usual; 0 unless it is finite."""
+        guess = Evaluation({}, model, claim, np.array(self.noise), np.array(True))
+        return np.nan_to_num(np.abs(guess.residual - self.residual) / self.tolerance(guess), posinf=0)
+
+    def about(self, reference: Evaluation) -> Baseline:
+        """Return the baseline that takes the residual at one ``reference`` point for the usual one."""
+        # Half of the allowance for noise is for the error in the usual residual, and so now in this one.
+        noise = max(self.noise, self.tolerance(reference)[0] / (2 * _MARGIN) - self.noise)
+        return replace(self, residual=reference.residual[0], noise=noise)
+
+    def plausibility(self, evaluated: Evaluation) -> Array:
+        """Return the higher of the two log posterior densities, less its usual value."""
+        return np.fmax(evaluated.claim, evaluated.model - self.residual) - self.claim
+
     def differs(self, evaluated: Evaluation) -> Array:
         """Return where the residual is finite, and further from the usual one than rounding explains."""
         with np.errstate(invalid="ignore"):
@@ -94,6 +114,29 @@ class Residuals:
     bulk: Values
     rng: np.random.Generator
 
+    @cached_property
+    def usual_claim(self) -> float:
+        """The median of the claimed log density over its own draws."""
+        return float(np.median(np.nan_to_num(self.claim.log_density(self.bulk), nan=-np.inf)))
+
+    @cached_property
+    def width(self) -> int:
+        """The cost of one point, in numbers handled."""
+        return sum(x[0].size for x in self.bulk.values()) + self.model.data_size // 10
+
+    def parents(self, name: str) -> tuple[str, ...]:
+        """Return the variables that the factor of ``name`` takes; none if the claim lists no such factor."""
+        return self.claim.parents(name) if name in self.claim.factors else ()
+
+    def children(self, name: str) -> list[str]:
+        """Return the variables whose factors in the claim take ``name``."""
+        return [other for other in self.claim.factors if name in self.claim.parents(other)]
+
+    @np.errstate(all="ignore")
+    def sides(self, points: Values) -> tuple[Array, Array]:
+        """Return the model's log density and the claim's."""
+        return self.model.evaluate(points)[0], self.claim.log_density(points)
+
     @np.errstate(all="ignore")
     def evaluate(self, points: Values) -> Evaluation:
         """Evaluate both sides at ``points``, and at near neighbours that reveal the rounding error.
@@ -105,8 +148,8 @@ class Residuals:
         size = len(points[self.claim.names[0]])
         moving = [name for name in points if name not in self.model.discrete]
 
-        def scaled(sign: int) -> Values:
-            steps = {name: sign * (-1) ** i * 2 * _EPSILON for i, name in enumerate(moving)}
+        def scaled(by: float) -> Values:
+            steps = {name: (-1) ** i * 2 * by for i, name in enumerate(moving)}
             return {
                 **points,
                 **{
@@ -122,9 +165,14 @@ class Residuals:
                 *({**points, **{n: points[n] + sign * s for n, s in steps.items()}} for sign in (1, -1))
             )
 
-        everywhere = stack(points, scaled(1), scaled(-1), stepped()) if moving else points
-        model, terms = (part.reshape(-1, size) for part in self.model.evaluate(everywhere))
-        claim = self.claim.log_density(everywhere).reshape(-1, size)
+        def everywhere(epsilon: float) -> Values:
+            return stack(points, scaled(epsilon), scaled(-epsilon), beside) if moving else points
+
+        beside = stepped()
+        model, terms = (
+            part.reshape(-1, size) for part in self.model.evaluate(everywhere(self.model.epsilon))
+        )
+        claim = self.claim.log_density(everywhere(_EPSILON)).reshape(-1, size)
 
         def change(rows: Array, first: Array) -> Array:
             return np.abs(np.nan_to_num(rows - first, nan=0.0, posinf=0.0, neginf=0.0)).max(
@@ -133,13 +181,15 @@ class Residuals:
 
         # The first term is near a worst case already, so it takes less of the margin than the measured ones.
         noise = (
-            _EPSILON / 8 * (terms[0] + np.abs(claim[0]))
+            self.model.epsilon / 8 * (terms[0] + np.abs(claim[0]))
             + change(claim[1:3], claim[0])
             + change(model[1:3], model[0])
         )
         # Next to a pole of the density even such a step is a long one, and tells nothing of rounding.
         short = np.abs(claim[3:] - claim[0]) < 1e-3 * (1 + np.abs(claim[0]))
         either_side = np.where(short, (model - claim)[3:] - (model[0] - claim[0]), np.nan)
+        # Nor does it on a narrow mode that the claim leaves out.
+        either_side[:, (either_side < -_PEAK).all(axis=0) & (claim[0] > self.usual_claim - FAR)] = np.nan
         noise += change(either_side.sum(axis=0, keepdims=True), np.zeros(size))
         stable = np.all(
             [np.isfinite(side[:3]) == np.isfinite(side[0]) for side in (model, claim)], axis=(0, 1)

@@ -1,0 +1,66 @@
+"""Which failures of the identity are real.
+
+Far out, a term such as ``log(exp(-rate * t))`` or ``log(1 - cdf)`` loses its digits and then becomes
+``-inf``. Its error is a sawtooth whose teeth are too wide for the usual measure of rounding to see.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayes_ppl.checks.identity.residual import FAR, Baseline, Evaluation, Residuals, stack, take
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+
+#: Shares of the way to the bulk. Over 5% of it, a term that is about to underflow regains several digits.
+_STEPS = np.geomspace(0.001, 0.05, 8)
+_BISECTIONS = 16
+#: Just before a term underflows, it is off by log 2. Just inside a real bound, the residual is as usual.
+_RAGGED = 0.01
+
+
+@np.errstate(all="ignore")
+def failures(residuals: Residuals, baseline: Baseline, evaluated: Evaluation, centre: Values) -> Array:
+    """Return where the identity fails, leaving out what underflow explains at points far from ``centre``."""
+    differs, mismatched = baseline.differs(evaluated), baseline.mismatched(evaluated)
+    far = baseline.plausibility(evaluated) < -FAR
+    for failing, is_real in ((differs, _persists), (mismatched, _has_clean_edge)):
+        if len(rows := np.flatnonzero(failing & far)):
+            failing[rows] = is_real(_Rays(residuals, baseline, take(evaluated.points, rows), centre))
+    return differs | mismatched
+
+
+class _Rays:
+    """The lines from some points to ``centre``, along which only continuous variables move."""
+
+    def __init__(self, residuals: Residuals, baseline: Baseline, points: Values, centre: Values) -> None:
+        self._residuals, self._usual, self._points = residuals, baseline.residual, points
+        self._ways = {n: centre[n] - x for n, x in points.items() if n not in residuals.model.discrete}
+        self.size = len(next(iter(points.values())))
+
+    def deviation(self, *shares: Array | float) -> Array:
+        """Return the residual less its usual value, in a row for each of the ``shares`` of the way."""
+        moved = [
+            {**self._points, **{n: self._points[n] + (way.T * share).T for n, way in self._ways.items()}}
+            for share in shares
+        ]
+        model, claim = self._residuals.sides(stack(*moved))
+        return (model - claim - self._usual).reshape(len(shares), -1)
+
+
+def _persists(rays: _Rays) -> Array:
+    """A real fault keeps its sign and most of its size for some way, inwards or outwards."""
+    found = rays.deviation(0.0, *_STEPS, *-_STEPS)
+    kept = np.isfinite(found[1:]) & (found[1:] / found[0] > 0.5)
+    return kept.reshape(2, len(_STEPS), -1).all(axis=1).any(axis=0)
+
+
+def _has_clean_edge(rays: _Rays) -> Array:
+    """Find where one side starts to rule points out, and see whether the residual is sound up to there."""
+    outside, inside = np.zeros(rays.size), np.ones(rays.size)
+    for _ in range(_BISECTIONS):
+        middle = (outside + inside) / 2
+        allowed = np.isfinite(rays.deviation(middle)[0])
+        outside, inside = np.where(allowed, outside, middle), np.where(allowed, middle, inside)
+    at_edge, at_centre = rays.deviation(inside, 1.0)
+    return ~(np.abs(at_edge - at_centre) > _RAGGED)
