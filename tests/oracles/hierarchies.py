@@ -10,7 +10,7 @@ from typing import Any
 
 import mpmath as mp
 import numpy as np
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.core.inputs import Array
@@ -47,7 +47,10 @@ class Rates:
     def _log_joint(self, u: Array, v: Array) -> Array:
         m, rest, size = special.expit(u), special.expit(-u), np.exp(v)
         terms = log_beta_binomial(self._k, self._n, (m * size)[..., None], (rest * size)[..., None])
-        prior = (1 + size) ** -2.0 if self.model.prior == "uniform" else size**-1.5
+        prior = size**-1.5 if self.model.prior == "bda3" else (1 + size) ** -2.0
+        if self.model.prior == "logit-normal":
+            d = 1 / (size * m * rest)
+            prior = stats.norm.pdf(u, 0, 6) * (1 + d / 8) ** -9.0 * d**2
         return terms @ self._repeats + np.log(m * rest * size * prior)
 
     def _integral(

@@ -17,6 +17,10 @@ COUNTS: list[tuple[Any, ...]] = [
     ([0, 1, 0], [1e6, 1e3, 10], "uniform"),
     ([3e11, 3e11 + 1e5, 1], [1e12, 1e12, 3], "bda3"),
     ([1e11, 5e8, 9e5], [1e12, 1e9, 1e6], "uniform"),
+    ([9, 11, 10, 10], [5e4] * 4, "logit-normal"),
+    ([0, 0, 0, 0], [5, 10, 20, 40], "logit-normal"),
+    ([0, 1, 0], [1e6, 1e3, 10], "logit-normal"),
+    ([1e11, 5e8, 9e5], [1e12, 1e9, 1e6], "logit-normal"),
 ]
 
 
@@ -68,8 +72,9 @@ def random_rates(rng: np.random.Generator) -> bp.HierarchicalBinomial:
     trials = np.floor(10 ** rng.uniform(-0.5, rng.choice([1, 2, 4, 7, 12]), size))
     mean, total = 1 / (1 + 10 ** (rng.uniform(-1, 1) * rng.choice([1, 9]))), 10 ** rng.uniform(-3, 14)
     successes = rng.binomial(trials.astype(int), rng.beta(mean * total, (1 - mean) * total, size))
-    proper = rng.random() < 0.5 or not np.any((successes > 0) & (successes < trials))
-    return bp.HierarchicalBinomial(successes=successes, trials=trials, prior="uniform" if proper else "bda3")
+    proper = rng.random() < 0.7 or not np.any((successes > 0) & (successes < trials))
+    prior = str(rng.choice(["logit-normal", "uniform"])) if proper else "bda3"
+    return bp.HierarchicalBinomial(successes=successes, trials=trials, prior=prior)
 
 
 def random_effects(rng: np.random.Generator) -> bp.HierarchicalNormal:
@@ -84,3 +89,22 @@ def random_effects(rng: np.random.Generator) -> bp.HierarchicalNormal:
         prior_sd=scale * 10 ** rng.uniform(-3, 9),
         spread_scale=scale * 10 ** rng.uniform(-3, 9),
     )
+
+
+def coverage(
+    rate: float, groups: int, spread: float, events: float, runs: int, rng: np.random.Generator, prior: str
+) -> tuple[float, float]:
+    """Return how often the 95% interval holds the population's ``rate``, and the median ratio of its ends.
+
+    The groups' rates have sd ``spread * rate * (1 - rate)``. Their trials vary fourfold, about the number
+    that gives ``events`` successes.
+    """
+    size = 1 / (max(spread, 1e-6) ** 2 * rate * (1 - rate)) - 1
+    ends = []
+    for _ in range(runs):
+        trials = np.ceil(events / rate * 2 ** rng.uniform(-1, 1, groups)).astype(int)
+        successes = rng.binomial(trials, rng.beta(rate * size, (1 - rate) * size, groups))
+        model = bp.HierarchicalBinomial(successes=successes, trials=trials, prior=prior)
+        ends.append(model.solve()["population_mean"].interval(0.95))
+    low, high = np.transpose(ends)
+    return float(np.mean((low <= rate) & (rate <= high))), float(np.median(high / low))

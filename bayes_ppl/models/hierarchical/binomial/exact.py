@@ -45,7 +45,7 @@ class RatesPosterior(PooledPosterior):
                 "theta": self._theta_given,
             },
             marginals={"population_mean": population.population_mean, "theta": self._theta},
-            log_evidence=population.log_total if prior == "uniform" else None,
+            log_evidence=None if prior == "bda3" else population.log_total,
             dims={"theta": ("group",)},
             coords={"group": groups},
         )
@@ -119,5 +119,5 @@ class RatesPosterior(PooledPosterior):
             *([f"Groups with no trials ({empty:,}) are estimated as a new group is."] if empty else []),
             f"The rate of a new group has {self._interval(self.new_group())}.",
             f"The concentration has {self._interval(self['concentration'])}. Its mean is infinite under "
-            "either prior, as no data can rule out complete pooling.",
+            "every prior, as no data can rule out complete pooling.",
         ]

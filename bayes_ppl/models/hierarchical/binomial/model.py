@@ -26,14 +26,24 @@ def _counts(name: str, value: Any) -> Array:
 class HierarchicalBinomial(Model):
     """Success rates of several groups, partly pooled through a Beta population.
 
-    The population has a uniform mean m and a concentration K = a + b. The prior "uniform" is
-    p(K) = (1 + K)^-2, and "bda3" is the improper p(a, b) = (a + b)^-5/2. A group may have no trials.
+    Each rate is drawn from a Beta with mean m and concentration K = a + b. A group may have no trials.
+
+    Parameters
+    ----------
+    successes, trials : array_like
+        The counts of each group.
+    groups : array_like, optional
+        The name of each group.
+    prior : {"logit-normal", "uniform", "bda3"}
+        The default is broad on logit(m) and on the relative differences between groups, so it suits rare
+        rates as well as common ones. The others take m as uniform, with p(K) = (1 + K)^-2 or the improper
+        p(a, b) = (a + b)^-5/2.
 
     Examples
     --------
-    >>> model = HierarchicalBinomial(successes=[3, 15, 2, 20, 7, 1], trials=[10, 30, 5, 40, 15, 4])
-    >>> model.solve()["theta"].mean().round(3)
-    array([0.398, 0.477, 0.437, 0.48 , 0.456, 0.408])
+    >>> model = HierarchicalBinomial(successes=[9, 11, 10, 10], trials=[50_000] * 4)
+    >>> print(f"{model.solve()['population_mean'].median():.5f}")
+    0.00020
     """
 
     successes: Column = field("data", "column", _counts, "the successes in each group")
@@ -43,14 +53,17 @@ class HierarchicalBinomial(Model):
         "prior",
         "text",
         lambda name, value: inputs.choice(name, value, list(PRIORS)),
-        "the prior of the concentration: uniform (proper) or bda3 (improper)",
-        default="uniform",
+        "the prior of the population: logit-normal, uniform or bda3 (improper)",
+        default="logit-normal",
+        if_absent="uniform",
     )
 
     outcome = "successes"
     equations = (
-        r"m \sim \mathrm{Uniform}(0, 1)",
-        r"p(K) = (1 + K)^{-2} \text{ (uniform), or } p(K) \propto K^{-3/2} \text{ (bda3)}",
+        r"\mathrm{logit}\, m \sim \mathrm{Normal}(0, 6^2), \; p(d) = (1 + d/8)^{-9}, \; 1/d = K m (1 - m)"
+        r" \text{ (logit-normal)}",
+        r"m \sim \mathrm{Uniform}(0, 1), \; p(K) = (1 + K)^{-2} \text{ (uniform) or } K^{-3/2}"
+        r" \text{ (bda3)}",
         r"\theta_i \mid m, K \sim \mathrm{Beta}(m K, (1 - m) K)",
         r"k_i \mid \theta_i \sim \mathrm{Binomial}(n_i, \theta_i)",
     )
@@ -62,14 +75,19 @@ class HierarchicalBinomial(Model):
             raise InputError(f"trials must total less than 2**53; got {self.trials.sum():.15g}.")
         if self.prior == "bda3" and not np.any((self.successes > 0) & (self.successes < self.trials)):
             raise InputError(
-                "prior must be 'uniform' unless some group has both a success and a failure, or the "
-                "posterior is improper; got prior='bda3'."
+                "prior must be 'logit-normal' or 'uniform' unless some group has both a success and a "
+                "failure, or the posterior is improper; got prior='bda3'."
             )
         self._set(groups=inputs.labels("groups", self.groups, len(self.trials)))
 
     @classmethod
     def example(cls) -> Self:
-        return cls(successes=[3, 15, 2, 20, 7, 1], trials=[10, 30, 5, 40, 15, 4], groups=list("ABCDEF"))
+        return cls(
+            successes=[3, 15, 2, 20, 7, 1],
+            trials=[10, 30, 5, 40, 15, 4],
+            groups=list("ABCDEF"),
+            prior="uniform",
+        )
 
     def solve(self) -> RatesPosterior:
         """Return the posterior, by quadrature over m and K.
@@ -93,7 +111,7 @@ class HierarchicalBinomial(Model):
         return joint_prior(self.prior, self.groups)
 
     def describe_prior(self) -> str:
-        return f"population_mean ~ Uniform(0, 1); concentration K has {PRIORS[self.prior]} ({self.prior})"
+        return f"{PRIORS[self.prior]} ({self.prior})"
 
     def other_priors(self) -> list[dict[str, Any]]:
         return [{"prior": name} for name in PRIORS if name != self.prior]

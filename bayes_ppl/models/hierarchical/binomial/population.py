@@ -16,23 +16,19 @@ from scipy import special
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.piecewise import Positive, Proportion
 from bayes_ppl.models.hierarchical.binomial.likelihood import GroupCounts
+from bayes_ppl.models.hierarchical.binomial.priors import log_prior
 from bayes_ppl.numerics.chebyshev import Family, Panels, ladder
 from bayes_ppl.numerics.trapezoid import DROP, climb, find_lattice, halved, interpolate, vouch
 
 _ACROSS = np.linspace(-1, 1, 257)
 
 
-def log_prior(prior: str, u: Array, v: Array) -> Array:
-    """Return the log prior density of ``(u, v)``: that of ``(m, K)`` times ``m (1 - m) K``."""
-    size = v - 2 * np.logaddexp(0, v) if prior == "uniform" else -v / 2
-    return special.log_expit(u) + special.log_expit(-u) + size
-
-
 def rough_peaks(counts: GroupCounts, v: Array) -> tuple[Array, Array]:
     """Guess the place and width of each row's peak, counting n trials as n (K + 1) / (K + n)."""
     columns = np.stack([counts.k, counts.f]) * counts.repeats
     k, f = 1 + np.transpose([columns @ ((size + 1) / (size + np.maximum(counts.n, 1))) for size in np.exp(v)])
-    return np.log(k / f), np.sqrt(1 / k + 1 / f)
+    # Without trials the default prior's rows have two peaks, and a climb from the valley would stay there.
+    return np.log(k / f) if counts.n.any() else np.ones(len(v)), np.sqrt(1 / k + 1 / f)
 
 
 class Population:

@@ -1,29 +1,95 @@
-"""The two priors of the population."""
+"""The three priors of the population mean m and the concentration K."""
 
 from __future__ import annotations
 
-from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Joint
-from bayes_ppl.core.model import ImproperPriorError
-from bayes_ppl.distributions.continuous import Beta
-from bayes_ppl.distributions.lifetimes import BetaPrime
+from typing import Any
 
-PRIORS = {"uniform": "density (1 + K)^-2", "bda3": "the improper density K^-3/2"}
+import numpy as np
+from scipy import special
+
+from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Factor, Joint
+from bayes_ppl.core.model import ImproperPriorError
+from bayes_ppl.distributions.continuous import Beta, Normal
+from bayes_ppl.distributions.lifetimes import BetaPrime
+from bayes_ppl.numerics.roots import find_root
+
+#: The prior sd of logit(m). With less, a few small groups without a success would rule out a rate of 1e-6.
+LOGIT_SD = 6.0
+#: The dispersion d = 1 / (K m (1 - m)) is about the variance of the groups' log odds. Its prior is Lomax with
+#: this shape and scale. With a heavier tail, groups with no success in a million trials would allow m = 10%.
+TAIL = 8.0
+PRIORS = {
+    "logit-normal": f"logit(population_mean) ~ Normal(0, sd {LOGIT_SD:g}); "
+    f"d = 1 / (concentration x mean x (1 - mean)) has density (1 + d/{TAIL:g})^-{TAIL + 1:g}",
+    "uniform": "population_mean ~ Uniform(0, 1); concentration K has density (1 + K)^-2",
+    "bda3": "population_mean ~ Uniform(0, 1); concentration K has the improper density K^-3/2",
+}
+
+
+def log_prior(name: str, u: Array, v: Array) -> Array:
+    """Return the log prior density of ``u = logit(m)`` and ``v = log(K)``."""
+    if name == "logit-normal":
+        log_d = -v - _log_logistic(u)
+        return Normal(0.0, LOGIT_SD).logpdf(u) + log_d + (TAIL + 1) * special.log_expit(np.log(TAIL) - log_d)
+    return _log_logistic(u) + (_log_logistic(v) if name == "uniform" else -v / 2)
+
+
+def _log_logistic(x: Array) -> Array:
+    """Return ``log(p (1 - p))`` at the logit ``x``: the log density of the logit of a uniform p."""
+    return -np.abs(x) - 2 * np.log1p(np.exp(-np.abs(x)))
 
 
 def joint_prior(name: str, groups: tuple[str, ...]) -> Joint:
     """Return the prior called ``name`` for these groups, if it is proper."""
-    if name != "uniform":
+    if name == "bda3":
         raise ImproperPriorError(
-            f"prior must be 'uniform' to be drawn from, as the other is improper; got prior={name!r}."
+            "prior must be 'logit-normal' or 'uniform' to be drawn from; got the improper prior='bda3'."
         )
+
+    def concentration(population_mean: Array) -> BetaPrime:
+        return BetaPrime(TAIL, 1.0, 1 / (TAIL * population_mean * (1 - population_mean)))
 
     def theta(population_mean: Array, concentration: Array) -> Beta:
         size = concentration[:, None].repeat(len(groups), axis=1)
         return Beta(population_mean[:, None] * size, (1 - population_mean[:, None]) * size)
 
-    return Joint(
-        {"population_mean": Beta(1.0, 1.0), "concentration": BetaPrime(1.0, 1.0, 1.0), "theta": theta},
-        dims={"theta": ("group",)},
-        coords={"group": groups},
-    )
+    factors: dict[str, Factor] = {"population_mean": LogitNormal(LOGIT_SD), "concentration": concentration}
+    if name == "uniform":
+        factors = {"population_mean": Beta(1.0, 1.0), "concentration": BetaPrime(1.0, 1.0, 1.0)}
+    return Joint({**factors, "theta": theta}, dims={"theta": ("group",)}, coords={"group": groups})
+
+
+class LogitNormal(Distribution):
+    """A probability whose logit is Normal about 0, with standard deviation ``sd``."""
+
+    sd: float
+
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, 1.0
+
+    @np.errstate(invalid="ignore")
+    def logpdf(self, x: Any) -> Any:
+        u = special.logit(np.clip(x, 0, 1))
+        return np.where(np.isinf(u), -np.inf, Normal(0.0, self.sd).logpdf(u) - _log_logistic(u))[()]
+
+    def cdf(self, x: Any) -> Any:
+        return special.ndtr(special.logit(np.clip(x, 0, 1)) / self.sd)
+
+    def ppf(self, q: Any) -> Any:
+        return special.expit(self.sd * special.ndtri(q))
+
+    def mean(self) -> Any:
+        return 0.5
+
+    def var(self) -> Any:
+        scores = np.linspace(-9, 9, 1001)
+        return special.softmax(-(scores**2) / 2) @ (special.expit(self.sd * scores) - 0.5) ** 2
+
+    def mode(self) -> Any:
+        """Return the lower mode, whose logit solves ``u = sd^2 tanh(u / 2)``."""
+        return special.expit(find_root(lambda u: u - self.sd**2 * np.tanh(u / 2), -2 * self.sd**2, -1e-9))
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return np.asarray(special.expit(rng.normal(0, self.sd, shape)))

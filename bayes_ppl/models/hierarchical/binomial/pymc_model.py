@@ -13,42 +13,48 @@ from pytensor.tensor.random.op import RandomVariable
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Counterpart
+from bayes_ppl.models.hierarchical.binomial.priors import LOGIT_SD, TAIL
 
 
-class _UniformOddsRV(RandomVariable):
-    name, signature, dtype = "uniform_odds", "->()", "floatX"
-    _print_name = ("UniformOdds", r"\operatorname{UniformOdds}")
-
-    @classmethod
-    def rng_fn(cls, rng: np.random.Generator, size: Any) -> Any:
-        return np.exp(rng.logistic(size=size))
-
-
-class _UniformOdds(PositiveContinuous):
-    """The odds of a uniform probability, which have density (1 + K)^-2. PyMC has no such distribution."""
-
-    rv_op = _UniformOddsRV()
+class _InverseLomaxRV(RandomVariable):
+    name, signature, dtype = "inverse_lomax", "(),()->()", "floatX"
+    _print_name = ("InverseLomax", r"\operatorname{InverseLomax}")
 
     @classmethod
-    def dist(cls, **options: Any) -> Any:
-        return super().dist([], **options)
+    def rng_fn(cls, rng: np.random.Generator, shape: Any, scale: Any, size: Any) -> Any:
+        shape, scale = np.broadcast_arrays(shape, scale)
+        return scale / rng.pareto(shape, size)
+
+
+class _InverseLomax(PositiveContinuous):
+    """The distribution with CDF ``(1 + scale / x)^-shape``, which PyMC lacks."""
+
+    rv_op = _InverseLomaxRV()
+
+    @classmethod
+    def dist(cls, shape: Any, scale: Any, /, **options: Any) -> Any:
+        return super().dist([pt.as_tensor(shape), pt.as_tensor(scale)], **options)
 
     @staticmethod
-    def support_point(rv: Any, size: Any) -> Any:
-        return pt.ones(rv.shape)
+    def support_point(rv: Any, size: Any, shape: Any, scale: Any) -> Any:
+        return shape * scale * pt.ones(rv.shape)
 
     @staticmethod
-    def logp(value: Any) -> Any:
-        return pt.switch(value < 0, -np.inf, -2 * pt.log1p(value))
+    def logp(value: Any, shape: Any, scale: Any) -> Any:
+        density = pt.log(shape * scale) - 2 * pt.log(value + scale) - (shape - 1) * pt.log1p(scale / value)
+        return pt.switch(value > 0, density, -np.inf)
 
 
 def textbook(successes: Array, trials: Array, groups: tuple[str, ...], prior: str) -> pm.Model:
     """Return the centred model. It is right, but samplers miss its funnel at high concentration."""
     with pm.Model(coords={"group": groups}) as model:
-        mean = pm.Uniform("population_mean", 0, 1)
-        if prior == "uniform":
-            size = _UniformOdds("concentration")
+        if prior == "logit-normal":
+            mean = pm.LogitNormal("population_mean", mu=0, sigma=LOGIT_SD)
+            size = _InverseLomax("concentration", TAIL, 1 / (TAIL * mean * (1 - mean)))
+        elif prior == "uniform":
+            mean, size = pm.Uniform("population_mean", 0, 1), _InverseLomax("concentration", 1.0, 1.0)
         else:
+            mean = pm.Uniform("population_mean", 0, 1)
             size = pm.HalfFlat("concentration")
             pm.Potential("concentration_prior", -1.5 * pt.log(size))
         theta = pm.Beta("theta", alpha=mean * size, beta=(1 - mean) * size, dims="group")
@@ -81,11 +87,18 @@ def collapsed(successes: Array, trials: Array, prior: str) -> Counterpart:
         unit = pt.sqrt(1 / up + 1 / down)
         log_odds = pt.log(up) - pt.log(down) + unit * offset
         mean = pm.Deterministic("population_mean", pt.sigmoid(log_odds))
-        pm.Potential("mean_prior", pt.log(unit) - pt.softplus(log_odds) - pt.softplus(-log_odds))
+        pm.Potential("jacobian", pt.log(unit))
 
-        proper = pm.Data("proper", float(prior == "uniform"))
-        densities = log_size - 2 * pt.softplus(log_size), -log_size / 2
-        pm.Potential("concentration_prior", proper * densities[0] + (1 - proper) * densities[1])
+        # Each prior is written as a density of the logit of the mean and the log of the concentration.
+        log_variance = -pt.softplus(log_odds) - pt.softplus(-log_odds)
+        if prior == "logit-normal":
+            log_d = -log_size - log_variance
+            pm.Potential("mean_prior", pm.logp(pm.Normal.dist(0, LOGIT_SD), log_odds))
+            pm.Potential("concentration_prior", log_d - (TAIL + 1) * pt.softplus(log_d - np.log(TAIL)))
+        else:
+            pm.Potential("mean_prior", log_variance)
+            density = log_size - 2 * pt.softplus(log_size) if prior == "uniform" else -log_size / 2
+            pm.Potential("concentration_prior", density)
         rising = _log_rising(mean * size, hits) + _log_rising(pt.sigmoid(-log_odds) * size, misses)
         ways = pt.gammaln(n + 1) - pt.gammaln(hits + 1) - pt.gammaln(misses + 1)
         pm.Potential("successes", pt.sum(rising - _log_rising(size, n) + ways))

@@ -25,6 +25,21 @@ def point_fits(data: Estimates) -> dict[str, PointFit]:
     return {"complete_pooling": fit(0.0), "moment_matching": moments, "marginal_likelihood": likelihood}
 
 
+def centre_and_scale(data: Estimates) -> tuple[float, float]:
+    """Return the weighted mean of the estimates, and the sd of an informative one about the population mean.
+
+    Each variance includes the restricted maximum-likelihood spread, and is weighted by what it tells of the
+    spread: its inverse square. So a study with a huge error counts for nothing. As a spread shows only
+    between two groups, the most precise one counts as no more precise than the next.
+    """
+    spread = _by_likelihood(data, restricted=True)[0] if len(data.y) > 1 else 0.0
+    variances = data.variances + spread**2
+    second = np.sort(variances)[:2].max()
+    shares = second / np.maximum(variances, second)
+    mean = data.origin + data.weighted(np.array([spread]))[0, 0]
+    return float(mean), float(np.sqrt(second * shares.sum() / (shares @ shares)))
+
+
 def _by_moments(data: Estimates) -> tuple[float, str]:
     """Set the weighted sum of squares equal to its expectation, as DerSimonian and Laird do."""
     mean, precision, _ = data.weighted(np.zeros(1))[:, 0]
@@ -37,15 +52,16 @@ def _by_moments(data: Estimates) -> tuple[float, str]:
     return np.sqrt((scatter - noise) / room), ""
 
 
-def _by_likelihood(data: Estimates) -> tuple[float, str]:
-    """Scan the profile likelihood of the log spread, and climb its highest peak."""
+def _by_likelihood(data: Estimates, restricted: bool = False) -> tuple[float, str]:
+    """Scan the profile (or ``restricted``) likelihood of the log spread, and climb its highest peak."""
 
     def profile(v: Array) -> Array:
-        return data.weighted(np.exp(v))[2]
+        _, precision, height = data.weighted(np.exp(v))
+        return height - np.log(precision) / 2 if restricted else height
 
     smallest = np.sqrt(data.variances.min())
     v = np.arange(np.log(smallest / len(data.y)) - 5, np.log(smallest + np.ptp(data.y)) + 1, 0.25)
-    best, limit = int(np.argmax(profile(v))), data.weighted(np.zeros(1))[2, 0]
+    best, limit = int(np.argmax(profile(v))), profile(np.array([-np.inf]))[0]
     if best:
         top, _, reached = climb(lambda _, points: profile(points[0])[None], v[[best]], np.ones(1), 1e-3)
         if reached[0] > limit + 1e-9 * len(data.y):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_ppl.core import inputs
@@ -16,8 +15,9 @@ from bayes_ppl.core.model import Counterpart, Model, Statistic
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.lifetimes import BetaPrime
 from bayes_ppl.models.hierarchical.normal.distributions import Prior
+from bayes_ppl.models.hierarchical.normal.empirical import centre_and_scale
 from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
-from bayes_ppl.numerics.special import centre
+from bayes_ppl.models.hierarchical.normal.spread import Estimates
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -30,8 +30,18 @@ def _estimates(name: str, value: ArrayLike) -> Array:
 class HierarchicalNormal(Model):
     """Estimates with known standard errors, partly pooled through a Normal population.
 
-    Left out, ``prior_mean`` is the mean of the estimates; ``spread_scale`` is their sd and the median
-    error, added in quadrature; and ``prior_sd`` is ten times that, or more if ``prior_mean`` is far off.
+    Parameters
+    ----------
+    estimates, errors : array_like
+        Each group's own estimate, and its known standard error.
+    groups : array_like, optional
+        The name of each group.
+    prior_mean, prior_sd : float, optional
+        The Normal prior of mu. Left out, it is centred on the weighted mean of the estimates, and is ten
+        times as wide as their scatter, or more if ``prior_mean`` is far off.
+    spread_scale : float, optional
+        The median of the spread's half-Cauchy prior. Left out, it is that scatter: the sd of an informative
+        estimate about mu. A study with a huge error moves none of the defaults.
 
     Examples
     --------
@@ -68,10 +78,10 @@ class HierarchicalNormal(Model):
         least = 1 / inputs.LARGEST_NUMBER
         inputs.require("errors", self.errors, self.errors >= least, f"be at least {least:g}")
         self._set(groups=inputs.labels("groups", self.groups, len(self.errors)))
-        mean, squares = centre(self.estimates)
-        scale = math.hypot(math.sqrt(squares / len(self.errors)), np.median(self.errors))
-        self._scale(prior_mean=mean)
-        self._scale(prior_sd=10 * math.hypot(scale, mean - self.prior_mean), spread_scale=scale)
+        if None in self._prior:
+            mean, scale = centre_and_scale(Estimates(self.estimates, self.errors))
+            self._scale(prior_mean=mean)
+            self._scale(prior_sd=10 * math.hypot(scale, mean - self.prior_mean), spread_scale=scale)
 
     @property
     def _prior(self) -> Prior:
@@ -122,6 +132,10 @@ class HierarchicalNormal(Model):
             f"mu ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g}); "
             f"spread ~ HalfCauchy({self.spread_scale:.6g}){self._scaled_note()}"
         )
+
+    def other_priors(self) -> list[dict[str, Any]]:
+        # A half-Cauchy is so broad that halving or doubling its scale hides how much it matters.
+        return [{"spread_scale": self.spread_scale * factor} for factor in (0.1, 10)]
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(values["theta"], self.errors)
