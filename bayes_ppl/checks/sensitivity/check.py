@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.sensitivity.grid import Change, Named, default_grid, given_grid
+from bayes_ppl.checks.sensitivity.grid import MOST_PRIORS, Change, Named, default_grid, given_grid
 from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, InputError
@@ -18,6 +18,8 @@ from bayes_ppl.core.table import Table, figure
 
 OWN = "as given"
 MOST_SHOWN = 8
+#: Four numbers are kept for each prior and variable, and copied once: 640 MB at this limit.
+MOST_ESTIMATES = 10_000_000
 _LEVELS = np.array([0.025, 0.15, 0.3, 0.5, 0.7, 0.85, 0.975])
 
 
@@ -26,10 +28,22 @@ def sensitivity(
 ) -> Sensitivity:
     """Say whether other priors change the posterior or its conclusion.
 
-    Each keyword lists values of a prior field or setting, and every combination is tried. ``priors`` lists
-    whole changes instead, such as ``[{"alpha": 2, "beta": 2}]``. With neither, each location moves to both
-    quartiles of its prior, and each positive number is halved and doubled. The prior matters if the
-    conclusion changes, or some probability P(variable <= value) moves by more than ``tolerance``.
+    The prior matters if the conclusion changes, or some probability P(variable <= value) moves by more
+    than ``tolerance``. With neither ``priors`` nor a grid, each location moves to both quartiles of its
+    prior, each positive number is halved and doubled, and the model's ``other_priors()`` are tried.
+
+    Parameters
+    ----------
+    model : Model
+    priors : list of dict, optional
+        Whole changes of prior, such as ``[{"alpha": 2, "beta": 2}]``.
+    tolerance : float
+    **grid
+        Values of prior fields or settings. Every combination is tried, up to 1,000.
+
+    Returns
+    -------
+    Sensitivity
 
     Examples
     --------
@@ -46,6 +60,7 @@ def sensitivity(
 
     own = model.solve()
     names = [element for name in own for element in own.element_names(name, own[name].shape)]
+    inputs.within_limit({"priors": len(variants), "variables": len(names)}, most=MOST_ESTIMATES)
     own_points = _quantiles(own)
     own_levels = _levels(own, own_points)
     shifts, intervals, evidence, conclusions = [], [], [], []
@@ -96,11 +111,10 @@ def _changes(model: Model, priors: Any, grid: Mapping[str, Any]) -> list[Change]
         return given_grid(model, grid) if grid else default_grid(model)
     if not isinstance(priors, list | tuple) or not all(isinstance(each, Mapping) for each in priors):
         raise InputError(f"priors must be a list of dictionaries of fields; got priors={priors!r:.60}.")
-    return [
-        change
-        for each in priors
-        for change in given_grid(model, {n: [v] for n, v in each.items()} | {**grid})
-    ]
+    shared = given_grid(model, grid)
+    inputs.within_limit({"priors": len(priors), "grid points": len(shared)}, most=MOST_PRIORS)
+    listed = [given_grid(model, {name: [value] for name, value in each.items()})[0] for each in priors]
+    return [each | change for each in listed for change in shared]
 
 
 def _variants(model: Model, changes: list[Change]) -> dict[str, Model]:

@@ -14,6 +14,8 @@ from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.model import ImproperPriorError, Model
 
 MOST_PRIORS = 1000
+#: Numbers drawn to find the quartiles of a prior that has no known marginal.
+_MOST_DRAWN = 10_000_000
 
 type Change = dict[str, Any]
 
@@ -33,11 +35,12 @@ def given_grid(model: Model, grid: Mapping[str, Any]) -> list[Change]:
     for name, values in grid.items():
         if name not in allowed:
             raise InputError(f"the grid must be over {', '.join(allowed) or 'prior fields'}; got {name}.")
-        axes[name] = [values] if isinstance(values, str) or not np.iterable(values) else list(values)
+        several = np.iterable(values) and not isinstance(values, str)
+        axes[name] = list(itertools.islice(values, MOST_PRIORS + 1)) if several else [values]
         if not axes[name]:
             raise InputError(f"{name} must have at least one value to try; got none.")
-    if (size := math.prod(map(len, axes.values()))) > MOST_PRIORS:
-        raise InputError(f"the grid must have at most {MOST_PRIORS:,} points; got {size:,}.")
+    if math.prod(map(len, axes.values())) > MOST_PRIORS:
+        raise InputError(f"the grid must have at most {MOST_PRIORS:,} points; got more.")
     return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
 
 
@@ -48,20 +51,19 @@ def default_grid(model: Model) -> list[Change]:
     the rest.
     """
     changes = list(model.other_priors())
-    scales = {}
+    scales = positive_fields(model)
     for name, value in _numbers(model):
-        if _accepts(model, {name: -1 - np.abs(value)}):
+        if name in scales:
+            changes += [{name: value / 2}, {name: value * 2}]
+        else:
             step = _prior_spread(model, name, value)
             changes += [{name: value - step}, {name: value + step}]
-        else:
-            scales[name] = value
-            changes += [{name: value / 2}, {name: value * 2}]
     for factor, word in ((0.5, "halved"), (2, "doubled")):
         change = {name: value * factor for name, value in scales.items()}
         changes.append(
             Named(f"all {len(scales)} positive fields {word}", change) if len(scales) > 2 else change
         )
-    return [change for change in changes if change and _accepts(model, change)]
+    return [change for change in changes if change and accepts(model, change)]
 
 
 def _numbers(model: Model) -> Iterator[tuple[str, Any]]:
@@ -71,7 +73,13 @@ def _numbers(model: Model) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _accepts(model: Model, change: Change) -> bool:
+def positive_fields(model: Model) -> dict[str, Any]:
+    """Return the numeric prior fields that cannot be negative: scales, shapes and counts, not locations."""
+    return {name: value for name, value in _numbers(model) if not accepts(model, {name: -1 - np.abs(value)})}
+
+
+def accepts(model: Model, change: Change) -> bool:
+    """Say whether the model can be built with these fields changed."""
     with contextlib.suppress(InputError):
         model.replace(**change)
         return True
@@ -95,6 +103,7 @@ def _prior_spread(model: Model, name: str, value: Any) -> Any:
     if moved in prior:
         low, high = prior[moved].interval(0.5)
     else:
-        low, high = np.quantile(prior.draw(2000, np.random.default_rng(0))[moved], [0.25, 0.75], axis=0)
+        draws = max(20, min(2000, _MOST_DRAWN // sum(value.size for value in before.values())))
+        low, high = np.quantile(prior.draw(draws, np.random.default_rng(0))[moved], [0.25, 0.75], axis=0)
     spread = (high - low) / 2
     return spread if np.shape(spread) == np.shape(value) else float(np.median(spread))
