@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bayes_ppl import backends
+from bayes_ppl.checks.ppc.order import ORDER, order_statistics
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.ppc.tails import adjusted, differ, mid_tails
 from bayes_ppl.checks.result import Result
@@ -29,6 +30,8 @@ type Replicator = Callable[[int, int], Array]
 
 #: Data sets are simulated about this many numbers at a time, and only their statistics are kept.
 BLOCK = 250_000
+#: Draws times statistics. Ranking them takes about 100 bytes for each.
+MOST_VALUES = 10_000_000
 _SHOWN_SETS, _SHOWN_POINTS = 40, 200
 
 
@@ -45,11 +48,26 @@ def ppc(
 ) -> PredictiveCheck:
     """Simulate data sets from the posterior, or with ``prior`` from the prior, and compare statistics.
 
-    ``statistics`` are functions from one data set (NaN where the real one is missing) to one number, in a
-    dictionary by name or a list; by default they are the model's own. The PyMC engine uses the draws in
-    ``fit``, or those of a ``Result`` given in place of the model, and otherwise samples. Each engine
-    simulates ``draws`` data sets: 4,000, falling to 1,000 for long data. A statistic is flagged if its
-    p-value, two-sided and allowing for the other statistics, is at most ``level``.
+    Parameters
+    ----------
+    model : Model or Result
+        A result of ``compare`` also supplies ``fit``.
+    statistics : function, or a list or dictionary of them, optional
+        Each takes one data set (NaN where the real one is missing) and returns one number. By default, the
+        model's own, with the trend and serial correlation of its residuals if its rows have an order.
+    engine : {"both", "exact", "pymc"}
+    prior : bool
+    fit : DataTree, optional
+        Draws for the PyMC engine, which otherwise samples.
+    draws : int, optional
+        The data sets that each engine simulates: 4,000, falling to 1,000 for long data.
+    level : float
+        A statistic is flagged if its p-value, two-sided and allowing for the others, is at most this.
+    seed : int or Generator, optional
+
+    Returns
+    -------
+    PredictiveCheck
 
     Examples
     --------
@@ -73,30 +91,44 @@ def ppc(
     exact_rng, pymc_rng = np.random.default_rng(seed).spawn(2)
 
     functions, observed, reasons = _observe(model, statistics)
-    # With fewer, even data more extreme than every simulation could go unflagged.
-    least = math.ceil(4 * len(functions) / level)
+    # With under 2 k / level, even data more extreme than every simulation could go unflagged.
+    chosen = sum(name not in ORDER for name in functions)
+    least = math.ceil(max(4 * chosen, 2 * len(functions)) / level)
     if draws is None:
         draws = max(least, 1000, min(4000, 100_000_000 // model.observed.size))
     draws = inputs.count("draws", draws, least=least)
+    inputs.within_limit({"draws": draws, "statistics": len(functions)}, most=MOST_VALUES)
 
     joint = model.prior_distribution() if prior else model.solve()
+    sizes = {name: math.prod(shape) for name, shape in joint.shapes.items()}
     simulators: dict[str, tuple[Replicator, int]] = {}
     if engine != "pymc":
         simulators["exact"] = (lambda a, b: model.replicate(joint.draw(b - a, exact_rng), exact_rng)), draws
     if engine != "exact":
         try:
+            if not prior and fit is None:
+                _require_room(max(draws, 4000), sum(sizes.values()))
             simulators["pymc"] = _from_pymc(model, prior, fit, draws, 1 if simulators else least, pymc_rng)
         except TooLongToSampleError as error:
             if not simulators:
                 raise
             reasons.append(f"Only the exact engine was used: {error}")
-    if not prior and np.count_nonzero(~np.isnan(model.observed)) == 1:
-        reasons.append("With one observation, this check can find little but a conflict with the prior.")
-    runs = {name: _simulate(name, *each, functions, model.observed.size) for name, each in simulators.items()}
+    count = np.count_nonzero(~np.isnan(model.observed))
+    free = sum(size for name, size in sizes.items() if name not in model.latent)
+    has_power = bool(prior or count > free or len(functions) > chosen)
+    if not has_power:
+        given = "one observation" if count == 1 else f"{count:,} observations for {free:,} parameters"
+        reasons.append(f"With {given}, this check can find little but a conflict with the prior.")
+    size = max(model.observed.size, sum(sizes.values()))
+    runs = {name: _simulate(name, *each, functions, size) for name, each in simulators.items()}
     replicated = {name: run[0] for name, run in runs.items()}
 
     table, p_values, found = _judge(observed, replicated, level)
     reasons = found + reasons
+    if statistics is None and any(n in ORDER and p <= level for n, p in zip(observed, p_values, strict=True)):
+        reasons.append("Trend and serial correlation take the rows in the order given.")
+    first = next(iter(replicated.values()))
+    has_power = has_power and any(np.any(first[name] != value) for name, value in observed.items())
     engines_differ = None
     if len(replicated) == 2:
         apart = [name for name in observed if differ(replicated["exact"][name], replicated["pymc"][name])]
@@ -116,9 +148,10 @@ def ppc(
         observed=observed,
         replicated=replicated,
         engines_differ=engines_differ,
-        quantiles=np.vstack([_order_statistics(model.observed[None]), next(iter(runs.values()))[1]]),
+        quantiles=np.vstack([_sorted_values(model.observed[None]), next(iter(runs.values()))[1]]),
         outcome=model.outcome,
         seed=seed,
+        has_power=has_power,
     )
 
 
@@ -147,24 +180,36 @@ def _observe(model: Model, own: Any) -> tuple[dict[str, Statistic], dict[str, fl
 
         return statistic
 
+    notes: list[str] = []
     if own is None:
+        of_order, notes = order_statistics(model)
         functions = model.statistics()
+        functions |= {name: each for name, each in of_order.items() if name not in functions}
     else:
         functions = {name: over_each(name, f) for name, f in named_functions("statistics", own).items()}
     observed = {name: float(value[0]) for name, value in _apply(functions, model.observed[None]).items()}
     undefined = [name for name, value in observed.items() if math.isnan(value)]
     if undefined and (own is not None or len(undefined) == len(observed)):
-        hint = " Missing observations are NaN." * bool(np.isnan(model.observed).any())
+        hint = " Missing observations are NaN." if np.isnan(model.observed).any() else ""
         raise InputError(f"the statistic {undefined[0]!r} must be defined on the real data; got NaN.{hint}")
     for name in undefined:
         del functions[name], observed[name]
-    return functions, observed, [f"The real data have no {name}, so it was left out." for name in undefined]
+        notes.append(f"The real data have no {name}, so it was left out.")
+    return functions, observed, notes
 
 
 def _apply(functions: Mapping[str, Statistic], data: Array) -> dict[str, Array]:
     # A statistic such as a ratio may be undefined in a data set. The result counts those.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return {name: np.asarray(function(data), dtype=float) for name, function in functions.items()}
+
+
+def _require_room(draws: int, parameters: int) -> None:
+    """Refuse to sample more numbers than can be held; the exact engine needs only a block at a time."""
+    try:
+        inputs.within_limit({"draws": draws, "parameters": parameters})
+    except InputError as error:
+        raise TooLongToSampleError(str(error)) from None
 
 
 def _from_pymc(
@@ -212,14 +257,14 @@ def _simulate(
         for start in range(0, draws, step):
             data = simulator(start, min(start + step, draws))
             if len(few := data[-start % every :: every]):
-                shown.append(_order_statistics(few))
+                shown.append(_sorted_values(few))
             for name, value in _apply(functions, data).items():
                 values[name][start : start + step] = value
             advance(len(data))
     return values, np.vstack(shown)
 
 
-def _order_statistics(data: Array) -> Array:
+def _sorted_values(data: Array) -> Array:
     ordered = np.sort(data.reshape(len(data), -1), axis=1)
     present = int(np.count_nonzero(~np.isnan(ordered[0])))
     return ordered[:, np.linspace(0, present - 1, min(present, _SHOWN_POINTS)).round().astype(int)]
@@ -259,7 +304,7 @@ def _judge(
                 f"against {low} to {high} in 95% of simulated data sets."
             )
     size = len(simulated)
-    allowance = f", allowing for {len(observed)} statistics" * (len(observed) > 1)
+    allowance = f", allowing for {len(observed)} statistics" if len(observed) > 1 else ""
     findings.append(
         f"The p-value is {p_values.min():.2g}{allowance}, from {size:,} simulated data sets; "
         f"{level:g} or less is flagged."

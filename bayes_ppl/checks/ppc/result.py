@@ -39,7 +39,7 @@ class PredictiveCheck(Readable):
 
     @property
     def fits(self) -> bool:
-        """Whether no statistic is flagged."""
+        """Whether no statistic is flagged. That shows nothing unless the check ``has_power``."""
         return not self.flagged
 
     @property
@@ -47,6 +47,8 @@ class PredictiveCheck(Readable):
         subject = "The model" if self.kind == "posterior" else "The prior"
         if self.flagged:
             return f"{subject} does not fit the data: it misses the {', '.join(self.flagged)}."
+        if not self.has_power:
+            return "This check has no power on these data: it would pass a wrong model too."
         count = len(self.observed)
         checked = {1: "the one statistic", 2: "both statistics"}.get(count, f"all {count} statistics")
         return f"{subject} fits the data on {checked} checked."

@@ -59,6 +59,7 @@ class HierarchicalBinomial(Model):
     )
 
     outcome = "successes"
+    latent = ("theta",)
     equations = (
         r"\mathrm{logit}\, m \sim \mathrm{Normal}(0, 6^2), \; p(d) = (1 + d/8)^{-9}, \; 1/d = K m (1 - m)"
         r" \text{ (logit-normal)}",
@@ -121,6 +122,9 @@ class HierarchicalBinomial(Model):
 
     def maximum_likelihood(self) -> dict[str, Array]:
         return {"theta": self.successes / np.where(self.trials > 0, self.trials, np.nan)}
+
+    def residuals(self, data: Array) -> None:
+        """Return None, as groups have no order."""
 
     def statistics(self) -> dict[str, Statistic]:
         statistics: dict[str, Statistic] = {"total successes": lambda data: data.sum(axis=1)}

@@ -66,6 +66,7 @@ class HierarchicalNormal(Model):
     )
 
     outcome = "estimates"
+    latent = ("theta",)
     equations = (
         r"\mu \sim \mathrm{Normal}(m, s^2)",
         r"\tau \sim \mathrm{HalfCauchy}(A)",
@@ -142,6 +143,9 @@ class HierarchicalNormal(Model):
 
     def maximum_likelihood(self) -> dict[str, Array]:
         return {"theta": self.estimates}
+
+    def residuals(self, data: Array) -> None:
+        """Return None, as groups have no order."""
 
     def statistics(self) -> dict[str, Statistic]:
         statistics: dict[str, Statistic] = {"mean": lambda data: data.mean(axis=1)}
