@@ -25,7 +25,7 @@ def point_fits(counts: GroupCounts, pairs: Array) -> dict[str, PointFit]:
         moments, likelihood = _by_moments(counts, pooled), _by_likelihood(counts, pooled)
 
     def fit(mean: float, size: float, remark: str) -> PointFit:
-        theta = mean + (counts.k - counts.n * mean) / (size + counts.n)
+        theta = mean / (1 + counts.n / size) + counts.k / (size + counts.n)
         return PointFit(float(mean), float(np.sqrt(mean * (1 - mean) / (size + 1))), theta[pairs], remark)
 
     return {

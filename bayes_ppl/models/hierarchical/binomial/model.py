@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -122,6 +124,11 @@ class HierarchicalBinomial(Model):
 
     def maximum_likelihood(self) -> dict[str, Array]:
         return {"theta": self.successes / np.where(self.trials > 0, self.trials, np.nan)}
+
+    def answers(self, posterior: RatesPosterior) -> Iterator[Answer]:
+        from bayes_ppl.models.hierarchical.binomial.definitions import RateDefinitions
+
+        return RateDefinitions(self.successes, self.trials).answers(posterior)
 
     def residuals(self, data: Array) -> None:
         """Return None, as groups have no order."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, Defaulted, Names, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
@@ -143,6 +145,11 @@ class HierarchicalNormal(Model):
 
     def maximum_likelihood(self) -> dict[str, Array]:
         return {"theta": self.estimates}
+
+    def answers(self, posterior: EffectsPosterior) -> Iterator[Answer]:
+        from bayes_ppl.models.hierarchical.normal.definitions import EffectDefinitions
+
+        return EffectDefinitions(self.estimates, self.errors).answers(posterior)
 
     def residuals(self, data: Array) -> None:
         """Return None, as groups have no order."""
