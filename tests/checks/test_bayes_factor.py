@@ -54,3 +54,58 @@ def test_censored_times_are_not_weighed_against_exact_ones():
     assert np.isfinite(
         bp.bayes_factor(censored.replace(censored=[0] * 4), bp.LogNormal(x=x)).log_bayes_factor
     )
+
+
+def one_rate_or_two(successes, trials, **prior):
+    fields = {"successes": successes, "trials": trials, **prior}
+    return bp.bayes_factor({"one": bp.BetaBinomial(**fields), "two": bp.ABTest(**fields)})
+
+
+@pytest.mark.parametrize("successes", [[100, 140], [99_900, 99_860]])
+def test_rare_rates_under_a_flat_default_are_not_settled(successes):
+    result = one_rate_or_two(successes, [100_000] * 2)
+    assert not result.settled
+    assert result.headline.startswith("The data do not settle it")
+    assert result.log_bayes_factor == pytest.approx(np.log(91), abs=0.01)
+    assert result.log_range[0] < -np.log(3.3) < np.log(91) < result.log_range[1]
+
+
+def test_a_prior_that_was_stated_is_taken_at_its_word_even_if_it_equals_the_default():
+    result = one_rate_or_two([100, 140], [100_000] * 2, alpha=1, beta=1)
+    assert result.headline == "The evidence for one over two is strong: Bayes factor 91.3."
+    assert result.log_range == (result.log_bayes_factor,) * 2
+
+
+@pytest.mark.parametrize(
+    ("successes", "trials", "words"),
+    [
+        ([100, 200], [100_000] * 2, "two over one is very strong"),
+        ([5000, 5000], [10_000] * 2, "one over two is positive"),
+        ([3, 5], [100_000] * 2, "one over two is slight"),
+    ],
+)
+def test_evidence_is_graded_by_its_least_value(successes, trials, words):
+    assert words in one_rate_or_two(successes, trials).headline
+
+
+def test_the_range_does_not_depend_on_units():
+    x = np.random.default_rng(0).normal(size=40) + np.repeat([0, 0.9], 20)
+    ranges = [
+        bp.bayes_factor(bp.GaussianMean(x=x * a, noise_sd=a), bp.Gaussian(x=x * a)).log_range
+        for a in (1, 1e-6, 1e6)
+    ]
+    np.testing.assert_allclose(ranges[1:], [ranges[0]] * 2, atol=1e-6)
+    assert np.ptp(ranges[0]) > 1
+
+
+@pytest.mark.parametrize("name", bp.models.names())
+def test_the_defaults_of_every_model_can_be_varied(name):
+    stated = bp.models.find(name).example()
+    fields = {
+        n: v
+        for n, v in stated.fields().items()
+        if stated.specs[n].role != "prior" or stated.specs[n].required
+    }
+    fields.pop("prior_origin", None)
+    result = bp.bayes_factor(type(stated)(**fields), stated)
+    assert np.isfinite(result.log_evidences).all()

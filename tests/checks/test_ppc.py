@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import signal, stats
 
 import bayes_ppl as bp
 from bayes_ppl.checks.ppc.tails import mid_tails
@@ -156,6 +156,7 @@ def test_the_recorded_seed_repeats_the_check_and_a_statistic_cannot_spoil_the_da
         ({"engine": "stan"}, "engine must be one of"),
         ({"level": 5}, "level must lie"),
         ({"draws": 50}, "draws must be a whole number, 320 or more"),
+        ({"draws": 10**9}, "draws times statistics must be at most"),
         ({"statistics": ["mean"]}, "statistics must be one or more functions"),
         ({"statistics": np.sort}, "must return one number"),
         ({"engine": "both", "fit": {"mu": [1.0]}}, "must be a DataTree"),
@@ -193,8 +194,90 @@ def test_a_series_too_long_to_sample_is_checked_by_the_exact_engine():
 
 def test_a_check_that_can_hardly_fail_says_so():
     check = exact(bp.BetaBinomial(successes=30, trials=50), {"total": np.sum, "size": np.size}, draws=200)
-    assert check.headline == "The model fits the data on both statistics checked."
     assert "With one observation" in str(check)
     assert [reason for reason in check.reasons if "tests nothing" in reason] == [
         "The size is the same in every data set, so it tests nothing."
     ]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bp.BetaBinomial(successes=30, trials=50),
+        bp.GammaPoisson(counts=[7]),
+        bp.Gaussian(x=[1.0, 4.0]),
+        bp.ABTest(successes=[45, 62], trials=[400, 420]),
+        bp.ABTest(successes=[4, 9, 6, 3, 8, 5, 7, 2, 9], trials=[50] * 9),
+        bp.DirichletMultinomial(counts=[[3, 9, 4]]),
+        bp.HierarchicalNormal(estimates=[1, 3], errors=[1, 1]),
+    ],
+)
+def test_a_model_with_a_parameter_for_each_observation_is_not_said_to_fit(model):
+    check = exact(model, draws=1000)
+    assert not check.has_power
+    assert "no power" in check.headline
+
+
+def test_a_check_without_power_still_reports_a_conflict_with_the_prior():
+    assert "does not fit" in exact(bp.BetaBinomial(successes=45, trials=50, alpha=200, beta=4000)).headline
+
+
+def test_statistics_that_never_vary_have_no_power_and_a_hierarchy_has_some():
+    assert not exact(bp.Gaussian.example(), np.size, draws=200).has_power
+    assert exact(bp.HierarchicalNormal.example(), draws=400).has_power
+
+
+def ordered_models(rng, drift):
+    """Return models of 150 rows whose level follows ``drift``, which is in units of the noise."""
+    x, exposure = rng.normal(size=(150, 2)), rng.uniform(5, 50, 150)
+    noise, trials = rng.normal(size=150) + drift, rng.integers(20, 400, 150)
+    return [
+        bp.Gaussian(x=noise),
+        bp.LogNormal(x=np.exp(3 * noise)),
+        bp.LinearRegression(x=x, y=x @ [30, -20] + noise),
+        bp.MultivariateGaussian(x=np.column_stack([x[:, 0], noise])),
+        bp.GammaPoisson(counts=rng.poisson(exposure * np.exp(drift / 5)), exposure=exposure),
+        bp.BetaBinomial(successes=rng.binomial(trials, 0.3 + drift / 30), trials=trials),
+    ]
+
+
+@pytest.mark.parametrize("fault", ["trend", "serial correlation"])
+def test_order_in_the_residuals_is_a_misfit(fault):
+    rng = np.random.default_rng(0)
+    drift = (
+        np.linspace(-1, 1, 150)
+        if fault == "trend"
+        else signal.lfilter([0.7], [1, -0.8], rng.normal(size=150))
+    )
+    for model in ordered_models(rng, drift):
+        assert fault in exact(model, draws=1000).flagged, model
+
+
+def test_rows_in_no_order_are_flagged_at_no_more_than_the_stated_rate():
+    rng = np.random.default_rng(0)
+    models = [model for _ in range(25) for model in ordered_models(rng, np.zeros(150))]
+    flagged = sum(not exact(model, draws=499, seed=rng) for model in models)
+    assert flagged <= stats.binom.ppf(0.999, len(models), 0.05)
+
+
+def test_a_line_with_correlated_residuals_is_a_misfit_and_its_own_slope_is_no_trend():
+    time, noise = np.arange(100.0), signal.lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=100))
+    y = 3 + 10 * time + noise
+    check, left = exact(bp.LinearRegression(x=time, y=y)), y - np.polyval(np.polyfit(time, y, 1), time)
+    assert check.flagged == ("serial correlation",)
+    assert check.observed["serial correlation"] == pytest.approx(
+        left[1:] @ left[:-1] / (left @ left), abs=1e-6
+    )
+    assert check.table.row("trend")["tail_exact"] == 0.5
+
+
+def test_a_sorted_column_is_not_blamed_for_its_order():
+    check = exact(bp.Gaussian(x=np.sort(np.random.default_rng(0).normal(size=40)).round(1)))
+    assert check.fits
+    assert "sorted by value" in str(check)
+
+
+def test_draws_that_a_sampler_could_not_hold_are_refused_or_left_to_the_exact_engine():
+    model = bp.HierarchicalNormal(estimates=np.arange(1000.0), errors=np.ones(1000))
+    with pytest.raises(bp.InputError, match="draws times parameters must be at most"):
+        exact(model, engine="pymc", draws=10**6)

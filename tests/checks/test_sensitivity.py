@@ -67,7 +67,9 @@ def test_units_do_not_change_the_answer(kind):
 
 
 def test_an_improper_prior_can_be_tried():
-    model = bp.HierarchicalBinomial(successes=[3, 15, 2, 20, 7, 1], trials=[10, 30, 5, 40, 15, 4])
+    model = bp.HierarchicalBinomial(
+        successes=[3, 15, 2, 20, 7, 1], trials=[10, 30, 5, 40, 15, 4], prior="uniform"
+    )
     check = bp.sensitivity(model, prior=["uniform", "bda3"])
     assert check.table["moved"][1] == "concentration"
     np.testing.assert_allclose(check.table["log_evidence"], [-14.991574, np.nan], atol=1e-6)
@@ -87,3 +89,11 @@ def test_an_improper_prior_can_be_tried():
 def test_a_bad_grid_is_refused(grid, message):
     with pytest.raises(bp.InputError, match=message):
         bp.sensitivity(bp.BetaBinomial(successes=6, trials=10), **grid)
+
+
+def test_too_many_priors_are_refused_before_they_are_listed():
+    model = bp.BetaBinomial(successes=6, trials=10)
+    with pytest.raises(bp.InputError, match="at most 1,000"):
+        bp.sensitivity(model, alpha=range(1, 10**12))
+    with pytest.raises(bp.InputError, match="at most 1,000"):
+        bp.sensitivity(model, [{"alpha": 2}] * 600, beta=[1, 2])

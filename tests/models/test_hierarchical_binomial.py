@@ -11,11 +11,15 @@ import bayes_ppl as bp
 from bayes_ppl.core.model import ImproperPriorError
 from bayes_ppl.models.hierarchical.binomial.likelihood import distinct
 from tests.oracles.hierarchies import Rates, precise_likelihood
-from tests.oracles.hierarchy_errors import COUNTS, likelihood_errors, random_rates, rate_errors
+from tests.oracles.hierarchy_errors import COUNTS, coverage, likelihood_errors, random_rates, rate_errors
 
 SIX = [3, 15, 2, 20, 7, 1], [10, 30, 5, 40, 15, 4]
 ZEROS = [0, 0, 0, 0], [5, 10, 20, 40]
+RARE = [9, 11, 10, 10], [50_000] * 4
 seeds = st.integers(0, 2**32)
+
+
+DEFAULT = "logit-normal"
 
 
 def hierarchy(counts, prior="uniform", **more):
@@ -228,7 +232,7 @@ def test_narrow_types_give_the_same_answer():
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 10))])
-@pytest.mark.parametrize("prior", ["uniform", "bda3"])
+@pytest.mark.parametrize("prior", ["logit-normal", "uniform", "bda3"])
 @pytest.mark.parametrize("counts", ["six", "rats", "baseball"], indirect=True)
 def test_the_engines_agree_on_real_data(counts, prior, seed):
     result = bp.compare(hierarchy(counts, prior), seed=seed)
@@ -236,18 +240,67 @@ def test_the_engines_agree_on_real_data(counts, prior, seed):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 10))])
-@pytest.mark.parametrize("counts", [ZEROS, ([3e8, 3.0001e8, 2.9999e8, 0], [1e9, 1e9, 1e9, 0])])
+@pytest.mark.parametrize("counts", [ZEROS, RARE, ([3e8, 3.0001e8, 2.9999e8, 0], [1e9, 1e9, 1e9, 0])])
 def test_the_engines_agree_on_hard_cases(counts, seed):
     model = bp.HierarchicalBinomial(successes=counts[0], trials=counts[1])
     result = bp.compare(model, seed=seed)
     assert result.verdict == "agree", result
 
 
-def test_pymc_draws_the_concentration_from_its_prior():
+@pytest.mark.parametrize(("prior", "tail"), [("uniform", 1), (DEFAULT, 8)])
+def test_both_engines_draw_the_concentration_from_its_prior(prior, tail):
     import pymc as pm
 
-    size = pm.draw(hierarchy(SIX).to_pymc()["concentration"], 2000, random_seed=0, mode="FAST_COMPILE")
-    assert stats.kstest(size / (1 + size), "uniform").pvalue > 0.001
+    model, names = hierarchy(SIX, prior), ("population_mean", "concentration")
+    ours, graph = model.prior_distribution().draw(2000, np.random.default_rng(0)), model.to_pymc()
+    theirs = pm.draw([graph[name] for name in names], 2000, random_seed=0, mode="FAST_COMPILE")
+    for mean, size in ([ours[name] for name in names], theirs):
+        dispersion = 1 / (size * mean * (1 - mean) if prior == DEFAULT else size)
+        assert stats.kstest(dispersion, stats.lomax(tail, scale=tail).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("counts", "rate"), [(RARE, 2e-4), (([11, 9, 10], [2000] * 3), 5e-3)])
+def test_by_default_groups_that_agree_on_a_rare_rate_give_the_population_that_rate(counts, rate):
+    model = bp.HierarchicalBinomial(successes=counts[0], trials=counts[1])
+    mean = model.solve()["population_mean"]
+    low, high = mean.interval(0.95)
+    assert [mean.mean(), mean.median()] == pytest.approx([rate, rate], rel=0.25)
+    assert rate / 2 < low < high < 3 * rate
+    assert bp.sensitivity(model).estimates["upper"].max() > 0.1
+
+
+@pytest.mark.parametrize("trials", [10, 1000, 10**6])
+def test_groups_without_a_success_allow_only_a_rare_population_rate(trials):
+    low, high = hierarchy(([0] * 5, [trials] * 5), DEFAULT).solve()["population_mean"].interval(0.95)
+    assert low < 1e-6
+    assert high < 5 / trials
+
+
+@pytest.mark.parametrize(("rate", "groups", "spread"), [(1e-6, 3, 1.0), (1e-3, 30, 0.3), (0.5, 5, 0.5)])
+def test_the_default_interval_covers_the_population_rate(rate, groups, spread):
+    share, _ = coverage(rate, groups, spread, 10, 40, np.random.default_rng(0), DEFAULT)
+    assert share >= stats.binom.ppf(0.001, 40, 0.93) / 40
+
+
+def test_the_default_prior_matches_adaptive_integration_and_pymc():
+    model = hierarchy(RARE, DEFAULT)
+    assert max(rate_errors(model).values()) < 1e-7
+    posterior, result = model.solve(), bp.compare(model, sample=False, seed=0)
+    assert result.verdict == "agree", result
+    draws = posterior.draw(5, np.random.default_rng(0))
+    joint = model.prior_distribution().log_density(draws) + model.log_likelihood(draws).sum(axis=1)
+    np.testing.assert_allclose(joint - posterior.log_density(draws), result.log_evidence, atol=1e-8)
+
+
+def test_without_trials_the_default_prior_comes_back_with_both_its_modes():
+    model = hierarchy(([0, 0], [0, 0]), DEFAULT)
+    posterior, prior = model.solve(), model.prior_distribution()["population_mean"]
+    x = np.array([1e-9, 1e-3, 0.4, 1 - 1e-6])
+    assert posterior.log_evidence == pytest.approx(0, abs=1e-9)
+    for mean in (posterior["population_mean"], prior):
+        np.testing.assert_allclose(mean.cdf(x), stats.norm.cdf(np.log(x / (1 - x)), 0, 6), atol=1e-8)
+    assert prior.var() == pytest.approx(posterior["population_mean"].var(), abs=1e-8)
+    assert np.argmax(prior.logpdf(prior.mode() * np.array([0.9, 1, 1.1]))) == 1
 
 
 def test_a_new_group_is_resolved_beside_two_huge_ones():

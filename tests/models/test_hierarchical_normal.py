@@ -124,3 +124,37 @@ def test_bad_input_is_refused_on_construction(changes, message):
 def test_the_engines_agree(model, seed):
     result = bp.compare(model, seed=seed)
     assert result.verdict == "agree", result
+
+
+STUDIES = {"estimates": [0.32, 0.25, 0.41], "errors": [0.10, 0.12, 0.11]}
+
+
+@pytest.mark.parametrize(
+    ("estimates", "errors"), [([3.0], [2.0]), ([-40, 9, 70, 25, -3], [30, 10, 50, 20, 8])]
+)
+def test_uninformative_studies_move_neither_the_default_prior_nor_the_answer(estimates, errors):
+    before = bp.HierarchicalNormal(**STUDIES)
+    after = bp.HierarchicalNormal(
+        estimates=STUDIES["estimates"] + estimates, errors=STUDIES["errors"] + errors
+    )
+    assert after.spread_scale == pytest.approx(before.spread_scale, rel=0.01)
+    np.testing.assert_allclose(after.solve()["mu"].interval(), before.solve()["mu"].interval(), atol=0.015)
+
+
+def test_with_equal_errors_the_default_scale_is_the_sd_of_the_estimates_or_else_their_error():
+    y = 3.0 * TABLE["effect"].to_numpy()
+    for error, scale in ((5, y.std(ddof=1)), (100, 100)):
+        model = bp.HierarchicalNormal(estimates=y, errors=[error] * 8)
+        assert [model.prior_mean, model.spread_scale] == pytest.approx([y.mean(), scale], rel=1e-5)
+
+
+@pytest.mark.parametrize(("estimates", "errors"), [([0.3], [1e-6]), ([0.3, 0.3001], [1e-4, 1e-4])])
+def test_a_few_very_precise_studies_do_not_shrink_the_default_scale(estimates, errors):
+    model = bp.HierarchicalNormal(estimates=[*estimates, 1.5, -0.9, 2.2, -1.4], errors=errors + [0.1] * 4)
+    assert 0.5 < model.spread_scale < 2
+
+
+def test_sensitivity_notices_a_spread_scale_that_is_ten_times_too_wide():
+    check = bp.sensitivity(bp.HierarchicalNormal(**STUDIES, spread_scale=1.2))
+    assert check.matters
+    assert check.table["prior"][np.argmax(check.table["shift"])] == "spread_scale=0.12"

@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 
 import bayes_ppl as bp
+from bayes_ppl.core.answers import Recomputed
 from bayes_ppl.plots import groups
+from tests.oracles.hierarchy_errors import random_effects, random_rates
 
 SIX = bp.HierarchicalBinomial.example()
 
@@ -129,3 +133,29 @@ def test_equal_groups_are_called_equal_and_none_is_said_to_move(model):
     assert "No group moves noticeably from its own estimate." in posterior.findings()
     assert posterior.remarks()[0].endswith("are all equal.")
     assert bp.figures(posterior)["shrinkage"].png
+
+
+def failed_answers(posterior):
+    answers = [each for each in posterior.model.answers(posterior) if isinstance(each, Recomputed)]
+    return [each.name for each in answers if not np.allclose(each.value, each.reference, rtol=1e-9, atol=0)]
+
+
+@pytest.mark.parametrize("make", [random_rates, random_effects])
+def test_every_kind_of_pooling_matches_its_definition_on_extreme_data(make):
+    rng = np.random.default_rng(0)
+    assert not any(failed_answers(make(rng).solve()) for _ in range(12))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bp.HierarchicalBinomial(successes=[2, 15, 9, 31, 0], trials=[20, 30, 45, 40, 0]),
+        bp.HierarchicalNormal(estimates=[28, 8, -13, 7, -1], errors=[5, 3, 6, 4, 2]),
+    ],
+)
+@pytest.mark.parametrize("factor", [0, 1.02])
+def test_a_fit_that_misses_the_maximum_likelihood_is_noticed(model, factor):
+    posterior = model.solve()
+    fit = posterior.point_fits["marginal_likelihood"]
+    posterior.point_fits["marginal_likelihood"] = replace(fit, spread=fit.spread * factor)
+    assert "the maximum of the marginal likelihood" in failed_answers(posterior)

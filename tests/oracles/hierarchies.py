@@ -37,7 +37,8 @@ class Rates:
         pairs, self._repeats = np.unique([model.successes, model.trials], axis=1, return_counts=True)
         self._k, self._n = pairs
         self._pooled = np.log((model.successes.sum() + 1) / ((model.trials - model.successes).sum() + 1))
-        u, v = np.meshgrid(self._pooled + np.linspace(-3, 3, 31), np.arange(-44.0, 76, 2))
+        means = np.append(self._pooled + np.linspace(-3, 3, 31), np.arange(-30.0, 31))
+        u, v = np.meshgrid(means, np.arange(-44.0, 76, 2))
         heights = self._log_joint(u, v)
         self._top = heights.max()
         self._edges = v[:, 0][np.convolve(heights.max(axis=1) > self._top - 30, np.ones(3), "same") > 0]
