@@ -279,5 +279,5 @@ def test_a_sorted_column_is_not_blamed_for_its_order():
 
 def test_draws_that_a_sampler_could_not_hold_are_refused_or_left_to_the_exact_engine():
     model = bp.HierarchicalNormal(estimates=np.arange(1000.0), errors=np.ones(1000))
-    with pytest.raises(bp.InputError, match="draws times parameters must be at most"):
+    with pytest.raises(bp.InputError, match="numbers a draw must be at most"):
         exact(model, engine="pymc", draws=10**6)

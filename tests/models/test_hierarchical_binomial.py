@@ -312,3 +312,10 @@ def test_a_new_group_is_resolved_beside_two_huge_ones():
 def test_the_referee_tells_the_two_priors_apart():
     result = bp.verify(hierarchy(SIX).to_pymc(), hierarchy(SIX, "bda3").solve(), sample=False, seed=0)
     assert (result.verdict, result.cause) == ("disagree", "formula")
+
+
+def test_the_lower_tail_of_a_rate_is_right_when_no_group_has_a_success():
+    model = hierarchy(ZEROS, DEFAULT)
+    posterior = model.solve()
+    below = Rates(model).rate_below(0, 5, posterior["theta"].ppf(0.025)[0])
+    assert below == pytest.approx(0.025, abs=posterior.error)

@@ -137,7 +137,11 @@ def test_equal_groups_are_called_equal_and_none_is_said_to_move(model):
 
 def failed_answers(posterior):
     answers = [each for each in posterior.model.answers(posterior) if isinstance(each, Recomputed)]
-    return [each.name for each in answers if not np.allclose(each.value, each.reference, rtol=1e-9, atol=0)]
+    return [
+        each.name
+        for each in answers
+        if not np.allclose(each.value, each.reference, rtol=1e-9, atol=0, equal_nan=True)
+    ]
 
 
 @pytest.mark.parametrize("make", [random_rates, random_effects])

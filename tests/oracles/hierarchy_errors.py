@@ -18,8 +18,8 @@ COUNTS: list[tuple[Any, ...]] = [
     ([3e11, 3e11 + 1e5, 1], [1e12, 1e12, 3], "bda3"),
     ([1e11, 5e8, 9e5], [1e12, 1e9, 1e6], "uniform"),
     ([9, 11, 10, 10], [5e4] * 4, "logit-normal"),
-    ([0, 0, 0, 0], [5, 10, 20, 40], "logit-normal"),
     ([0, 1, 0], [1e6, 1e3, 10], "logit-normal"),
+    ([1, 1, 2], [1e5] * 3, "logit-normal"),
     ([1e11, 5e8, 9e5], [1e12, 1e9, 1e6], "logit-normal"),
 ]
 

@@ -20,7 +20,7 @@ from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
 from bayes_ppl.core.pointwise import flat_draws
 from bayes_ppl.core.progress import progress
 from bayes_ppl.core.table import Table, figure
-from bayes_ppl.samplers.fit import default_sampler
+from bayes_ppl.samplers.fit import default_sampler, require_room
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -107,7 +107,7 @@ def ppc(
     if engine != "exact":
         try:
             if not prior and fit is None:
-                _require_room(max(draws, 4000), sum(sizes.values()))
+                _require_sampler_room(max(draws, 4000), sum(sizes.values()))
             simulators["pymc"] = _from_pymc(model, prior, fit, draws, 1 if simulators else least, pymc_rng)
         except TooLongToSampleError as error:
             if not simulators:
@@ -204,10 +204,10 @@ def _apply(functions: Mapping[str, Statistic], data: Array) -> dict[str, Array]:
         return {name: np.asarray(function(data), dtype=float) for name, function in functions.items()}
 
 
-def _require_room(draws: int, parameters: int) -> None:
+def _require_sampler_room(draws: int, parameters: int) -> None:
     """Refuse to sample more numbers than can be held; the exact engine needs only a block at a time."""
     try:
-        inputs.within_limit({"draws": draws, "parameters": parameters})
+        require_room(4, -(-draws // 4), parameters)
     except InputError as error:
         raise TooLongToSampleError(str(error)) from None
 

@@ -66,7 +66,7 @@ class Definitions(ABC):
         theta = posterior["theta"]
         yield Recomputed("the table's full Bayes estimates", table["full_bayes"], theta.mean())
         yield Recomputed("the table's sds", table["sd"], theta.std())
-        yield _or_blank("no pooling", table["no_pooling"], self.raw)
+        yield Recomputed("no pooling", table["no_pooling"], self.raw)
 
         best = posterior.point_fits["marginal_likelihood"]
         for name, (mean, spread) in {
@@ -77,10 +77,10 @@ class Definitions(ABC):
             fit, weight = posterior.point_fits[name], self.weight(mean, spread)
             estimates = weight * mean + (1 - weight) * np.nan_to_num(self.raw)
             words = name.replace("_", " ")
-            yield _or_blank(words, np.append(table[name], fit.mean), np.append(estimates, mean))
-            yield _or_blank(f"the spread by {words}", fit.spread, spread if np.isfinite(mean) else np.nan)
+            yield Recomputed(words, np.append(table[name], fit.mean), np.append(estimates, mean))
+            yield Recomputed(f"the spread by {words}", fit.spread, spread if np.isfinite(mean) else np.nan)
         reached = self.log_likelihood(best.mean, best.spread)
-        yield _or_blank("the maximum of the marginal likelihood", reached, self._maximum(reached))
+        yield Recomputed("the maximum of the marginal likelihood", reached, self._maximum(reached))
 
         yield Derived("theta in a new group", posterior.new_group(), self.new_group)
         predictive = partial(posterior.predictive, **self.design)
@@ -117,9 +117,3 @@ class Definitions(ABC):
                 )
         rounding = self.rounding + 1e-8 * len(self.raw) + 1e-12 * abs(found)
         return reached if reached >= found - _SHORTFALL - rounding else found
-
-
-def _or_blank(name: str, value: Array | float, reference: Array | float) -> Recomputed:
-    """Hold two results together, either of which is NaN where a method has no solution."""
-    blank = np.isnan(value) & np.isnan(reference)
-    return Recomputed(name, np.where(blank, 0, value), np.where(blank, 0, reference))

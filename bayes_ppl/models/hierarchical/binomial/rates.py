@@ -4,10 +4,14 @@ At high concentration a Beta is narrower than the posterior of the population me
 a fixed grid would be a staircase. So each row gets nodes as close together as its Betas are wide. In the
 last rows, where that would take too many, a rate's distribution is all but linear in 1 / K: it is a blend
 of the last resolved row and complete pooling, in which each rate is the population mean itself.
+
+With hardly a success or hardly a failure, the logit-normal prior lets m follow 1 / K to the end of its range,
+so that even the last rows hold wide Betas. Every row is then blended by ``s = K m (1 - m)`` in place of K.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -23,6 +27,20 @@ from bayes_ppl.numerics.special import log_beta_density, log_binomial
 from bayes_ppl.numerics.trapezoid import DROP, TOLERANCE, vouch
 
 _BLOCK = 1 << 21
+#: With k successes or failures in all, wide Betas hold a share K^(1 - k) of a row: negligible from 4 on.
+_FEW_EVENTS = 4
+#: Blending by s gives a Beta the share exp(-(s / this)^2), which errs by under 10 / this^2.
+_NARROW = 7000.0
+
+
+def _is_sparse(population: Population) -> bool:
+    counts = population.counts
+    events = min(counts.k @ counts.repeats, counts.f @ counts.repeats)
+    return population.prior == "logit-normal" and events < _FEW_EVENTS
+
+
+def _log_beta_share(u: Array, v: Array) -> Array:
+    return -np.square(np.exp(v + special.log_expit(u) + special.log_expit(-u)) / _NARROW)
 
 
 def resolved_rows(population: Population) -> tuple[int, float]:
@@ -31,6 +49,8 @@ def resolved_rows(population: Population) -> tuple[int, float]:
     If a Beta adds a share s to a row's variance, blending errs by a small multiple of s^2. But where the
     data allow a rate of exactly 0 or 1, the Betas pile up there, and the error is of the order of s.
     """
+    if _is_sparse(population):
+        return len(population.v), 10 / _NARROW**2
     noise = population.mean * population.rest / (1 + np.exp(population.v)) / population.variance
     order = 2 if population.counts.k.any() and population.counts.f.any() else 1
     beyond = np.append(np.cumsum(population.weights[::-1])[-2::-1], 0)
@@ -55,33 +75,42 @@ def rate_moments(population: Population, counts: GroupCounts) -> Array:
 
 
 class Rates:
-    """The mixture's components: nodes ``(u, v)`` with their weights, and the weight of complete pooling."""
+    """The mixture's components: nodes ``(u, v)`` with their weights, and the part that is pooled."""
 
     def __init__(self, population: Population) -> None:
         self.population = population
-        first = resolved_rows(population)[0]
+        first, sparse = resolved_rows(population)[0], _is_sparse(population)
         row_weights = population.weights[:first].copy()
         row_weights[-1] += population.weights[first:] @ np.exp(population.v[first - 1] - population.v[first:])
-        self._pooled_weight = max(1 - row_weights.sum(), 0) if first < len(population.v) else 0
-
-        # Nodes lie at whole values of ``index``. In the angle arcsin(sqrt(m)), all Betas have one width.
-        spacing, root = np.minimum(0.8 * population.width, 0.4), np.exp(population.v / 2)
-        side = np.where(population.centre < 0, 1, -1)
-
-        def index(row: Array, u: Array) -> Array:
-            angle = side[row] * np.arctan(np.exp(side[row] * u / 2))
-            return (u - population.low[row]) / spacing[row] + 2 * root[row] * angle
-
         rows = np.arange(first)
-        start = index(rows, population.low[rows])
-        sizes = np.ceil(index(rows, population.high[rows]) - start).astype(np.intp)
-        row = np.repeat(rows, sizes)
-        wanted = start[row] + np.arange(len(row)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        u = find_root(lambda u: index(row, u) - wanted, population.low[row], population.high[row], 1e-11)
-        slope = 1 / spacing[row] + root[row] / (2 * np.cosh(u / 2))
-        weights = row_weights[row] * population.density(row, u) / slope
+        low, high, side = (
+            population.low[rows],
+            population.high[rows],
+            np.where(population.centre[rows] < 0, 1, -1),
+        )
+        if sparse:
+            # The Betas' share has died away for |u| < gap, which cuts a row in two.
+            gap = np.arccosh(np.maximum(np.exp(population.v) / (2 * _NARROW * np.sqrt(DROP)) - 1, 1))
+            left = [rows, low, np.where(gap > 0, np.minimum(high, -gap), high), np.where(gap > 0, 1, side)]
+            right = [rows, np.where(gap > 0, np.maximum(low, gap), high), high, -np.ones_like(side)]
+            rows, low, high, side = (np.append(*pair) for pair in zip(left, right, strict=True))
+
+        row, u, steps = _nodes(population, rows, low, high, side)
+        weights = row_weights[row] * population.density(row, u) * steps
+        if sparse:
+            weights *= np.exp(_log_beta_share(u, population.v[row]))
         kept = weights > np.exp(-DROP - 2)
         self.u, self.v, self.log_weights = u[kept], population.v[row[kept]], np.log(weights[kept])
+        #: Runs of nodes whose Betas are sharpest at one place.
+        self._runs = [slice(None)]
+        if sparse:
+            order, below = np.argsort(self.u), np.count_nonzero(self.u < 0)
+            self.u, self.v, self.log_weights = self.u[order], self.v[order], self.log_weights[order]
+            self._runs = [run for run in (slice(below), slice(below, None)) if self.u[run].size]
+            self._pooled = _narrow_part(population)
+        else:
+            weight = max(1 - row_weights.sum(), 0) if first < len(population.v) else 0
+            self._pooled = lambda x: weight * population.density(np.array(-1), x)
 
     def marginals(self, counts: GroupCounts, which: Array | int) -> Proportion:
         """Return the distributions of the rates of groups that have the pairs of counts ``which``."""
@@ -111,8 +140,10 @@ class Rates:
     def _tabulate(self, counts: GroupCounts, centre: float, width: float) -> Panels:
         """Tabulate the density of ``x = logit(theta)``: prior times likelihood over evidence, by node."""
         # Each factor is expanded about the place where it is sharpest, or its large terms would cancel.
-        sharpest = float(self.u[self.v == self.v[-1]].mean())
-        (t, rest), (m, m_rest) = special.expit([[centre, -centre], [sharpest, -sharpest]])
+        sharpest = np.empty(len(self.u))
+        for run in self._runs:
+            sharpest[run] = self.u[run][self.v[run] == self.v[run].max()].mean()
+        t, rest, m, m_rest = map(special.expit, (centre, -centre, sharpest, -sharpest))
         a, b = (np.exp(self.v) * special.expit(sign * self.u) for sign in (1, -1))
         mixing = counts.each(self.u, self.v)
         # Dividing through by one group's evidence keeps both matrices within floating-point range.
@@ -126,11 +157,13 @@ class Rates:
         def density(x: Array) -> Array:
             parts = []
             for part in np.array_split(x, 1 + len(x) * len(a) // _BLOCK):
-                components = prior @ _basis(sharpest, part)
+                components = np.empty((len(a), len(part)))
+                for run in self._runs:
+                    np.matmul(prior[run], _basis(sharpest[run][0], part), out=components[run])
                 peak = components.max(axis=0)
                 mixed = mixing.T @ _exp_below(components, peak)
                 parts.append(mixed * np.exp(np.clip(data @ _basis(centre, part) + peak, -300, 300)))
-            return np.hstack(parts) + self._pooled_weight * self.population.density(np.array(-1), x)
+            return np.hstack(parts) + self._pooled(x)
 
         # A Beta with a tiny shape has a logit of the order of one over that shape.
         reach = 100 + 2 * DROP / min(a.min() + counts.k.min(), b.min() + counts.f.min())
@@ -147,6 +180,40 @@ class Rates:
         a, b = size * population.mean[row] + counts.k[0], size * population.rest[row] + counts.f[0]
         narrow = np.sqrt(population.width[row] ** 2 + 1 / a + 1 / b)
         return ladder(np.log(a / b), narrow, width) if narrow < width / 4 else np.empty(0)
+
+
+def _nodes(
+    population: Population, rows: Array, low: Array, high: Array, side: Array
+) -> tuple[Array, Array, Array]:
+    """Return the row, place and spacing of nodes over stretches of ``rows``; ``side`` is 1 nearer m = 0."""
+    # Nodes lie at whole values of ``index``. In the angle arcsin(sqrt(m)), all Betas have one width.
+    spacing, root = np.minimum(0.8 * population.width[rows], 0.4), np.exp(population.v[rows] / 2)
+
+    def index(at: Array, u: Array) -> Array:
+        angle = side[at] * np.arctan(np.exp(side[at] * u / 2))
+        return (u - low[at]) / spacing[at] + 2 * root[at] * angle
+
+    each = np.arange(len(rows))
+    start = index(each, low)
+    sizes = np.ceil(index(each, np.maximum(high, low)) - start).astype(np.intp)
+    at = np.repeat(each, sizes)
+    wanted = start[at] + np.arange(len(at)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    u = find_root(lambda u: index(at, u) - wanted, low[at], high[at], 1e-11)
+    return rows[at], u, 1 / (1 / spacing[at] + root[at] / (2 * np.cosh(u / 2)))
+
+
+def _narrow_part(population: Population) -> Callable[[Array], Array]:
+    """Return the density of the logit mean, times the share of it whose Betas are taken as points."""
+    rows = np.flatnonzero(population.v > np.log(_NARROW) - DROP / 2)[:, None]
+
+    def density(u: Array) -> Array:
+        share = -np.expm1(_log_beta_share(u, population.v[rows]))
+        return population.weights[rows[:, 0]] @ (population.density(rows, u) * share)
+
+    u = np.arange(population.low.min(), population.high.max(), 0.1)
+    mass = density(u).sum() * 0.1
+    panels = Panels.fit(lambda u: density(u) / mass, np.append(u[::40], u[-1] + 0.1))
+    return lambda x: mass * panels.pdf(0, x)
 
 
 def _exp_below(logs: Array, peak: Array) -> Array:

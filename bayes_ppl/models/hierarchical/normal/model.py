@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_ppl.core import inputs
@@ -20,6 +21,7 @@ from bayes_ppl.models.hierarchical.normal.distributions import Prior
 from bayes_ppl.models.hierarchical.normal.empirical import centre_and_scale
 from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
 from bayes_ppl.models.hierarchical.normal.spread import Estimates
+from bayes_ppl.numerics.special import centre
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -43,7 +45,10 @@ class HierarchicalNormal(Model):
         times as wide as their scatter, or more if ``prior_mean`` is far off.
     spread_scale : float, optional
         The median of the spread's half-Cauchy prior. Left out, it is that scatter: the sd of an informative
-        estimate about mu. A study with a huge error moves none of the defaults.
+        estimate about mu.
+    scaling : {"weighted", "unweighted"}
+        By default a study with a huge error moves none of these. "unweighted" takes the plain mean and sd
+        of the estimates, with the median error added in quadrature.
 
     Examples
     --------
@@ -66,6 +71,14 @@ class HierarchicalNormal(Model):
     spread_scale: Defaulted = field(
         "prior", "number", inputs.positive, "the prior median of the sd between groups", default=None
     )
+    scaling: str = field(
+        "setting",
+        "text",
+        lambda name, value: inputs.choice(name, value, ("weighted", "unweighted")),
+        "how prior fields that are left out follow the estimates: weighted by precision, or unweighted",
+        default="weighted",
+        if_absent="unweighted",
+    )
 
     outcome = "estimates"
     latent = ("theta",)
@@ -82,7 +95,11 @@ class HierarchicalNormal(Model):
         inputs.require("errors", self.errors, self.errors >= least, f"be at least {least:g}")
         self._set(groups=inputs.labels("groups", self.groups, len(self.errors)))
         if None in self._prior:
-            mean, scale = centre_and_scale(Estimates(self.estimates, self.errors))
+            if self.scaling == "weighted":
+                mean, scale = centre_and_scale(Estimates(self.estimates, self.errors))
+            else:
+                mean, squares = centre(self.estimates)
+                scale = math.hypot(math.sqrt(squares / len(self.errors)), np.median(self.errors))
             self._scale(prior_mean=mean)
             self._scale(prior_sd=10 * math.hypot(scale, mean - self.prior_mean), spread_scale=scale)
 
