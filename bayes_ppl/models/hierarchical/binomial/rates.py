@@ -27,8 +27,8 @@ from bayes_ppl.numerics.special import log_beta_density, log_binomial
 from bayes_ppl.numerics.trapezoid import DROP, TOLERANCE, vouch
 
 _BLOCK = 1 << 21
-#: With k successes or failures in all, wide Betas hold a share K^(1 - k) of a row: negligible from 4 on.
-_FEW_EVENTS = 4
+#: With k successes or failures in all, wide Betas hold a share K^(1 - k) of a row: negligible from 5 on.
+_FEW_EVENTS = 5
 #: Blending by s gives a Beta the share exp(-(s / this)^2), which errs by under 10 / this^2.
 _NARROW = 7000.0
 
@@ -36,7 +36,7 @@ _NARROW = 7000.0
 def _is_sparse(population: Population) -> bool:
     counts = population.counts
     events = min(counts.k @ counts.repeats, counts.f @ counts.repeats)
-    return population.prior == "logit-normal" and events < _FEW_EVENTS
+    return population.prior == "logit-normal" and bool(events < _FEW_EVENTS)
 
 
 def _log_beta_share(u: Array, v: Array) -> Array:
