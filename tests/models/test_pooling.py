@@ -163,3 +163,8 @@ def test_a_fit_that_misses_the_maximum_likelihood_is_noticed(model, factor):
     fit = posterior.point_fits["marginal_likelihood"]
     posterior.point_fits["marginal_likelihood"] = replace(fit, spread=fit.spread * factor)
     assert "the maximum of the marginal likelihood" in failed_answers(posterior)
+
+
+def test_labelled_columns_are_matched_by_label_and_name_the_groups():
+    posterior = rates(pd.Series({"b": 9, "a": 1}), pd.Series({"a": 10, "b": 20}))
+    assert dict(zip(posterior.groups, posterior.raw, strict=True)) == {"a": 0.1, "b": 0.45}

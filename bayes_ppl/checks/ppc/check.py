@@ -230,7 +230,7 @@ def _from_pymc(
     def simulate(start: int, stop: int) -> Array:
         block = values and {name: value[start:stop] for name, value in values.items()}
         data = simulator.replicate(block, stop - start, rng)[model.outcome]
-        return model.as_recorded(_as_observed(model.observed, data), rng)
+        return model.as_recorded_for_pymc(_as_observed(model.observed, data), rng)
 
     return simulate, draws
 

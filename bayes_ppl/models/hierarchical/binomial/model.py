@@ -50,7 +50,7 @@ class HierarchicalBinomial(Model):
 
     successes: Column = field("data", "column", _counts, "the successes in each group")
     trials: Column = field("data", "column", _counts, "the trials in each group")
-    groups: Names = field("data", "labels", None, "the name of each group", default=None)
+    groups: Names = field("data", "labels", None, "the name of each group", default=None, names="row")
     prior: str = field(
         "prior",
         "text",

@@ -65,7 +65,7 @@ class HierarchicalNormal(Model):
 
     estimates: Column = field("data", "column", _estimates, "each group's own estimate")
     errors: Column = field("data", "column", inputs.positives, "the known standard error of each estimate")
-    groups: Names = field("data", "labels", None, "the name of each group", default=None)
+    groups: Names = field("data", "labels", None, "the name of each group", default=None, names="row")
     prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
     prior_sd: Defaulted = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
     spread_scale: Defaulted = field(
