@@ -65,7 +65,11 @@ def arranged(name: str, value: Any, wanted: Sequence[Any], owner: str = "the mod
 
 def require_same(name: str, own: Any, wanted: Any, owner: str = "the model") -> Array | None:
     """Return the order that turns the labels ``own`` into ``wanted``; None if either side has no labels."""
-    if _is_default(own) or wanted is None:
+    if own is None or wanted is None:
+        return None
+    if _is_default(own):
+        if _clashes(own, wanted):
+            raise _ambiguous(owner, name)
         return None
     if _is_order(found := _find(own, wanted), own):
         return found
@@ -154,7 +158,8 @@ class Alignment:
             side.labels = targets[0][1]
         if numbered or names is not None or not owner:
             return None
-        return labels if _distinct(first.name, labels := _flat(first.labels)) else None
+        labels = _flat(first.labels)
+        return labels if axis != ROW or _distinct(first.name, labels) else None
 
     def _place(self, side: _Side, targets: Sequence[tuple[str, Any]]) -> Array | None:
         """Return the order that suits one of ``targets``; None if ``side`` is in it already."""
@@ -246,9 +251,9 @@ def _take(value: Any, order: Array, positions: Sequence[int]) -> Array:
 
 def _ambiguous(name: str, other: str) -> InputError:
     return InputError(
-        f"{name} and {other} must be in one order; got an index on {name} that was sorted, shuffled or "
-        f"filtered, and {other} numbered otherwise, so they pair one way by label and another by position. "
-        "Select both from one table, or call .sort_index() to match by label, or .to_numpy() by position."
+        f"{name} and {other} must be in one order; got numbers as labels on {name} that were sorted, "
+        "shuffled or filtered, so the two pair one way by label and another by position. Select both from "
+        "one table, or call .sort_index() to match by label, or .to_numpy() to match by position."
     )
 
 

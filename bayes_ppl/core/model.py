@@ -216,6 +216,8 @@ class Model(ABC):
             for name, shape in posterior.shapes.items():
                 labels = [posterior.coords.get(dim) for dim in posterior.dims.get(name, ())]
                 value = np.asarray(arranged(name, truth[name], labels))
+                if value.size != 1 and value.shape != shape[-value.ndim :]:
+                    raise InputError(f"{name} must have shape {shape}; got {value.shape}.")
                 values[name] = np.broadcast_to(value.tolist(), (1, *shape))
             if not posterior.log_density(values)[0] > -np.inf:
                 raise InputError(f"the values must be possible under the model; got {truth}.")

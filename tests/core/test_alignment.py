@@ -177,6 +177,24 @@ def test_categories_and_words_are_matched():
     np.testing.assert_array_equal(posterior.classify(counts.iloc[:, ::-1]), posterior.classify(counts.values))
 
 
+def test_columns_that_repeat_or_whose_numbers_were_reordered_are_refused():
+    with pytest.raises(bp.InputError, match="distinct"):
+        bp.LinearRegression(x=FRAME.set_axis(["a", "a", "b"], axis=1), y=Y)
+    numbered = pd.DataFrame(FRAME.to_numpy())
+    with pytest.raises(bp.InputError, match="one order"):
+        bp.MultivariateGaussian(x=numbered[[2, 0, 1]]).solve().update(x=numbered)
+
+
+def test_a_batch_may_name_what_was_only_numbered():
+    batch = pd.DataFrame({"u": [1], "v": [2]})
+    words = bp.MultinomialNaiveBayes(counts=[[1, 0], [0, 1]], labels=["a", "b"]).solve()
+    assert words.update(counts=batch, labels=["a"])["theta"].alpha.tolist() == [[3, 3], [1, 2]]
+    assert bp.DirichletMultinomial(counts=[1, 0]).solve().update(counts=batch)["theta"].alpha.tolist() == [
+        3,
+        3,
+    ]
+
+
 def test_the_components_of_a_mixture_are_matched():
     prior = {"alpha": {"low": 1, "high": 9}, "beta": {"high": 2, "low": 8}, "weights": {"high": 3, "low": 1}}
     model = bp.BetaBinomialMixture(successes=1, trials=2, **prior)

@@ -62,3 +62,12 @@ def test_predictive_checks_name_what_a_line_misses(fault):
     x, noise = rng.uniform(0, 4, 200), rng.normal(size=200)
     y = x**2 + noise if fault == "curvature" else 2 * x + x * noise
     assert fault in bp.ppc(bp.LinearRegression(x=x, y=y), engine="exact", draws=1000, seed=0).flagged
+
+
+@pytest.mark.parametrize("size", [12, 30])
+def test_findings_give_every_coefficient_or_say_how_many_they_leave_out(size):
+    rng = np.random.default_rng(0)
+    model = bp.LinearRegression(x=rng.normal(size=(80, size)), y=rng.normal(size=80))
+    findings = model.solve().findings()
+    assert sum(sentence.startswith("coefficients[") for sentence in findings) == min(size + 1, 20)
+    assert ("For 11 more of coefficients, see the summary." in findings) == (size == 30)

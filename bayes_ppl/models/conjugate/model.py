@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer, Predicted
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.core.model import Model
+from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.core.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 #: A prior that follows the data weighs this much of one observation.
 WEAK = 0.01
+#: Predictives are checked on this many new trials or points too, where doubt about the parameters shows.
+SEVERAL = 40
 
 
 class Conjugate(Model):
@@ -42,8 +45,7 @@ class Conjugate(Model):
 
         Left out, the evidence is read off at the posterior's ``_centre``.
         """
-        updated = copy.copy(self)
-        updated._set(**after)
+        updated = unchecked(self, **after)
         joint = updated.prior_distribution()
         if log_evidence is ...:
             log_evidence = lambda: self._log_evidence_at(joint, **updated._centre())  # noqa: E731
@@ -68,6 +70,25 @@ class Conjugate(Model):
         ratio = self.prior_distribution().log_density(values)[0] - posterior.log_density(values)[0]
         return float(self.log_likelihood(values).sum() + ratio)
 
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        return self._predictives(posterior)
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        """Yield the predictive distribution at its default design and, where it takes one, at another."""
+        yield self._predicted("a new observation", posterior.predictive())
+
+    def _predicted(self, name: str, distribution: Distribution, **design: Any) -> Predicted:
+        """Hold ``distribution`` against what PyMC simulates for one new row with the fields ``design``."""
+        row = {self.outcome: np.ones((1, *self.observed.shape[1:]))}
+        return Predicted(name, distribution, unchecked(self, **row | design).to_pymc(), _first_row)
+
+    def _predicted_mean(self, posterior: Any, mean: Statistic = lambda data: data.mean(axis=1)) -> Predicted:
+        """Do the same for the ``mean`` of several new observations."""
+        model = unchecked(self, x=np.ones(SEVERAL)).to_pymc()
+        return Predicted(
+            f"the mean of {SEVERAL} new observations", posterior.predictive(SEVERAL), model, mean
+        )
+
     def _data(self, name: str) -> TensorVariable:
         """Enter a field, as it was given, into the PyMC model that is being built."""
         import pymc as pm
@@ -80,6 +101,18 @@ class Conjugate(Model):
         if not default > 0:
             raise InputError(f"{name} must be given unless {needs}; got no such data to scale it from.")
         self._scale(**{name: inputs.positive(f"{name} (scaled from the data)", default)})
+
+
+def unchecked[M: Model](model: M, **fields: Any) -> M:
+    """Return a copy of ``model`` with other ``fields``, which skip its input checks."""
+    other = copy.copy(model)
+    other._set(**fields)
+    return other
+
+
+def _first_row(data: Array) -> Array:
+    """Return each data set's one row. A draw that overflowed is undefined, and leaves the check undone."""
+    return np.where(np.isinf(data[:, 0]), np.nan, data[:, 0])
 
 
 def flag(name: str, value: Any) -> bool:

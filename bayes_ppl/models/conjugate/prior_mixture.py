@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer, Evidence, Recomputed, Unchecked
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
@@ -21,12 +22,14 @@ from bayes_ppl.core.table import Table, figure
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import CountMixture, Mixture
 from bayes_ppl.distributions.side_by_side import SideBySide
-from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
+from bayes_ppl.models.conjugate.model import Conjugate, one_for_each, unchecked
 
 if TYPE_CHECKING:
     import pymc as pm
 
 COMPONENT = ("component",)
+#: The updates of this many of the most probable components are also checked one by one.
+_MOST_CHECKED = 3
 
 
 def _some_numbers(name: str, value: Any) -> Array:
@@ -171,6 +174,23 @@ class PriorMixture(Conjugate):
 
     def residuals(self, data: Array) -> Array | None:
         return self.components[0].residuals(data)
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        pair = self.components[0]
+        if isinstance(pair, Conjugate):
+            yield from pair._predictives(posterior)
+        else:
+            yield Unchecked("the predictive distribution")
+        table = posterior.tables()["Components of the prior"].columns
+        before, after = table["prior_probability"], table["posterior_probability"]
+        odds = self.weights * np.exp(self.log_weights - self.log_weights.max())
+        yield Recomputed("the components' prior probabilities", before, odds / odds.sum())
+        for j in np.argsort(-after)[:_MOST_CHECKED]:
+            if min(before[j], after[j]) > 1e-200:
+                fields = posterior.parameters | {name: posterior.parameters[name][j] for name in self._mixed}
+                updated = unchecked(self.components[j], **fields).prior_distribution()
+                implied = posterior.log_evidence + np.log(after[j] / before[j])
+                yield Evidence(f"the weight of component {j}", implied, updated, self.components[j].to_pymc())
 
     def statistics(self) -> dict[str, Statistic]:
         return self.components[0].statistics()

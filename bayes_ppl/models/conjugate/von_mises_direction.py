@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import cmath
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer, Expectation
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -107,6 +109,22 @@ class VonMisesDirection(Conjugate):
         if not self.prior_concentration:
             return "direction is uniform on the circle"
         return f"direction ~ VonMises({self.prior_direction:.12g}, {self.prior_concentration:.6g})"
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        yield from super().answers(posterior)
+        row = posterior.summary().row("direction")
+
+        def turn(values: Values, start: str) -> Array:
+            return np.angle(np.exp(1j * (values["direction"] - row[start])))
+
+        def in_arc(values: Values, _: object) -> Array:
+            return turn(values, "lower") % (2 * np.pi) <= row["upper"] - row["lower"]
+
+        yield Expectation("the mass of the 95% arc", 0.95, in_arc)
+        yield Expectation("the mean turn from the circular mean", 0, lambda values, _: turn(values, "mean"))
+        yield Expectation(
+            "the circular variance", row["sd"] ** 2, lambda values, _: turn(values, "mean") ** 2
+        )
 
     def likelihood(self, values: Values) -> VonMises:
         return VonMises(values["direction"][:, None], self.concentration)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
@@ -70,6 +72,10 @@ class Gaussian(family.NormalInverseGamma):
             mu, variance = self._pymc_prior(x)
             pm.Normal("x", mu=mu, sigma=pm.math.sqrt(variance), observed=x, shape=x.shape)
         return model
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield from super()._predictives(posterior)
+        yield self._predicted_mean(posterior)
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(values["mu"][:, None], np.sqrt(values["variance"])[:, None])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -99,6 +101,10 @@ class GaussianMean(Conjugate):
 
     def describe_prior(self) -> str:
         return f"mu ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g}){self._scaled_note()}"
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield from super()._predictives(posterior)
+        yield self._predicted_mean(posterior)
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(values["mu"][:, None], self.noise_sd)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
@@ -83,6 +85,10 @@ class GaussianVariance(Conjugate):
     def describe_prior(self) -> str:
         family = f"InverseGamma({self.prior_shape:.6g}, scale {self.prior_scale:.6g})"
         return f"variance ~ {family}{self._scaled_note()}"
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield from super()._predictives(posterior)
+        yield self._predicted_mean(posterior)
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(self.mean, np.sqrt(values["variance"])[:, None])

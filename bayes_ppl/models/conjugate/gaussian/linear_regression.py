@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.alignment import arranged, only_counts
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -263,6 +265,15 @@ class LinearRegression(Rows):
             f"Normal({brief(self.prior_mean)}, precision {brief(self.prior_precision)} / variance){origin}"
             f"{self._scaled_note()}"
         )
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        if not len(self.x):
+            yield self._predicted("a new y", posterior.predictive(self._zero() + 1), x=self._zero()[None] + 1)
+            return
+        yield self._predicted("a new y", posterior.predictive(), x=self.x.mean(axis=0, keepdims=True))
+        # Far outside the data, doubt about the coefficients outweighs the noise.
+        far = self.x[:1] + 3 * np.ptp(self.x, axis=0)
+        yield self._predicted("a new y far from the data", posterior.predictive(far), x=far)
 
     def likelihood(self, values: Values) -> Normal:
         coefficients = values["coefficients"]

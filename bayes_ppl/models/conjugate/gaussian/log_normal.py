@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer, Derived
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
@@ -20,6 +22,12 @@ from bayes_ppl.numerics.precise import log_ratio
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+def _geometric_mean(data: Array) -> Array:
+    """Return that of each data set; NaN if one of its values overflowed or underflowed."""
+    logs = np.log(data).mean(axis=1)
+    return np.where(np.isfinite(logs), np.exp(logs), np.nan)
 
 
 class LogNormal(family.NormalInverseGamma):
@@ -71,6 +79,14 @@ class LogNormal(family.NormalInverseGamma):
             pm.LogNormal("x", mu=mu, sigma=pm.math.sqrt(variance), observed=x, shape=x.shape)
         return model
 
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield from super()._predictives(posterior)
+        yield self._predicted_mean(posterior, _geometric_mean)
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        yield from super().answers(posterior)
+        yield Derived("the median of x", posterior._median(), lambda values, _: np.exp(values["mu"]))
+
     def likelihood(self, values: Values) -> LogNormalValue:
         return LogNormalValue(values["mu"][:, None], np.sqrt(values["variance"])[:, None])
 
@@ -83,9 +99,11 @@ class LogNormal(family.NormalInverseGamma):
 
 
 class _MedianPosterior(Posterior):
+    def _median(self) -> LogStudentT:
+        return LogStudentT(**self["mu"].parameters())
+
     def findings(self) -> list[str]:
-        median = LogStudentT(**self["mu"].parameters())
         return [
-            in_words("The median of x, exp(mu),", *median.ppf(np.array([0.5, 0.025, 0.975]))),
+            in_words("The median of x, exp(mu),", *self._median().ppf(np.array([0.5, 0.025, 0.975]))),
             *super().findings(),
         ]

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer, Derived
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Counterpart, Statistic
 from bayes_ppl.distributions.multivariate import inverse_root, log_root_determinant
 from bayes_ppl.distributions.wishart import is_covariance
 from bayes_ppl.models.conjugate.gaussian.rows import SQUARE, Rows, brief, square
+from bayes_ppl.models.conjugate.vectors import variances
 from bayes_ppl.numerics.special import log_rising
 
 if TYPE_CHECKING:
@@ -143,6 +145,13 @@ class InverseWishartPrior(GaussianRows):
     @abstractmethod
     def _pymc(self, *, free: bool) -> pm.Model:
         """Return the PyMC model; see ``_pymc_covariance``."""
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        yield from super().answers(posterior)
+        reported = variances(posterior["covariance"])
+        yield Derived(
+            "each column's variance", reported, lambda values, _: values["covariance"].diagonal(0, 1, 2)
+        )
 
     def to_pymc(self) -> pm.Model:
         return self._pymc(free=True)

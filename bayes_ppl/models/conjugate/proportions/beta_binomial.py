@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -14,7 +16,7 @@ from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial
-from bayes_ppl.models.conjugate.model import count_residuals
+from bayes_ppl.models.conjugate.model import SEVERAL, count_residuals
 from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, update
 from bayes_ppl.numerics.special import log_beta_density, log_binomial
 
@@ -110,6 +112,10 @@ class BetaBinomial(BetaPrior):
             trials = pm.Data("trials", np.atleast_1d(self.trials).astype(float)).astype("int64")
             pm.Binomial("successes", n=trials, p=theta, observed=pm.Data("successes_data", self.observed))
         return model
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield self._predicted("a new trial", posterior.predictive(), trials=1)
+        yield self._predicted(f"{SEVERAL} new trials", posterior.predictive(SEVERAL), trials=SEVERAL)
 
     def likelihood(self, values: Values) -> Binomial:
         return Binomial(self.trials, values["theta"][:, None])

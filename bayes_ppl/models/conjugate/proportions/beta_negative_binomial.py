@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import BetaNegativeBinomialCount, NegativeBinomial
+from bayes_ppl.models.conjugate.model import SEVERAL
 from bayes_ppl.models.conjugate.proportions.beta_prior import BetaPrior, odds_against, update
 
 if TYPE_CHECKING:
@@ -60,6 +63,12 @@ class BetaNegativeBinomial(BetaPrior):
             theta = pm.Beta("theta", alpha=alpha, beta=beta)
             pm.NegativeBinomial("failures", n=n, p=theta, observed=failures, shape=failures.shape)
         return model
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield self._predicted("a new run", posterior.predictive())
+        yield self._predicted(
+            f"a run to {SEVERAL} successes", posterior.predictive(SEVERAL), successes=SEVERAL
+        )
 
     def likelihood(self, values: Values) -> NegativeBinomial:
         return NegativeBinomial(self.successes, odds_against(values))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs, labels
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -95,6 +97,9 @@ class DirichletCategorical(DirichletPrior):
             x = pm.Data("x_data", np.array([position[label] for label in self.x]))
             pm.Categorical("x", p=theta, observed=x, shape=x.shape)
         return model
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield self._predicted("a new label", posterior.predictive(), x=self.categories[:1])
 
     def likelihood(self, values: Values) -> Category:
         return Category(values["theta"][:, None, :])

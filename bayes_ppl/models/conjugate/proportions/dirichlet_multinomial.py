@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.alignment import read
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions import multinomial
-from bayes_ppl.models.conjugate.model import count_residuals, count_table
+from bayes_ppl.models.conjugate.model import SEVERAL, count_residuals, count_table
 from bayes_ppl.models.conjugate.proportions.dirichlet_prior import DirichletPrior, update
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
@@ -91,6 +93,11 @@ class DirichletMultinomial(DirichletPrior):
             trials = counts.sum(axis=1).astype("int64")
             pm.Multinomial("counts", n=trials, p=theta, observed=counts)
         return model
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        trial = np.eye(1, len(self.categories))
+        yield self._predicted("a new trial", posterior.predictive(), counts=trial)
+        yield self._predicted(f"{SEVERAL} new trials", posterior.predictive(SEVERAL), counts=SEVERAL * trial)
 
     def likelihood(self, values: Values) -> multinomial.Multinomial:
         return multinomial.Multinomial(self.counts.sum(axis=1), values["theta"][:, None, :])

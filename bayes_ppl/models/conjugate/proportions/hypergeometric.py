@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import field
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import HypergeometricCount, Shifted
 from bayes_ppl.distributions.discrete import BetaBinomialCount
-from bayes_ppl.models.conjugate.model import Conjugate
+from bayes_ppl.models.conjugate.model import SEVERAL, Conjugate
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -111,10 +113,21 @@ class Hypergeometric(Conjugate):
         prior = f"total ~ BetaBinomial({self.population}, {self.alpha:.12g}, {self.beta:.12g})"
         return prior + seen if self.seen_trials else prior
 
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        seen = {
+            "seen_successes": self.seen_successes + self.successes,
+            "seen_trials": self.seen_trials + self.trials,
+        }
+        if left := self.population - seen["seen_trials"]:
+            yield self._predicted("a further draw", posterior.predictive(), trials=1, **seen)
+            more = min(left, SEVERAL)
+            yield self._predicted(f"{more} further draws", posterior.predictive(more), trials=more, **seen)
+
     def likelihood(self, values: Values) -> HypergeometricCount:
         left = values["total"][:, None] - self.seen_successes
         return HypergeometricCount(self.population - self.seen_trials, left, self.trials)
 
     def maximum_likelihood(self) -> dict[str, float]:
-        k, n = self.seen_successes + self.successes, self.seen_trials + self.trials
-        return {"total": min(k * (self.population + 1) // n, self.population)} if n else {}
+        """Return the estimate from this sample; as in any update, earlier draws are part of the prior."""
+        k, n, left = self.successes, self.trials, self.population - self.seen_trials
+        return {"total": self.seen_successes + min(k * (left + 1) // n, left)} if n else {}

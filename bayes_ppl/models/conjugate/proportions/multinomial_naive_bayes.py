@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import softmax
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.alignment import arranged, read
+from bayes_ppl.core.answers import Answer, Predicted, Recomputed
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -18,7 +20,7 @@ from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import figure
 from bayes_ppl.distributions.dirichlet import Dirichlet
 from bayes_ppl.distributions.multinomial import DirichletMultinomial, Multinomial
-from bayes_ppl.models.conjugate.model import Conjugate, count_table
+from bayes_ppl.models.conjugate.model import SEVERAL, Conjugate, count_table, unchecked
 from bayes_ppl.models.conjugate.proportions.dirichlet_prior import update
 
 if TYPE_CHECKING:
@@ -149,6 +151,25 @@ class MultinomialNaiveBayes(Conjugate):
         low, high = np.min(self.alpha), np.max(self.alpha)
         alpha = f"{low:.12g}" if low == high else f"{low:.12g} to {high:.12g}"
         return f"theta ~ Dirichlet({alpha} for each of {len(self.words)} words) in each class"
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        counts = np.repeat(SEVERAL * np.eye(1, len(self.words)), len(self.classes), axis=0)
+        documents = unchecked(self, counts=counts, labels=self.classes).to_pymc()
+        yield Predicted("a new document of each class", posterior.predictive(SEVERAL), documents, np.asarray)
+        # Polya's urn: a document's words come one at a time, and each adds to its own count.
+        words, joint = [0, len(self.words) - 1, 0], []
+        for label, prior in zip(self.classes, np.ones_like(counts) * self.alpha, strict=True):
+            own = np.array([each == label for each in self.labels], dtype=bool)
+            urn = prior + self.counts[own].sum(axis=0)
+            chances = [(urn[word] + words[:i].count(word)) / (urn.sum() + i) for i, word in enumerate(words)]
+            joint.append((own.sum() if own.size else 1) * np.prod(chances))
+        reported = posterior.classify([np.bincount(words)])[0]
+        yield Recomputed("a new document's class probabilities", reported, np.divide(joint, sum(joint)))
+
+    def with_batch(self, prior: Mapping[str, Any], data: Mapping[str, Any]) -> Self:
+        """Return the model of a further batch, which may name words that were only numbered."""
+        named = self.words != _numbered(len(self.words))
+        return Conjugate.with_batch(self if named else unchecked(self, words=None), prior, data)
 
     def likelihood(self, values: Values) -> Multinomial:
         return Multinomial(self.counts.sum(axis=1), values["theta"][:, self._owners()])

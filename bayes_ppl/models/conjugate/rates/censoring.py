@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
@@ -30,6 +32,9 @@ class RightCensored(Conjugate):
     def _settle(self) -> None:
         self._set(censored=one_for_each("censored", self.censored, self.x.size, "times"))
         super()._settle()
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield self._predicted("a new lifetime", posterior.predictive(), censored=[0])
 
     def log_likelihood(self, values: Values) -> Array:
         lifetime: Any = self.likelihood(values)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
@@ -14,7 +16,7 @@ from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import NegativeBinomial
 from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.models.conjugate.model import count_residuals, non_negatives, one_for_each
+from bayes_ppl.models.conjugate.model import SEVERAL, count_residuals, non_negatives, one_for_each
 from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 
 if TYPE_CHECKING:
@@ -72,6 +74,13 @@ class GammaPoisson(GammaPrior):
             rate = pm.Gamma("rate", alpha=a, beta=b)
             pm.Poisson("counts", mu=rate * exposure, observed=counts)
         return model
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield self._predicted("a new count", posterior.predictive(), exposure=[1])
+        exposure = 2 * self.exposure.sum() or SEVERAL
+        yield self._predicted(
+            "the count over a long exposure", posterior.predictive(exposure), exposure=[exposure]
+        )
 
     def likelihood(self, values: Values) -> Poisson:
         return Poisson(values["rate"][:, None] * self.exposure)
