@@ -201,6 +201,7 @@ def test_a_long_cell_is_read_with_no_change_to_the_limit_of_the_csv_module():
         ("30.1 31.1 1.2", {}, "date or a number"),
         ("2024.9 2024.51 2024.52", {}, "date or a number"),
         ("30012024 31012024 01022024", {}, "date or a number"),
+        ("1871 1872 soon", {}, "row 4, column 'x': 'soon' is not a number"),
         ("1/30/98 1/31/99 2/1/00", {"date_format": "%m/%d/%Y"}, "%Y is four digits"),
         ("1/1/68 1/1/69 1/1/70", {"date_format": "%m/%d/%y"}, "another century"),
     ],

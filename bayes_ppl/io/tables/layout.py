@@ -79,12 +79,12 @@ def plain(name: str) -> str:
 
 def matches(row: Sequence[str], expected: Sequence[str]) -> int:
     """Return how many of the ``expected`` column names are in ``row``."""
-    return len(set(map(plain, expected)) & set(map(plain, row)))
+    return len(set(map(plain, expected)) & set(map(plain, set(row))))
 
 
 def filled(row: Sequence[str]) -> int:
     """Return how many cells of ``row`` hold something."""
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str], layout: Layout) -> int:
@@ -104,7 +104,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str], layout: 
 
     def could_be_header(i: int) -> bool:
         """Below a full row, one with numbers or with names that come again is data."""
-        numbers = any(re.fullmatch(r"[\d\s.,+-]+", cell) for cell in rows[i])
+        numbers = any(re.fullmatch(r"[\d\s.,+-]+", cell) for cell in set(rows[i]))
         return i <= first or not (numbers or max(found[i + 1 :], default=0) >= found[i])
 
     return max(filter(could_be_header, range(len(rows))), key=lambda i: (found[i], full[i]))

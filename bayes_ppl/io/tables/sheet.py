@@ -6,6 +6,7 @@ import difflib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -35,7 +36,8 @@ class Sheet:
         self.notes: list[str] = []
         self.marks: set[str] = set()
         self.settled: str | None = None
-        self._layout, self._grid = layout, grid
+        # The body and its check hold the file's bytes, which are let go.
+        self._layout, self._grid = layout, replace(grid, body=pl.LazyFrame(), check=Grid.check)
         self._keys = {name: key for key, name in named.items() if keep is None or keep(name)}
         refuse_size("a table", len(self._keys), MOST_COLUMNS, "columns")
         frame, words = _collect(grid, layout, list(self._keys.values()))
@@ -160,12 +162,10 @@ class Sheet:
         """Return a column as whole numbers, floats, days or date-times, whichever is the coarsest to fit."""
         cells, stated = self._cells(column), self._layout.date_format
         self._refuse_gaps(column, cells.is_null().to_numpy())
-        if cells.dtype == pl.Duration:
-            return cells.to_numpy()
         whole = cells.cast(pl.Int64, strict=False) if cells.dtype == pl.String else cells
         exact = whole.dtype.is_integer() and not whole.has_nulls()
         with self._placing(column):
-            if not stated and (exact or self.is_numeric(column)):
+            if not stated and (isinstance(whole[0], int) or self.is_numeric(column)):
                 values = whole.cast(pl.Int64).to_numpy() if exact else self.numbers(column)
                 form = NUMBER_OR_DATE if (values[1:] < values[:-1]).any() else MONTH_DOT_YEAR
                 doubt = all(_spell(part).str.contains(form).all() for part in (cells[:9], cells))
@@ -174,10 +174,10 @@ class Sheet:
                     raise CellError(_spell(cells)[0], f"could be a date or a number: add {cure}")
                 integral = not exact and (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
                 return values.astype(np.int64) if integral else values
-            if cells.dtype not in (pl.Date, pl.Datetime):
+            if cells.dtype not in (pl.Date, pl.Datetime, pl.Duration):
                 cells = read_dates(_spell(cells), stated)
         moments = cells.to_numpy()
-        coarser = (moments.astype(f"datetime64[{unit}]") for unit in ("D", "s"))
+        coarser = (moments.astype(f"{moments.dtype.char}8[{unit}]") for unit in ("D", "s"))
         return next((each for each in coarser if (each == moments).all()), moments)
 
     def _cells(self, column: str, *, coded: bool = False) -> pl.Series:
@@ -206,8 +206,7 @@ class Sheet:
             if cells.dtype == pl.String:
                 return cells, readings(cells, marks)
             text, codes = _distinct(cells)
-            values = {mark: each.to_numpy()[codes] for mark, each in readings(text, marks).items()}
-            return cells, {mark: pl.Series(each, nan_to_null=True) for mark, each in values.items()}
+            return cells, {mark: each.gather(codes) for mark, each in readings(text, marks).items()}
 
     def _refuse_totals(self, totals: list[int], sure: bool) -> None:
         more = f", as do {len(totals) - 1:,} more" if len(totals) > 1 else ""
@@ -280,7 +279,7 @@ def _distinct(cells: pl.Series) -> tuple[pl.Series, Array]:
         cells = _spell(cells).cast(pl.Categorical)
     distinct = cells.unique(maintain_order=True)
     known, codes = ((each.to_physical() + 1).fill_null(0).to_numpy() for each in (distinct, cells))
-    index = np.zeros(known.max() + 1, dtype=np.int32)
+    index = np.zeros(known.max() + 1, dtype=np.uint32)
     index[known] = np.arange(len(known))
     return distinct.cast(pl.String), index[codes]
 

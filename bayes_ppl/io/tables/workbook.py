@@ -45,11 +45,11 @@ def read_workbook(raw: bytes, layout: Layout, expected: Sequence[str]) -> Grid:
         raise InputError(f"the file is not a readable workbook: {str(error).splitlines()[0]}") from error
     top, body, numbers = find_header(rows, expected, layout) + 1, {}, {}
     for i, (cells, values, truth) in enumerate(zip(text[top:], floats[top:], truths[top:], strict=True)):
-        # The library reads text such as "1.234" as a float too, but gives it no truth value.
-        own = values.set(truth.is_null() | cells.is_in(["true", "false"]), None)
-        dates = cells.str.to_datetime("%F %T%.f", strict=False)
-        body[str(i)] = next(each for each in (own, dates, cells) if each.count() == cells.count())
-        numbers[str(i)] = own
+        body[str(i)] = values
+        if cells.count():  # The library reads text such as "1.234" as a float too, but not as a truth value.
+            own = numbers[str(i)] = values.set(truth.is_null() | cells.is_in(["true", "false"]), None)
+            dates = cells.str.to_datetime("%F %T%.f", strict=False)
+            body[str(i)] = next(each for each in (own, dates, cells) if each.count() == cells.count())
     used = (cell for cell in formulas.get(name, [])[::-1] if top < int(cell[1]) <= (layout.last_row or 2**20))
     uncomputed = {str(_column(letters) - 1 - left): letters + row for letters, row in used}
     return Grid(rows[top - 1], pl.LazyFrame(body), top, numbers=numbers, uncomputed=uncomputed)
