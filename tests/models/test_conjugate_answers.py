@@ -90,6 +90,12 @@ def test_each_engine_draws_the_ends_of_watching_from_the_kaplan_meier_estimate(c
             assert stats.binomtest(count, 20_000, share / 15).pvalue > 1e-5
 
 
+def test_the_pymc_engine_does_not_use_the_exact_engines_censoring(monkeypatch):
+    monkeypatch.setattr(bp.GammaExponential, "as_recorded", lambda self, data, rng: data)
+    model = bp.GammaExponential.example()
+    assert bp.ppc(model, fit=model.solve().sample(1000, seed=0), seed=0).engines_differ
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 def test_the_regression_sampler_starts_from_a_flat_line_and_not_from_the_fit(intercept):
     example = bp.LinearRegression.example()

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import bayes_ppl as bp
 
@@ -71,3 +71,11 @@ def test_findings_give_every_coefficient_or_say_how_many_they_leave_out(size):
     findings = model.solve().findings()
     assert sum(sentence.startswith("coefficients[") for sentence in findings) == min(size + 1, 20)
     assert ("For 11 more of coefficients, see the summary." in findings) == (size == 30)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_residuals_with_a_lag_one_correlation_of_a_half_are_a_misfit(seed):
+    rng = np.random.default_rng(seed)
+    x, noise = rng.normal(size=(150, 2)), signal.lfilter([1], [1, -0.5], rng.normal(size=150))
+    check = bp.ppc(bp.LinearRegression(x=x, y=x @ [2, -1] + noise), engine="exact", draws=2000, seed=0)
+    assert "serial correlation" in check.flagged
