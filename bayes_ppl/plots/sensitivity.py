@@ -53,7 +53,7 @@ def figures(check: Sensitivity) -> Iterator[Captioned]:
         far = (shift[i] > check.tolerance) & ~changed[rows]
         for chosen, colour, marker, label in (
             (~far & ~changed[rows], EXACT, "o", "moves little"),
-            (far, ALERT, "s", f"moves by over {check.tolerance:g}"),
+            (far, ALERT, "s", f"a probability moves by over {check.tolerance:g}"),
             (changed[rows], DATA, "D", "changes the conclusion"),
         ):
             if chosen.any():

@@ -97,3 +97,49 @@ def test_too_many_priors_are_refused_before_they_are_listed():
         bp.sensitivity(model, alpha=range(1, 10**12))
     with pytest.raises(bp.InputError, match="at most 1,000"):
         bp.sensitivity(model, [{"alpha": 2}] * 600, beta=[1, 2])
+
+
+def poisson_model(counts):
+    import pymc as pm
+
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", alpha=pm.Data("shape", 2.0), beta=4.0)
+        pm.Poisson("counts", rate, observed=pm.Data("seen", np.array(counts, dtype=float)))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("grid", "priors"), [({}, [(1, 2), (4, 8)]), ({"shape": [0.5, 2, 6]}, [(0.5, 4), (6, 4)])]
+)
+def test_a_pymc_model_shifts_as_its_exact_counterpart_does_and_is_left_as_it_was(grid, priors):
+    model = poisson_model([3, 5, 4])
+    check = bp.sensitivity(model, seed=0, **grid)
+    exact = bp.sensitivity(
+        bp.GammaPoisson(counts=[3, 5, 4], prior_shape=2, prior_rate=4),
+        [{"prior_shape": a, "prior_rate": b} for a, b in priors],
+    )
+    np.testing.assert_allclose(check.table["shift"], exact.table["shift"], atol=4 * check.error)
+    assert check.headline.startswith("The prior matters: ")
+    assert (model["shape"].get_value(), model.potentials) == (2, [])
+
+
+def test_a_pymc_prior_is_said_to_matter_little_only_from_enough_draws():
+    model = poisson_model([0, 1] * 500)
+    assert not bp.sensitivity(model, seed=0).matters
+    short = bp.sensitivity(model, draws=100, seed=0)
+    assert short.matters
+    assert short.headline.startswith("Inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seen": [1]}, "must be over shape; got seen"),
+        ({"shape": ["wide"]}, "shape must be finite numbers"),
+        ({"shape": 2}, "another prior to try"),
+        ({"draws": 10**9}, "must be at most"),
+    ],
+)
+def test_bad_changes_to_a_pymc_model_are_refused(options, message):
+    with pytest.raises(bp.InputError, match=message):
+        bp.sensitivity(poisson_model([3, 5, 4]), **options)

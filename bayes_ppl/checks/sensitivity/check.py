@@ -1,22 +1,24 @@
-"""Sensitivity to the prior: solve the model exactly under other priors, and see what moves."""
+"""Sensitivity to the prior: solve the model under other priors, and see what moves."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.sensitivity.grid import MOST_PRIORS, Change, Named, default_grid, given_grid
+from bayes_ppl import backends
+from bayes_ppl.checks.sensitivity.grid import OWN, Change, Named, default_grid, given_changes, in_words
 from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.core import inputs
-from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.inputs import Array, InputError, Seed
+from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.progress import progress
 from bayes_ppl.core.table import Table, figure
 
-OWN = "as given"
 MOST_SHOWN = 8
 #: Four numbers are kept for each prior and variable, and copied once: 640 MB at this limit.
 MOST_ESTIMATES = 10_000_000
@@ -24,7 +26,14 @@ _LEVELS = np.array([0.025, 0.15, 0.3, 0.5, 0.7, 0.85, 0.975])
 
 
 def sensitivity(
-    model: Model, priors: Sequence[Mapping[str, Any]] | None = None, /, *, tolerance: float = 0.1, **grid: Any
+    model: Any,
+    priors: Sequence[Mapping[str, Any]] | None = None,
+    /,
+    *,
+    tolerance: float = 0.1,
+    draws: int = 2500,
+    seed: Seed = None,
+    **grid: Any,
 ) -> Sensitivity:
     """Say whether other priors change the posterior or its conclusion.
 
@@ -34,10 +43,14 @@ def sensitivity(
 
     Parameters
     ----------
-    model : Model
+    model : Model or pymc.Model
+        A PyMC model is sampled again under each prior. By default, the priors of its variables with no
+        random parent are raised to the powers 1/2 and 2; ``priors`` and ``grid`` name its ``pm.Data``.
     priors : list of dict, optional
         Whole changes of prior, such as ``[{"alpha": 2, "beta": 2}]``.
     tolerance : float
+    draws, seed
+        For a PyMC model: the draws in each of four chains, and their seed.
     **grid
         Values of prior fields or settings. Every combination is tried, up to 1,000.
 
@@ -53,12 +66,28 @@ def sensitivity(
     >>> sensitivity(BetaBinomial(successes=600, trials=1000)).matters
     False
     """
-    if not isinstance(model, Model):
-        raise InputError(f"model must be a model; got {type(model).__name__}.")
     tolerance = inputs.probability("tolerance", tolerance)
-    variants = _variants(model, _changes(model, priors, grid))
+    if backends.is_pymc(model):
+        from bayes_ppl.checks.sensitivity.sampled import Refits
 
-    own = model.solve()
+        refits = Refits(model, priors, grid, inputs.count("draws", draws, least=100), inputs.generator(seed))
+        result = _compare(refits.fits, tolerance)
+        sampled = f"Each shift has a Monte Carlo standard error of up to {refits.error:.2g}."
+        reasons = (*refits.doubts[:3], *result.reasons, sampled)
+        return replace(result, reasons=reasons, error=refits.error, converged=not refits.doubts)
+    if not isinstance(model, Model):
+        raise InputError(
+            f"model must be one of this package's models or a PyMC model; got {type(model).__name__}."
+        )
+    allowed = [name for name, spec in model.specs.items() if spec.role != "data"]
+    changes = default_grid(model) if priors is None and not grid else given_changes(allowed, priors, grid)
+    result = _compare({label: each.solve for label, each in _variants(model, changes).items()}, tolerance)
+    return replace(result, reasons=(*result.reasons, f"Prior as given: {model.describe_prior()}"))
+
+
+def _compare(variants: Mapping[str, Callable[[], Joint]], tolerance: float) -> Sensitivity:
+    """Find the posterior under each prior, and how far it lies from the model's own."""
+    own = variants[OWN]()
     names = [element for name in own for element in own.element_names(name, own[name].shape)]
     inputs.within_limit({"priors": len(variants), "variables": len(names)}, most=MOST_ESTIMATES)
     own_points = _quantiles(own)
@@ -66,7 +95,7 @@ def sensitivity(
     shifts, intervals, evidence, conclusions = [], [], [], []
     with progress("Solving under other priors", len(variants)) as advance:
         for label, variant in variants.items():
-            posterior = own if variant is model else variant.solve()
+            posterior = own if label == OWN else variant()
             if {n: posterior[n].shape for n in posterior} != {n: own[n].shape for n in own}:
                 raise InputError(f"every prior must leave the model's variables as they are; got {label}.")
             points = own_points if posterior is own else _quantiles(posterior)
@@ -77,8 +106,8 @@ def sensitivity(
             ]
             shifts.append(np.abs(np.vstack(gaps)).max(axis=0))
             intervals.append(_side_by_side(points)[[3, 0, -1]])
-            evidence.append(np.nan if posterior.log_evidence is None else posterior.log_evidence)
-            conclusions.append(posterior.conclusion())
+            evidence.append(posterior.log_evidence if isinstance(posterior, Posterior) else None)
+            conclusions.append(posterior.conclusion() if isinstance(posterior, Posterior) else None)
             advance(1)
 
     labels, moves = list(variants), np.array(shifts)
@@ -90,8 +119,9 @@ def sensitivity(
         "prior": labels,
         "shift": moves.max(axis=1).round(12),
         "moved": [names[row.argmax()] if row.any() else None for row in moves],
-        "log_evidence": evidence,
     }
+    if isinstance(own, Posterior):
+        columns["log_evidence"] = np.array(evidence, dtype=float)
     decides = any(conclusion is not None for conclusion in conclusions)
     if decides:
         columns["conclusion"] = conclusions
@@ -100,32 +130,14 @@ def sensitivity(
         shift=float(moves.max()),
         tolerance=tolerance,
         conclusion_changes=len(set(conclusions)) > 1 if decides else None,
-        reasons=_reasons(model, labels, names, moves, np.array(intervals), conclusions, tolerance),
+        reasons=_reasons(labels, names, moves, np.array(intervals), conclusions, tolerance),
         table=Table(columns, notes=[note]),
         estimates=_estimates(labels, names, moves, np.array(intervals)),
     )
 
 
-def _changes(model: Model, priors: Any, grid: Mapping[str, Any]) -> list[Change]:
-    if priors is None:
-        return given_grid(model, grid) if grid else default_grid(model)
-    if not isinstance(priors, list | tuple) or not all(isinstance(each, Mapping) for each in priors):
-        raise InputError(f"priors must be a list of dictionaries of fields; got priors={priors!r:.60}.")
-    shared = given_grid(model, grid)
-    inputs.within_limit({"priors": len(priors), "grid points": len(shared)}, most=MOST_PRIORS)
-    listed = [given_grid(model, {name: [value] for name, value in each.items()})[0] for each in priors]
-    return [each | change for each in listed for change in shared]
-
-
 def _variants(model: Model, changes: list[Change]) -> dict[str, Model]:
     """Return the model, then each other one under a label. All are checked before any is solved."""
-
-    def text(value: Any, digits: int) -> str:
-        if np.asarray(value).dtype.kind not in "iuf":
-            return str(value)
-        numbers = [f"{number:.{digits}g}" for number in np.ravel(value)]
-        shown = numbers if len(numbers) <= 4 else [*numbers[:4], "..."]
-        return numbers[0] if len(numbers) == 1 else f"[{', '.join(shown)}]"
 
     def same(one: Model, other: Model) -> bool:
         return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in varied)
@@ -139,7 +151,9 @@ def _variants(model: Model, changes: list[Change]) -> dict[str, Model]:
         # A field that is cleared to make way for another says nothing.
         stated = [name for name in change if change[name] is not None] or list(change)
         labels = [
-            ", ".join(f"{name}={text(change[name], _digits(model, change, name, digits))}" for name in stated)
+            ", ".join(
+                f"{name}={in_words(change[name], _digits(model, change, name, digits))}" for name in stated
+            )
             for digits in (4, 17)
         ]
         labels = [change.label] if isinstance(change, Named) else labels
@@ -163,14 +177,14 @@ def _digits(model: Model, change: Change, name: str, least: int) -> int:
     return min(17, max(least, int(np.log10(abs(new) / abs(new - own))) + 3))
 
 
-def _quantiles(posterior: Posterior) -> dict[str, Array]:
+def _quantiles(posterior: Joint) -> dict[str, Array]:
     return {
         name: np.asarray(marginal.ppf(_LEVELS.reshape(-1, *[1] * len(marginal.shape))), dtype=float)
         for name, marginal in posterior.items()
     }
 
 
-def _levels(posterior: Posterior, points: Mapping[str, Array]) -> Array:
+def _levels(posterior: Joint, points: Mapping[str, Array]) -> Array:
     """Return the CDF at ``points``; for a discrete variable, also just below them."""
     at = {name: posterior[name].cdf(x) for name, x in points.items()}
     below = {
@@ -199,7 +213,6 @@ def _estimates(labels: list[str], names: list[str], moves: Array, intervals: Arr
 
 
 def _reasons(
-    model: Model,
     labels: list[str],
     names: list[str],
     moves: Array,
@@ -232,4 +245,4 @@ def _reasons(
         f"Over {tried}, the largest change in a probability is {moves.max():.2g}; "
         f"more than {tolerance:g} counts."
     )
-    return (*reasons, f"Prior as given: {model.describe_prior()}")
+    return tuple(reasons)

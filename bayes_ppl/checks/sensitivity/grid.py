@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.model import ImproperPriorError, Model
 
+OWN = "as given"
 MOST_PRIORS = 1000
 #: Numbers drawn to find the quartiles of a prior that has no known marginal.
 _MOST_DRAWN = 10_000_000
@@ -28,13 +30,34 @@ class Named(dict[str, Any]):
         self.label = label
 
 
-def given_grid(model: Model, grid: Mapping[str, Any]) -> list[Change]:
-    """Return every combination of the values in ``grid``."""
-    allowed = [name for name, spec in model.specs.items() if spec.role != "data"]
+def in_words(value: Any, digits: int) -> str:
+    """Return the value of a field, cut short if it is long."""
+    if np.asarray(value).dtype.kind not in "iuf":
+        return str(value)
+    numbers = [f"{number:.{digits}g}" for number in np.ravel(value)[:5]]
+    shown = numbers if len(numbers) <= 4 else [*numbers[:4], "..."]
+    return numbers[0] if len(numbers) == 1 else f"[{', '.join(shown)}]"
+
+
+def given_changes(allowed: Sequence[str], priors: Any, grid: Mapping[str, Any]) -> list[Change]:
+    """Return each of ``priors`` with every combination of the values in ``grid``."""
+    shared = _combinations(allowed, grid)
+    if priors is None:
+        return shared
+    if not isinstance(priors, list | tuple) or not all(isinstance(each, Mapping) for each in priors):
+        raise InputError(f"priors must be a list of dictionaries of fields; got priors={priors!r:.60}.")
+    inputs.within_limit({"priors": len(priors), "grid points": len(shared)}, most=MOST_PRIORS)
+    listed = [_combinations(allowed, {name: [value] for name, value in each.items()})[0] for each in priors]
+    return [each | change for each in listed for change in shared]
+
+
+def _combinations(allowed: Sequence[str], grid: Mapping[str, Any]) -> list[Change]:
     axes = {}
     for name, values in grid.items():
         if name not in allowed:
-            raise InputError(f"the grid must be over {', '.join(allowed) or 'prior fields'}; got {name}.")
+            raise InputError(
+                f"the grid must be over {', '.join(allowed) or 'prior fields or pm.Data'}; got {name}."
+            )
         several = np.iterable(values) and not isinstance(values, str)
         axes[name] = list(itertools.islice(values, MOST_PRIORS + 1)) if several else [values]
         if not axes[name]:
