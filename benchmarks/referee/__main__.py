@@ -5,13 +5,16 @@ from __future__ import annotations
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 import bayes_ppl as bp
-from tests.oracles.chains import TARGETS, Case
+from tests.oracles import many_dimensions as many
+from tests.oracles.chains import TARGETS, Case, normal_scores
 from tests.oracles.right_models import FAMILIES
 from tests.oracles.wrong_formulas import wrong_formulas
 from tests.oracles.wrong_samplers import HOME_MADE, centred_funnel
@@ -29,8 +32,64 @@ def false_alarms(runs: int) -> Iterator[list[str]]:
     cases += [Case(target, correlation) for target in list(TARGETS)[1:] for correlation in (-0.4, 0.4, 0.95)]
     cases += [Case("Bernoulli(0.03)", 0.95, sticky=True)]
     for seed, case in enumerate(cases):
-        rates = _rates(case.tally(runs, seed), runs, "disagree", "agree", "plain KS", "thinned KS")
-        yield [case.target + ", repeating draws" * case.sticky, f"{case.correlation:g}", *rates]
+        own = runs // 4 if case.target == "70 Normals" else runs
+        rates = _rates(case.tally(own, seed), own, "disagree", "agree", "plain KS", "thinned KS")
+        yield [case.target + (", repeating draws" if case.sticky else ""), f"{case.correlation:g}", *rates]
+
+
+def other_false_alarms(runs: int) -> Iterator[list[str]]:
+    """Run ``check_draws`` on correct draws that are dependent, weighted or in one chain."""
+    yield ["Draws", "Runs", '"disagree"', '"agree"']
+    normal = {"x": stats.norm()}
+
+    def weighted(rng: np.random.Generator, loc: float, scale: float) -> many.Pair:
+        x = rng.normal(loc, scale, (4, 1000))
+        return {"x": x, "log_weights": stats.norm.logpdf(x) - stats.norm.logpdf(x, loc, scale)}, normal
+
+    cases: dict[str, tuple[Callable[[np.random.Generator], many.Pair], int]] = {
+        f"10 {name}, lag-1 correlation {lag}": (
+            partial(case, size=10, correlation=lag),
+            runs // (10 if case is many.hierarchy else 2),
+        )
+        for name, case in many.RIGHT.items()
+        for lag in (0.4, 0.95)
+    }
+    cases["one chain of 4,000, lag-1 correlation 0.4"] = (
+        lambda rng: ({"x": normal_scores(rng, 0.4, (1, 4000))}, normal),
+        runs,
+    )
+    for loc, scale in ((1, 2), (0.5, 0.8)):
+        name = f"a Normal, weighted from a proposal of mean {loc} and sd {scale}"
+        cases[name] = (partial(weighted, loc=loc, scale=scale), runs // 2)
+    for seed, (name, (case, own)) in enumerate(cases.items(), start=200):
+        rng = np.random.default_rng(seed)
+        counts: Counter[str] = Counter(bp.check_draws(*case(rng)).verdict for _ in range(own))
+        yield [name, f"{own:,}", *_rates(counts, own, "disagree", "agree")]
+
+
+def thin_faults(runs: int) -> Iterator[list[str]]:
+    """Run ``check_draws`` on faults that are spread over many elements."""
+    sizes, own = (20, 200, 1000), max(1, runs // 400)
+    yield [f"Caught, of {own} runs", *(f"{size:,} elements" for size in sizes)]
+    rng = np.random.default_rng(300)
+    for fault in many.THIN_FAULTS:
+        verdicts = [[bp.check_draws(*fault(rng, size)).verdict for _ in range(own)] for size in sizes]
+        yield [str(fault.__doc__).rstrip("."), *(str(each.count("disagree")) for each in verdicts)]
+
+
+def blame(runs: int) -> Iterator[list[str]]:
+    """Spoil one element of a Normal vector of 5 to 500, at random, and see what ``check_draws`` names."""
+    yield ["Fault in one element", "Neighbours' correlation", "Runs", "Named", "Named alone"]
+    rng, own = np.random.default_rng(400), runs // 40
+    for name, shift, stretch in (("mean off by 0.25 sd", 0.25, 1), ("sd off by +20%", 0, 1.2)):
+        for between in (0, 0.9):
+            named = alone = 0
+            for size in np.geomspace(5, 500, own).round().astype(int).tolist():
+                (draws, claim), wrong = many.correlated(rng, size, 0.4, between), rng.integers(size)
+                draws["x"][..., wrong] = shift + stretch * draws["x"][..., wrong]
+                blamed = {fault.variable for fault in bp.check_draws(draws, claim).faults}
+                named, alone = named + (f"x[{wrong}]" in blamed), alone + (blamed == {f"x[{wrong}]"})
+            yield [name, *map(str, (between, own, named, alone))]
 
 
 def power(runs: int) -> Iterator[list[str]]:
@@ -79,13 +138,14 @@ def planted(runs: int) -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (false_alarms, power, real_samplers, planted)}
+    every = (false_alarms, other_false_alarms, power, thin_faults, blame, real_samplers, planted)
+    tables = {table.__name__: table for table in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)}; by default all"
     )
     parser.add_argument(
-        "--runs", type=int, default=2000, help="runs a case; real_samplers does half as many in all"
+        "--runs", type=int, default=2000, help="runs of a quick case; slow ones do a share of it"
     )
     chosen = parser.parse_args()
     for title in chosen.tables or tables:

@@ -26,7 +26,7 @@ def test_a_fault_spread_over_many_elements_is_found_and_called_dependence(fault,
     assert {fault.kind for fault in result.faults} == {"dependence"}
 
 
-@pytest.mark.parametrize("case", many.RIGHT)
+@pytest.mark.parametrize("case", many.RIGHT.values())
 def test_right_draws_of_many_elements_agree(case, rng):
     assert bp.check_draws(*case(rng, 60, 0.3)).verdict == "agree"
 

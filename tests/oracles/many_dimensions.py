@@ -5,6 +5,7 @@ Each case takes a generator and a number of elements, and returns draws with the
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -84,5 +85,9 @@ def fixed_total(rng: np.random.Generator, size: int) -> Pair:
     return {"x": rng.permuted(heads, axis=2)}, {"x": stats.bernoulli(np.full(size, 0.5))}
 
 
-RIGHT = (hierarchy, correlated, coins)
+RIGHT: dict[str, Callable[..., Pair]] = {
+    "groups and their mean": hierarchy,
+    "correlated Normals": correlated,
+    "coins": coins,
+}
 THIN_FAULTS = (fixed_mean, sum_to_zero, sphere, contrast, loop_to_zero, fixed_total)

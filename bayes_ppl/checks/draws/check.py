@@ -20,7 +20,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.table import Table
 
-#: The most chains times draws times elements that are tested. Each takes about 80 bytes.
+#: The most chains times draws times elements that are tested. Each takes 75 to 150 bytes.
 MOST_VALUES = 50_000_000
 #: With at least this ESS in every element, the two halves of a chain are all but independent.
 _MIXING_ESS = 100
@@ -100,7 +100,7 @@ def examine(
 
     reached, whose = bound(families)
     doubts += diagnostics.convergence_doubts(labels, columns, ~constant)
-    if not reached <= tolerance:
+    if not reached <= tolerance and not faults:
         doubts.append(
             f"The error in the {whose} is bounded only by {reached:.3g} posterior sd, and {tolerance:g} is "
             "needed; take more draws."

@@ -56,7 +56,8 @@ def conditionals(exact: Joint, flat: Values, marginal: Mapping[str, Spans], chai
             continue
         factor, x = exact.given(name, flat), flat[name]
         given = f" given {', '.join(parents)}" if parents else ""
-        whole = Subject(name, name + given, name, (name, *parents))
+        aside = f" ({given.strip()})" if parents else ""
+        whole = Subject(name, name + aside, name, (name, *parents))
         if factor.event_ndim:
             uniforms = factor.uniforms(x.astype(float))
             if uniforms is None or not np.isfinite(uniforms).all():
@@ -66,7 +67,7 @@ def conditionals(exact: Joint, flat: Values, marginal: Mapping[str, Spans], chai
         else:
             spans = marginal[name] if not parents and name in marginal else scores.spans(factor, x, chains)
             subjects = [
-                Subject(label + given, label + given, name, (label, *parents) if parents else ())
+                Subject(label + given, label + aside, name, (label, *parents) if parents else ())
                 for label in exact.element_names(name, x.shape[1:])
             ]
         found.append(Conditional(whole, subjects, spans, bool(factor.event_ndim)))
