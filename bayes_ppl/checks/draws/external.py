@@ -124,9 +124,7 @@ def examine_external(
         quantities=quantities,
     )
     if log_weights is not None:
-        test = dataclasses.replace(test, checked=(*test.checked, "the weights, by resampling the draws"))
-        if doubt := weights.unreliable(log_weights):
-            test = dataclasses.replace(test, faults=(), doubts=(doubt,))
+        test = weights.qualify(test, log_weights)
     return test, exact.to_tree(found, sample_stats=kept)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
@@ -12,12 +13,15 @@ from scipy import special
 
 from bayes_ppl.checks.draws.arrays import as_array
 from bayes_ppl.checks.draws.diagnostics import LEAST_ESS
+from bayes_ppl.checks.result import DrawsTest
 from bayes_ppl.core.inputs import Array, InputError
 
 #: What samplers call their weights; R's posterior package writes .log_weight.
 WEIGHTS = re.compile(r"\.?(log_?(importance_|sample_)?(w|weights?)|(importance_|sample_)?weights)(__)?")
 #: Above this Pareto shape, no practical number of draws gives a reliable estimate (Vehtari et al., 2024).
 _MOST_PARETO_K = 0.7
+#: A run that by chance misses the rare heavy weights understates its own error, so blame needs this p-value.
+_ALPHA = 1e-4
 
 
 def weight_keys(keys: Iterable[str], variables: Collection[str]) -> list[str]:
@@ -60,7 +64,18 @@ def resample(log_weights: Array, rng: np.random.Generator) -> Array:
     return np.array([np.searchsorted(t, t[-1] * (steps + 1 - rng.random()) / length) for t in totals])
 
 
-def unreliable(log_weights: Array) -> str | None:
+def qualify(test: DrawsTest, log_weights: Array) -> DrawsTest:
+    """Return the test of resampled draws, with whatever the weights leave in doubt."""
+    test = dataclasses.replace(test, checked=(*test.checked, "the weights, by resampling the draws"))
+    if doubt := _unreliable(log_weights):
+        return dataclasses.replace(test, faults=(), doubts=(doubt,))
+    if test.faults and test.p_value > _ALPHA:
+        doubt = f"{test.faults[0].message} Uneven weights can do that by chance; take more draws."
+        return dataclasses.replace(test, faults=(), doubts=(doubt, *test.doubts))
+    return test
+
+
+def _unreliable(log_weights: Array) -> str | None:
     """Say so if the weights are too uneven for any estimate from them to be trusted."""
     from arviz_stats.base import array_stats
 
