@@ -88,6 +88,11 @@ def test_ess_and_r_hat_are_arvizs_with_ties_and_odd_lengths(shape, correlation):
         assert found["r_hat"] == pytest.approx(array_stats.rhat(x))
 
 
+def test_a_score_that_hardly_varies_keeps_its_ess():
+    rare = np.random.default_rng(0).random((20, 4, 1000)) < 0.01
+    assert mixing.ess_of_mean(np.where(rare, -1.1180339, -1.118034).astype(np.float32)).min() > 3000
+
+
 @pytest.mark.parametrize(("unit", "offset"), [(1e-20, 0), (1e20, 0), (1, 1e9)])
 def test_units_change_nothing(unit, offset):
     moved = bp.check_draws({"x": offset + unit * chains()}, {"x": stats.norm(offset, unit)})

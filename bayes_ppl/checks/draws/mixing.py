@@ -18,7 +18,8 @@ _BLOCK = 100_000
 
 def ess_of_mean(series: Array) -> Array:
     """Return the effective sample size for the mean of each series, whose values must be of order 1."""
-    return np.concatenate([_ess(_split(block)) for block in blocks(series)])
+    # In single precision, the rounding of a mean would swamp a series that hardly varies.
+    return np.concatenate([_ess(_split(block - block[:, :1, :1])) for block in blocks(series)])
 
 
 @np.errstate(all="ignore")
