@@ -150,6 +150,7 @@ def written(x, form="%.6g"):
     ("exact", "keep", "words"),
     [
         (stats.norm(299792.458, 1), written, "6 significant figures"),
+        (stats.norm(299792.458, 1), lambda x: written(x).astype(int), "6 significant figures"),
         (stats.norm(299792.458, 0.01), written, "6 significant figures"),
         (stats.beta(30, 50_000), lambda x: written(x, "%.4f"), "4 decimal places"),
         (stats.norm(3e7, 1), np.float32, "float32"),
@@ -168,6 +169,11 @@ def test_rounding_excuses_nothing_else(rng):
     assert bp.check_draws({"x": written(z + 0.2)}, NORMAL).verdict == "disagree"
     assert bp.check_draws({"x": written(z + 299_700)}, {"x": stats.norm(299792.458)}).verdict == "disagree"
     assert bp.check_draws({"x": written(rng.beta(0.4, 0.4, z.shape))}, {"x": stats.beta(0.4, 0.4)})
+
+
+def test_rounded_shares_need_not_sum_to_one(rng):
+    shares = written(rng.dirichlet([2, 3, 4], (4, 1000)))
+    assert bp.check_draws({"p": shares}, {"p": stats.dirichlet([2, 3, 4])}).verdict == "agree"
 
 
 def test_angles_may_lie_on_any_turn(rng):

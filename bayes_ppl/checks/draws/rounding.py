@@ -42,7 +42,8 @@ class Rounding:
 
 def detect(x: Array) -> Rounding | None:
     """Return the coarsest grid that the draws ``x`` lie on, if there is one."""
-    if x.dtype.kind != "f":
+    # A table reader takes 299792 for an integer. Smaller integers are rounded by no program.
+    if x.dtype.kind != "f" and np.abs(x).max(initial=0) < 10 ** (_FIGURES.start - 1):
         return None
     sample = x.flat[np.linspace(0, x.size - 1, _SAMPLE).astype(int)].astype(float)
 

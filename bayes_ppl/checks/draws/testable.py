@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -55,26 +55,29 @@ def _too_coarse(flat: Values, exact: Joint) -> dict[str, rounding.Rounding]:
         name: grid.apply(before[name]).astype(before[name].dtype) for name, grid in grids.items()
     }
 
-    def uniforms(values: Values) -> list[tuple[tuple[str, ...], Array]]:
-        alone = [
-            ((n,), scores.by_element(exact[n].marginal().cdf(values[n]), 1)) for n in grids if n in exact
-        ]
-        return alone + [(c.whole.explained_by, c.spans.high) for c in conditionals(exact, values, {}, 1)]
-
-    coarse, moved = set[str](), uniforms(after)
-    for names, old in uniforms(before):
+    old, new = (_uniforms(exact, values, grids) for values in (before, after))
+    coarse = set[str]()
+    for key in old:
         # Small errors in many elements add up in their sum of squares, hence the norm.
-        errors = [np.mean((new - old) ** 2, axis=(1, 2)) for same, new in moved if same == names]
-        if not all(np.linalg.norm(error) <= _MOST_MOVED for error in errors):
-            coarse |= set(names)
-    # No rounding excuses draws that lie somewhere else altogether.
-    middles = {name: np.median(flat[name], axis=0) for name in coarse & set(grids)}
-    near = {
-        name: np.all((after[name].min(0) - step <= middle) & (middle <= after[name].max(0) + step))
-        for name, middle in middles.items()
-        for step in [grids[name].step(np.asarray(middle)) / 2]
+        moved = np.linalg.norm(np.mean((new.get(key, np.nan) - old[key]) ** 2, axis=(1, 2)))
+        if not moved <= _MOST_MOVED:
+            coarse.update(key[1])
+
+    def near(name: str) -> bool:
+        """No rounding excuses draws that lie somewhere else altogether."""
+        middle = np.asarray(np.median(flat[name], axis=0))
+        outside = np.maximum(after[name].min(axis=0) - middle, middle - after[name].max(axis=0))
+        return bool(np.all(outside <= grids[name].step(middle) / 2))
+
+    return {name: grid for name, grid in grids.items() if name in coarse and near(name)}
+
+
+def _uniforms(exact: Joint, values: Values, names: Iterable[str]) -> dict[tuple[str, tuple[str, ...]], Array]:
+    """Return the uniforms of ``names`` alone and of all conditionals, by the variables that each rests on."""
+    alone = {n: exact[n].marginal().cdf(values[n]) for n in names if n in exact}
+    return {("marginal", (name,)): scores.by_element(x, 1) for name, x in alone.items()} | {
+        ("conditional", c.whole.explained_by): c.spans.high for c in conditionals(exact, values, {}, 1)
     }
-    return {name: grid for name, grid in grids.items() if near.get(name)}
 
 
 @np.errstate(all="ignore")
