@@ -6,6 +6,7 @@ A language is imported only for a model that is written in it.
 from __future__ import annotations
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from bayes_ppl.core.inputs import InputError
@@ -15,6 +16,17 @@ from bayes_ppl.core.protocols import LogDensity, Simulator, adopt
 def is_pymc(model: object) -> bool:
     """Say whether ``model`` is a ``pm.Model``, without importing PyMC."""
     return "pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)
+
+
+def double_precision() -> AbstractContextManager[None]:
+    """Build and run this package's own models in float64, whatever PyTensor's ``floatX``."""
+    import pytensor
+
+    return (
+        nullcontext()
+        if pytensor.config.floatX == "float64"
+        else pytensor.config.change_flags(floatX="float64")
+    )
 
 
 def log_density(model: Any) -> LogDensity:

@@ -66,7 +66,8 @@ def compare(
         )
     referee = Referee(seed, draws, sample, sampler, quantities, tolerance, max_draws, progress)
     exact = model.solve()
-    return referee.judge(model, backends.log_density(model.to_pymc()), exact, exact.log_evidence)
+    with backends.double_precision():
+        return referee.judge(model, backends.log_density(model.to_pymc()), exact, exact.log_evidence)
 
 
 def verify(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,6 +44,10 @@ class CounterpartSampler(Sampler):
         self.name = "SMC" if self._smc else "nutpie"
 
     def sample(self, draws: int, chains: int, rng: np.random.Generator) -> Run:
+        with nullcontext() if self.form == AS_WRITTEN else backends.double_precision():
+            return self._sample(draws, chains, rng)
+
+    def _sample(self, draws: int, chains: int, rng: np.random.Generator) -> Run:
         model, complete, seed = self.counterpart.model, self.counterpart.complete, int(rng.integers(2**63))
         if self._smc:
             from bayes_ppl.samplers.smc import sampler as smc
@@ -73,14 +78,18 @@ class CounterpartSampler(Sampler):
         )
 
 
-def default_sampler(model: object, cores: int | None = None) -> CounterpartSampler:
+def default_sampler(model: Any, cores: int | None = None) -> CounterpartSampler:
     """Return the sampler for one of this package's models, or for a PyMC model."""
     if isinstance(model, Model):
-        counterpart = model.counterpart()
+        with backends.double_precision():
+            counterpart = model.counterpart()
         rewritten = counterpart.complete or counterpart.model.deterministics
         return CounterpartSampler(counterpart, cores, "a rewritten model" if rewritten else TEXTBOOK)
     if backends.is_pymc(model):
-        return CounterpartSampler(Counterpart(model), cores)
+        from bayes_ppl.backends.pymc.density import has_gradient
+
+        smooth = not model.discrete_value_vars and has_gradient(model)
+        return CounterpartSampler(Counterpart(model, "nuts" if smooth else "smc"), cores)
     raise InputError(
         f"model must be one of this package's models or a PyMC model; got {type(model).__name__}."
     )

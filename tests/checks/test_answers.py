@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,8 @@ from bayes_ppl.checks.answers import densities, monte_carlo
 from bayes_ppl.core.answers import Derived, Evidence, Expectation, Recomputed, Unchecked
 from bayes_ppl.core.model import Counterpart
 from bayes_ppl.distributions import Beta, Gamma, InverseGamma, LogNormalValue, Normal, Poisson, StudentT
-from tests.oracles import mutation
+from tests.oracles import mutation, right_claims
+from tests.oracles.conjugate_cases import FIELDS, Case
 
 COIN = {"successes": 30, "trials": 50, "alpha": 2, "beta": 2}
 NO_SAMPLER = {"sample": False, "seed": 0}
@@ -185,3 +187,32 @@ def test_no_mutant_of_a_solver_that_moves_a_number_gets_agree(name):
     results = list(mutation.trials(mutation.CASES[name]))
     assert [(mutant.line, mutant.after) for mutant, outcome, _ in results if outcome == "agree"] == []
     assert Counter(outcome for _, outcome, _ in results)["disagree"] >= 8
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bp.PoissonChangePoint(counts=[50] * 20 + [118] * 20),
+        bp.ABTest(successes=[28443284824, 28443284811], trials=[28443284828, 28443284813]),
+        bp.GammaRate(x=[1e-3, 2e-5], shape=0.004, prior_shape=3, prior_rate=1e20),
+        bp.MultivariateGaussianCovariance(
+            **FIELDS["multivariate-gaussian-covariance"](Case(np.random.default_rng(7), 5))
+        ),
+    ],
+    ids=["a certain change", "a certain success", "draws that underflow", "an ill-conditioned covariance"],
+)
+def test_extreme_but_right_posteriors_are_not_faulted(model):
+    assert bp.compare(model, **NO_SAMPLER).verdict != "disagree"
+
+
+def test_the_catalogue_ignores_a_floatx_of_float32():
+    with pytensor.config.change_flags(floatX="float32"):
+        assert (
+            bp.compare(bp.GaussianMean(x=[1e6 + 0.01, 1e6 + 0.03], noise_sd=0.01), seed=0).verdict == "agree"
+        )
+        assert pytensor.config.floatX == "float32"
+
+
+def test_a_likelihood_with_no_gradient_is_sampled_by_smc():
+    result = bp.verify(*right_claims.build("black_box_likelihood"), seed=0)
+    assert (result.verdict, result.sampler) == ("agree", "SMC")

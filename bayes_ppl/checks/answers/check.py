@@ -223,7 +223,11 @@ def _simulated(answer: Predicted) -> Derived:
     simulator = backends.simulator(answer.model, from_prior=False)
 
     def of_draws(values: Values, rng: np.random.Generator) -> Array:
-        (data,) = simulator.replicate(values, len(next(iter(values.values()))), rng).values()
+        try:
+            (data,) = simulator.replicate(values, len(next(iter(values.values()))), rng).values()
+        except ValueError:
+            # NumPy refuses to draw counts beyond its integers.
+            return np.array(np.nan)
         return answer.summary(data)
 
     return Derived(answer.name, answer.distribution, of_draws)

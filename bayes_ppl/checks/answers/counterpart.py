@@ -62,10 +62,12 @@ def mismatch(
         return density, size
 
     ours, size = marginal(values)
-    moved = {
-        name: values[name] * (1 + _ROUNDING) for name in rewritten.gives if name not in textbook.discrete
-    }
-    error = _ROUNDING * (size + their_size) + np.abs(marginal({**values, **moved})[0] - ours)
+    error = _ROUNDING * (size + their_size)
+    for _ in range(2):
+        # Each element moves its own way, as only that shows an ill-conditioned matrix.
+        steps = {name: _ROUNDING * rng.choice([-1, 1], values[name].shape[1:]) for name in rewritten.gives}
+        moved = {name: values[name] * (1 + steps[name]) for name in steps if name not in textbook.discrete}
+        error += np.abs(marginal({**values, **moved})[0] - ours)
     usable = np.isfinite(ours) & (error < 1e-2)
     if usable.sum() < _FEWEST_POINTS:
         raise NotComparableError

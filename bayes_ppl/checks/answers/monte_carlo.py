@@ -14,6 +14,7 @@ import numpy as np
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.empirical import Empirical
+from bayes_ppl.distributions.mixture import Mixture
 
 #: A right number lies this many standard errors out twice in a billion comparisons.
 STANDARD_ERRORS = 6.0
@@ -23,6 +24,8 @@ _SURELY_SEEN = 20.0
 _LEVELS = np.array([0.005, 0.025, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.975, 0.995])
 #: Tails are followed down to this probability, below which a quadrature's quantiles are not resolved.
 _DEEPEST = 1e-10
+#: A draw or quantile below this, or above its reciprocal, may have underflowed or overflowed on the way.
+_TINY = 1e-200
 
 #: Takes the flat index of an element, and returns its name.
 type Label = Callable[[int], str]
@@ -87,23 +90,24 @@ def quantiles_of(reported: Distribution, levels: Array = _LEVELS) -> Array:
 
 
 def _rounding(x: Array) -> Array:
-    return np.nan_to_num(16 * np.spacing(np.abs(x))) + 1e-300
+    return np.nan_to_num(16 * np.spacing(np.abs(x))) + _TINY
 
 
 def _quantiles(reported: Distribution, x: Array, effective: float, label: Label) -> Mismatch | None:
     def slack(p: Array) -> Array:
         return STANDARD_ERRORS * np.sqrt(np.abs(p * (1 - p)) / effective) + _SURELY_SEEN / effective
 
-    points = quantiles_of(reported)
+    points, x = quantiles_of(reported), np.clip(x, -1 / _TINY, 1 / _TINY)
     for level, q, cdf, sf in zip(_LEVELS, points, reported.cdf(points), reported.sf(points), strict=True):
-        below, at_most = (x < q - _rounding(q)).mean(axis=0), (x <= q + _rounding(q)).mean(axis=0)
+        near = np.clip(q, -1 / _TINY, 1 / _TINY)
+        below, at_most = (x < near - _rounding(near)).mean(axis=0), (x <= near + _rounding(near)).mean(axis=0)
         if (wrong := (at_most < level - slack(level)) | (below > level + slack(level))).any():
             found = np.quantile(x, level, axis=0, method="inverted_cdf")
             return first_off(wrong, label, f"The {100 * level:g}% quantile of ", q, found)
         if reported.discrete:
             below = at_most
         for p in (cdf, 1 - sf):
-            if (wrong := np.isfinite(q) & ~((p >= below - slack(p)) & (p <= at_most + slack(p)))).any():
+            if (wrong := (q == near) & ~((p >= below - slack(p)) & (p <= at_most + slack(p)))).any():
                 return first_off(wrong, label, "A probability from the CDF of ", p, at_most)
     return None
 
@@ -132,4 +136,10 @@ def _variance_in_tails(reported: Distribution, centre: Array, mass: float) -> Ar
     ends = quantiles_of(reported, np.concatenate([edges[1:], 1 - edges[1:]]))
     terms = np.square(ends - centre).reshape(2, -1, *reported.shape).sum(axis=0)
     terms *= -np.diff(edges).reshape(-1, *[1] * len(reported.shape))
-    return np.where(terms[-1] <= 1e-3 * terms.sum(axis=0), terms.sum(axis=0), np.inf)
+    # Beyond the deepest quantile may lie the far end of a bounded support, or a mixture's rarest component.
+    low, high = reported.support()
+    furthest = np.nan_to_num(np.square(np.subtract(high, low, dtype=float)), posinf=0)
+    if isinstance(reported, Mixture):
+        furthest = np.max(np.square(reported.components.mean() - centre) + reported.components.var())
+    total = terms.sum(axis=0)
+    return np.where(terms[-1] < 1e-3 * total, total + _DEEPEST * furthest, np.inf)

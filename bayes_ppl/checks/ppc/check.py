@@ -215,7 +215,8 @@ def _require_sampler_room(draws: int, parameters: int) -> None:
 def _from_pymc(
     model: Model, prior: bool, fit: xr.DataTree | None, draws: int, least: int, rng: np.random.Generator
 ) -> tuple[Replicator, int]:
-    simulator = backends.simulator(model.to_pymc(), from_prior=prior)
+    with backends.double_precision():
+        simulator = backends.simulator(model.to_pymc(), from_prior=prior)
     values = None
     if not prior:
         if fit is None:
