@@ -134,6 +134,14 @@ def test_one_entry_of_a_matrix_normal_or_of_a_row_of_shares_is_named():
     assert blamed(model, claim, 1) == [("m[1, 0]", "location"), ("p[1, 2]", "location")]
 
 
+def test_a_multinomial_is_blamed_on_its_wrong_probabilities_or_its_one_wrong_weight():
+    with pm.Model() as model:
+        pm.Multinomial("n", 20, [0.2, 0.3, 0.4, 0.1])
+    moved, weighted = [0.2, 0.35, 0.35, 0.1], np.array([2, 3, 4, 2]) / 11
+    assert blamed(model, {"n": stats.multinomial(20, moved)}) == [("n[1]", "location"), ("n[2]", "location")]
+    assert blamed(model, {"n": stats.multinomial(20, weighted)}) == [("n[3]", "location")]
+
+
 def test_a_wrong_mean_is_named_beside_a_dropped_covariance(normal):
     sds = np.sqrt(np.diag(COVARIANCE))
     assert blamed(normal, {"x": stats.norm(MEAN, sds)}) == [("x", "dependence")]

@@ -71,7 +71,7 @@ def test_a_constraint_must_be_on_both_sides():
     }
 
 
-@pytest.mark.parametrize(("width", "offset"), [(5e-4, 0), (1e-8, 0), (5e-4, 0.377)])
+@pytest.mark.parametrize(("width", "offset"), [(5e-4, 0), (1e-8, 0), (1e-8, 0.377)])
 def test_a_narrow_mode_is_found_at_a_datum_or_away_from_it(width, offset):
     with pm.Model() as model:
         mu = pm.Normal("mu")
@@ -84,6 +84,13 @@ def test_a_narrow_mode_is_found_at_a_datum_or_away_from_it(width, offset):
         )
         assert float(share) == pytest.approx(100 * narrow / (narrow + wide), abs=2)
         assert float(place) == pytest.approx(1 - offset, abs=1e-3)
+
+
+def test_a_narrow_mode_at_no_number_of_the_model_is_found_by_search():
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        pm.NormalMixture("y", [0.5, 0.5], pt.stack([pt.sinh(mu), mu]), [5e-4, 1], observed=[1.0])
+    assert verdicts(model, {"mu": stats.norm(0.5, 0.5**0.5)}) == {"disagree"}
 
 
 class Canonical:
@@ -230,6 +237,21 @@ def test_simulation_refuses_what_it_would_ignore():
         backends.simulator(model(total_size=50))
     with pytest.raises(bp.InputError, match="default transform"):
         backends.simulator(model(default_transform=transforms.Interval(-1, 1)))
+
+
+def test_a_sum_of_hundreds_of_terms_written_in_a_loop():
+    with pm.Model() as model:
+        mu, total = pm.Normal("mu"), 0
+        for i in range(250):
+            total = total + (mu - i) ** 2
+        pm.Potential("y", -total / 2)
+    assert identity(model, {"mu": stats.norm(sum(range(250)) / 251, 251**-0.5)})
+
+
+def test_no_observations_add_nothing():
+    model = bp.MultivariateGaussianMean.example()
+    for x in (model.x, np.empty((0, 2)), model.x):
+        assert bp.compare(model.replace(x=x), sample=False, seed=0)
 
 
 def test_a_black_box_is_known_to_have_no_gradient():

@@ -22,7 +22,7 @@ from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.random.type import RandomType
 
-from bayes_ppl.backends.pymc.graph import shape_function
+from bayes_ppl.backends.pymc.graph import copied, shape_function
 
 _MOST_MODELS = 32
 # Compiled functions hold their data, so each thread has its own.
@@ -37,7 +37,7 @@ class _Template:
     """A private copy of a model, and whatever has been compiled from it."""
 
     def __init__(self, model: pm.Model) -> None:
-        self.model = cloudpickle.loads(cloudpickle.dumps(model))
+        self.model = copied(model)
         self.data = _describe(self.model)[1]
         for index, variable in enumerate(self.data):
             if self.model.named_vars.get(variable.name) is not variable:
@@ -137,7 +137,9 @@ class _Graph:
             return variable.type, _digest(variable.data)
         if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType):
             self.data.append(variable)
-            return "data", variable.type
+            # A density that takes matrices is built without them if they are empty.
+            shape = np.shape(variable.get_value(borrow=True))
+            return "data", variable.type, len(shape) > 1 and 0 in shape
         return variable.type
 
 

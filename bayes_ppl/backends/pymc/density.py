@@ -103,8 +103,15 @@ class LogJoint:
         values = {v: model.rvs_to_values[v] for v in model.observed_RVs} | dict(
             zip(free, points, strict=True)
         )
+        # PyTensor cannot loop over an empty array of vectors, which adds nothing.
+        vectors = [v for v in model.observed_RVs if getattr(v.owner.op, "ndim_supp", 0)]
+        empty = {v for v in vectors if not values[v].size.eval(mode=NUMPY)}
+        own = [
+            pt.zeros(()) if v in empty else t
+            for v, t in zip(values, internals.log_terms(values), strict=True)
+        ]
         extra = [*model.potentials, *(_constraint(model, variable) for variable in free)]
-        terms = internals.stabilised([*internals.log_terms(values), *internals.at_values(extra, values)])
+        terms = internals.stabilised([*own, *internals.at_values(extra, values)])
         gammas = [
             v
             for v in ancestors(terms)

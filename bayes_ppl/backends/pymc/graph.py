@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -15,7 +16,7 @@ from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import FunctionGraph, vectorize_graph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
@@ -45,6 +46,12 @@ def shape_function(variables: Sequence[Variable]) -> Callable[[], tuple[Shape, .
         [], [pt.as_tensor(variable.shape, dtype="int64") for variable in variables], mode=NUMPY
     )
     return lambda: tuple(tuple(shape.tolist()) for shape in function())
+
+
+def copied(model: pm.Model) -> pm.Model:
+    """Return a deep copy. Its steps are pickled in order first, or a long loop would overflow the stack."""
+    steps = list(toposort([*model.basic_RVs, *model.potentials, *model.deterministics]))
+    return cloudpickle.loads(cloudpickle.dumps((steps, model)))[1]
 
 
 def labels(model: pm.Model) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
@@ -17,7 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import keep
 from bayes_ppl.backends.pymc.density import require_fixed_density
-from bayes_ppl.backends.pymc.graph import Batched, Forward, labels, shape_function
+from bayes_ppl.backends.pymc.graph import Batched, Forward, copied, labels, shape_function
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import Simulator
@@ -54,7 +53,7 @@ class PyMCSimulator(Simulator):
 
     @cached_property
     def _model(self) -> pm.Model:
-        model = cloudpickle.loads(cloudpickle.dumps(self._given))
+        model = copied(self._given)
         variables = model.observed_RVs
         for variable, shape in zip(variables, shape_function(variables)(), strict=True):
             data = pytensor.shared(

@@ -119,7 +119,7 @@ class _Report:
         detailed = alone[: max(0, room if len(alone) <= room else min(room, MOST_SLICES))]
         for index in detailed:
             (self._add_block if variable.event else self._add_line)(variable, parts[index], values[index])
-        self.named[:0] = [variable.label([part]) for part in np.sort(parts[alone[len(detailed) :]])]
+        self.named[:0] = [variable.label([part]) for part in parts[alone[len(detailed) :]]]
         return partners
 
     def _follow(self, variable: Variable, value: Array, held: bool) -> tuple[Fault, Slice]:
@@ -140,7 +140,8 @@ class _Report:
         block = blocks.of_part(variable, part)
         if block and (located := parameters.wrong_parameters(block)):
             self.found[-1] += [fault for fault, _ in located]
-            for _, element in located[: MOST_SLICES - len(self.slices[-1])]:
+            # No line along which counts keep their total singles out one of them.
+            for _, element in located[: 0 if block.discrete else MOST_SLICES - len(self.slices[-1])]:
                 line, shown = blocks.line_through(variable, part, block, element)
                 self.slices[-1].append(follow(self.baseline, line, shown, held=True)[1])
             return
@@ -166,7 +167,7 @@ class _Report:
         self.slices[-1] += [piece for _, piece in followed]
         if followed and all(fault.kind == "support" for fault, _ in followed):
             self.found[-1] += [fault for fault, _ in followed]
-            self.named[:0] = [single.label([element]) for element in np.sort(parts[MOST_SLICES:])]
+            self.named[:0] = [single.label([element]) for element in parts[MOST_SLICES:]]
         elif followed:
             label = single.label(parts)
             message = f"{label} has the wrong shape: in the model, no multivariate Normal or t fits it."

@@ -21,8 +21,8 @@ _MOST_DRAWS = 3000
 
 
 def of_part(variable: Variable, part: int) -> Block | None:
-    """Return one continuous vector or matrix of ``variable``."""
-    if variable.factor is None or variable.factor.discrete:
+    """Return one vector or matrix of ``variable``."""
+    if variable.factor is None:
         return None
     # One distribution may cover several parts, with arrays of parameters.
     leaves = list(_leaves(variable.factor))
@@ -90,7 +90,7 @@ def _block(
         # The factors that take this variable are right, so dividing by them integrates their variables out.
         return np.subtract(*residuals.sides(points)) + claim(rows)
 
-    count = 64 if ellipse else min(_MOST_DRAWS, 64 + 2 * len(elements))
+    count = 64 if ellipse else min(_MOST_DRAWS, 256 + 2 * len(elements))
     draws = own.draw(rng, (count, *own.shape)).reshape(count, -1)[:, within]
     tolerance = variable.baseline.tolerance(residuals.evaluate(variable.at(whole(draws[:8]))))
     noise = float(np.median(np.nan_to_num(tolerance, posinf=0)))

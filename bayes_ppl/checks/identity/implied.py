@@ -140,7 +140,9 @@ def fit_natural(statistics: Array, claim: Array, model: Array, noise: float) -> 
         return None
     design, sides = (x[kept] - x[kept].mean(axis=0) for x in (statistics, np.column_stack([claim, model])))
     widths = design.std(axis=0)
-    inverse = np.linalg.pinv(design / widths) / widths[:, None]
+    if not widths.all():
+        return None
+    inverse = np.linalg.pinv(design / widths, rtol=1e-12) / widths[:, None]
     fitted = inverse @ sides
     misfit = np.abs(design @ fitted - sides).max()
     if not misfit <= 8 * noise:

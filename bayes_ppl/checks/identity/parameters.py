@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.checks.identity.implied import Density, Ellipse, fit_ellipse, fit_natural
 from bayes_ppl.checks.identity.slices import ROUNDED, TINY, as_wide, centred
@@ -44,6 +45,11 @@ class Block:
     rng: np.random.Generator
     #: For a symmetric matrix, its side. The entries of its parameters then stand for its own.
     side: int = 0
+
+    @property
+    def discrete(self) -> bool:
+        """Whether its elements are counts."""
+        return self.draws.dtype.kind in "iu"
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,10 +221,12 @@ def wrong_marginals(block: Block) -> list[Located] | None:
 
 @np.errstate(all="ignore")
 def wrong_parameters(block: Block) -> list[Located] | None:
-    """Return the faults of a Normal, t, Dirichlet or (inverse) Wishart; None unless both sides are one."""
+    """Return the faults of a Normal, t, Dirichlet, multinomial or (inverse) Wishart, if both are one."""
     if block.ellipse:
         return _elliptical_faults(block, *block.ellipse, marginal=False)
     x, shape, first = block.draws, block.shape, block.draws[0].reshape(block.shape)
+    if block.discrete:
+        return _multinomial_faults(block)
     if len(shape) == 2 and shape[0] == shape[1] and np.allclose(first, first.T, atol=0):
         return _wishart_faults(block, x.reshape(-1, *shape))
     if np.allclose(x.sum(axis=1), 1) and x.min() >= 0:
@@ -236,6 +244,21 @@ def wrong_parameters(block: Block) -> list[Located] | None:
     if own is None:
         return None
     return _elliptical_faults(block, own.loc, np.linalg.cholesky(own.scale), own.df, marginal=False)
+
+
+def _multinomial_faults(block: Block) -> list[Located] | None:
+    x, orders = block.draws, special.gammaln(block.draws + 1).sum(axis=1)
+    fit = fit_natural(x, block.claim(x) + orders, block.model(x) + orders, block.noise)
+    if fit is None or np.ptp(x.sum(axis=1)):
+        return None
+    claimed, implied, error = special.softmax(fit.claimed), special.softmax(fit.implied), 2 * fit.error.max()
+    # One wrong weight moves every share a little, when they are scaled to sum to one.
+    weights = claimed * np.median(implied / claimed)
+    accounts = [
+        [_vector(noun, "location", own, implied, implied, error)]
+        for noun, own in (("probability", claimed), ("relative weight", weights))
+    ]
+    return [fault for entries in _simplest(*accounts) for fault in entries.faults(block)]
 
 
 def _wishart_faults(block: Block, matrices: Array) -> list[Located] | None:

@@ -86,7 +86,7 @@ class Variable:
         return given.draw(np.random.default_rng(0), (64, *self.shape)).reshape(64, -1)
 
     def wrong_parts(self, among: Array | None = None) -> tuple[Array, Array, bool]:
-        """Return the wrong parts, worst first; a value for each; and if all were tried."""
+        """Return the wrong parts, a value that shows each, and whether all parts were tried."""
         rows = [
             alternatives(self.residuals, self.name, self.anchor, self._drawn)[:_ALTERNATIVES],
             self._shown,
@@ -129,7 +129,6 @@ class Variable:
         failing = failures(self.residuals, self.baseline, evaluated, self.anchor).reshape(best.shape)
         failing[0] &= self.baseline.mismatched(evaluated)[: len(groups)]
         wrong = np.flatnonzero(failing.any(axis=0))
-        wrong = wrong[np.lexsort((-stray[:_ALTERNATIVES].max(axis=0)[wrong], ~failing[0, wrong]))]
         return wrong, picked[np.argmax(failing[:, wrong], axis=0), wrong]
 
     def dependence(self, parts: Array, values: Array) -> tuple[list[str], Array, Array]:

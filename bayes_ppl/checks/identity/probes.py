@@ -21,7 +21,7 @@ _LONGEST_SWEEP = 10_000
 _BUDGET = 20_000_000
 #: The search for narrow modes takes up to this many points, in all this many numbers. It takes the fewest
 #: if either density must be called for each point in turn.
-_MOST_SEARCHED, _FEWEST_SEARCHED, _SEARCH_BUDGET = 8192, 128, 200_000
+_MOST_SEARCHED, _FEWEST_SEARCHED, _SEARCH_BUDGET = 8192, 128, 60_000
 #: The search then closes in on its best point, over these shares of the way to other draws.
 _CLOSING = (1e-1, 1e-2, 1e-3)
 
@@ -81,7 +81,8 @@ def _suspects(residuals: Residuals, points: Values, usual: float) -> Values:
 def _search_size(residuals: Residuals) -> int:
     if not (residuals.model.vectorised and getattr(residuals.claim, "vectorised", True)):
         return _FEWEST_SEARCHED
-    return int(np.clip(_SEARCH_BUDGET // residuals.width, _FEWEST_SEARCHED, _MOST_SEARCHED))
+    cost = residuals.width + residuals.model.data_size
+    return int(np.clip(_SEARCH_BUDGET // cost, _FEWEST_SEARCHED, _MOST_SEARCHED))
 
 
 def _search(residuals: Residuals, usual: float) -> Iterator[Values]:
@@ -139,10 +140,9 @@ def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Value
     base = take(residuals.bulk, [0])
     width, claim = residuals.width, residuals.claim
     movable = [name for name in claim.names if _moves_alone(residuals, name, base)]
-    elements_in_all = sum(base[name].size for name in movable)
     constants = residuals.model.constants
-    pool = np.unique(np.concatenate([[0.0], *map(np.ravel, constants), *([np.mean(a)] for a in constants)]))
-    pool = pool[np.isfinite(pool)]
+    most = max(2, _search_size(residuals) // 2 // max(1, sum(base[name].size for name in movable)))
+    pool = _telling_values(constants, most)
     for name in movable:
         drawn = residuals.bulk[name].reshape(len(residuals.bulk[name]), -1)
         low, high = _ends(residuals, name, base)
@@ -150,7 +150,6 @@ def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Value
             seen = np.concatenate([drawn, prior[name].reshape(_PRIOR, -1)]) if prior else drawn
             values = _sweep(seen, low, high, min(_LONGEST_SWEEP, 10 * _BUDGET // residuals.model.data_size))
         else:
-            most = max(2, _search_size(residuals) // 2 // elements_in_all)
             nearby = _constants_near(constants, pool, drawn, most)
             values = np.concatenate([landmarks(residuals, name, base, drawn), nearby])
         # Elements with a bound of their own come first, in case there is not room for all.
@@ -183,6 +182,17 @@ def _ends(residuals: Residuals, name: str, base: Values) -> tuple[Array, Array]:
     support = claim.given(name, base).support() if name in claim.factors else (-np.inf, np.inf)
     low, high = (np.broadcast_to(end, base[name].shape).ravel().astype(float) for end in support)
     return low, high
+
+
+def _telling_values(constants: Sequence[Array], most: int) -> Array:
+    """Return, in order, the model's numbers and their means; with room, their differences and ratios too.
+
+    A precise datum pins a variable to its own value, less any offset or over any covariate.
+    """
+    pool = np.unique(np.concatenate([[0.0], *map(np.ravel, constants), *([np.mean(a)] for a in constants)]))
+    if 3 * len(pool) ** 2 <= most:
+        pool = np.unique([pool[:, None] - pool, pool[:, None] / pool])
+    return pool[np.isfinite(pool)]
 
 
 def _constants_near(constants: Sequence[Array], pool: Array, drawn: Array, most: int) -> Array:
