@@ -59,6 +59,18 @@ def analyse(quick: bool) -> Analysis:
     mean, variance = six.raw.mean(), six.raw.var()
     size, noise = mean * (1 - mean) / variance - 1, np.mean(mean * (1 - mean) / small.trials)
     best, most, least = np.argmax(baseball.raw), np.argmax(six.shrinkage), np.argmin(six.shrinkage)
+    empirical = int(np.sum(errors["marginal_likelihood"] < errors["full_bayes"]))
+    checks = [bp.ppc(each.model, engine="exact", seed=0) for each in (baseball, six, schools)]
+    alone = [
+        bp.BetaBinomial(successes=k, trials=n).solve()["theta"]
+        for k, n in zip(small.successes, small.trials, strict=True)
+    ]
+    intervals = {"group": six.groups, "trials": small.trials}
+    for name, ends in {
+        "alone": np.transpose([each.interval() for each in alone]),
+        "pooled": six["theta"].interval(),
+    }.items():
+        intervals |= {f"{name}_lower": ends[0], f"{name}_upper": ends[1]}
     gains = errors["full_bayes"] / errors["no_pooling"]
     named = {"baseball": baseball, "six": six, "schools": schools}
     figures = [
@@ -71,7 +83,9 @@ def analyse(quick: bool) -> Analysis:
         question="How far should small groups be pulled together?",
         model=(
             "`HierarchicalBinomial` for 18 batters and for six made-up groups of unequal size, and "
-            "`HierarchicalNormal` for the eight schools. A hierarchy learns how much to pool from the data."
+            "`HierarchicalNormal` for the eight schools, with mu ~ Normal(0, sd 5) and spread ~ "
+            "HalfCauchy(5). The rates have the default prior. A hierarchy learns how much to pool from the "
+            "data."
         ),
         finding=(
             f"{baseball.groups[best]} falls from {baseball.raw[best]:.3f} to "
@@ -85,19 +99,22 @@ def analyse(quick: bool) -> Analysis:
         ),
         decision=(
             f"Report the partly pooled estimates. In simulated seasons their error is {gains.min():.0%} to "
-            f"{gains.max():.0%} of that of the raw rates, and unlike empirical Bayes they never claim that "
-            "all groups are equal."
+            f"{gains.max():.0%} of that of the raw rates. Empirical Bayes errs less in {empirical} of the "
+            f"{len(errors)} settings, so it serves for point estimates; use full Bayes for intervals, as it "
+            "never claims that all groups are equal."
         ),
         preprocessing="None: the counts, estimates and standard errors are used as published.",
         limits=(
             f"With few groups the prior matters: the first of the six is {six['theta'].mean()[0]:.3f} under "
-            f"`uniform` and {flatter['theta'].mean()[0]:.3f} under `bda3`. Where batters barely differ, full "
-            f"Bayes errs by {errors['full_bayes'][0]:.3f} and complete pooling by "
-            f"{errors['complete_pooling'][0]:.3f}. The groups are taken to be exchangeable."
+            f"the default and {flatter['theta'].mean()[0]:.3f} under `bda3`. Where batters barely differ, "
+            f"full Bayes errs by {errors['full_bayes'][0]:.3f} and complete pooling by "
+            f"{errors['complete_pooling'][0]:.3f}. The groups are taken to be exchangeable; predictive "
+            f"checks of the three data sets give p = {min(check.p_value for check in checks):.2f} or more."
         ),
         tables={
             "Error of each kind of pooling": errors,
             "Six groups": six.pooling(),
+            "Six groups: 95% intervals alone, under a flat prior, and partly pooled": bp.Table(intervals),
             "Baseball": baseball.pooling(),
             "Eight schools": schools.pooling(),
         },

@@ -111,10 +111,9 @@ def shrinkage(posterior: PooledPosterior) -> Captioned:
     axes.locator_params(axis="x", nbins=6)
     axes.grid(axis="y", color=PRIOR, alpha=0.3)
     legend_above(figure)
-    caption = (
-        "Each line follows one group from its own estimate to the single pooled one. Lines cross where a "
-        "group with little data is pulled past a group with more."
-    )
+    caption = "Each line follows one group from its own estimate to the single pooled one."
+    if np.any(np.diff(means[shown][np.lexsort((means[shown], raw[shown]))]) < 0):
+        caption += " Lines cross where a group with little data is pulled past a group with more."
     return Captioned(
         "shrinkage", figure, " ".join([caption + _thinned(len(shown), len(seen)), *posterior.remarks()])
     )

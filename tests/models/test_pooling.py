@@ -165,6 +165,20 @@ def test_a_fit_that_misses_the_maximum_likelihood_is_noticed(model, factor):
     assert "the maximum of the marginal likelihood" in failed_answers(posterior)
 
 
+@pytest.mark.parametrize("kind", [bp.HierarchicalBinomial, bp.HierarchicalNormal])
+@pytest.mark.parametrize("slip", ["shrinkage", "furthest_moved", "new_group"])
+def test_a_slip_in_what_a_hierarchy_reports_is_not_agreed_with(kind, slip, monkeypatch):
+    model = kind.example()
+    right = model.solve()
+    wrong = {
+        "shrinkage": 0.95 * right.shrinkage,
+        "furthest_moved": right.furthest_moved - 1,
+        "new_group": lambda _: right[right.names[0]],
+    }
+    monkeypatch.setattr(type(right), slip, wrong[slip])
+    assert bp.compare(model, sample=False, seed=0).verdict == "disagree"
+
+
 def test_labelled_columns_are_matched_by_label_and_name_the_groups():
     posterior = rates(pd.Series({"b": 9, "a": 1}), pd.Series({"a": 10, "b": 20}))
     assert dict(zip(posterior.groups, posterior.raw, strict=True)) == {"a": 0.1, "b": 0.45}

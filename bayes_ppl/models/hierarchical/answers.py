@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy import optimize
 
-from bayes_ppl.core.answers import Answer, Derived, Expectation, Recomputed
+from bayes_ppl.core.answers import Answer, Derived, Expectation, Recomputed, Unchecked
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.models.hierarchical.pooling import PooledPosterior
@@ -67,6 +67,12 @@ class Definitions(ABC):
         yield Recomputed("the table's full Bayes estimates", table["full_bayes"], theta.mean())
         yield Recomputed("the table's sds", table["sd"], theta.std())
         yield Recomputed("no pooling", table["no_pooling"], self.raw)
+
+        if (mover := posterior.furthest_moved) is not None:
+            moves = np.abs(self.raw - table["full_bayes"])
+            yield Recomputed("the group that moves furthest", moves[mover], np.nanmax(moves))
+        if posterior.point_fits["moment_matching"].spread == 0:
+            yield Unchecked("the ratio of variances in the note on moment matching")
 
         best = posterior.point_fits["marginal_likelihood"]
         for name, (mean, spread) in {

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import special
 
+from bayes_ppl.core.answers import Answer, Expectation
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.models.hierarchical.answers import Definitions
+from bayes_ppl.models.hierarchical.pooling import PooledPosterior
 
 
 class RateDefinitions(Definitions):
@@ -19,6 +23,17 @@ class RateDefinitions(Definitions):
         self.design = {"trials": max(round(n.mean()), 2)}
         self.rounding = 1e-13 * n.sum()
         self._can_fit = np.count_nonzero(n) > 1 and np.any((k > 0) & (k < n))
+
+    def answers(self, posterior: PooledPosterior) -> Iterator[Answer]:
+        yield from super().answers(posterior)
+        # No successes and no failures have formulas of their own, and are rare among many trials.
+        k = np.arange(4)
+
+        def chances(values: Values, rng: np.random.Generator) -> Array:
+            theta = self.new_group(values, rng)[:, None]
+            return special.comb(3, k) * theta**k * (1 - theta) ** (3 - k)
+
+        yield Expectation("the predictive probabilities of 3 trials", posterior.predictive(3).pdf(k), chances)
 
     def weight(self, mean: float, spread: float) -> Array:
         if spread == 0:
