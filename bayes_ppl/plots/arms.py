@@ -91,6 +91,8 @@ def _arms(posterior: ArmsPosterior) -> Captioned:
     caption = (
         f"The posterior of each arm's {model.metric}, {marks}, and the probability that the arm is best."
     )
+    if "Strata" in posterior.tables():
+        caption += f" The {model.metric} is a mean over the strata, with the same weights in every arm."
     if len(chosen) < len(posterior.arms):
         caption += f" Of {len(posterior.arms):,} arms, the control and the most promising are shown."
     return Captioned("arms", figure, caption)

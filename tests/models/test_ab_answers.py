@@ -6,6 +6,7 @@ import pytest
 import bayes_ppl as bp
 from bayes_ppl.core import labels
 from bayes_ppl.models.ab import bootstrap, rows, strata
+from bayes_ppl.models.ab.lift import Lift
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from tests.oracles.ab_shapes import experiment
 
@@ -70,11 +71,18 @@ def test_the_bootstrap_agrees_and_a_slip_in_it_does_not(kind, monkeypatch):
     assert verdict(model()) == "disagree"
 
 
+def test_an_undefined_end_of_an_interval_does_not_agree(monkeypatch):
+    monkeypatch.setattr(Lift, "interval", lambda self, confidence=0.95: (float(self.ppf(0.025)), np.nan))
+    assert verdict(bp.ABTest.example()) == "disagree"
+
+
 def test_the_monte_carlo_error_of_few_draws_is_no_disagreement():
     model = bp.ABRatings.example().replace(comparison_draws=1000)
     assert {verdict(model.replace(comparison_seed=seed)) for seed in range(4)} == {"agree"}
 
 
 @pytest.mark.sweep
-def test_the_sampler_agrees_within_strata():
-    assert bp.compare(bp.ABTest(successes=K, trials=N, **BATCHES), seed=0).verdict == "agree"
+def test_the_sampler_agrees_within_strata_that_often_have_no_success():
+    sparse = np.random.default_rng(0).binomial(200, 0.005, 40)
+    model = bp.ABTest(successes=sparse, trials=[200] * 40, arms=[0, 1] * 20, strata=np.arange(40) // 2)
+    assert bp.compare(model, seed=0).verdict == "agree"

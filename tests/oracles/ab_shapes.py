@@ -39,12 +39,12 @@ SHAPES: dict[str, Shape] = {
 
 
 def experiment(
-    kind: str, shapes: tuple[str, str], size: int, rng: np.random.Generator, lift: float = 0
+    kind: str, shapes: tuple[str, str], size: int, rng: np.random.Generator, lift: float = 0, **settings: Any
 ) -> Any:
     """Return a model of two arms with about ``size`` amounts each, the second's mean higher by ``lift``."""
     rows = 10 * size if kind == "revenue" else size
     x = np.concatenate([SHAPES[shapes[0]](rng, rows), (1 + lift) * SHAPES[shapes[1]](rng, rows)])
-    common: dict[str, Any] = {"arms": np.repeat([0, 1], rows), "comparison_draws": 2000}
+    common: dict[str, Any] = {"arms": np.repeat([0, 1], rows), "comparison_draws": 2000, **settings}
     if kind == "revenue":
         return bp.ABRevenue(x=50 * x * (rng.random(2 * rows) < 0.1), **common)
     if kind == "counts":

@@ -118,7 +118,7 @@ class ABCounts(BatchesModel):
         with pm.Model(coords=self._cells.coords) as model:
             share = answers.pymc_prior_share(self, self.exposure)
             a, b = self._data("prior_shape") * share, self._data("prior_rate") * share
-            rate = pm.Gamma("rate", alpha=a, beta=b, dims=tuple(self._cells.coords))
+            rate = pm.Gamma("rate", alpha=a, beta=b, **answers.pymc_cells(self))
             expected = rate[answers.pymc_rows(self)] * self._data("exposure")
             pm.Poisson("counts", mu=expected, observed=self._data("counts"))
         return model

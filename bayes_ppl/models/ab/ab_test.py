@@ -90,7 +90,8 @@ class ABTest(BatchesModel):
         self.successes.flags.writeable = self.trials.flags.writeable = False
         self._match("arm", self.names, "arms")
         self._arrange()
-        if (most := max(self._cells.by_arm(self.trials).tolist())) > MOST_TRIALS:
+        totals = self.trials if self._one_row_each else self._cells.by_arm(self.trials)
+        if (most := max(totals.tolist())) > MOST_TRIALS:
             raise InputError(f"trials must be at most {MOST_TRIALS:g} in each arm; got {most:.15g}.")
         for name, shape in (("alpha", self.alpha), ("beta", self.beta)):
             if type(shape) is not float and len(shape) != (arms := len(self.names)):
@@ -127,7 +128,9 @@ class ABTest(BatchesModel):
         strata, both have a row for each arm and a column for each stratum.
         """
         cells, prior = self._cells, self._prior()
-        k, n = cells.sums(self.successes), cells.sums(self.trials)
+        k, n = self.successes, self.trials
+        if not self._one_row_each:
+            k, n = cells.sums(k), cells.sums(n)
         a, b = update(*prior, k, n - k)
 
         def log_evidence() -> float:
@@ -164,7 +167,7 @@ class ABTest(BatchesModel):
             if self._cells.strata:
                 share = answers.pymc_prior_share(self, self.trials)
                 alpha, beta = alpha.reshape((-1, 1)) * share, beta.reshape((-1, 1)) * share
-            theta = pm.Beta("theta", alpha=alpha, beta=beta, dims=tuple(self._cells.coords))
+            theta = pm.Beta("theta", alpha=alpha, beta=beta, **answers.pymc_cells(self))
             trials = pm.Data("trials", self.trials).astype("int64")
             successes, dims = pm.Data("successes_data", self.successes), "arm" if self._one_row_each else None
             pm.Binomial(

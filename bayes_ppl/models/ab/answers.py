@@ -11,17 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_ppl.core.answers import Answer, Expectation, OfDraws, Recomputed, Unchecked
+from bayes_ppl.core.answers import Answer, Expectation, OfDraws, Recomputed
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
+from bayes_ppl.core.table import figure
 from bayes_ppl.models.ab.bootstrap import PRIOR_REACH, PRIOR_WEIGHT
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
 _LEVELS = np.array([0.025, 0.5, 0.975])
-#: A quantile cannot be checked if this much probability lies within this relative distance of it.
-_LUMP, _ROUNDING = 0.002, 1e-14
+#: A draw within this relative distance of a quantile has rounded to it.
+_ROUNDING = 1e-14
+#: A mean square of losses is allowed the error that it has under this kurtosis.
+_KURTOSIS = 20
 #: The bootstrap weighs this many extreme values one by one. The sum of the rest is as good as Normal.
 _WEIGHED = 400
 
@@ -43,11 +46,16 @@ def pymc_rows(model: Any) -> tuple[TensorVariable, ...]:
     )
 
 
-def stratum_weights(model: Any, sizes: Array) -> Array:
-    """Return each stratum's weight: in proportion to the harmonic mean of its arms' ``sizes``."""
+def _cell_sizes(model: Any, sizes: Array) -> Counter[tuple[str, str]]:
     total: Counter[tuple[str, str]] = Counter()
     for arm, stratum, size in zip(model.arms, model.strata, sizes, strict=True):
         total[arm, stratum] += size
+    return total
+
+
+def stratum_weights(model: Any, sizes: Array) -> Array:
+    """Return each stratum's weight: in proportion to the harmonic mean of its arms' ``sizes``."""
+    total = _cell_sizes(model, sizes)
     cells = [[total[arm, stratum] for arm in model.names] for stratum in model._cells.strata]
     means = np.array([len(row) / sum(1 / size for size in row) if all(row) else 0 for row in cells])
     return means / means.sum()
@@ -60,6 +68,16 @@ def pymc_prior_share(model: Any, sizes: Array) -> Any:
     if not model._cells.strata:
         return 1.0
     return pm.Data("prior_share", np.array([weight or 1 for weight in stratum_weights(model, sizes)]))
+
+
+def pymc_cells(model: Any) -> dict[str, Any]:
+    """Return the options of a PyMC variable with an element for each cell."""
+    from pymc.logprob.transforms import ArcsinhTransform
+
+    if not model._cells.strata:
+        return {"dims": "arm"}
+    # A cell without events has a tail too long for NUTS on the log scale, and arcsinh draws it in.
+    return {"dims": ("arm", "stratum"), "transform": ArcsinhTransform()}
 
 
 def over_strata(model: Any, metric: Array, sizes: Array) -> Array:
@@ -135,18 +153,18 @@ def of_comparison(posterior: Any, metric_of: OfDraws) -> Iterator[Answer]:
     model, arms, logs = posterior.model, posterior.arms, posterior.comparison.relative_loss
     table, standing, sign = posterior.lifts().columns, posterior.standing, -1 if model.lower_is_better else 1
     shown, control = [arms.index(arm) for arm in table["arm"]], [arms.index(model.control)]
-    last: list[Any] = [None, None]
+    size, last = posterior.comparison.draws, list[Any]([None, None])
 
     def expectation(name: str, value: Any, of_metric: Callable[[Array], Array], error: Any = None) -> Answer:
         value = np.asarray(value, dtype=float)
         if error is None:
-            error = np.sqrt(np.abs(value * (1 - value)) / (posterior.comparison.draws or np.inf))
+            error = np.sqrt(np.nan_to_num(np.abs(value * (1 - value))) / (size or np.inf))
 
         def of_draws(values: Values, rng: np.random.Generator) -> Array:
             if last[0] is not values:
                 last[:] = values, metric_of(values, rng)
             draws = of_metric(last[1])
-            if not posterior.comparison.draws:
+            if not size:
                 return draws
             # The value has a Monte Carlo error of its own. Terms that cancel add it to that of these draws.
             return draws + np.multiply.outer(np.resize([1, -1], len(draws)) * np.sqrt(len(draws)), error)
@@ -172,14 +190,21 @@ def of_comparison(posterior: Any, metric_of: OfDraws) -> Iterator[Answer]:
 
     def quantiles(name: str, of_metric: Callable[[Array], Array], read: list[Any], ends: Array) -> Answer:
         """The (3, arms) ``ends`` are at ``_LEVELS``, and the CDF and its complement say so too."""
-        pairs = list(zip(read, ends.T, strict=True))
-        if not np.isfinite(ends).all() or any(_lumpy(*pair) for pair in pairs):
-            return Unchecked(f"{name}, which is too extreme for 64-bit numbers")
-        levels = np.transpose([[*_LEVELS, each.cdf(x[0]), 1 - each.sf(x[2])] for each, x in pairs])
-        return expectation(name, levels, lambda m: of_metric(m)[:, None] <= ends[[0, 1, 2, 0, 2]])
+        levels = np.transpose(
+            [[*_LEVELS, d.cdf(x[0]), 1 - d.sf(x[2])] for d, x in zip(read, ends.T, strict=True)]
+        )
+        return expectation(
+            name, levels, lambda m: _below(of_metric(m)[:, None], ends[[0, 1, 2, 0, 2]], levels)
+        )
 
-    yield expectation("prob_best", posterior.prob_best, best, standing.prob_best_error)
+    yield expectation("prob_best", posterior.prob_best, best)
     yield expectation("expected_loss", posterior.expected_loss, loss, standing.expected_loss_error)
+    if size:
+        binomial = np.sqrt(posterior.prob_best * np.abs(1 - posterior.prob_best) / size + size**-2.0)
+        yield Recomputed("prob_best_error", standing.prob_best_error, binomial)
+        squares = size * standing.expected_loss_error**2 + posterior.expected_loss**2
+        error = squares * np.sqrt(_KURTOSIS / size)
+        yield expectation("expected_loss_error", squares, lambda m: loss(m) ** 2, error)
     metrics = [posterior.metric(arms[arm]) for arm in control + shown]
     yield quantiles(
         f"each arm's {model.metric}", own, metrics, np.transpose([m.ppf(_LEVELS) for m in metrics])
@@ -198,13 +223,41 @@ def of_comparison(posterior: Any, metric_of: OfDraws) -> Iterator[Answer]:
         large = [posterior.prob_better(arm, by=rope) for arm in table["arm"]]
         yield expectation("prob_better by more than rope", large, lambda m: sign * lift(m) > rope)
         yield expectation("prob_equivalent", table["prob_equivalent"], lambda m: np.abs(lift(m)) <= rope)
-    advice = posterior.recommendation
-    if advice.action == "choose":
-        grounds = posterior.prob_best[arms.index(advice.arm)]
-        yield Recomputed("that the chosen arm passes the threshold", grounds, max(grounds, model.threshold))
+    yield Recomputed("that the findings follow from these", np.array(_stated(posterior, table)), np.ones(3))
 
 
-def _lumpy(distribution: Any, ends: Array) -> bool:
-    """Return whether mass has rounded to one of ``ends``, which is then the quantile at many levels."""
-    below, above = (distribution.cdf(ends + side * (_ROUNDING * np.abs(ends) + 1e-290)) for side in (-1, 1))
-    return bool((above - below).max() > _LUMP)
+def _below(draws: Array, ends: Array, levels: Array) -> Array:
+    """Return which draws lie below ``ends``. Those that round to an end count as far as its level needs."""
+    tied = np.isclose(draws, ends, rtol=_ROUNDING, atol=1e-290)
+    below = np.where(np.isnan(draws), np.nan, (draws < ends) & ~tied)
+    return below + tied * np.clip(
+        (np.nan_to_num(levels) - below.mean(axis=0)) / (tied.mean(axis=0) + 1e-300), 0, 1
+    )
+
+
+def _stated(posterior: Any, table: Any) -> list[bool]:
+    """Return whether the findings follow from the numbers that have been checked."""
+    best, advice = dict(zip(posterior.arms, posterior.prob_best, strict=True)), posterior.recommendation
+    arm = posterior.challengers[0]
+    row, text = list(table["arm"]).index(arm), " ".join(posterior.findings())
+    middle, low, high = (figure(table[end][row]) for end in ("lift", "lower", "upper"))
+    shares = [figure(100 * table[f"relative_{end}"][row]) for end in ("lift", "lower", "upper")]
+    return [
+        advice.action != "choose" or best[advice.arm] >= posterior.model.threshold,
+        best[arm] == max(p for name, p in best.items() if name != posterior.model.control),
+        all(number in text for number in (middle, low, high, *shares)),
+    ]
+
+
+def standardised(model: Any, totals: Array, sizes: Array) -> Array:
+    """Return each arm's weighted mean over strata of its ``totals`` over its ``sizes``."""
+    weights = dict(zip(model._cells.strata, stratum_weights(model, sizes), strict=True))
+    size, cells = _cell_sizes(model, sizes), zip(model.arms, model.strata, strict=True)
+    return arm_totals(model, totals * [weights[cell[1]] / (size[cell] or 1) for cell in cells])
+
+
+def arm_totals(model: Any, column: Array) -> Array:
+    """Return each arm's total of a ``column`` with an entry for each row."""
+    totals = np.zeros(len(model.names))
+    np.add.at(totals, positions(model.arms, model.names).astype(int), column)
+    return totals

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs, labels
+from bayes_ppl.core.answers import Answer, Recomputed
 from bayes_ppl.core.fields import Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.table import figure
-from bayes_ppl.models.ab import rows, strata
+from bayes_ppl.models.ab import answers, rows, strata
 from bayes_ppl.models.ab.model import ArmsModel
 from bayes_ppl.models.ab.strata import LEAST_CELL, Cells
 
@@ -142,6 +143,16 @@ class BatchesModel(ArmsModel):
         if unused := np.count_nonzero(self._cells.weights == 0):
             text += f" Strata that lack an arm count for nothing: {unused:,} of {count:,}."
         return [text]
+
+    def answers(self, posterior: Any) -> Iterator[Answer]:
+        yield from super().answers(posterior)
+        totals, sizes = self._totals(self.observed), self._sizes
+        with np.errstate(invalid="ignore"):
+            means = [answers.arm_totals(self, totals) / answers.arm_totals(self, sizes)]
+        if self._cells.strata:
+            means.append(answers.standardised(self, totals, sizes))
+        reported = np.array(list(self._means("mean").values()))
+        yield Recomputed(f"each arm's observed {self.metric}", reported, np.array(means))
 
     def with_observed(self, observed: Array) -> Self:
         # Simulated data follow this model, and must not be given another by a chance imbalance.
