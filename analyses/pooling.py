@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,12 +66,9 @@ def analyse(quick: bool) -> Analysis:
         bp.BetaBinomial(successes=k, trials=n).solve()["theta"]
         for k, n in zip(small.successes, small.trials, strict=True)
     ]
-    intervals = {"group": six.groups, "trials": small.trials}
-    for name, ends in {
-        "alone": np.transpose([each.interval() for each in alone]),
-        "pooled": six["theta"].interval(),
-    }.items():
-        intervals |= {f"{name}_lower": ends[0], f"{name}_upper": ends[1]}
+    intervals: dict[str, Any] = {"group": six.groups, "trials": small.trials}
+    intervals["alone_lower"], intervals["alone_upper"] = np.transpose([each.interval() for each in alone])
+    intervals["pooled_lower"], intervals["pooled_upper"] = six["theta"].interval()
     gains = errors["full_bayes"] / errors["no_pooling"]
     named = {"baseball": baseball, "six": six, "schools": schools}
     figures = [

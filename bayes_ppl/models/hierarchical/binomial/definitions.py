@@ -29,11 +29,11 @@ class RateDefinitions(Definitions):
         # No successes and no failures have formulas of their own, and are rare among many trials.
         k = np.arange(4)
 
-        def chances(values: Values, rng: np.random.Generator) -> Array:
-            theta = self.new_group(values, rng)[:, None]
-            return special.comb(3, k) * theta**k * (1 - theta) ** (3 - k)
+        def events(values: Values, rng: np.random.Generator) -> Array:
+            # Events, not their probabilities: a rare rate's cube owes its mean to draws too rare to see.
+            return rng.binomial(3, self.new_group(values, rng))[:, None] == k
 
-        yield Expectation("the predictive probabilities of 3 trials", posterior.predictive(3).pdf(k), chances)
+        yield Expectation("the predictive probabilities of 3 trials", posterior.predictive(3).pdf(k), events)
 
     def weight(self, mean: float, spread: float) -> Array:
         if spread == 0:
