@@ -10,6 +10,7 @@ import numpy as np
 from bayes_ppl.core.inputs import Array, numbers, positives, same_length
 from bayes_ppl.naive_bayes.base import NaiveBayes
 from bayes_ppl.naive_bayes.blocks import Matrix
+from bayes_ppl.naive_bayes.ends import Ends
 from bayes_ppl.naive_bayes.gaussian_likelihood import GaussianLikelihood
 from bayes_ppl.naive_bayes.labelled import Labelled
 from bayes_ppl.naive_bayes.moments import Moments, moments
@@ -68,7 +69,7 @@ class GaussianNB(NaiveBayes):
             same_length(
                 **{"the first means": mean[0], f"means[{label!r}]": row, f"variances[{label!r}]": spread}
             )
-        tally = Moments(np.ones_like(mean), np.array(mean), np.array(variance))
+        tally = Moments(np.ones_like(mean), np.array(mean), np.array(variance), Ends.unknown(len(mean[0])))
         return cls(var_smoothing=0)._state(prior, tally, len(mean[0]), features)
 
     @property

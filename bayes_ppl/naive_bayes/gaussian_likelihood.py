@@ -19,6 +19,8 @@ from bayes_ppl.naive_bayes.blocks import (
     without_duplicates,
 )
 from bayes_ppl.naive_bayes.cells import missing_cells, refuse_cells
+from bayes_ppl.naive_bayes.ends import SIGNS
+from bayes_ppl.naive_bayes.labelled import remainder
 from bayes_ppl.naive_bayes.likelihood import ESTIMATES, Contrast, Scores, Terms
 from bayes_ppl.naive_bayes.moments import Moments, share
 
@@ -33,18 +35,36 @@ SMOOTHING = 1e-9
 def least_variance(tally: Moments, spread: Array) -> Array:
     """Return the default floor by class and feature: a share of the feature's variance within classes.
 
-    A class of one row gets all of it, and each further row takes three quarters of the rest away. Where
-    some class is constant, values tie, and a class of n rows gets 3 / n: by the rule of three, that share
-    of its values could still differ. Otherwise a narrow class is left as narrow as it is.
+    A class of one row gets all of it, and each further row takes three quarters of the rest away. A constant
+    class is widened further only where that takes few rows from the others: if they mostly hold its value
+    too, or lie far from it. Otherwise a narrow class is left as narrow as it is.
     """
-    within = share(tally.squares.sum(axis=0), tally.count.sum(axis=0))
-    rounding = 1e-20 * spread + (1e-14 * np.abs(tally.mean).max(axis=0, initial=0)) ** 2
-    constant = (tally.count > 0) & (tally.squares <= rounding * tally.count)
+    within, rounding = share(tally.squares.sum(axis=0), tally.count.sum(axis=0)), tally.rounding()
+    # If every class is constant, an sd of a tenth of the overall one keeps them apart.
+    within = np.where(within > rounding, within, spread / 100)
+    varied = tally.squares > rounding * tally.count
+    constant = (tally.count > 0) & ~varied
     # Weights that sum to under 1 do not count rows.
     rows = np.where(tally.count >= 1, tally.count, np.where(constant, 1, np.inf))
-    ties = (constant & (rows > 1)).any(axis=0) * np.minimum(3 / rows, 1)
-    # If every class is constant, an sd of a tenth of the overall one keeps them apart.
-    return np.where(within > rounding, within, spread / 100) * np.maximum(0.25 ** (rows - 1), ties)
+    tied = _tied_share(tally, constant, rounding)
+    # within / (1 - tied) is the square of a usual departure from the tie, and one more row could make one.
+    # The fourth power turns this off where ties are few, as a wider class would then claim its neighbours.
+    floor = within * np.maximum(0.25 ** (rows - 1), share(tied**4, 1 - tied) / rows)
+    for k, alone in enumerate(constant & (tied == 0) & (spread > 0)):
+        sd = np.sqrt(share(tally.squares[:, alone], tally.count[:, alone]))
+        gaps = np.maximum(np.abs(tally.mean[:, alone] - tally.mean[k, alone]) - 3 * sd, 0)
+        clear = gaps.min(axis=0, where=varied[:, alone], initial=np.inf) / 10
+        floor[k, alone] = np.maximum(floor[k, alone], np.minimum(within[alone] / rows[k, alone], clear**2))
+    return floor
+
+
+def _tied_share(tally: Moments, constant: Array, rounding: Array) -> Array:
+    """Return the share of the other classes' rows that are at an end of a feature where a class stays."""
+    tied, others = np.zeros_like(rounding), (tally.count * ~constant).sum(axis=0)
+    for end, weight in zip(SIGNS * tally.ends.least, tally.ends.weight, strict=True):
+        held = (tally.count * (constant & ((tally.mean - end) ** 2 <= rounding))).sum(axis=0)
+        tied = np.maximum(tied, (held > 0) * share(remainder(weight, held), others))
+    return tied
 
 
 class Expansion:

@@ -65,8 +65,7 @@ class MixedTally:
         numeric, labelled = (
             np.isin(*pair) for pair in zip(_places(self.types), _places(later.types), strict=True)
         )
-        own, kept = self.moments, np.flatnonzero(labelled).tolist()
-        gaussian = Moments(own.count[:, numeric], own.mean[:, numeric], own.squares[:, numeric])
+        gaussian, kept = self.moments.select(numeric), np.flatnonzero(labelled).tolist()
         levels = LevelTally([self.levels.levels[j] for j in kept], [self.levels.counts[j] for j in kept])
         return MixedTally(gaussian + later.moments, levels + later.levels, later.types)
 

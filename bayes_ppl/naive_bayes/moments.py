@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from bayes_ppl.core.inputs import LARGEST_NUMBER, Array
 from bayes_ppl.naive_bayes.blocks import Matrix, is_sparse, spans, with_cells, without_duplicates
 from bayes_ppl.naive_bayes.cells import missing_cells
+from bayes_ppl.naive_bayes.ends import Ends, ends
 from bayes_ppl.naive_bayes.labelled import Labelled, remainder
 
 #: A pass is repeated about a better centre if it would lose more than this factor of precision.
@@ -24,18 +25,32 @@ def share(part: Array, whole: Array) -> Array:
 
 @dataclass(frozen=True)
 class Moments:
-    """By class and feature: the weight of the observed cells, their mean, and their squares about it."""
+    """By class and feature: the weight of the observed cells, their mean, and their squares about it.
+
+    The ``ends`` are known at least for each feature in which some class is constant or absent.
+    """
 
     count: Array
     mean: Array
     squares: Array
+    ends: Ends
 
     def __add__(self, other: Moments) -> Moments:
         """Merge by the update of Chan, Golub and LeVeque."""
         count = self.count + other.count
         gap, pull = other.mean - self.mean, share(other.count, count)
         mean = np.where(self.count > 0, self.mean + gap * pull, other.mean)
-        return Moments(count, mean, self.squares + other.squares + gap * pull * gap * self.count)
+        squares = self.squares + other.squares + gap * pull * gap * self.count
+        return Moments(count, mean, squares, self.ends + other.ends)
+
+    def select(self, columns: Array) -> Moments:
+        """Return the moments of some features."""
+        kept = Ends(self.ends.least[:, columns], self.ends.weight[:, columns])
+        return Moments(self.count[:, columns], self.mean[:, columns], self.squares[:, columns], kept)
+
+    def rounding(self) -> Array:
+        """Return, by feature, the largest variance that rounding errors alone could make."""
+        return 1e-20 * self.pooled()[1] + (1e-14 * np.abs(self.mean).max(axis=0, initial=0)) ** 2
 
     def pooled(self) -> tuple[Array, Array]:
         """Return each feature's mean and variance over all classes. A constant's variance is exactly 0."""
@@ -95,4 +110,7 @@ def moments(X: Matrix, rows: Labelled) -> Moments:
         centre = centre + shift
         if (shift * gaps <= CANCELLATION * squares).all():
             break
-    return Moments(count, np.where(count > 0, centre, 0), squares)
+    tally = Moments(count, np.where(count > 0, centre, 0), squares, Ends.unknown(X.shape[1]))
+    # A class that varies here cannot become constant with more rows, so most tables need no further pass.
+    flat = np.flatnonzero((squares <= tally.rounding() * count).any(axis=0))
+    return replace(tally, ends=ends(X, rows, flat))

@@ -195,6 +195,29 @@ def test_a_class_of_one_row_or_one_value_claims_its_neighbourhood(kind, cold):
     assert kind(var_smoothing=1e-9).fit(X, y).predict([[5.5]]).tolist() == ["warm"]
 
 
+@pytest.mark.parametrize("size", [60, 400])
+@pytest.mark.parametrize("shape", ["exponential", "lognormal", "normal", "counts"])
+def test_a_class_that_is_always_zero_takes_no_rows_from_its_neighbour(shape, size):
+    rng, y = np.random.default_rng(0), np.arange(size + 2000) % 2
+    x = np.floor(rng.lognormal(3, 2, len(y))) if shape == "counts" else getattr(rng, shape)(size=len(y))
+    X = (y * x)[:, None]
+    ours, theirs = (kind().fit(X[:size], y[:size]) for kind in (GaussianNB, naive_bayes.GaussianNB))
+    assert ours.score(X[size:], y[size:]) > theirs.score(X[size:], y[size:]) - 0.02
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_constant_class_whose_value_others_share_allows_for_one_departure(layout, sign):
+    X = sign * np.array([0] * 10 + [0, 0, 5, np.nan, -7])[:, None]
+    y, weights = np.repeat([0, 1], [10, 5]), np.array([1] * 10 + [4, 4, 2, 1, 0])
+    tied, within = 0.8, 40 / 20
+    whole, parts = GaussianNB().fit(layout(X), y, weights), GaussianNB()
+    for rows in np.split(np.arange(15)[::-1], [4, 9]):
+        parts.partial_fit(layout(X[rows]), y[rows], [0, 1], weights[rows])
+    for model in (whole, parts):
+        assert model.var_[:, 0] == pytest.approx([within * tied**4 / (1 - tied) / 10, 4])
+
+
 def test_narrow_classes_beside_a_wide_one_stay_narrow():
     y = np.arange(300) % 3
     X = np.random.default_rng(0).normal(np.array([0, 0.05, 0])[y], np.array([0.01, 0.01, 5])[y])[:, None]
