@@ -23,6 +23,7 @@ from bayes_ppl import InputError
 from bayes_ppl.io.reader import parse
 from bayes_ppl.io.tables.layout import Layout
 from bayes_ppl.io.tables.sheet import Sheet
+from bayes_ppl.io.tables.totals import shared_sums
 
 ODS = (Path(__file__).with_name("workbooks") / "sales.ods").read_bytes()
 
@@ -69,6 +70,12 @@ def lines(text):
         ("i,x 1,14 2,9 3, 4,21 5,44", 6),
         ("g,x,n a,3,10 b,4,12 All,7,22 a,5,11 b,0,9 All,5,20", 4),
         ("g,x,n a,3,10 b,4,12 All,7,22 a,5,11 b,1,9 All,6,20 Both,13,42", 4),
+        ("g,x,n a,10,250 b,12,261 c,8,210 Gesamt,30,721 Mittel,10,240", 5),
+        ("g,x,n N,22,510 a,10,250 b,12,260 S,12,241 c,5,111 d,7,130", 2),
+        ("g,x,n a,10,250 b,12,260 N,22,510 c,5,111 S,5,111 All,27,621", 4),
+        ("g,d,x,n a,1,30,400 b,1,45,421 a,2,32,410 b,2,41,405 a,All,62,810 b,All,86,826", 6),
+        ("g,x,n a,105,2500 b,120,2605 c,85,2110 d,60,1715 England,375,8925", 6),
+        ("x 12.3 45.6 33.1 27.8 19.4 22.2 160.5", 8),
     ],
 )
 def test_a_total_is_told_by_arithmetic_whatever_it_is_called(text, row):
@@ -87,6 +94,9 @@ def test_a_total_is_told_by_arithmetic_whatever_it_is_called(text, row):
         "g,x,n a,1,10 b,2,20 c,3,30",
         "g,x,n a,1000,31 b,1000,45 c,1000,38 d,3000,120",
         "x 0 1 0 1 2",
+        "x 1 2 4 8 16 32 64 128",
+        "g,x,n a,10,250 b,12,250 c,22,500 d,9,250",
+        "g,x,n a,10,251 a,12,263 b,13,251 b,9,263",
         "x" + " 1 2 3" * 20,
         "x" + " 0 1 1" * 20,
     ],
@@ -105,6 +115,14 @@ def test_measurements_and_counts_are_seldom_taken_for_totals():
             except InputError:
                 refused += 1
     assert refused <= 2
+
+
+def test_groups_of_very_different_sizes_are_seldom_taken_for_subtotals():
+    rng, found = np.random.default_rng(0), 0
+    for size in rng.integers(4, 100, size=500):
+        trials = np.ceil(rng.lognormal(rng.uniform(2, 7), 1, size))
+        found += bool(shared_sums([rng.binomial(trials.astype(int), rng.uniform()) * 1.0, trials]))
+    assert found <= 2
 
 
 @pytest.mark.parametrize("options", [{}, {"decimal": "comma"}])
@@ -165,6 +183,14 @@ def test_a_stray_cell_is_refused_under_a_cap_on_memory(tmp_path):
     assert "row 1,048,576 and column 100" in done.stderr
 
 
+def test_a_stray_cell_in_another_sheet_is_passed_by_with_an_option():
+    raw = workbook([["x"], [1]], lambda book: book.create_sheet("notes").cell(20_000, 200, "z"))
+    for content in (raw, patched(raw, b'"', b"'")):
+        with pytest.raises(InputError, match=r"'notes' has a stray cell.*--sheet"):
+            sheet(content)
+        assert sheet(content, sheet="Sheet").numbers("x").tolist() == [1]
+
+
 def test_a_cell_that_is_only_formatted_is_not_stray():
     def shade(book):
         book.active.cell(2**20, 100).number_format = "0.00"
@@ -201,6 +227,10 @@ def test_a_long_cell_is_read_with_no_change_to_the_limit_of_the_csv_module():
         ("30.1 31.1 1.2", {}, "date or a number"),
         ("2024.9 2024.51 2024.52", {}, "date or a number"),
         ("30012024 31012024 01022024", {}, "date or a number"),
+        ("301223 311223 010124", {}, "date or a number"),
+        ("991230 991231 101", {}, "date or a number"),
+        ("51 52 1 2", {}, "row 4, column 'x': '1' could begin a new year"),
+        ("30/12 31/12", {"date_format": "%d/%m"}, "has no year"),
         ("1871 1872 soon", {}, "row 4, column 'x': 'soon' is not a number"),
         ("1/30/98 1/31/99 2/1/00", {"date_format": "%m/%d/%Y"}, "%Y is four digits"),
         ("1/1/68 1/1/69 1/1/70", {"date_format": "%m/%d/%y"}, "another century"),
@@ -217,12 +247,25 @@ def test_times_that_could_sort_wrongly_are_refused(cells, options, message):
         ("1.2024 11.2023 12.2023", {"date_format": "%m.%Y"}, [1, 2, 0]),
         ("2/1/00 1/30/98 1/31/99", {"date_format": "%m/%d/%y"}, [1, 2, 0]),
         ("30.1 31.1 1.2", {"decimal": "point"}, [2, 0, 1]),
+        ("201012 201011 201101", {}, [1, 0, 2]),
+        ("311223 010124 301223", {"date_format": "%d%m%y"}, [2, 0, 1]),
+        ("2024-01-02 2024-01-01T23:00:00 2024-01-02T01:00:00", {}, [1, 0, 2]),
         ("1.5 0.5 1", {}, [1, 2, 0]),
         ("20240201 20240131 20240202", {}, [1, 0, 2]),
     ],
 )
 def test_times_that_can_be_read_in_one_way_sort_rightly(cells, options, order):
     assert np.argsort(sheet(lines("x " + cells), **options).times("x")).tolist() == order
+
+
+def test_clock_times_in_a_workbook_are_not_sorted_across_midnight():
+    assert len(sheet(workbook([["x"], [datetime.time(22)], [datetime.time(23)]])).times("x")) == 2
+    with pytest.raises(InputError, match="could pass midnight"):
+        sheet(workbook([["x"], [datetime.time(23)], [datetime.time(1)]])).times("x")
+
+
+def test_a_time_may_end_in_utc():
+    assert sheet("x\n2024-01-31 10:00:00 UTC\n").times("x").tolist() == [datetime.datetime(2024, 1, 31, 10)]
 
 
 @pytest.mark.parametrize("frequency", ["M", "Q-NOV", "W", "h"])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from bayes_ppl.core.inputs import Array
@@ -23,6 +25,12 @@ FORMATS = (*(day + clock for day in DAYS for clock in CLOCKS), *MONTHS)
 #: Numbers that may be dates, and would then sort wrongly: 29.1, 2024.10, 10.2023 and 31012024.
 NUMBER_OR_DATE = r"^\s*(0*[1-9]\d{0,3}\.0*[1-9]\d{0,3}|\d{1,4}(19|20)\d\d)\s*$"
 MONTH_DOT_YEAR = r"^\s*\d\d?\.(19|20)\d\d\s*$"
+#: Six digits, less a leading zero, with a day and a month among them; but not a year and month, as 202401.
+_DAY, _MONTH = r"(0[1-9]|[12]\d|3[01])", "(0[1-9]|1[0-2])"
+SHORT_DATES = (rf"^{_DAY}{_MONTH}\d\d$", rf"^{_MONTH}{_DAY}\d\d$", rf"^\d\d{_MONTH}{_DAY}$")
+YEAR_MONTH = rf"^(19|20)\d\d{_MONTH}$"
+#: The last month, hour, day of a month, week and day of a year.
+CYCLE_ENDS = (12, 23, 24, 28, 29, 30, 31, 52, 53, 365, 366)
 
 type Readings = dict[str, pl.Series]
 
@@ -97,11 +105,34 @@ def settle(cells: pl.Series, found: Readings, grid: Grid, possible: Callable[[Ar
     raise CellError(marked[0], f"is ambiguous: add --decimal point {point}, or --decimal comma {comma}")
 
 
+def refuse_disguised_dates(first: Callable[[int], pl.Series], values: Array) -> None:
+    """Refuse times that may sort otherwise as numbers than as meant. ``first(n)`` spells n of them."""
+    drops = np.flatnonzero(values[1:] < values[:-1])
+
+    def all_fit(form: str, width: int = 0) -> bool:
+        parts = (first(rows).str.strip_chars().str.zfill(width) for rows in (9, len(values)))
+        return all(part.str.contains(form).all() for part in parts)
+
+    short = drops.size and values.max() > 10_000 and not all_fit(YEAR_MONTH)
+    if all_fit(NUMBER_OR_DATE if drops.size else MONTH_DOT_YEAR) or (
+        short and any(all_fit(form, 6) for form in SHORT_DATES)
+    ):
+        cure = "--date-format, such as %m.%Y, %Y.%m or %d%m%y, or --decimal point"
+        raise CellError(first(1)[0], f"could be a date or a number: add {cure}")
+    if len(drops) == 1 and values[drops[0]] in CYCLE_ENDS and values[drops[0] + 1] in (0, 1):
+        cure = "add --file-order, or --decimal point to sort them as numbers"
+        raise CellError(first(int(drops[0]) + 2)[-1], f"could begin a new year, month or day: {cure}")
+
+
 def read_dates(cells: pl.Series, stated: str | None) -> pl.Series:
     """Return text ``cells`` as date-times, all by one format; those with a time zone become UTC."""
     text = cells.str.strip_chars()
+    if stated and not re.search("%-?[YyGgFDsxcv+]", stated):
+        raise CellError(cells[0], "cannot be put in order by a --date-format that has no year")
     if not stated:
-        text = text.str.replace(r"(\d)T(\d)", "${1} ${2}")
+        text = text.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(" UTC$", "Z")
+        if text.str.contains(":", literal=True).any():  # R leaves out the clock time at midnight.
+            text = text.str.replace(r"^(\d{4}-\d\d-\d\d)$", "${1} 00:00:00")
         if text.str.contains(r"^\d{4}[- ]?Q[1-4]$").all():
             text = text.str.slice(0, 4) + "-" + (text.str.slice(-1).cast(pl.Int8) * 3 - 2).cast(pl.String)
     known = (form for form in FORMATS if (":" in form) == (":" in text[0]))

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import datetime
 import difflib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.io.tables.cells import MONTH_DOT_YEAR, NUMBER_OR_DATE, CellError, read_dates, readings, settle
+from bayes_ppl.io.tables.cells import CellError, read_dates, readings, refuse_disguised_dates, settle
 from bayes_ppl.io.tables.layout import MOST_COLUMNS, Grid, Layout, plain, refuse_size
-from bayes_ppl.io.tables.totals import are_totals, summing_rows
+from bayes_ppl.io.tables.totals import LONGEST_BLOCK, are_totals, shared_sums, summing_rows
 
 #: In a table this long, text that repeats is held as codes, in a quarter of the memory.
 LONG = 20_000
 #: Totals and footnotes are expected among this many rows at the end.
 FOOT = 5
+#: Tables of counts have few columns in use; wider ones are not searched for sums in every place.
+NARROW = 10
+#: The day that a workbook gives to a time of day alone.
+CLOCK_DAY = datetime.date(1899, 12, 31)
 TOTALS = r"(?i)^\s*((\w+ |sub-?)?totals?|sum|average|mean):?\s*$"
 
 
@@ -105,13 +111,17 @@ class Sheet:
             if abs(value) >= 1000 or mark != self._grid.decimal:
                 self.notes.append(f"In column {self.find(column)!r}, read {cell!r} as {value:.15g}.")
         self.marks.update(mark)
-        if rows := summing_rows(numbers := found[mark].to_numpy()):
-            ways = (self._readings(name)[1].values() for name in self._keys if self.is_numeric(name))
-            if are_totals(rows, (max(map(pl.Series.to_numpy, each), key=summing_rows) for each in ways)):
-                self._refuse_totals(self.rows[rows].tolist(), sure=True)
+        rows = summing_rows(numbers := found[mark].to_numpy())
+        if rows := (rows if rows and are_totals(rows, self._numeric_columns()) else self._shared_sums):
+            self._refuse_totals(self.rows[rows].tolist(), sure=True)
         if found[mark].has_nulls() and not missing:
             self._refuse_gaps(column, np.isnan(numbers))
         return numbers
+
+    def shown_marks(self, column: str) -> set[str]:
+        """Return the decimal mark of a column of numbers, if it has one and could not have the other."""
+        found = self._readings(column)[1]
+        return set(found) - {""} if len(found) == 1 else set()
 
     def is_numeric(self, column: str) -> bool:
         """Return whether a column holds numbers and gaps alone. Yes, no and "007" are not numbers here."""
@@ -167,15 +177,17 @@ class Sheet:
         with self._placing(column):
             if not stated and (isinstance(whole[0], int) or self.is_numeric(column)):
                 values = whole.cast(pl.Int64).to_numpy() if exact else self.numbers(column)
-                form = NUMBER_OR_DATE if (values[1:] < values[:-1]).any() else MONTH_DOT_YEAR
-                doubt = all(_spell(part).str.contains(form).all() for part in (cells[:9], cells))
-                if doubt and self._grid.header_row and not self._layout.decimal:
-                    cure = "--date-format, such as %m.%Y or %Y.%m, or --decimal point"
-                    raise CellError(_spell(cells)[0], f"could be a date or a number: add {cure}")
+                if self._grid.header_row and not self._layout.decimal:
+                    refuse_disguised_dates(lambda rows: _spell(cells[:rows]), values)
                 integral = not exact and (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
                 return values.astype(np.int64) if integral else values
             if cells.dtype not in (pl.Date, pl.Datetime, pl.Duration):
                 cells = read_dates(_spell(cells), stated)
+            elif (
+                cells.dtype == pl.Datetime and (cells.dt.date() == CLOCK_DAY).all() and not cells.is_sorted()
+            ):
+                cure = "add the dates, or --file-order"
+                raise CellError(_spell(cells)[0], f"has no date, and the clock could pass midnight: {cure}")
         moments = cells.to_numpy()
         coarser = (moments.astype(f"{moments.dtype.char}8[{unit}]") for unit in ("D", "s"))
         return next((each for each in coarser if (each == moments).all()), moments)
@@ -207,6 +219,17 @@ class Sheet:
                 return cells, readings(cells, marks)
             text, codes = _distinct(cells)
             return cells, {mark: each.gather(codes) for mark, each in readings(text, marks).items()}
+
+    def _numeric_columns(self) -> Iterator[Array]:
+        """Yield each column of numbers in use, under the decimal mark that shows a total if one does."""
+        for name in filter(self.is_numeric, self._keys):
+            ways = map(pl.Series.to_numpy, self._readings(name)[1].values())
+            yield max(ways, key=lambda values: (summing_rows(values), np.nansum(np.abs(values))))
+
+    @cached_property
+    def _shared_sums(self) -> list[int]:
+        small = len(self._keys) <= NARROW and len(self) <= LONGEST_BLOCK
+        return shared_sums(self._numeric_columns()) if small else []
 
     def _refuse_totals(self, totals: list[int], sure: bool) -> None:
         more = f", as do {len(totals) - 1:,} more" if len(totals) > 1 else ""

@@ -26,19 +26,22 @@ def read_workbook(raw: bytes, layout: Layout, expected: Sequence[str]) -> Grid:
     refuse_size("a workbook", len(raw), MOST_BYTES // 10, "bytes")
     try:
         formulas = _survey(zipfile.ZipFile(io.BytesIO(raw)), layout.sheet) if raw.startswith(b"PK") else {}
-        book, size, found = fastexcel.read_excel(raw), HEAD_ROWS + (layout.header_row or 0), []
+        book, size, found = fastexcel.read_excel(raw), HEAD_ROWS + (layout.header_row or 0), None
+        merits: dict[str, tuple[int, bool]] = {}
         load = partial(book.load_sheet, header_row=None, skip_rows=0)
         for name in [choice("sheet", layout.sheet, book.sheet_names)] if layout.sheet else book.sheet_names:
             text = (sheet := load(name, dtypes="string")).to_polars()
             if "".join(map("".join, rows := text.head(size).fill_null("").rows())).strip():
                 merit = max(matches(row, expected) for row in rows), sheet.visible == "visible"
-                found.append((merit, name, text, rows, sheet.selected_columns[0].absolute_index))
+                if all(merit > other for other in merits.values()):  # Only one sheet stays in memory.
+                    found = merit, name, text, rows, sheet.selected_columns[0].absolute_index
+                merits[name] = merit
         if not found:
             raise InputError("the table is empty.")
-        merit, name, text, rows, left = max(found, key=lambda each: each[0])
+        merit, name, text, rows, left = found
         if not merit[1] and not layout.sheet:
             raise InputError(f"the columns are in a hidden sheet. To read it, add --sheet {name!r}.")
-        if len(best := [repr(each[1]) for each in found if each[0] == merit]) > 1:
+        if len(best := [repr(each) for each in merits if merits[each] == merit]) > 1:
             raise InputError(f"the sheets {', '.join(best)} all hold tables. Choose one with --sheet.")
         floats, truths = load(name, dtypes="float").to_polars(), load(name, dtypes="boolean").to_polars()
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, SyntaxError, KeyError) as error:
@@ -74,15 +77,20 @@ def _survey(archive: zipfile.ZipFile, only: str | None) -> dict[str, list[tuple[
         parts = {link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/") for link in links}
         # Some programs store 0 for each formula, and ask that all be computed on opening.
         stored = "" if index.find("{*}calcPr[@fullCalcOnLoad='1']") is None else "0?"
+        other = (
+            ", or choose another with --sheet" if not only and len(index.findall("{*}sheets/*")) > 1 else ""
+        )
         for sheet in (each for each in index.iterfind("{*}sheets/*") if only in (None, each.get("name"))):
             xml = archive.read(parts[next(v for key, v in sheet.items() if key.endswith("}id"))]).decode()
+            xml = xml.replace("'", '"')  # XML allows either quote.
             formulas[name := sheet.attrib["name"]] = re.findall(FORMULA % stored, xml)
             if last := re.match(r'(?s).* r="[A-Z]+(\d+)"[^>/]*>', xml):
                 width = max(map(_column, set(re.findall(r' r="([A-Z]+)\d+"[^>/]*>', xml))))
-                _refuse_stray(f"the sheet {name!r}", int(last[1]), width, len(xml))
+                _refuse_stray(f"the sheet {name!r}", int(last[1]), width, len(xml), other)
     return formulas
 
 
-def _refuse_stray(sheet: str, height: int, width: int, size: int) -> None:
+def _refuse_stray(sheet: str, height: int, width: int, size: int, other: str = "") -> None:
     if height * width > max(MOST_EMPTY_CELLS, size):
-        raise InputError(f"{sheet} has a stray cell, out to row {height:,} and column {width:,}. Delete it.")
+        where = f"out to row {height:,} and column {width:,}"
+        raise InputError(f"{sheet} has a stray cell, {where}. Delete it{other}.")
