@@ -101,7 +101,9 @@ class Features:
 
     def read_like(self, sheet: Sheet, training: Sheet, known: Any) -> Any:
         """Return these columns of a sheet to score, by the training rows' decimal mark and levels."""
-        if len(training.marks) == 1:
+        numeric = [name for name, kind in self.types.items() if kind == "gaussian"]
+        own = set().union(*map(sheet.shown_marks, numeric))
+        if len(training.marks) == 1 and own <= training.marks:  # Or else another program wrote this file.
             (sheet.settled,) = training.marks
         table = self.read(sheet)
         for name in (name for name, kind in self.types.items() if kind == "categorical"):

@@ -159,6 +159,15 @@ def test_the_second_file_is_read_by_the_decimal_mark_of_the_first(run):
     assert pd.read_csv(io.StringIO(got))["predicted"].tolist() == ["h", "l"]
 
 
+def test_a_second_file_that_shows_the_other_decimal_mark_is_not_read_by_the_first(run):
+    train = "y;mass;fee\n" + "".join(
+        f"{'lh'[i % 2]};{900 + i % 2 * 1600 + i * 7};{i % 9},5\n" for i in range(40)
+    )
+    want = predicted(run, train, "mass,fee\n2500,3.5\n900,4.25\n")
+    assert predicted(run, train, 'mass,fee\n"2,500",3.5\n900,4.25\n') == want
+    assert pd.read_csv(io.StringIO(want))["predicted"].tolist() == ["h", "l"]
+
+
 def test_the_second_file_may_spell_the_levels_of_the_first_in_another_way(run):
     rows = [
         f"{'ab'[i % 2]},{i % 2 == (i % 7 > 0)},{10 + 10 * (i % 2 == (i % 5 > 0))},{'NS'[i % 4 > 0]}"
