@@ -206,6 +206,14 @@ def test_a_normal_claim_is_told_in_which_elements_the_model_is_not_normal():
         assert blamed(model, claim) == expected
 
 
+def test_a_variable_that_seldom_moves_is_named_beside_a_grosser_fault():
+    with pm.Model() as model:
+        pm.Bernoulli("rare", 1e-4)
+        pm.Normal("x")
+    found = blamed(model, {"rare": stats.bernoulli(2e-4), "x": stats.norm(3)})
+    assert [name for name, _ in found] == ["rare", "x"]
+
+
 def test_every_wrong_variable_of_many_is_named():
     with pm.Model() as model:
         for i in range(20):

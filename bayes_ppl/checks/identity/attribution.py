@@ -14,7 +14,7 @@ import numpy as np
 
 from bayes_ppl.checks.identity import blocks, parameters
 from bayes_ppl.checks.identity.parameters import MOST_FAULTS
-from bayes_ppl.checks.identity.parts import Variable
+from bayes_ppl.checks.identity.parts import Variable, alternatives
 from bayes_ppl.checks.identity.residual import Baseline, Evaluation, Residuals, stack, take
 from bayes_ppl.checks.identity.slices import MOST_SLICES, Line, follow
 from bayes_ppl.checks.identity.underflow import failures
@@ -56,9 +56,16 @@ def _anchors(residuals: Residuals, baseline: Baseline, shown: Values, centre: Va
     """
     names, size = residuals.claim.names, len(next(iter(shown.values())))
     still = take(centre, np.zeros(size, dtype=int))
-    moved = residuals.evaluate(stack(*({**still, name: shown[name]} for name in names)))
+    tried = []
+    for name in names:
+        other = alternatives(residuals, name, centre, residuals.bulk[name])[:2]
+        values = np.concatenate([shown[name], other.reshape(2, *shown[name].shape[1:])])
+        tried.append({**take(centre, np.zeros(len(values), dtype=int)), name: values})
+    moved = residuals.evaluate(stack(*tried))
     found = failures(residuals, baseline.about(residuals.evaluate(centre)), moved, centre)
-    anchors = {name: centre for name, row in zip(names, found.reshape(-1, size), strict=True) if row.any()}
+    anchors = {
+        name: centre for name, row in zip(names, found.reshape(len(names), -1), strict=True) if row.any()
+    }
     if rest := [name for name in names if name not in anchors and residuals.parents(name)]:
         ends = residuals.evaluate(shown)
         starts = residuals.evaluate(stack(*({**shown, name: still[name]} for name in rest)))
@@ -118,7 +125,10 @@ class _Report:
         # A long list of like sentences is not read, so a few stand for the rest.
         detailed = alone[: max(0, room if len(alone) <= room else min(room, MOST_SLICES))]
         for index in detailed:
-            (self._add_block if variable.event else self._add_line)(variable, parts[index], values[index])
+            if variable.event:
+                self._add_block(variable, parts[index], values[index])
+            else:
+                self._add_line(variable, values[index])
         self.named[:0] = [variable.label([part]) for part in parts[alone[len(detailed) :]]]
         return partners
 
@@ -131,7 +141,7 @@ class _Report:
         if len(self.slices[-1]) < MOST_SLICES:
             self.slices[-1].append(self._follow(variable, value, True)[1])
 
-    def _add_line(self, variable: Variable, _: int, value: Array) -> None:
+    def _add_line(self, variable: Variable, value: Array) -> None:
         fault, piece = self._follow(variable, value, bool(variable.parents) or variable.factor is None)
         self.found[-1].append(fault)
         self.slices[-1].append(piece)
@@ -150,12 +160,7 @@ class _Report:
             return
         fault, piece = self._follow(variable, value, True)
         label = variable.label([part])
-        what = (
-            "has the wrong support"
-            if fault.kind == "support"
-            else "is wrong, though no parameter was found to blame"
-        )
-        message = f"{label} {what}. Along one line through it, {fault.message}"
+        message = f"{label} is wrong. Along one line through it, {fault.message}"
         self.found[-1].append(Fault(label, fault.kind, message))
         self.slices[-1].append(piece)
 
