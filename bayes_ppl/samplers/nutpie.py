@@ -19,7 +19,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs
 
 from bayes_ppl.backends.pymc.cache import compiled
-from bayes_ppl.backends.pymc.graph import NUMPY
+from bayes_ppl.backends.pymc.graph import NUMPY, float_type
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.protocols import Run, SamplerError
 
@@ -77,7 +77,10 @@ class _Compiled:
         gc.disable()
         try:
             # nutpie compiles the density with numba whatever the mode; its starting points need no compiler.
-            with warnings.catch_warnings(action="ignore"), pytensor.config.change_flags(mode=NUMPY):
+            with (
+                warnings.catch_warnings(action="ignore"),
+                pytensor.config.change_flags(mode=NUMPY, floatX=float_type(model)),
+            ):
                 self._code = nutpie.compile_pymc_model(_WithDensity.of(model, density))
         except (NotImplementedError, NullTypeGradError) as error:
             raise SamplerError(

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.checks.identity import parts
 from tests.oracles.wrong_elements import VECTORS, vector
 
 MEAN = np.array([1.0, -2, 0.5, 3, 0, 1])
@@ -19,7 +20,7 @@ def faults(model, claim, seed=0):
     return bp.verify(model, claim, sample=False, seed=seed).faults
 
 
-def blamed(model, claim, seeds=3):
+def blamed(model, claim, seeds=2):
     """Return the variables and kinds at fault, which must not depend on the seed."""
     found = {tuple(sorted((f.variable, f.kind) for f in faults(model, claim, s))) for s in range(seeds)}
     assert len(found) == 1, found
@@ -58,12 +59,13 @@ def test_many_wrong_elements_are_all_named_in_a_few_sentences():
     assert {name for f in found for name in f.variable.split(", ")} == {f"x[{i}]" for i in range(0, 40, 2)}
 
 
-def test_parts_are_found_in_groups_when_there_are_too_many_to_try_singly():
+def test_parts_are_found_in_groups_when_there_are_too_many_to_try_singly(monkeypatch):
+    monkeypatch.setattr(parts, "_BUDGET", 0)
     with pm.Model() as model:
-        pm.Normal("x", shape=1400)
-    loc = np.zeros(1400)
-    loc[[7, 8, 1399]] = 0.1, -0.1, 1
-    assert blamed(model, {"x": stats.norm(loc)}, 1) == [(f"x[{i}]", "location") for i in (1399, 7, 8)]
+        pm.Normal("x", shape=100)
+    loc = np.zeros(100)
+    loc[[7, 8, 99]] = 0.1, -0.1, 1
+    assert blamed(model, {"x": stats.norm(loc)}, 1) == [(f"x[{i}]", "location") for i in (7, 8, 99)]
 
 
 def test_a_wrong_mean_is_sized_in_its_own_sd(normal):

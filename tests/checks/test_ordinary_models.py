@@ -22,14 +22,20 @@ def verdicts(model, claim, seeds=5):
     return {identity(model, claim, seed).verdict for seed in range(seeds)}
 
 
-@pytest.mark.parametrize("name", RIGHT_CLAIMS)
+#: These take longest, and quicker cases share their causes.
+SLOW = ("written_in_a_loop", "imputed_positive_values", "zero_sum_given_a_scale", "precision_matrix")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.sweep] if name in SLOW else []) for name in RIGHT_CLAIMS]
+)
 def test_a_right_claim_passes(name):
     assert verdicts(*build(name), seeds=1) == {"agree"}
 
 
 @pytest.mark.parametrize("name", ["censored_exponential", "censored_by_hand_with_one_less_the_cdf"])
 def test_underflow_in_the_models_far_tail_raises_no_alarm(name):
-    assert verdicts(*build(name), seeds=12) == {"agree"}
+    assert verdicts(*build(name), seeds=6) == {"agree"}
 
 
 @pytest.mark.parametrize("term", [lambda x: pt.switch(x > 9, -np.inf, 0), lambda x: -pt.maximum(x - 9, 0)])

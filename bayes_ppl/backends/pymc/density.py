@@ -20,7 +20,7 @@ from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import compiled, reusable
-from bayes_ppl.backends.pymc.graph import NUMPY, Batched, labels, shape_function
+from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type, labels, shape_function
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -172,8 +172,7 @@ def _constraint(model: pm.Model, variable: Variable) -> Variable:
 
 
 def _epsilon(model: pm.Model) -> float:
-    single = any(variable.dtype == "float32" for variable in model.basic_RVs)
-    return float(np.finfo(np.float32 if single else float).eps)
+    return float(np.finfo(float_type(model)).eps)
 
 
 def _roots(model: pm.Model) -> list[Variable]:

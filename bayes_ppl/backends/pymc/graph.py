@@ -48,6 +48,11 @@ def shape_function(variables: Sequence[Variable]) -> Callable[[], tuple[Shape, .
     return lambda: tuple(tuple(shape.tolist()) for shape in function())
 
 
+def float_type(model: pm.Model) -> str:
+    """Return the ``floatX`` under which ``model`` was built, which need not be that of the moment."""
+    return "float32" if any(variable.dtype == "float32" for variable in model.basic_RVs) else "float64"
+
+
 def copied(model: pm.Model) -> pm.Model:
     """Return a deep copy. Its steps are pickled in order first, or a long loop would overflow the stack."""
     steps = list(toposort([*model.basic_RVs, *model.potentials, *model.deterministics]))
