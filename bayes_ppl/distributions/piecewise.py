@@ -17,6 +17,9 @@ def highest_point(distribution: Distribution) -> Any:
     """Return where each element's density is highest, within its central 99.98%."""
     axes = [1] * len(distribution.shape)
     points = distribution.ppf(special.ndtr(np.linspace(-3.7, 3.7, 21)).reshape(-1, *axes))
+    # A quantile that rounds to an end of the range has no density there, though it is highest close by.
+    low, high = distribution.support()
+    points = np.clip(points, np.nextafter(low, high), np.nextafter(high, low))
     for _ in range(20):
         best = np.argmax(distribution.logpdf(points), axis=0)[None]
         left, peak, right = (

@@ -319,3 +319,9 @@ def test_the_lower_tail_of_a_rate_is_right_when_no_group_has_a_success():
     posterior = model.solve()
     below = Rates(model).rate_below(0, 5, posterior["theta"].ppf(0.025)[0])
     assert below == pytest.approx(0.025, abs=posterior.error)
+
+
+def test_a_rate_whose_lower_quantiles_underflow_has_its_mode_at_zero():
+    model = hierarchy(([0, 1], [12, 176]), "bda3")
+    assert model.solve()["theta"].mode()[0] < 1e-300
+    assert bp.compare(model, sample=False, seed=0).verdict == "agree"
