@@ -33,20 +33,19 @@ def _posteriors() -> dict[str, Any]:
 
 
 def _trial(shift: float, rng: np.random.Generator) -> Array:
-    """Return, for each method: whether it raised an alarm, its miss, and whether its 95% set covers."""
+    """Return, for each method: its alarm, its miss, its mode's miss, and its 95% cover."""
     truth = rng.integers(10, LENGTH - 9)
     x = rng.normal(shift * (np.arange(LENGTH) >= truth))
     posteriors = bp.ChangePoint(x=x, noise_sd=1).solve(), bp.ChangePoint(x=x).solve()
     scans = bp.cusum(x), bp.t_scan(x, permutations=199, seed=rng)
-    rows: list[tuple[Any, Any, Any]] = [
-        (
-            p.log_bayes_factor > np.log(3),
-            abs(p["change_index"].median() - truth),
-            truth in p.highest_probability_set(),
-        )
+    rows: list[tuple[Any, Any, Any, Any]] = [
+        (p.prob_change > 0.75, p.place.median(), p.place.mode(), truth in p.highest_probability_set())
         for p in posteriors
     ]
-    return np.array(rows + [(s.p_value <= 0.05, abs(s.change_index - truth), np.nan) for s in scans])
+    rows += [(s.p_value <= 0.05, s.change_index, s.change_index, np.nan) for s in scans]
+    table = np.array(rows)
+    table[:, 1:3] = np.abs(table[:, 1:3] - truth)
+    return table
 
 
 def _contest(alarms: Array, misses: Array, trials: int) -> Captioned:
@@ -59,8 +58,8 @@ def _contest(alarms: Array, misses: Array, trials: int) -> Captioned:
     right.set_ylim(bottom=0)
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=8)
     caption = (
-        f"{trials:,} series of {LENGTH} points at each shift. A posterior flags a change at a Bayes factor "
-        "of 3 and places it at its median; a scan flags it at p = 0.05."
+        f"{trials:,} series of {LENGTH} points at each shift. A posterior flags a change at odds of 3, "
+        "rivals allowed for, and places it at its median; a scan flags it at p = 0.05."
     )
     return Captioned("scans", figure, caption)
 
@@ -69,23 +68,33 @@ def analyse(quick: bool) -> Analysis:
     """Fit three series, then race the posterior against two scans on simulated ones."""
     fits, rng, trials = _posteriors(), np.random.default_rng(0), 40 if quick else 1000
     results = np.array([[_trial(shift, rng) for _ in range(trials)] for shift in SHIFTS])
-    alarms, misses, covered = np.moveaxis(results.mean(axis=1), -1, 0)
-    misses[0] = covered[0] = np.nan
+    alarms, misses, modes, covered = np.moveaxis(results.mean(axis=1), -1, 0)
+    misses[0] = modes[0] = covered[0] = np.nan
     places = {
         "series": list(fits),
         "first new": [fit.labels()[1] for fit in fits.values()],
         "probability": [fit.change_probability.max() for fit in fits.values()],
         "places in 95% set": [len(fit.highest_probability_set()) for fit in fits.values()],
         "log Bayes factor": [fit.log_bayes_factor for fit in fits.values()],
+        "prob_change": [fit.prob_change for fit in fits.values()],
+        "leading explanation": [fit.weights["explanation"][0] for fit in fits.values()],
+    }
+    real = {name: fits[name].model for name in ("Nile, unknown variance", "coal")}
+    checks = {
+        "series": list(real),
+        "predictive check": [bp.ppc(model, engine="exact", seed=0).headline for model in real.values()],
+        "prior sensitivity": [bp.sensitivity(model).headline for model in real.values()],
     }
     race = {
         "method": METHODS * len(SHIFTS),
         "shift": np.repeat(SHIFTS, len(METHODS)),
         "flagged": alarms.ravel(),
         "mean error": misses.ravel(),
+        "mean error of the mode": modes.ravel(),
         "95% set covers": covered.ravel(),
     }
-    nile, coal, tight = fits["Nile, unknown variance"], fits["coal"], fits["Nile, noise sd 40 (too small)"]
+    nile, coal = fits["Nile, unknown variance"], fits["coal"]
+    tight = fits["Nile, noise sd 40 (too small)"].model.replace(rivals=False).solve()
     pictures = {
         "nile": (nile, "annual flow (1e8 m³)"),
         "coal": (coal, "disasters a year"),
@@ -95,22 +104,30 @@ def analyse(quick: bool) -> Analysis:
         name="change_points",
         question="When did a series change, and does the posterior beat the classical scans?",
         model="One change at a uniformly unknown place: Gaussian levels for the Nile and for simulations, "
-        "and Poisson rates for coal-mine disasters. Every place is enumerated, so the posterior is exact.",
+        "and Poisson rates for coal-mine disasters. Every place is enumerated, and the change is weighed "
+        "against a trend, serial correlation, outliers and overdispersion.",
         finding=f"The Nile's flow fell by {-nile.shift.median() / 10:.0f} km³ a year from {nile.labels()[1]} "
-        f"(probability {nile.change_probability.max():.2f}; a noise sd set too small claims "
-        f"{tight.change_probability.max():.2f}). Disasters fell to {coal.shift.median():.0%} of their rate "
+        f"(probability {nile.change_probability.max():.2f}; taken at its word, a noise sd set too small "
+        f"claims {tight.change_probability.max():.2f}). "
+        f"Disasters fell to {coal.shift.median():.0%} of their rate "
         f"around {coal.labels()[1]} (probability {coal.change_probability.max():.2f} for that year). On "
-        f"simulated shifts of one sd, the posterior with unknown noise misses by {misses[2, 1]:.1f} points "
-        f"on average, CUSUM by {misses[2, 2]:.1f} and the t scan by {misses[2, 3]:.1f}. They flag "
+        f"simulated shifts of one sd, the posterior median with unknown noise misses by {misses[2, 1]:.1f} "
+        f"points on average, its mode by {modes[2, 1]:.1f}, "
+        f"CUSUM by {misses[2, 2]:.1f} and the t scan by {misses[2, 3]:.1f}. They flag "
         f"{alarms[2, 1]:.0%}, {alarms[2, 2]:.0%} and {alarms[2, 3]:.0%} of those series, and "
         f"{alarms[0, 1]:.1%}, {alarms[0, 2]:.1%} and {alarms[0, 3]:.1%} of series without a change.",
         decision="Leave the noise unknown unless it was measured (knowing it gives a miss of "
         f"{misses[2, 0]:.1f}). Report the 95% set, not one year: it held the true place in "
         f"{covered[2, 1]:.0%} of those series.",
         preprocessing="None. The disasters are counted by calendar year.",
-        limits="One abrupt change with independent noise is assumed. The methods flag at different "
+        limits="The scans take a trend for a change, and the posterior gives up some power "
+        "not to. The methods flag at different "
         "false-alarm rates, so their detection rates are not a like-for-like ranking.",
-        tables={"Where the change lies": bp.Table(places), "Against the scans": bp.Table(race)},
+        tables={
+            "Where the change lies": bp.Table(places),
+            "Checks": bp.Table(checks),
+            "Against the scans": bp.Table(race),
+        },
         figures=[
             *(replace(next(figures(fit, label=label)), name=name) for name, (fit, label) in pictures.items()),
             _contest(alarms, misses, trials),

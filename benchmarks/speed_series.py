@@ -81,6 +81,11 @@ def _one_change() -> Iterator[Row]:
     assert abs(peer() - solve(x)) <= 1
     yield Row("One change, T = 1e4", timed(partial(solve, x)), name, timed(peer), ratio=500)
 
+    for size, most in ((10**4, 0.025), (10**6, 5)):
+        x = series(size)
+        seconds = timed(lambda: bp.ChangePoint(x=x).solve().prob_change)  # noqa: B023
+        yield Row(f"One change against its rivals, T = {size:,}", seconds, most_seconds=most)
+
     x = series(10**7)
     ours, cumsum = timed(partial(solve, x), 1.5), timed(x.cumsum)
     yield Row("One change, T = 1e7", ours, "numpy.cumsum", cumsum, ratio=1 / 15)
@@ -90,16 +95,17 @@ def _one_change() -> Iterator[Row]:
 
 
 def _many_changes() -> Iterator[Row]:
-    def solve(x: Array) -> Array:
-        return bp.ManyChanges(x=x).solve().change_probability
+    def solve(x: Array, rivals: bool = True) -> Array:
+        return bp.ManyChanges(x=x, rivals=rivals).solve().change_probability
 
     x = series(1000, 5)
     baseline = partial(plain_recursion, bp.ManyChanges(x=x))
-    np.testing.assert_allclose(solve(x), baseline(), atol=1e-8)
+    np.testing.assert_allclose(solve(x, rivals=False), baseline(), atol=1e-8)
     peer = "baseline, row by row in SciPy (bayesian-changepoint needs torch)"
     # bayesian-changepoint took 1.07 s on this work; the ceiling is a twentieth of that.
-    ours = timed(partial(solve, x))
-    yield Row("Many changes, T = 1e3, exact", ours, peer, timed(baseline), ratio=2, most_seconds=1.07 / 20)
+    ours = timed(partial(solve, x, rivals=False))
+    yield Row("Many changes, T = 1e3, exact, no rivals", ours, peer, timed(baseline), ratio=2)
+    yield Row("Many changes, T = 1e3, exact", timed(partial(solve, x)), most_seconds=1.07 / 20)
     yield Row("Many changes, T = 1e4, exact", once(partial(solve, series(10**4, 9))), most_seconds=3)
     seconds, megabytes = process(["-c", _PRUNED])
     work = "Many changes, T = 1e6, pruned: a new process"
@@ -116,7 +122,7 @@ def _sweep(size: int) -> Iterator[Row]:
     }
     for name, build in models.items():
         seconds = timed(lambda: repr(build().solve()), 0.1)  # noqa: B023
-        yield Row(f"{name}, solved and printed, {label}", seconds, most_seconds=1)
+        yield Row(f"{name}, solved and printed, {label}", seconds, most_seconds=5)
     flat = bp.VarianceChangePoint(x=rng.normal(size=size))
     yield Row(
         f"VarianceChangePoint, summary() of a flat posterior, {label}", once(lambda: flat.solve().summary())

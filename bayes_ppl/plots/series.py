@@ -36,34 +36,37 @@ def figures(
         low, high = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
         top.vlines(where[firsts], low, high, color=DATA, alpha=0.3, linewidth=0.6, label="range of the data")
 
-    changes, (lower, median, upper), spread = posterior.levels()
-    edges = np.concatenate(
-        [where[:1], where[changes - 1] + (where[changes] - where[changes - 1]) / 2, where[-1:]]
-    )
-    top.stairs(median, edges, baseline=None, color=EXACT, linewidth=1.6, zorder=3, label="level")
-    top.stairs(upper, edges, baseline=lower, fill=True, color=EXACT, alpha=0.2, label="its 95% interval")
+    rows, (lower, median, upper), spread = posterior.levels()
+    top.plot(where[rows], median, color=EXACT, linewidth=1.6, zorder=3, label="level")
+    top.fill_between(where[rows], lower, upper, color=EXACT, alpha=0.2, linewidth=0, label="its 95% interval")
     for bound, name in zip(spread, ("95% of points", None), strict=True):
-        top.stairs(
-            bound, edges, baseline=None, color=EXACT, linewidth=0.9, linestyle="--", zorder=3, label=name
-        )
+        top.plot(where[rows], bound, color=EXACT, linewidth=0.9, linestyle="--", zorder=3, label=name)
+    if (far := posterior.outliers[:MOST_POINTS]).size:
+        top.plot(where[far], values[far], "o", color=DATA, fillstyle="none", label="outlier")
     top.use_sticky_edges = False
     top.set_ylabel(literal(label or model.outcome))
-    top.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=True, fontsize=8, borderaxespad=0.2)
+    top.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=True, fontsize=8, borderaxespad=0.2)
 
     starts = np.arange(0, values.size - 1, width)
+    one = "change_index" in posterior
+    supposed = one and not model.rivals
     chance = np.add.reduceat(posterior.change_probability, starts)
+    if one and not supposed:
+        chance *= posterior.prob_change
     bottom.vlines(
         where[starts + 1], 0, chance, color=EXACT, linewidth=float(np.clip(300 / len(starts), 1, 6))
     )
-    bottom.set_ylim(bottom=0)
+    # Chances that are all slight must look so.
+    bottom.set_ylim(0, max(1.05 * chance.max(), 0.1))
     bottom.set_ylabel("probability\nof a change" if width == 1 else f"expected changes\nin {width:,} points")
     figure.align_ylabels()
     figure.suptitle(literal(posterior.conclusion()[0].upper() + posterior.conclusion()[1:], 80), fontsize=11)
+    given = "allows for doubt about the place" if one else "supposes the most probable changes"
     caption = (
-        "Top: the series, with the posterior median and 95% interval of its level and the range predicted "
-        "for 95% of points, given the most probable place of each change. "
+        "Top: the series, with the posterior median of its level, a 95% interval that "
+        f"{given}, and the range predicted for 95% of points. "
         "Bottom: the probability that each time is the first of a new level"
-        + (", supposing that there is one change." if "change_index" in posterior else ".")
+        + (", supposing that there is one change." if supposed else ".")
     )
     yield Captioned("series", figure, caption)
 

@@ -70,7 +70,8 @@ def test_a_step_with_unknown_variances_ignores_an_offset(offset):
 def test_a_series_without_a_change_leads_with_that():
     posterior = bp.VarianceChangePoint(x=[1, -1] * 10, **NIG).solve()
     assert posterior.log_bayes_factor == pytest.approx(-1.051957, abs=1e-6)
-    assert posterior.prob_change == pytest.approx(special.expit(-1.051957), abs=1e-6)
+    textbook = posterior.model.replace(rivals=False).solve()
+    assert textbook.prob_change == pytest.approx(special.expit(-1.051957), abs=1e-6)
     assert repr(posterior).lower().startswith("no evidence of a change")
 
 
@@ -121,7 +122,7 @@ def test_blocks_and_missing_values_leave_the_answer_exact(kind, monkeypatch):
     posterior = model.solve()
     np.testing.assert_allclose(posterior.summary()["mean"], whole, rtol=1e-12)
     assert posterior.place.pmf(13) == posterior.place.pmf(14) == posterior.place.pmf(15)
-    assert bp.compare(model, sample=False, seed=0).verdict == "agree"
+    assert bp.compare(model.replace(rivals=False), sample=False, seed=0).verdict == "agree"
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e9)])
@@ -141,7 +142,7 @@ def test_the_default_prior_lets_very_unequal_variances_speak():
 
 @pytest.mark.parametrize("kind", range(4))
 def test_the_shift_follows_the_joint_draws(kind):
-    posterior = each_kind(STEP / 2)[kind].solve()
+    posterior = each_kind(STEP / 2)[kind].replace(rivals=False).solve()
     draws = posterior.draw(4000, np.random.default_rng(0))
     name = ["mu", "mu", "variance", "rate"][kind]
     shifts = (np.subtract if name == "mu" else np.divide)(draws[f"{name}_after"], draws[f"{name}_before"])
@@ -286,7 +287,8 @@ def test_the_figure_draws_few_points_and_loses_no_probability(model):
     assert drawn.png
     bars = np.array(drawn.figure.axes[1].collections[0].get_segments())
     assert len(bars) <= 1000
-    assert bars[:, 1, 1].sum() == pytest.approx(posterior.change_probability.sum())
+    whole = posterior.count.mean() if hasattr(posterior, "count") else posterior.prob_change
+    assert bars[:, 1, 1].sum() == pytest.approx(whole)
 
 
 @pytest.mark.parametrize("size", [4, 5, 6])

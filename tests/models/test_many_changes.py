@@ -26,7 +26,7 @@ def build(request):
     def build(x=None, hazard=0.2, **more):
         if x is None:
             return kind.online(hazard=hazard, **prior, **more)
-        return kind(**{kind.outcome: x}, hazard=hazard, **prior, **more)
+        return kind(**{kind.outcome: x}, hazard=hazard, rivals=False, **prior, **more)
 
     return build
 
@@ -81,7 +81,7 @@ def test_the_probability_of_a_segmentation_is_the_product_of_its_steps(build):
 
 
 def test_a_probability_too_small_to_compute_is_not_called_zero():
-    assert "none is below 1e-15" in bp.ManyChanges(x=[0] * 10 + [1] * 10).solve().findings()[0]
+    assert "none is below 1e-15" in bp.ManyChanges(x=[0] * 100 + [1] * 100).solve().findings()[0]
 
 
 def test_a_series_of_several_blocks_matches_the_plain_recursion(build):
@@ -190,11 +190,19 @@ def test_f1_counts_each_found_change_once():
     assert change_scores.f1([11], [[10, 12, 90]]) == pytest.approx(2 / 3)
 
 
-def test_default_settings_find_most_marked_changes_of_the_well_log(outside):
-    x, marks = change_scores.read(outside)
-    assert change_scores.f1(bp.ManyChanges(x=x).solve().best.tolist(), marks) > 2 * change_scores.f1(
-        [], marks
-    )
+def test_cover_weighs_each_marked_segment_by_its_length():
+    assert change_scores.cover([28], [[28], [28]], 100) == 1
+    assert change_scores.cover([], [[20]], 100) == pytest.approx(0.2 * 0.2 + 0.8 * 0.8)
+
+
+def test_one_default_finds_the_changes_that_people_marked(outside):
+    scores = {}
+    for name, (x, marks) in change_scores.read(outside / "turing_change_points.json").items():
+        best = bp.ManyChanges(x=x).solve().best.tolist()
+        scores[name] = change_scores.f1(best, marks), change_scores.cover(best, marks, x.size)
+    assert np.all(np.mean(list(scores.values()), axis=0) >= [0.75, 0.70])
+    assert scores["well_log"][0] > 0.75
+    assert scores["nile"] == pytest.approx((1, 0.888), abs=1e-3)
 
 
 def test_a_stream_needs_its_hazard_and_is_unharmed_by_a_refused_column():

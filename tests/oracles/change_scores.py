@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,11 +13,10 @@ from bayes_ppl.core.inputs import Array
 MARGIN = 5
 
 
-def read(folder: Path) -> tuple[Array, list[list[int]]]:
-    """Return the series, and each annotator's marks."""
-    x = np.loadtxt(folder / "well_log_675.csv", delimiter=",", skiprows=1)[:, 1]
-    who, where = np.loadtxt(folder / "well_log_675_annotations.csv", delimiter=",", skiprows=1, dtype=int).T
-    return x, [where[who == each].tolist() for each in np.unique(who)]
+def read(path: Path) -> dict[str, tuple[Array, list[list[int]]]]:
+    """Return, by name, each series and each annotator's marks."""
+    stored = json.loads(path.read_text())
+    return {name: (np.array(each["x"], dtype=float), each["marks"]) for name, each in stored.items()}
 
 
 def _matched(marks: Iterable[int], found: set[int]) -> int:
@@ -37,3 +37,14 @@ def f1(changes: Sequence[int], annotators: Sequence[Sequence[int]]) -> float:
     precision = _matched(set().union(*marks), found) / len(found)
     recall = float(np.mean([_matched(each, found) / len(each) for each in marks]))
     return 2 * precision * recall / (precision + recall)
+
+
+def cover(changes: Sequence[int], annotators: Sequence[Sequence[int]], size: int) -> float:
+    """Return the cover of the same paper: each marked segment's best Jaccard index, by its length."""
+    found, shares = np.array([0, *changes, size]), []
+    for marks in annotators:
+        edges = np.array([0, *marks, size])[:, None]
+        shared = np.maximum(np.minimum(edges[1:], found[1:]) - np.maximum(edges[:-1], found[:-1]), 0)
+        lengths = np.diff(edges, axis=0)
+        shares.append((lengths * shared / (lengths + np.diff(found) - shared)).max(axis=1).sum() / size)
+    return float(np.mean(shares))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
 import mpmath as mp
 import numpy as np
+from scipy import linalg, special, stats
 
 import bayes_ppl as bp
+from bayes_ppl.models.change_point.rivals.priors import STEEPNESS
 
 
 def _segment(model: Any, *parts: list[Any]) -> Any:
@@ -57,8 +60,8 @@ def brute_force(model: Any) -> tuple[dict[tuple[int, ...], float], float]:
 
 
 def errors(model: Any) -> tuple[float, float]:
-    """Return the largest error in a change probability, and the relative error of the log evidence."""
-    posterior, (chances, log_evidence) = model.solve(), brute_force(model)
+    """Return the textbook model's largest error in a change probability, and its log evidence's, relative."""
+    posterior, (chances, log_evidence) = model.replace(rivals=False).solve(), brute_force(model)
     expected = np.zeros(model.observed.size - 1)
     for cuts, chance in chances.items():
         expected[np.array(cuts, dtype=int) - 1] += chance
@@ -88,3 +91,44 @@ def hard_case(name: str, rng: np.random.Generator) -> Any:
         return model(x=x, prior_mean=offset, prior_count=width**-2, **noise)
     noise = noise if rng.random() < 0.5 else {"noise_sd": scale}
     return model(x=x, prior_mean=offset, prior_sd=width * scale, **noise, **extra)
+
+
+def _dense(account, first, stop, degree):
+    """Return the covariance, over the variance, of some kept points that make one segment."""
+    reading, noise = account.reading, account.noise
+    rows, t = reading.positions[first:stop], reading.clock[first:stop] - reading.clock[first]
+    design = np.vander(t, degree + 1, increasing=True) * [1, STEEPNESS, STEEPNESS][: degree + 1]
+    return noise.correlation ** np.abs(rows[:, None] - rows) + design @ design.T / noise.count
+
+
+def _log_t(account, first, covariance):
+    noise, x = account.noise, account.reading.values[first : first + len(covariance)]
+    shape = covariance * noise.scale / noise.shape
+    return stats.multivariate_t(np.full(len(x), account.reading.mean), shape, 2 * noise.shape).logpdf(x)
+
+
+def dense_evidence(account, hazard=None, shared=False):
+    """Return the log evidence of an account's kept points, from whole covariances and every segmentation."""
+    size, degree = account.reading.values.size, account.form.degree
+    if not account.form.changes:
+        return _log_t(account, 0, _dense(account, 0, size, degree))
+
+    @functools.cache
+    def segment(first, stop):
+        chances = {degree: 1} if hazard is None else {0: 1 - account.noise.sloped, 1: account.noise.sloped}
+        logs = [_log_t(account, first, _dense(account, first, stop, each)) for each in chances]
+        return special.logsumexp(logs, b=list(chances.values()))
+
+    def split(k):
+        if not shared:
+            return segment(0, k) + segment(k, size)
+        return _log_t(
+            account, 0, linalg.block_diag(_dense(account, 0, k, degree), _dense(account, k, size, degree))
+        )
+
+    if hazard is None:
+        return special.logsumexp([split(k) for k in range(1, size)]) - np.log(size - 1)
+    every = [cuts for count in range(1, size) for cuts in itertools.combinations(range(1, size), count)]
+    priors = np.array([(hazard / (1 - hazard)) ** len(cuts) for cuts in every])
+    logs = [sum(segment(*ends) for ends in itertools.pairwise((0, *cuts, size))) for cuts in every]
+    return special.logsumexp(logs, b=priors / priors.sum())

@@ -9,7 +9,8 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.distributions.continuous import Normal, StudentT
-from bayes_ppl.models.change_point.one_change import Given, OneChange, Sides
+from bayes_ppl.models.change_point.one_change import OneChange
+from bayes_ppl.models.change_point.places import Given, Sides
 from bayes_ppl.models.change_point.segments import KnownNoise, SharedNoise, Stats
 from bayes_ppl.models.change_point.series import Levels
 
@@ -97,6 +98,9 @@ class ChangePoint(OneChange, Levels):
             x = pm.Data("x_data", self.present)
             pm.Normal("x", mu=pm.math.where(is_before, before, after), sigma=noise, observed=x, shape=x.shape)
         return model
+
+    def _next(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.normal(values["mu_after"], self.noise_sd or np.sqrt(values["variance"]))
 
     def describe_prior(self) -> str:
         return f"change_index uniform; {self._describe_levels()}{self._scaled_note()}"

@@ -11,7 +11,7 @@ from bayes_ppl.core.distribution import Discrete, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.discrete import Binomial
 from bayes_ppl.distributions.multivariate import Multivariate
-from bayes_ppl.models.change_point.recursion import Recursion
+from bayes_ppl.models.change_point.recursion import Cells, Recursion
 from bayes_ppl.models.change_point.segments import Stats
 
 
@@ -49,6 +49,7 @@ class Segmentation(Multivariate, Discrete):
     """The joint posterior of a 0 or 1 for each gap between points, where 1 is a change."""
 
     recursion: Recursion
+    scorer: Cells
 
     @property
     def shape(self) -> Shape:
@@ -59,7 +60,7 @@ class Segmentation(Multivariate, Discrete):
 
     def logpdf(self, x: Any) -> Any:
         recursion, rows = self.recursion, np.reshape(x, (-1, *self.shape))
-        scores = recursion.family.score(by_start(recursion.cells, rows)).sum(axis=1)
+        scores = self.scorer.family.score(by_start(self.scorer.cells, rows)).sum(axis=1)
         value = scores + recursion.log_odds * (rows == 1).sum(axis=1) - recursion.log_total
         return np.where(((rows == 0) | (rows == 1)).all(axis=1), value, -np.inf).reshape(np.shape(x)[:-1])[()]
 

@@ -72,6 +72,18 @@ class ManyChanges(AnyChanges, Levels):
             pm.Normal("x", mu=in_force(mu), sigma=sigma, observed=x, shape=x.shape)
         return model
 
+    def _next(self, values: Values, rng: np.random.Generator) -> Array:
+        last, fresh = self._last_start(values, rng)
+        if self.noise_sd is None:
+            new = self.prior_scale / rng.gamma(self.prior_shape, size=len(fresh))
+            noise = np.sqrt(np.where(fresh, new, values["variance"][last]))
+            spread = self.prior_sd * noise * np.sqrt(self.prior_shape / self.prior_scale)
+        else:
+            noise, spread = self.noise_sd, self.prior_sd
+        return rng.normal(
+            np.where(fresh, rng.normal(self.prior_mean, spread, len(fresh)), values["mu"][last]), noise
+        )
+
     def describe_prior(self) -> str:
         return f"{self._describe_changes()}; in each segment, {self._describe_levels()}{self._scaled_note()}"
 

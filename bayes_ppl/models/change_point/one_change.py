@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -12,27 +12,33 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.answers import Answer, Derived, Evidence, Recomputed, Unchecked
+from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.core.model import Counterpart
-from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import mixture
 from bayes_ppl.models.change_point import timeline
+from bayes_ppl.models.change_point.places import Given, Places, Sides, joined
+from bayes_ppl.models.change_point.posterior import SeriesPosterior, quantiles, rows_to_draw
 from bayes_ppl.models.change_point.recursion import clearly_several
-from bayes_ppl.models.change_point.scans import obvious_changes
+from bayes_ppl.models.change_point.rivals import answers
+from bayes_ppl.models.change_point.rivals.curve import Curve, shifts
+from bayes_ppl.models.change_point.rivals.robust import is_coarse
+from bayes_ppl.models.change_point.rivals.weighing import (
+    Account,
+    OneChangeWeighing,
+    listed,
+    several_beside_rivals,
+)
+from bayes_ppl.models.change_point.scans import obvious_changes, without_largest_shift
 from bayes_ppl.models.change_point.segments import Stats, refuse_rounding, rounding
 from bayes_ppl.models.change_point.series import Fitted, Series
-from bayes_ppl.models.change_point.splits import BLOCK, Splits
+from bayes_ppl.numerics.roots import find_root
 
-#: A distribution given the statistics before and after the change.
-type Given = Callable[[Stats, Stats], Distribution]
-type Sides = Callable[[Array], tuple[Stats, Stats]]
-
-#: Mixtures leave out splits that hold less than this between them.
-NEGLIGIBLE = 1e-20
 #: Log Bayes factors from which evidence is "some" and "strong" (Kass and Raftery, 1995).
 SOME, STRONG = math.log(3), math.log(20)
 
@@ -40,7 +46,10 @@ SOME, STRONG = math.log(3), math.log(20)
 class OneChange(Series):
     """A series with one change, equally likely in each gap between two points."""
 
-    longest_sampled = 10_000
+    longest_sampled, longest_unscreened = 10_000, 2000
+    #: Whether the two sides have one variance, and the variable whose change is the shift.
+    shared: ClassVar[bool] = True
+    shifted: ClassVar[str] = "mu"
     #: The variables for the level on each side, and the words for how they are compared.
     level_names: ClassVar[tuple[str, str]] = ("mu_before", "mu_after")
     shift_name: ClassVar[str]
@@ -52,6 +61,10 @@ class OneChange(Series):
     @abstractmethod
     def _conditionals(self) -> dict[str, Given]:
         """Return the law given the change index of each variable, of "shift", and of "next" point."""
+
+    @abstractmethod
+    def _next(self, values: Values, rng: np.random.Generator) -> Array:
+        """Return one more observation for each draw, by the definition of the model."""
 
     def solve(self) -> ChangePosterior:
         """Return the exact posterior, by scoring every place of the change."""
@@ -71,6 +84,28 @@ class OneChange(Series):
         self._refuse_long_sampling()
         return Counterpart(self.to_pymc(), sampler="smc")
 
+    def residuals(self, data: Array) -> Array | None:
+        return without_largest_shift(data) if self.present.size > 2 else None
+
+    def answers(self, posterior: ChangePosterior) -> Iterator[Answer]:
+        yield Derived("the predictive distribution", posterior.predictive(), self._next)
+        # With every point after the last gap, the model has no change, wherever change_index lies.
+        steady, whole = self.to_pymc(), Stats.of(self.present, self.segments().origin)
+        steady.set_data("position", np.full(self.present.size, float(self.observed.size)))
+
+        def sides(change_index: Array) -> tuple[Stats, Stats]:
+            zeros = np.zeros(np.shape(change_index))
+            return Stats(zeros, zeros, zeros), Stats(*(zeros + each for each in whole))
+
+        joint = Joint({"change_index": self.prior_distribution()["change_index"], **self._factors(sides)})
+        assert posterior.log_evidence is not None
+        yield Evidence("log_bayes_factor", posterior.log_evidence - posterior.log_bayes_factor, joint, steady)
+        yield from posterior._answers()
+
+    def _shift(self, values: Values, _: np.random.Generator) -> Array:
+        after, before = values[f"{self.shifted}_after"], values[f"{self.shifted}_before"]
+        return after - before if self.shifted == "mu" else after / before
+
     def _along(self, values: Values, name: str) -> Array:
         """Return, for each draw and time, the value of ``name`` on that side of the change."""
         old = np.arange(self.observed.size) < values["change_index"][:, None]
@@ -84,60 +119,20 @@ class OneChange(Series):
         return pm.Data("position", self.positions.astype(float)) < pm.DiscreteUniform("change_index", 1, gaps)
 
 
-class _Places:
-    """Every place of the change, scored.
+class ChangePosterior(SeriesPosterior):
+    """The posterior of a model with one change.
 
-    The posterior's deferred work is bound to this and not to the posterior itself, where a reference cycle
-    would keep arrays of the series' length alive after their last use.
+    The variables, the evidence, ``log_bayes_factor`` and the predictive suppose one abrupt change, as the
+    textbook does. ``prob_change`` weighs it against its rivals. ``place`` and ``shift`` are those of the
+    most probable explanation that holds a change: the textbook's own, unless that needs a rival too.
     """
 
-    def __init__(self, model: OneChange) -> None:
-        self.splits = Splits(model.present, model.segments())
-        self.given: Mapping[str, Given] = model._conditionals()
-        # A gap beside a missing value splits the observations just as its neighbour does.
-        whole = model.present.size == model.observed.size
-        self._seen = None if whole else np.cumsum(~np.isnan(model.observed[:-1]))
-        scores = self.splits.scores()[slice(1, -1) if self._seen is None else self._seen]
-        best = int(np.argmax(scores))
-        self.mode, self.size = best + 1, abs(float(scores[best]))
-        self._log_share = _normalise(scores, best) - math.log(len(scores))
-        self.place = Tabulated(scores, 1)
-
-    def log_evidence(self) -> float:
-        return self.splits.log_evidence(self.split(self.mode)) + self._log_share
-
-    def split(self, change_index: Any) -> Any:
-        return change_index if self._seen is None else self._seen[change_index - 1]
-
-    def sides(self, change_index: Array) -> tuple[Stats, Stats]:
-        return self.splits.sides(self.split(np.asarray(change_index).astype(np.intp)))
-
-    def mixed(self, name: str) -> Distribution:
-        logs = self.place.log_probabilities
-        kept = logs > math.log(NEGLIGIBLE / len(logs))
-        # Moments can be infinite where a side is short, however improbable that is.
-        kept[:4] = kept[-4:] = True
-        places = np.flatnonzero(kept)
-        pieces = [
-            self.given[name](*self.sides(places[start : start + 8 * BLOCK] + 1))
-            for start in range(0, len(places), 8 * BLOCK)
-        ]
-        weights = self.place.probabilities if kept.all() else np.exp(logs[places])
-        return mixture(weights, _joined(pieces))
-
-
-class ChangePosterior(Posterior):
-    """The posterior of a model with one change. Everything but ``prob_change`` supposes that there is one."""
-
-    method = "enumeration"
-    pictures = ("series",)
     model: OneChange
 
     def __init__(self, model: OneChange) -> None:
-        places = self._places = _Places(model)
-        self.place = places.place
+        places = self._places = Places(model, model._conditionals())
         self._check_rounding(places.size, places.mode)
-        factors = {"change_index": self.place, **model._factors(places.sides)}
+        factors = {"change_index": places.place, **model._factors(places.sides)}
         super().__init__(
             model,
             factors,
@@ -147,7 +142,7 @@ class ChangePosterior(Posterior):
         )
 
     def _check_rounding(self, size: float, mode: int) -> None:
-        slack, logs = rounding(size), self.place.log_probabilities
+        slack, logs = rounding(size), self._places.place.log_probabilities
         if slack < 1e-7:
             return
         rivals = np.flatnonzero(logs > -40 - slack) + 1
@@ -156,9 +151,41 @@ class ChangePosterior(Posterior):
         refuse_rounding(self.error, size)
 
     @cached_property
+    def _weighing(self) -> OneChangeWeighing | None:
+        model = self.model
+        return OneChangeWeighing(*model._readings(), shared=model.shared) if model._weighed else None
+
+    @property
+    def _account(self) -> Account | None:
+        return self._weighing.best_account(changes=self._log_odds >= SOME) if self._weighing else None
+
+    @cached_property
+    def _placing(self) -> OneChangeWeighing | None:
+        """The weighing, if it and not the textbook model must place the change."""
+        if self._weighing and (self._weighing.best_account(changes=True).rivals or self._coarse_variances):
+            return self._weighing
+        return None
+
+    @cached_property
+    def _coarse_variances(self) -> bool:
+        """Whether the sides' variances were held equal, as a run of ties would pass for a change in them."""
+        return not self.model.shared and self._account is not None and is_coarse(self._account.reading.values)
+
+    @cached_property
+    def place(self) -> Tabulated:
+        """The distribution of the number of points before the change, supposing that there is one."""
+        if self._placing is None:
+            return self._places.place
+        with np.errstate(divide="ignore"):
+            return Tabulated(np.log(self._placing.change_probability), 1)
+
+    @cached_property
     def shift(self) -> Distribution:
         """The size of the change: a difference of means, a ratio of variances, or a ratio of rates."""
-        return self._places.mixed("shift")
+        if self._placing is None or self._coarse_variances:
+            return self._places.mixed("shift", self.place)
+        weights, pieces = zip(*shifts(self._placing, counts=self.model.of_counts), strict=True)
+        return mixture(np.concatenate(weights), joined(list(pieces)))
 
     @cached_property
     def log_bayes_factor(self) -> float:
@@ -168,8 +195,12 @@ class ChangePosterior(Posterior):
 
     @property
     def prob_change(self) -> float:
-        """The probability of one change rather than none, from even prior odds."""
-        return float(special.expit(self.log_bayes_factor))
+        """The probability of one change rather than none, from even prior odds, rivals allowed for."""
+        return float(special.expit(self._log_odds))
+
+    @cached_property
+    def _log_odds(self) -> float:
+        return self.log_bayes_factor if self._weighing is None else self._weighing.log_odds
 
     @property
     def change_probability(self) -> Array:
@@ -177,12 +208,43 @@ class ChangePosterior(Posterior):
         return self.place.probabilities
 
     def levels(self) -> Fitted:
-        """Return the level and the spread of the data on each side of the most probable change."""
-        best = np.array([self.place.mode()])
-        before, after = self._places.sides(best)
-        levels = [self._places.given[name](before, after) for name in self.model.level_names]
-        points = [self._places.given["next"](after, before), self._places.given["next"](before, after)]
-        return Fitted.of(best, _joined(levels), _joined(points))
+        """Return the level, allowing for doubt about the place, and the spread of the data."""
+        size, best, account = self.model.observed.size, self.place.mode(), self._account
+        if account and not account.form.changes:
+            rows = rows_to_draw(size, np.zeros(0, dtype=np.intp))
+            curve = Curve(account, np.zeros(1, dtype=np.intp), shared=True, counts=self.model.of_counts)
+            where = np.zeros_like(rows), self.model._clock[rows]
+            return Fitted(rows, quantiles(curve.level(*where)), curve.points(*where))
+        # Each place costs a pass over the series, and in a long one they differ by less than a figure shows.
+        likely = self.place.ppf((np.arange(100) + 0.5) / 100) if size <= 10_000 else [best]
+        places, times = np.unique(likely, return_counts=True)
+        rows = rows_to_draw(size, np.append(places, best))
+        level = joined([self._given_place(place, rows)[0] for place in places])
+        wanted, shares = np.array([[0.025], [0.5], [0.975]]), times / times.sum()
+        each = quantiles(level).reshape(3, len(places), -1)
+
+        def excess(x: Array) -> Array:
+            return shares @ level.cdf(np.tile(x, len(places))).reshape(each.shape) - wanted
+
+        mixed = find_root(excess, each.min(axis=1), each.max(axis=1), 1e-4)
+        return Fitted(rows, mixed, self._given_place(best, rows)[1])
+
+    def _given_place(self, place: int, rows: Array) -> tuple[Distribution, Array]:
+        """Return the level at each of ``rows`` and the 95% range of observations, given the place."""
+        side = (rows >= place).astype(np.intp)
+        if self._placing:
+            curve = self._curve(self._placing.best_account(changes=True), place)
+            return curve.level(side, self.model._clock[rows]), curve.points(side, self.model._clock[rows])
+        before, after = self._places.sides(np.array([place]))
+        given, both = self._places.given, Stats(*map(np.append, before, after))
+        this, other = both.at(side), both.at(1 - side)
+        return given[self.model.level_names[1]](other, this), np.array(
+            given["next"](other, this).interval(0.95)
+        )
+
+    def _curve(self, account: Account, place: int) -> Curve:
+        starts = np.array([0, np.searchsorted(account.reading.positions, place)])
+        return Curve(account, starts, shared=self.model.shared, counts=self.model.of_counts)
 
     def highest_probability_set(self, confidence: float = 0.95) -> Array:
         """Return the fewest change indices that together hold ``confidence``; they need not be adjacent."""
@@ -202,73 +264,114 @@ class ChangePosterior(Posterior):
     @cached_property
     def several_changes(self) -> bool:
         """Whether the series clearly holds more than one change, so that this model is the wrong one."""
-        best = int(self._places.split(self.place.mode()))
-        return obvious_changes(self.model.present) > 2 or clearly_several(self._places.splits, best)
+        best = int(self._places.split(self._places.mode))
+        if not (obvious_changes(self.model.present) > 2 or clearly_several(self._places.splits, best)):
+            return False
+        if self._weighing is None:
+            return True
+        reading = self._weighing.best_account(changes=True).reading
+        start = int(np.searchsorted(reading.positions, self.place.mode()))
+        return several_beside_rivals(reading, start, self.model._stated(), counts=self.model.of_counts)
 
     def _evidence(self) -> str:
-        if self.log_bayes_factor < SOME:
+        if self._log_odds < SOME:
             # A level that leaves and comes back fits one change no better than none.
             return "no evidence for exactly one change" if self.several_changes else "no evidence of a change"
-        return f"{'strong' if self.log_bayes_factor > STRONG else 'some'} evidence of a change"
+        return f"{'strong' if self._log_odds > STRONG else 'some'} evidence of a change"
 
     def conclusion(self) -> str:
         if self.several_changes:
             return "several changes, which one does not describe"
-        if self.log_bayes_factor < SOME:
-            return self._evidence()
-        return "a change, most probably between {} and {}".format(*self.labels())
+        if self._log_odds >= SOME:
+            return "a change, most probably between {} and {}".format(*self.labels())
+        rivals = self._winning_rivals()
+        return f"{self._evidence()}, but of {rivals}" if rivals else self._evidence()
 
     def findings(self) -> list[str]:
+        several, found = self.several_changes, []
+        if several:
+            alike = "" if self._weighing else " or outliers, a trend or coarse rounding that act like them,"
+            found.append(
+                f"The series clearly holds several changes,{alike} so one change does not describe it: use "
+                "ManyChanges or PoissonManyChanges."
+            )
+        factor, what = figure(self.log_bayes_factor), "one rather than none" if several else "a change"
+        odds = (
+            f"Weighed against {self._rivals_tried()}, from even odds, the probability of {what} is "
+            f"{self._chance()}. Without them, the log Bayes factor for one change against none is {factor}."
+            if self._weighing
+            else f"The log Bayes factor for one change against none is {factor}, so from even odds the "
+            f"probability of {what} is {self._chance()}."
+        )
+        if self._unplaced:
+            found += [f"No evidence of a change: the series is better explained by {self._unplaced}.", odds]
+        else:
+            headline, *details = self._place_findings()
+            found += [headline, odds, *details]
+        textbook = self._rival_findings("The variables, the evidence and the predictive are")
+        return [*found, *textbook, *self.model.cautions()]
+
+    @property
+    def _unplaced(self) -> str:
+        """The rivals that leave no change to place; empty if there are none."""
+        return "" if self.several_changes else self._winning_rivals()
+
+    def _place_findings(self) -> list[str]:
         mode, (old, new) = self.place.mode(), self.labels()
-        likely = timeline.runs(self.model.time, self._likely)
         low, high = self.shift.interval(0.95)
         middle, low, high = (figure(value, (high - low) / 4) for value in (self.shift.median(), low, high))
-        chance = "above 0.9999" if self.prob_change > 0.9999 else figure(self.prob_change)
-        several = (
-            "The series clearly holds several changes, or outliers, a trend or coarse rounding that act like "
-            "them, so one change does not describe it: use ManyChanges or PoissonManyChanges."
-        )
         where = (
             f"most probably between {old} (last old) and {new} (first new), with probability "
             f"{figure(self.place.pmf(mode))}"
         )
-        evidence = self._evidence().capitalize()
+        evidence, likely = self._evidence().capitalize(), timeline.runs(self.model.time, self._likely)
+        rivals = self._weighing.best_account(changes=True).rivals if self._weighing else ()
+        beside = f" beside {listed(rivals)}" if rivals else ""
         return [
-            *([several] if self.several_changes else []),
             f"{evidence}. If there is one, it lies {where}."
-            if evidence.startswith("No")
-            else f"{evidence}, {where}.",
-            f"The log Bayes factor for one change against none is {figure(self.log_bayes_factor)}, so from "
-            f"even odds the probability of {'one rather than none' if self.several_changes else 'a change'} "
-            f"is {chance}.",
+            if self._log_odds < SOME
+            else f"{evidence}{beside}, {where}.",
             f"The 95% highest-probability set for the first new time is {likely}.",
             f"{self.model.shift_name} has median {middle}, with 95% interval {low} to {high}.",
-            *self.model.cautions(),
         ]
 
     def tables(self) -> dict[str, Table]:
+        if self._unplaced:
+            return self._rival_tables()
         likely = self._likely
         top = likely[np.argsort(-self.place.logpdf(likely), kind="stable")[:5]]
         old, new = zip(*map(self.labels, top), strict=True)
         columns = {"change_index": top, "last old": old, "first new": new, "probability": self.place.pmf(top)}
-        return {"Most probable places": Table(columns)}
+        return {**self._rival_tables(), "Most probable places": Table(columns)}
 
+    def _sections(self) -> list[Section]:
+        if self._account is None or not self._account.rivals:
+            return super()._sections()
+        textbook = "The textbook model, which supposes one abrupt change and nothing else", self.summary()
+        return [self.findings(), *self.tables().items(), textbook, self._provenance()]
 
-def _joined(pieces: list[Distribution]) -> Distribution:
-    """Return one distribution whose array parameters are those of ``pieces``, end to end."""
-    joined = {
-        key: np.concatenate([getattr(piece, key) for piece in pieces]) if np.ndim(value) else value
-        for key, value in pieces[0].parameters().items()
-    }
-    return type(pieces[0])(**joined)
-
-
-def _normalise(scores: Array, best: int) -> float:
-    """Turn ``scores`` into log probabilities in place; return the log of their sum relative to the best."""
-    top = scores[best]
-    blocks = [scores[start : start + BLOCK] for start in range(0, len(scores), BLOCK)]
-    total = sum(np.exp(np.maximum(block - top, -700)).sum() for block in blocks if block.max() - top > -700)
-    for block in blocks:
-        block -= top
-        block -= np.log(total)
-    return float(np.log(total))
+    def _answers(self) -> Iterator[Answer]:
+        model, best, size = self.model, self.place.mode(), self.model.observed.size
+        proved: list[answers.Proved] = []
+        if self._weighing is None:
+            yield Recomputed("prob_change", self.prob_change, special.expit(self.log_bayes_factor))
+        else:
+            found, proved = self._weighing_answers(answers.LONGEST_ONE)
+            yield from found
+        if self._placing is None:
+            yield Derived("the size of the shift", self.shift, model._shift)
+            yield Recomputed(
+                "the place", self.change_probability, self["change_index"].pdf(np.arange(1, size))
+            )
+            for name, row in zip(model.level_names, (0, size - 1), strict=True):
+                level = self._given_place(best, np.array([row]))[0]
+                yield self._textbook_level(name, level, {"change_index": np.array([best])})
+        elif group := answers.leaders(proved, account := self._placing.best_account(changes=True)):
+            chances = sum(w * answers.by_row(each, np.exp(table), size) for each, w, table in group)
+            yield Recomputed("the place", 1 + self.change_probability, 1 + chances)
+            if model.of_counts or self._coarse_variances:
+                yield Unchecked("the size of the shift beside a rival")
+            else:
+                yield answers.shift(group, self.shift, shared=model.shared)
+            starts = np.array([0, np.searchsorted(account.reading.positions, best)])
+            yield from self._curve_answers(account, starts, np.array([0.1, 0.9]), model.shared)

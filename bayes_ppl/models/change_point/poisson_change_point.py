@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.distributions.discrete import Poisson
 from bayes_ppl.distributions.lifetimes import BetaPrime
-from bayes_ppl.models.change_point.one_change import Given, OneChange, Sides
+from bayes_ppl.models.change_point.one_change import OneChange
+from bayes_ppl.models.change_point.places import Given, Sides
 from bayes_ppl.models.change_point.segments import Stats
 from bayes_ppl.models.change_point.series import Events
 
@@ -29,6 +31,7 @@ class PoissonChangePoint(OneChange, Events):
     """
 
     level_names = ("rate_before", "rate_after")
+    shifted = "rate"
     shift_name = "The ratio of rates (after over before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
@@ -75,6 +78,9 @@ class PoissonChangePoint(OneChange, Events):
                 "counts", mu=pm.math.where(is_before, before, after), observed=counts, shape=counts.shape
             )
         return model
+
+    def _next(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.poisson(values["rate_after"])
 
     def describe_prior(self) -> str:
         return f"change_index uniform; {self._describe_rates()}{self._scaled_note()}"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.distributions.discrete import Poisson
@@ -52,6 +54,11 @@ class PoissonManyChanges(AnyChanges, Events):
             counts = pm.Data("counts_data", self.present).astype("int64")
             pm.Poisson("counts", mu=in_force(rate), observed=counts, shape=counts.shape)
         return model
+
+    def _next(self, values: Values, rng: np.random.Generator) -> Array:
+        last, fresh = self._last_start(values, rng)
+        new = rng.gamma(self.prior_shape, 1 / self.prior_rate, len(fresh))
+        return rng.poisson(np.where(fresh, new, values["rate"][last]))
 
     def describe_prior(self) -> str:
         return f"{self._describe_changes()}; {self._describe_rates()}{self._scaled_note()}"

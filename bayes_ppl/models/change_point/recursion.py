@@ -8,12 +8,14 @@ that the work is done on whole matrices of segments.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, Protocol
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.change_point.segments import Segments, Stats
@@ -21,6 +23,8 @@ from bayes_ppl.models.change_point.splits import Splits
 
 #: Segments scored at once: few enough to stay in the processor's cache.
 _TILE = 1 << 14
+#: Up to this many cells, scores are kept for the passes that follow the first: 16 MB at most.
+_REMEMBERED = 2000
 #: Relative weights are floored at exp(-100), as arithmetic on subnormal numbers is very slow.
 _FLOOR = -100.0
 
@@ -40,48 +44,42 @@ def survivors(log_probabilities: Array, log_odds: float, most: int) -> Array:
     return keep
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Boundaries ``low + 1`` to ``high``, and the segments still open at ``low``, from earlier ``starts``."""
+class Scorer(Protocol):
+    """The log evidence of every segment of a series, from statistics that it alone understands."""
 
-    low: int
-    high: int
-    starts: Array
-    open: Stats
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+
+    def none_open(self) -> Any:
+        """Return the statistics of no segment at all."""
+
+    def within(self, low: int, high: int) -> tuple[Any, Array]:
+        """Return the statistics of a block, and scores in which ``[j, i]`` runs from its cell i to cell j."""
+
+    def across(self, low: int, starts: Array, open_: Any, inner: Any, rows: slice) -> Array:
+        """Return the score of each open segment (column), run on to some ``rows`` of the block."""
+
+    def carried(self, low: int, high: int, open_: Any, inner: Any, kept: Array) -> Any:
+        """Return the ``kept`` segments open after the block: the old ones, then those begun in it."""
 
 
-class Recursion:
-    """The posterior over segmentations of ``cells``, given the ``odds`` of a change at each boundary.
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The ``Scorer`` of segments that each have one level, and independent noise."""
 
-    With ``keep``, each block carries on only the ``survivors`` among its starts, and ``dropped`` adds up
-    the filtered probability of the others. Everything is then exact for the segmentations that remain.
-    """
+    cells: Stats
+    family: Segments
 
-    def __init__(self, cells: Stats, family: Segments, odds: float, *, keep: int | None = None) -> None:
-        self.cells, self.family, self.log_odds = cells, family, math.log(odds)
-        # Once it has freed an array this large, glibc keeps the memory of smaller ones for the next tile.
-        np.empty(64 * _TILE)
-        self.size = size = len(cells.n)
-        self.forward, self.dropped = np.zeros(size + 1), 0.0
-        self._blocks: list[_Block] = []
-        starts, carried = np.zeros(0, dtype=np.intp), Stats(*np.zeros((3, 0)))
-        for low, high in pairwise([*range(0, size, 64 if size < 50_000 else 96), size]):
-            block = _Block(low, high, starts, carried)
-            self._blocks.append(block)
-            inner, scores = self._inner(block)
-            last = self._advance(block, inner, scores)
-            starts = np.append(starts, np.arange(low, high))
-            carried = Stats(*map(np.append, carried.joined(inner.at((-1, 0))), inner.at(-1)))
-            if keep and high < size:
-                kept = survivors(last, self.log_odds, keep)
-                self.dropped += float(np.exp(last[~kept]).sum())
-                starts, carried = starts[kept], carried.at(kept)
-        #: Where the last segment may start, its statistics from there, and the log probability of each.
-        self.ending = starts, carried, last
+    @property
+    def size(self) -> int:
+        return len(self.cells.n)
 
-    def _inner(self, block: _Block) -> tuple[Stats, Array]:
-        """Return the segments within a block, and their scores: ``[j, i]`` runs from cell i to cell j."""
-        cells = self.cells.at(slice(block.low, block.high))
+    def none_open(self) -> Stats:
+        return Stats(*np.zeros((3, 0)))
+
+    def within(self, low: int, high: int) -> tuple[Stats, Array]:
+        cells = self.cells.at(slice(low, high))
         inside = np.tri(len(cells.n))
         weights, gaps = inside * cells.n[:, None], cells.mean[:, None] - cells.mean
         n, moment = weights.cumsum(axis=0), weights * gaps
@@ -91,21 +89,68 @@ class Recursion:
         stats = Stats(n, mean + cells.mean, np.maximum(squares, 0))
         return stats, np.where(inside, self.family.score(stats), -np.inf)
 
-    def _outer(self, block: _Block, inner: Stats, prefix: Array) -> Iterator[tuple[slice, Array]]:
-        """Yield a few ends at a time, with the score plus ``prefix`` of each open segment run on to there."""
+    def across(self, low: int, starts: Array, open_: Stats, inner: Stats, rows: slice) -> Array:
+        return self.family.score(open_.joined(inner.at((rows, slice(1)))))
+
+    def carried(self, low: int, high: int, open_: Stats, inner: Stats, kept: Array) -> Stats:
+        return Stats(*map(np.append, open_.joined(inner.at((-1, 0))), inner.at(-1))).at(kept)
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Boundaries ``low + 1`` to ``high``, and the segments still open at ``low``, from earlier ``starts``."""
+
+    low: int
+    high: int
+    starts: Array
+    open: Any
+
+
+class Recursion:
+    """The posterior over segmentations, given the ``odds`` of a change at each boundary.
+
+    With ``keep``, each block carries on only the ``survivors`` among its starts, and ``dropped`` adds up
+    the filtered probability of the others. Everything is then exact for the segmentations that remain.
+    """
+
+    def __init__(self, scorer: Scorer, odds: float, *, keep: int | None = None) -> None:
+        self.scorer, self.log_odds = scorer, math.log(odds)
+        # Once it has freed an array this large, glibc keeps the memory of smaller ones for the next tile.
+        np.empty(64 * _TILE)
+        self.size = size = scorer.size
+        self.forward, self.dropped = np.zeros(size + 1), 0.0
+        self._blocks: list[_Block] = []
+        self._remembered: dict[int, tuple[Array, Iterable[tuple[slice, Array]]]] = {}
+        starts, carried = np.zeros(0, dtype=np.intp), scorer.none_open()
+        for low, high in pairwise([*range(0, size, 64 if size < 50_000 else 96), size]):
+            block = _Block(low, high, starts, carried)
+            self._blocks.append(block)
+            inner, scores = scorer.within(low, high)
+            last = self._advance(block, inner, scores)
+            kept = survivors(last, self.log_odds, keep) if keep and high < size else np.full(len(last), True)
+            self.dropped += float(np.exp(last[~kept]).sum())
+            starts = np.append(starts, np.arange(low, high))[kept]
+            carried = scorer.carried(low, high, carried, inner, kept)
+        #: Where the last segment may start, its statistics from there, and the log probability of each.
+        self.ending = starts, carried, last
+
+    def _outer(self, block: _Block, inner: Any) -> Iterator[tuple[slice, Array]]:
+        """Yield a few ends at a time, with the score of each open segment run on to there."""
         if len(block.starts):
-            before, step = prefix[block.starts], max(1, _TILE // len(block.starts))
+            step = max(1, _TILE // len(block.starts))
             for first in range(0, block.high - block.low, step):
                 rows = slice(first, first + step)
-                scores = self.family.score(block.open.joined(inner.at((rows, slice(1)))))
-                scores += before
-                yield rows, scores
+                yield rows, self.scorer.across(block.low, block.starts, block.open, inner, rows)
 
-    def _advance(self, block: _Block, inner: Stats, scores: Array) -> Array:
+    def _advance(self, block: _Block, inner: Any, scores: Array) -> Array:
         """Fill in ``forward`` over a block; return the log probability of each start, seen from its end."""
-        outer, last = np.full(len(scores), -np.inf), np.zeros(0)
-        for rows, terms in self._outer(block, inner, self.forward):
-            last, top = terms[-1].copy(), terms.max(axis=1)
+        tiles: Iterable[tuple[slice, Array]] = self._outer(block, inner)
+        if self.size <= _REMEMBERED:
+            self._remembered[block.low] = scores, (tiles := list(tiles))
+        outer, last, before = np.full(len(scores), -np.inf), np.zeros(0), self.forward[block.starts]
+        for rows, tile in tiles:
+            terms = tile + before
+            last, top = terms[-1].copy(), terms.max(axis=1, initial=-1e300)
             terms -= top[:, None]
             outer[rows] = top + np.log(np.exp(np.maximum(terms, _FLOOR, out=terms), out=terms).sum(axis=1))
         forward = self.forward[block.low : block.high + 1]
@@ -115,12 +160,16 @@ class Recursion:
 
     def _terms(self, block: _Block, prefix: Array) -> tuple[Array, Array]:
         """Return all starts that a block can see, and score plus ``prefix`` for each end (row) and start."""
-        inner, scores = self._inner(block)
-        old = len(block.starts)
+        if block.low in self._remembered:
+            scores, tiles = self._remembered[block.low]
+        else:
+            inner, scores = self.scorer.within(block.low, block.high)
+            tiles = self._outer(block, inner)
+        old, before = len(block.starts), prefix[block.starts]
         terms = np.empty((len(scores), old + len(scores)))
         terms[:, old:] = scores + prefix[block.low : block.high]
-        for rows, part in self._outer(block, inner, prefix):
-            terms[rows, :old] = part
+        for rows, tile in tiles:
+            np.add(tile, before, out=terms[rows, :old])
         return np.append(block.starts, np.arange(block.low, block.high)), terms
 
     def _steps(self, block: _Block) -> tuple[Array, Array]:
@@ -132,10 +181,13 @@ class Recursion:
         terms *= 1 / terms.sum(axis=1, keepdims=True)
         return starts, terms
 
-    def every_segment(self) -> tuple[Stats, Array]:
-        """Return, for a series of one block, ``_inner``'s statistics and ``_steps``'s probabilities."""
-        (block,) = self._blocks
-        return self._inner(block)[0], self._steps(block)[1]
+    def log_steps(self) -> Array:
+        """Return, at ``[j, i]``, the log probability that a segment ending at cell j starts at cell i."""
+        table = np.full((self.size, self.size), -np.inf)
+        for block in self._blocks:
+            starts, terms = self._terms(block, self.forward)
+            table[block.low : block.high, starts] = special.log_softmax(terms, axis=1)
+        return table
 
     @property
     def log_total(self) -> float:
@@ -237,4 +289,4 @@ def clearly_several(splits: Splits, best: int) -> bool:
     grid = np.linspace(0, x.size, 256).astype(np.intp)
     edges = np.unique(np.concatenate([grid, np.arange(min(x.size, 128)), [best, *others]]))
     cells = np.array([Stats.of(x[low:high], family.origin) for low, high in pairwise(edges)])
-    return bool(Recursion(Stats(*cells.T), family, 1 / (x.size - 1)).smoothed[1][2:].sum() > 0.99)
+    return bool(Recursion(Cells(Stats(*cells.T), family), 1 / (x.size - 1)).smoothed[1][2:].sum() > 0.99)

@@ -116,17 +116,21 @@ def _deviations(data: Array) -> Array:
     return shifted - shifted.mean(axis=1, keepdims=True)
 
 
-def largest_shift(data: Array) -> Array:
-    """Return, for each series, the mean after less the mean before the split that fits best."""
+def _best_split(data: Array) -> tuple[Array, Array]:
+    """Return, for each series, the points before the split that fits best, and the mean after less before."""
     sums = np.cumsum(_deviations(data), axis=1)[:, :-1]
     k = np.arange(1.0, sums.shape[1] + 1)
     weights = (len(k) + 1) / k / k[::-1]
     best = np.argmax(np.square(sums) * weights, axis=1)
-    return -sums[np.arange(len(sums)), best] * weights[best]
+    return best + 1, -sums[np.arange(len(sums)), best] * weights[best]
 
 
-def serial_correlation(data: Array) -> Array:
-    """Return the correlation of neighbours in each series; 0 for a constant one."""
-    deviations = _deviations(data)
-    squares = np.vecdot(deviations, deviations)
-    return np.vecdot(deviations[:, 1:], deviations[:, :-1]) / np.where(squares > 0, squares, 1)
+def largest_shift(data: Array) -> Array:
+    """Return, for each series, the mean after less the mean before the split that fits best."""
+    return _best_split(data)[1]
+
+
+def without_largest_shift(data: Array) -> Array:
+    """Return each series with that shift taken out."""
+    before, shift = _best_split(data)
+    return data - shift[:, None] * (np.cumsum(~np.isnan(data[0])) > before[:, None])

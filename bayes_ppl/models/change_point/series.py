@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
 from bayes_ppl.models.change_point import timeline
-from bayes_ppl.models.change_point.scans import largest_shift, serial_correlation
+from bayes_ppl.models.change_point.rivals.priors import SHAPE, Reading, Stated, readings, root_moments, roots
+from bayes_ppl.models.change_point.rivals.robust import quietest_variance
+from bayes_ppl.models.change_point.scans import largest_shift
 from bayes_ppl.models.change_point.segments import (
     KnownNoise,
     PoissonNoise,
@@ -26,9 +28,8 @@ from bayes_ppl.models.change_point.segments import (
     UnknownNoise,
     origin_for,
 )
+from bayes_ppl.models.conjugate.model import flag
 
-#: The default shape of the prior on a variance: the least that leaves every posterior sd finite.
-SHAPE = 2.0
 #: The most points in a series. Summarising a flat posterior takes about 120 bytes a point.
 LONGEST = 50_000_000
 
@@ -46,26 +47,34 @@ def _with_gaps(check: Callable[..., Array]) -> Callable[[str, ArrayLike], Array]
 
 
 class Fitted(NamedTuple):
-    """Given some ``changes``, each segment's level (2.5%, 50%, 97.5%) and 95% range for one more point."""
+    """At some ``rows``, the level (2.5%, 50%, 97.5%) and the 95% range of observations."""
 
-    changes: Array
+    rows: Array
     level: Array
     points: Array
-
-    @classmethod
-    def of(cls, changes: Array, level: Distribution, points: Distribution) -> Fitted:
-        """Return the quantiles of distributions that have one element for each segment."""
-        lower, upper = level.interval(0.95)
-        return cls(changes, np.array([lower, level.median(), upper]), np.array(points.interval(0.95)))
 
 
 class Series(Model):
     """Observations in time order, of which some may be missing."""
 
-    time: Column = field("data", "labels", timeline.checked, "an increasing label for each", default=None)
+    time: Column = field(
+        "data", "labels", timeline.checked, "an increasing label for each", default=None, names="row"
+    )
+    rivals: bool = field(
+        "setting",
+        "flag",
+        flag,
+        "weigh changes against a trend, serial correlation, outliers and overdispersion",
+        default=True,
+        if_absent=False,
+    )
 
     #: The most points that the sampler is given.
     longest_sampled: ClassVar[int]
+    #: The most points for which every correlation is weighed; in longer series only the plausible ones are.
+    longest_unscreened: ClassVar[int]
+    #: Whether the observations are counts, whose rivals describe their square roots.
+    of_counts: ClassVar[bool] = False
 
     def _check_lengths(self) -> None:
         if self.observed.size < 2:
@@ -94,6 +103,33 @@ class Series(Model):
     def segments(self) -> Segments:
         """Return the conjugate family of a stretch without a change."""
 
+    def _stated(self) -> Stated:
+        """Return the parts of the prior that the rivals must keep to."""
+        return Stated()
+
+    def _chosen(self, name: str) -> float | None:
+        """Return a prior field, or None if it is what leaving it out gives: a copy must be the same model."""
+        value = getattr(self, name)
+        if value is not None and name not in self.scaled_from_data:
+            with contextlib.suppress(InputError):
+                return None if getattr(self.replace(**{name: None}), name) == value else value
+            return value
+        return None
+
+    @property
+    def _weighed(self) -> bool:
+        return self.rivals and self.present.size > 1
+
+    @property
+    def _clock(self) -> Array:
+        return timeline.clock(self.time, self.observed.size)
+
+    def _readings(self) -> tuple[Array, list[Reading]]:
+        """Return the series on the scale of the rivals, and its readings with and without outliers."""
+        values = roots(self.observed) if self.of_counts else self.observed
+        screen = self.present.size > self.longest_unscreened
+        return values, readings(values, self._clock, self._stated(), counts=self.of_counts, screen=screen)
+
     def _refuse_long_sampling(self) -> None:
         if self.observed.size > self.longest_sampled:
             raise TooLongToSampleError(
@@ -111,7 +147,7 @@ class Series(Model):
         general = super().statistics()
         if self.present.size < 3:
             return general
-        return {"size of the shift": largest_shift, "serial correlation": serial_correlation, **general}
+        return {"size of the shift": largest_shift, **general}
 
 
 class Measurements(Series):
@@ -154,8 +190,12 @@ class Measurements(Series):
             if low == high and self.present.size:
                 raise InputError(f"prior_scale must be given when x does not vary; got every x={low:.15g}.")
             self._require_data("prior_scale")
-            noise = _quietest_variance(self.present) or ((high - low) / 100) ** 2
+            noise = quietest_variance(self.present) or ((high - low) / 100) ** 2
             self._scale(prior_scale=inputs.positive("prior_scale", noise * self.prior_shape / SHAPE))
+
+    def _stated(self) -> Stated:
+        shape = None if self.prior_shape == SHAPE else self.prior_shape
+        return Stated(mean=self._chosen("prior_mean"), shape=shape, scale=self._chosen("prior_scale"))
 
     def _unknown_noise[T: UnknownNoise](self, family: type[T], prior_count: float) -> T:
         return family(
@@ -203,6 +243,10 @@ class Levels(Measurements):
             variance=self.noise_sd**2,
         )
 
+    def _stated(self) -> Stated:
+        variance = None if self.noise_sd is None else self.noise_sd**2
+        return replace(super()._stated(), sd=self._chosen("prior_sd"), variance=variance)
+
     def _pymc_scales(self, **shape: Any) -> tuple[Any, Any]:
         """Add the noise to the open PyMC model; return its sd, and the prior sd of a level."""
         import pymc as pm
@@ -233,6 +277,7 @@ class Events(Series):
     prior_rate: Defaulted = field("prior", "number", inputs.positive, "the rate of that prior", default=None)
 
     outcome = "counts"
+    of_counts = True
 
     def _settle(self) -> None:
         self._check_lengths()
@@ -244,23 +289,12 @@ class Events(Series):
         family = PoissonNoise(prior_shape=self.prior_shape, prior_rate=self.prior_rate, reference=1)
         return family.near(self.present)
 
+    def _stated(self) -> Stated:
+        if self.prior_shape == 1 and self._chosen("prior_rate") is None:
+            return Stated()
+        mean, sd = self.prior_shape / self.prior_rate, math.sqrt(self.prior_shape) / self.prior_rate
+        middle, upper = root_moments(mean)[0], root_moments(mean + sd)[0]
+        return Stated(mean=middle, sd=max(upper - middle, 1e-6))
+
     def _describe_rates(self) -> str:
         return f"each rate ~ Gamma({self.prior_shape:.6g}, rate {self.prior_rate:.6g})"
-
-
-def _quietest_variance(x: Array) -> float:
-    """Estimate the variance of the noise from successive differences, which ignore the level.
-
-    The largest is left out, as it may be a change. Of a few it goes only if it stands out, or the rest would
-    make plain noise look like a change. Of up to ten stretches the quietest is taken, because an
-    Inverse-Gamma prior allows variances far above its scale, but not far below.
-    """
-    halves = np.square(np.diff(x)) / 2
-    if halves.size > 2:
-        rest = np.delete(halves, np.argmax(halves))
-        if rest.size >= 24 or halves.max() > rest.mean() * special.fdtri(
-            1, rest.size, 1 - 0.02 / halves.size
-        ):
-            halves = rest
-    variances = [float(part.mean()) for part in np.array_split(halves, min(max(halves.size // 12, 1), 10))]
-    return min((variance for variance in variances if variance > 0), default=0.0)

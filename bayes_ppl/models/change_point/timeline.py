@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, timedelta
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,16 @@ def order_of(time: Array) -> Array | None:
         days = np.where(months, np.strings.add(time, "-01"), time)
         return np.array([datetime.fromisoformat(day) for day in days.tolist()])
     return None
+
+
+def clock(time: Array | None, size: int) -> Array:
+    """Return when each row falls, from 0 to 1: evenly, unless the labels are numbers or dates."""
+    keys = None if time is None else order_of(time)
+    if keys is not None and keys.dtype.kind in "iufb":
+        keys = keys.astype(float)
+    elif keys is None or not (keys.dtype.kind in "mM" or isinstance(keys[0], date | timedelta | Real)):
+        return np.linspace(0, 1, size)
+    return np.asarray((keys - keys[:1]) / (keys[-1:] - keys[:1]), dtype=float)
 
 
 def label(time: Array | None, position: int) -> str:

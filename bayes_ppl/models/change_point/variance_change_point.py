@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Defaulted, field
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.lifetimes import BetaPrime
-from bayes_ppl.models.change_point.one_change import Given, OneChange, Sides
+from bayes_ppl.models.change_point.one_change import OneChange
+from bayes_ppl.models.change_point.places import Given, Sides
+from bayes_ppl.models.change_point.rivals.priors import Stated
 from bayes_ppl.models.change_point.segments import Stats, UnknownNoise
 from bayes_ppl.models.change_point.series import Measurements
 
@@ -37,6 +41,7 @@ class VarianceChangePoint(OneChange, Measurements):
         "prior", "number", inputs.positive, "how many observations the prior mean is worth", default=None
     )
 
+    shared, shifted = False, "variance"
     shift_name = "The ratio of variances (after over before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
@@ -59,6 +64,9 @@ class VarianceChangePoint(OneChange, Measurements):
 
     def segments(self) -> UnknownNoise:
         return self._unknown_noise(UnknownNoise, self.prior_count)
+
+    def _stated(self) -> Stated:
+        return replace(super()._stated(), count=self._chosen("prior_count"))
 
     def _factors(self, sides: Sides) -> dict[str, Factor]:
         family = self.segments()
@@ -108,6 +116,9 @@ class VarianceChangePoint(OneChange, Measurements):
             mu, sigma = pm.math.where(is_before, *means), pm.math.where(is_before, *sds)
             pm.Normal("x", mu=mu, sigma=sigma, observed=x, shape=x.shape)
         return model
+
+    def _next(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.normal(values["mu_after"], np.sqrt(values["variance_after"]))
 
     def describe_prior(self) -> str:
         return (
