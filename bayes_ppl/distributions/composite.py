@@ -1,4 +1,4 @@
-"""Several of a user's distributions, acting as one."""
+"""Several distributions, acting as one."""
 
 from __future__ import annotations
 
@@ -36,6 +36,9 @@ class _Composite(Distribution):
 
     def cdf(self, x: Any) -> Any:
         return self._apply("cdf", x)
+
+    def sf(self, x: Any) -> Any:
+        return self._apply("sf", x)
 
     def cdf_below(self, x: Array) -> Array:
         return self._apply("cdf_below", x)

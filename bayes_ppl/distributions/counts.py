@@ -11,8 +11,7 @@ from bayes_ppl.core.distribution import Discrete, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.discrete import BetaBinomialCount
-from bayes_ppl.numerics.precise import beta_below
-from bayes_ppl.numerics.special import log_beta_density, log_binomial
+from bayes_ppl.numerics.special import beta_below, log_beta_density, log_binomial
 
 _SUMMED = 4096
 

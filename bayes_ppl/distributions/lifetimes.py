@@ -10,8 +10,7 @@ from scipy import special
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Gamma
-from bayes_ppl.numerics.precise import beta_below, log_ratio
-from bayes_ppl.numerics.special import log_beta_density, log_rising
+from bayes_ppl.numerics.special import beta_below, log_beta_density, log_ratio, log_rising
 
 
 class Weibull(Distribution):

@@ -11,7 +11,7 @@ from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Gamma, Normal, StudentT
 from bayes_ppl.distributions.lifetimes import BetaPrime
-from bayes_ppl.numerics.precise import log_ratio
+from bayes_ppl.numerics.special import log_ratio
 
 
 class _Exponentiated(Distribution):

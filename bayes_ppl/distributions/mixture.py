@@ -11,8 +11,8 @@ from scipy import special
 
 from bayes_ppl.core.distribution import Discrete, Distribution, Shape
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.compression import RUN, condensed
-from bayes_ppl.distributions.side_by_side import SideBySide
 from bayes_ppl.numerics.roots import find_root
 
 _BLOCK = 1 << 16
@@ -22,7 +22,7 @@ _SKETCH = 1 << 11
 class Mixture(Distribution):
     """One continuous variable that follows ``components[i]`` with probability ``weights[i]``.
 
-    ``components`` is one distribution whose parameters are numbers or flat arrays, or a ``SideBySide``.
+    ``components`` is one distribution whose parameters are numbers or flat arrays, or a ``Stacked``.
     """
 
     weights: Array
@@ -33,8 +33,8 @@ class Mixture(Distribution):
         return ()
 
     def _select(self, index: Any) -> Distribution:
-        if isinstance(self.components, SideBySide):
-            return SideBySide(self.components.elements[index])
+        if isinstance(self.components, Stacked):
+            return Stacked(self.components.each[index])
         chosen = {name: v[index] if np.ndim(v) else v for name, v in self.components.parameters().items()}
         return type(self.components)(**chosen)
 
@@ -155,7 +155,7 @@ class Mixture(Distribution):
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
         chosen = np.asarray(rng.choice(len(self.weights), size=shape, p=self.weights))
-        if isinstance(self.components, SideBySide):
+        if isinstance(self.components, Stacked):
             each = self.components.draw(rng, (*shape, len(self.weights)))
             return np.take_along_axis(each, chosen[..., None], -1)[..., 0]
         return self._select(chosen).draw(rng, shape)

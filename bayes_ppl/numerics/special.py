@@ -1,4 +1,4 @@
-"""Log densities that keep their digits when counts are huge.
+"""Functions and log densities that keep their digits when counts are huge.
 
 Subtracting log-gamma values loses about ``n log(n)`` times the machine epsilon. Here each density is
 a deviance plus Stirling's remainder, as in Loader (2000), "Fast and accurate computation of binomial
@@ -17,6 +17,22 @@ from bayes_ppl.numerics.arrays import Array
 
 LOG_2PI = float(np.log(2 * np.pi))
 _BLOCK = 1 << 14
+
+
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
+def log_ratio(x: Any, y: Any) -> Array:
+    """Return ``log(x / y)``, right to the last digits even where the two are nearly equal."""
+    excess = np.subtract(x, y) / y
+    return np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(x) - np.log(y))
+
+
+def beta_below(a: Any, b: Any, x: Any, complement: Any) -> Any:
+    """Return the probability that Beta(a, b) is below ``x``, working from the smaller of x and 1 - x."""
+    a, b, x, complement = np.broadcast_arrays(a, b, x, complement)
+    small, result = x < 0.5, np.empty(x.shape)
+    result[small] = special.betainc(a[small], b[small], x[small])
+    result[~small] = special.betaincc(b[~small], a[~small], complement[~small])
+    return result[()]
 
 
 def stirling_remainder(a: Any) -> Array:
@@ -38,8 +54,8 @@ def log_rising(a: Any, n: Any) -> Array:
 def _kernel(a: Any, x: Any, scale: Any) -> Array:
     """Return ``a log(y) - y - log Gamma(a)`` at ``y = scale * x``, which may itself underflow."""
     excess = (scale * x - a) / a
-    log_ratio = np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(x) + np.log(scale / a))
-    return a * (log_ratio - excess) + (np.log(a) - LOG_2PI) / 2 - stirling_remainder(a)
+    log_share = np.where(np.abs(excess) < 0.5, np.log1p(excess), np.log(x) + np.log(scale / a))
+    return a * (log_share - excess) + (np.log(a) - LOG_2PI) / 2 - stirling_remainder(a)
 
 
 @np.errstate(all="ignore")

@@ -8,9 +8,9 @@ import pytest
 from scipy import integrate, stats
 
 from bayes_ppl.distributions import circular, counts, lifetimes, logarithmic
+from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.mixture import CountMixture
 from bayes_ppl.distributions.multivariate import MultivariateNormal, MultivariateT
-from bayes_ppl.distributions.side_by_side import SideBySide
 from bayes_ppl.distributions.wishart import InverseWishart
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -45,7 +45,7 @@ OTHERS = [
     circular.VonMisesAboutVonMises(0.3, 900.0, 900.0),
 ]
 BLEND = CountMixture(
-    np.array([0.3, 0.7]), SideBySide((counts.NegativeBinomial(9.0, 0.3), counts.NegativeBinomial(40.0, 0.2)))
+    np.array([0.3, 0.7]), Stacked((counts.NegativeBinomial(9.0, 0.3), counts.NegativeBinomial(40.0, 0.2)))
 )
 ALL = [ours for ours, _ in TWINS] + OTHERS + [BLEND]
 LEVELS = np.array([0.001, 0.11, 0.5, 0.93, 0.999])

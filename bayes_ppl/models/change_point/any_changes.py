@@ -20,9 +20,9 @@ from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.core.model import Counterpart
 from bayes_ppl.core.table import Table, figure
+from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import Mixture
-from bayes_ppl.distributions.side_by_side import SideBySide
 from bayes_ppl.models.change_point import timeline
 from bayes_ppl.models.change_point.distributions import Bernoulli, Segmentation, by_start
 from bayes_ppl.models.change_point.online import OnlineChanges
@@ -183,7 +183,7 @@ class ChangesPosterior(SeriesPosterior):
         prior = log_prior_of_none + len(best) * recursion.log_odds
         return prior + likelihood - recursion.log_probability(best)
 
-    def _by_start(self, law: Callable[[Stats], Distribution]) -> SideBySide:
+    def _by_start(self, law: Callable[[Stats], Distribution]) -> Stacked:
         stats, steps = self._cells.within(0, self._cells.size)[0], np.exp(self._recursion.log_steps())
         covers = steps * np.append(self._recursion.smoothed[0], 1)[:, None]
         elements = []
@@ -192,7 +192,7 @@ class ChangesPosterior(SeriesPosterior):
             options = Stats(*(np.append(column[start:, start], 0) for column in stats))
             some = slice(None if start else -1)
             elements.append(Mixture(weights[some] / weights[some].sum(), law(options.at(some))))
-        return SideBySide(elements)
+        return Stacked(elements)
 
     @cached_property
     def _weighing(self) -> ManyChangesWeighing | None:

@@ -19,9 +19,9 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure
+from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import CountMixture, Mixture
-from bayes_ppl.distributions.side_by_side import SideBySide
 from bayes_ppl.models.conjugate.model import Conjugate, one_for_each, unchecked
 
 if TYPE_CHECKING:
@@ -211,7 +211,7 @@ def _gather(parts: Sequence[Any], index: Array) -> Any:
 def _mix(log_weights: Array, parts: Sequence[Distribution]) -> Distribution:
     weights = np.exp(log_weights)
     if parts[0].discrete:
-        return CountMixture(weights, SideBySide(tuple(parts)))
+        return CountMixture(weights, Stacked(tuple(parts)))
     return Mixture(weights, _gather(parts, np.arange(len(parts))))
 
 

@@ -16,7 +16,7 @@ from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.lifetimes import Uniform, UniformBelowPareto
 from bayes_ppl.distributions.logarithmic import Pareto
 from bayes_ppl.models.conjugate.model import WEAK, Conjugate, non_negatives
-from bayes_ppl.numerics.precise import log_ratio
+from bayes_ppl.numerics.special import log_ratio
 
 if TYPE_CHECKING:
     import pymc as pm

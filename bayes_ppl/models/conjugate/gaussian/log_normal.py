@@ -18,7 +18,7 @@ from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.logarithmic import LogNormalValue, LogStudentT
 from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
 from bayes_ppl.models.conjugate.vectors import in_words
-from bayes_ppl.numerics.precise import log_ratio
+from bayes_ppl.numerics.special import log_ratio
 
 if TYPE_CHECKING:
     import pymc as pm

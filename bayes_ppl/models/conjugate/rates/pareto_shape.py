@@ -14,7 +14,7 @@ from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.logarithmic import LogLomax, Pareto
 from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
-from bayes_ppl.numerics.precise import log_ratio
+from bayes_ppl.numerics.special import log_ratio
 
 if TYPE_CHECKING:
     import pymc as pm
