@@ -65,7 +65,7 @@ def batches(options: argparse.Namespace, rng: np.random.Generator) -> None:
     """Print the share of ramp-ups that choose the new arm."""
     _header("Batches", "Lift", "% by default", "With strata", "From totals")
     for count, lift in (2, 0), (10, 0), (30, 0), (10, 0.2):
-        tests = [ramp(count, rng, lift) | {"comparison_draws": 2000} for _ in range(options.tests)]
+        tests: list[Any] = [ramp(count, rng, lift) | {"comparison_draws": 2000} for _ in range(options.tests)]
         ways: list[dict[str, Any]] = [{}, {"strata": np.arange(2 * count) // 2}, {"trust_model": True}]
         _row(count, lift, *(_percent(chosen(bp.ABTest(**each, **way) for each in tests)[1:]) for way in ways))
 

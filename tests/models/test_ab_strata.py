@@ -51,6 +51,11 @@ def test_batches_that_cannot_be_paired_give_no_recommendation(make):
         assert pooled.solve().conclusion() == "choose new"
 
 
+def test_daily_counts_of_an_arm_that_joined_late_give_no_recommendation():
+    posterior = bp.ABCounts(counts=[50, 52, 49, 100, 104, 95, 97], arms=["old"] * 5 + ["new"] * 2).solve()
+    assert "Give strata" in posterior.recommendation.reason
+
+
 def test_an_update_is_a_batch_too():
     first = rates(K[:2], N[:2], arms=ARMS[:2], **FEW).solve()
     second = first.update(successes=K[2:], trials=N[2:])

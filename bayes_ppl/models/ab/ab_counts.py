@@ -169,7 +169,8 @@ class ABCounts(BatchesModel):
 
     def _may_be_batches(self) -> bool:
         many = self.counts.mean() >= strata.LEAST_CELL and len(self.counts) <= rows.MOST_CELLS
-        return bool(many and np.ptp(self.exposure) and (self._paired_dispersion or 1) < _MOST_DISPERSION)
+        unlike = np.ptp(self.exposure) or np.bincount(self._cells.arm_of_row).min() < bootstrap.LEAST_VALUES
+        return bool(many and unlike and (self._paired_dispersion or 1) < _MOST_DISPERSION)
 
     def _misfitting_values(self) -> dict[int, Array]:
         cells, left = self._cells, self._paired_dispersion

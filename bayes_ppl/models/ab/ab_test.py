@@ -128,9 +128,8 @@ class ABTest(BatchesModel):
         strata, both have a row for each arm and a column for each stratum.
         """
         cells, prior = self._cells, self._prior()
-        k, n = self.successes, self.trials
-        if not self._one_row_each:
-            k, n = cells.sums(k), cells.sums(n)
+        total: Any = np.asarray if self._one_row_each else cells.sums
+        k, n = total(self.successes), total(self.trials)
         a, b = update(*prior, k, n - k)
 
         def log_evidence() -> float:

@@ -7,11 +7,13 @@ low, as most samples miss the tail. So a Dirichlet-process prior adds one value 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.models.ab.comparison import Drawer
 from bayes_ppl.models.ab.strata import Cells
 
 #: The prior's weight, and how many times as far from the mean as the farthest value it lies. Their product
@@ -49,19 +51,18 @@ def gauss_rule(values: Array) -> tuple[Array, Array]:
     return np.clip(mean + sd * nodes, values.min(), values.max()), len(values) * vectors[0] ** 2
 
 
-def mean_drawer(values: Array, *, positive: bool) -> Callable[[int, np.random.Generator], Array]:
+def mean_drawer(values: Array, *, positive: bool) -> Drawer:
     """Return a function that draws the mean of ``values``. A ``positive`` one has its unseen tail above."""
     points, counts = gauss_rule(values)
     mean = values.mean()
     above, below = values.max() - mean, values.min() - mean
     unseen = mean + PRIOR_REACH * (above if positive or above >= -below else below)
-    points, counts = np.append(points, unseen), np.append(counts, PRIOR_WEIGHT)
+    return partial(_dirichlet_means, np.append(points, unseen), np.append(counts, PRIOR_WEIGHT))
 
-    def draw(size: int, rng: np.random.Generator) -> Array:
-        weights = np.array([rng.standard_gamma(count, size) for count in counts])
-        return points @ weights / weights.sum(axis=0)
 
-    return draw
+def _dirichlet_means(points: Array, counts: Array, size: int, rng: np.random.Generator) -> Array:
+    weights = np.array([rng.standard_gamma(count, size) for count in counts])
+    return points @ weights / weights.sum(axis=0)
 
 
 def _skewness_and_kurtosis(values: Array) -> tuple[float, float]:

@@ -156,7 +156,8 @@ class ArmsModel(Conjugate):
         rest = f" With so few data, {few[0]} keeps the model's posterior." if few else ""
         if len(few) > 1:
             rest = f" With so few data, {len(few):,} arms keep the model's posterior."
-        return [f"{self._misfit}, so the arms are compared by the Bayesian bootstrap of their means.{rest}"]
+        how = "their means come from the Bayesian bootstrap, not from the model and its prior"
+        return [f"{self._misfit}, so {how}.{rest}"]
 
     def _misfitting_values(self) -> dict[int, Array]:
         """If the rows reject the model's shape, return values whose mean is wanted, for arms with enough."""

@@ -92,7 +92,16 @@ class ArmsPosterior(Posterior):
     def lift(self, arm: Any = None, *, over: Any = None, relative: bool = False) -> Lift:
         """Return the distribution of ``arm - over``, or with ``relative`` of ``(arm - over) / |over|``.
 
-        Both are labels. Left out, ``over`` is the control and ``arm`` the most promising other arm.
+        Parameters
+        ----------
+        arm, over : label, optional
+            Left out, ``over`` is the control and ``arm`` the most promising other arm.
+        relative : bool
+
+        Returns
+        -------
+        Lift
+            It has ``cdf``, ``sf``, ``ppf``, ``interval``, ``median`` and ``mean``.
         """
         base = self._index("over", self.model.control if over is None else over)
         if arm is None:
@@ -105,11 +114,36 @@ class ArmsPosterior(Posterior):
         return self._lifts[key]
 
     def prob_better(self, arm: Any = None, *, by: float = 0.0) -> float:
-        """Return the probability that ``arm`` beats the control by more than ``by``."""
+        """Return the probability that ``arm`` beats the control by more than ``by``.
+
+        Parameters
+        ----------
+        arm : label, optional
+            Left out, the most promising arm other than the control.
+        by : float
+            A margin in the units of the metric, in the direction that is better.
+
+        Returns
+        -------
+        float
+        """
         return self.lift(arm).prob_gain(inputs.number("by", by), self.model.lower_is_better)
 
     def prob_equivalent(self, arm: Any = None, *, rope: float | None = None, relative: bool = False) -> float:
-        """Return the probability that the lift of ``arm`` is within ``rope``, by default the model's."""
+        """Return the probability that the lift of ``arm`` is within ``rope`` of 0.
+
+        Parameters
+        ----------
+        arm : label, optional
+            Left out, the most promising arm other than the control.
+        rope : float, optional
+            Left out, the model's; it must be given for a ``relative`` lift.
+        relative : bool
+
+        Returns
+        -------
+        float
+        """
         rope = inputs.positive("rope", self.model.rope if rope is None and not relative else rope)
         low, high = self.lift(arm, relative=relative).cdf([-rope, rope])
         return max(float(high - low), 0.0)
