@@ -134,7 +134,8 @@ def _trace_panels(
             remarks.append(f"{element.label} never moves, so its ranks say nothing.")
         each.set_title(scale.label(element.label).replace("\n", " "), loc="left", fontsize=10)
         each.locator_params(nbins=4)
-        each.locator_params(axis="y", integer=element.discrete, min_n_ticks=1 + (not element.discrete))
+        whole = element.discrete and element.grid is None
+        each.locator_params(axis="y", integer=whole, min_n_ticks=1 if whole else 2)
         each.ticklabel_format(axis="y", useOffset=False)
     return remarks
 

@@ -34,8 +34,8 @@ def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Capt
     wanted = np.stack([values[e.variable.name].reshape(_POINTS, -1)[:, e.index] for e in elements])
     every = np.stack([np.ravel(e.draws) for e in elements if e.draws is not None])
     sampled = every[:, rng.permutation(every.shape[1])[:_POINTS]]
-    # Whole numbers are spread out, so that ties neither hide each other nor pass for correlation.
-    blur = np.array([[0.35 * e.discrete] for e in elements])
+    # Discrete values are spread out, so that ties neither hide each other nor pass for correlation.
+    blur = np.array([[0.35 * (e.discrete if e.grid is None else np.diff(e.grid).min())] for e in elements])
     wanted, sampled = (rows + blur * rng.uniform(-1, 1, rows.shape) for rows in (wanted, sampled))
     gaps = np.abs(_correlations(wanted) - _correlations(sampled)).max(axis=0)
     pair = list(np.unravel_index(np.argmax(np.triu(gaps + 1, 1)), gaps.shape))

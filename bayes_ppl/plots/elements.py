@@ -14,6 +14,7 @@ from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.distributions.empirical import Empirical
+from bayes_ppl.distributions.scipy_adapters import ProbabilityTable
 from bayes_ppl.plots.axis_scale import AxisScale
 
 MOST_PANELS = 6
@@ -77,6 +78,14 @@ class Element:
             return exact.discrete
         return draws is not None and draws.dtype.kind in "iub"
 
+    @cached_property
+    def grid(self) -> Array | None:
+        """The possible values, where they are listed and are not all whole numbers."""
+        exact = self.variable.exact
+        if isinstance(exact, ProbabilityTable) and len(exact.values) > 1 and (exact.values % 1).any():
+            return exact.values
+        return None
+
     @property
     def reference_size(self) -> float:
         """How many draws the exact marginal was estimated from: infinitely many, if it is known."""
@@ -105,6 +114,9 @@ class Element:
     @cached_property
     def window(self) -> tuple[AxisScale, float, float]:
         """The scale that suits this element, and the lowest and highest values worth showing."""
+        if self.grid is not None:
+            low, high = 1.5 * self.grid[[0, -1]] - 0.5 * self.grid[[1, -2]]
+            return AxisScale.over(low, high), low, high
         first, lower, left, middle, right, upper, last = self._quantiles.T
         skewed = (upper[0] - middle[0]) > 8 * (middle[0] - lower[0]) and upper[0] > 12 * middle[0]
         if skewed and lower.min() > 0 and not self.discrete:

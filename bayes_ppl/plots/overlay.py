@@ -47,6 +47,9 @@ def densities(elements: list[Element], exact_name: str, note: str, *, trusted: b
 def _grid(element: Element) -> tuple[Array, Array, Array, int]:
     """Return the edges of narrow bins as positions and as values, their widths, and how many make a bar."""
     scale, low, high = element.window
+    if element.grid is not None:
+        cuts = np.concatenate([[low], (element.grid[1:] + element.grid[:-1]) / 2, [high]])
+        return scale.place(cuts), cuts, np.ones(len(element.grid)), 1
     if element.discrete:
         stride = np.ceil((high - low + 1) / _MOST_VALUES)
         cuts = np.arange(low - 1, high + stride, stride)
@@ -79,7 +82,7 @@ def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
         and curves[exact_name].max() > 1.15 * binned[exact_name].max()
     ):
         edges, curves = bins, binned
-    centres = (edges[1:] + edges[:-1]) / 2
+    centres = (edges[1:] + edges[:-1]) / 2 if element.grid is None else scale.place(element.grid)
 
     remarks, peak = [], 0.0
     if element.draws is not None:
@@ -110,7 +113,9 @@ def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
     axes.set_xlabel(scale.label(element.label))
     axes.set_ylabel("probability" if element.discrete else "density")
     axes.xaxis.set_major_locator(
-        MaxNLocator(6, steps=[1, 2, 5, 10], integer=element.discrete and scale.unit == 1)
+        MaxNLocator(
+            6, steps=[1, 2, 5, 10], integer=element.discrete and element.grid is None and scale.unit == 1
+        )
     )
     axes.locator_params(axis="y", nbins=4)
     return remarks

@@ -218,6 +218,16 @@ def test_a_saved_claim_keeps_its_marginals(frozen):
     np.testing.assert_array_equal(table.mean(), frozen.mean())
 
 
+def test_a_claim_on_a_fractional_grid_is_saved_exactly_and_drawn_at_its_values(tmp_path):
+    grid = np.linspace(0.05, 0.95, 19)
+    claim = stats.rv_discrete(values=(grid, grid / grid.sum()))
+    draws = np.random.default_rng(0).choice(grid, (4, 1000), p=claim.pk)
+    loaded = reloaded(gather(bp.check_draws({"p": draws}, {"p": claim}, seed=0), 0), tmp_path)
+    np.testing.assert_allclose(loaded.exact["p"].cdf(grid), np.cumsum(claim.pk))
+    (dots,) = bp.figures(loaded.result)["posterior"].figure.axes[0].lines
+    np.testing.assert_allclose(dots.get_xydata(), np.c_[grid, claim.pk])
+
+
 def test_netcdf_takes_attributes_that_it_has_no_type_for():
     draws = xr.Dataset({"x": ("draw", [1.0])}, attrs={"settings": {"a": None}, "tuned": True, "none": None})
     tree = from_netcdf(to_netcdf(xr.DataTree.from_dict({"posterior": draws})))

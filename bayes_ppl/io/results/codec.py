@@ -23,6 +23,7 @@ from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table
+from bayes_ppl.distributions.scipy_adapters import ProbabilityTable
 from bayes_ppl.io.results.integrity import SOLVER_TOLERANCE
 from bayes_ppl.io.results.quantiles import CountQuantiles, QuantileTable, tabulate
 from bayes_ppl.io.results.record import Record
@@ -46,6 +47,7 @@ TAGS: dict[str, type] = {
     "Table": Table,
     "Tabulated": QuantileTable,
     "TabulatedCounts": CountQuantiles,
+    "ProbabilityTable": ProbabilityTable,
 }
 _TAG_OF = {kind: tag for tag, kind in TAGS.items()}
 #: Labels, such as the times of a series: the tag of each type, how it is written, and how it is read.

@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.distributions.scipy_adapters import ProbabilityTable
 
 #: Levels that are even on the logit scale, from 1e-6 to 1 - 1e-6.
 _EVEN = expit(np.linspace(-14, 14, 561))
@@ -105,9 +106,9 @@ class CountQuantiles(QuantileTable):
         return self._each(q, lambda p, values, cdf, _: values[np.minimum(np.searchsorted(cdf, p), last)])
 
 
-def tabulate(distribution: Distribution) -> QuantileTable:
+def tabulate(distribution: Distribution) -> QuantileTable | ProbabilityTable:
     """Return the table of each element of ``distribution``."""
-    if isinstance(distribution, QuantileTable):
+    if isinstance(distribution, QuantileTable | ProbabilityTable):
         return distribution
     each, shape = distribution.marginal(), distribution.shape
     step = 1 + len(_EVEN) * math.prod(shape) // _MOST_QUANTILES
