@@ -38,6 +38,11 @@ def test_underflow_in_the_models_far_tail_raises_no_alarm(name):
     assert verdicts(*build(name), seeds=6) == {"agree"}
 
 
+@pytest.mark.parametrize("seed", [43, 56])
+def test_rounding_that_keeps_its_sign_for_a_few_steps_raises_no_alarm(seed):
+    assert identity(*build("censored_by_hand_with_one_less_the_cdf"), seed)
+
+
 @pytest.mark.parametrize("term", [lambda x: pt.switch(x > 9, -np.inf, 0), lambda x: -pt.maximum(x - 9, 0)])
 def test_a_real_difference_as_far_out_is_still_caught(term):
     with pm.Model() as model:

@@ -8,7 +8,7 @@ element, or a whole vector or matrix.
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,14 +35,16 @@ def attribute(
     clear = rows[np.argsort(-np.where(mismatched, 0, excess)[rows])]
     shown = take(evaluated.points, list(dict.fromkeys([*plausible[:4], *clear[:4]])))
 
-    report, explained = _Report(baseline), set[str]()
-    anchors = _anchors(residuals, baseline, shown, centre)
-    for name in reversed(residuals.claim.names):
-        if name in anchors and name not in explained:
-            variable = Variable(residuals, baseline, name, anchors[name], shown[name])
-            explained |= {*variable.parents, *report.add(variable)}
-    if faults := report.faults():
-        return faults, tuple(piece for pieces in reversed(report.slices) for piece in pieces)[:MOST_SLICES]
+    # A fault that barely shows against the usual residual may not show against that of any one point.
+    for leeway in (baseline, replace(baseline, rounding=baseline.rounding / 4, noise=baseline.noise / 4)):
+        report, explained = _Report(leeway), set[str]()
+        anchors = _anchors(residuals, leeway, shown, centre)
+        for name in reversed(residuals.claim.names):
+            if name in anchors and name not in explained:
+                variable = Variable(residuals, leeway, name, anchors[name], shown[name])
+                explained |= {*variable.parents, *report.add(variable)}
+        if faults := report.faults():
+            return faults, tuple(piece for own in reversed(report.slices) for piece in own)[:MOST_SLICES]
     names = ", ".join(residuals.claim.names)
     kind: Kind = "support" if mismatched[rows].any() else "shape"
     message = f"The claim has the wrong {kind} where several of {names} are unusual together."

@@ -49,10 +49,12 @@ class _Rays:
 
 
 def _persists(rays: _Rays) -> Array:
-    """A real fault keeps its sign and most of its size for some way, inwards or outwards."""
+    """A real fault changes steadily, and keeps its sign and most of its size, for some way in or out."""
     found = rays.deviation(0.0, *_STEPS, *-_STEPS)
-    kept = np.isfinite(found[1:]) & (found[1:] / found[0] > 0.5)
-    return kept.reshape(2, len(_STEPS), -1).all(axis=1).any(axis=0)
+    ratios = (found[1:] / found[0]).reshape(2, len(_STEPS), -1)
+    changes = np.diff(ratios, axis=1, prepend=1)
+    steady = (changes > -0.1).all(axis=1) | (changes < 0.1).all(axis=1)
+    return (steady & (np.isfinite(ratios) & (ratios > 0.5)).all(axis=1)).any(axis=0)
 
 
 def _has_clean_edge(rays: _Rays) -> Array:
