@@ -9,8 +9,11 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
+from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import InputError
-from bayes_ppl.core.protocols import LogDensity, Simulator, adopt
+from bayes_ppl.core.protocols import LogDensity, Simulator, Support, adopt, require_values
 
 
 def is_pymc(model: object) -> bool:
@@ -35,7 +38,16 @@ def log_density(model: Any) -> LogDensity:
         from bayes_ppl.backends.pymc.density import PyMCDensity
 
         return PyMCDensity(model)
-    return _own(LogDensity, "log_density", model)
+    density = _own(LogDensity, "log_density", model)
+    for name, support in density.supports.items():
+        if name not in density.shapes or not _fits(support, density.shapes[name]):
+            raise InputError(
+                "supports must map names in shapes to a bp.Support, with lower below upper and both of the "
+                f"variable's shape or single numbers; got {name!r}: {support!r:.80}."
+            )
+    if (draws := density.draw_prior(2, np.random.default_rng(0))) is not None:
+        require_values("draw_prior(2, rng) must return a dictionary", draws, density.shapes, 2)
+    return density
 
 
 def simulator(model: Any, *, from_prior: bool = True) -> Simulator:
@@ -47,7 +59,24 @@ def simulator(model: Any, *, from_prior: bool = True) -> Simulator:
         from bayes_ppl.backends.pymc.simulator import PyMCSimulator
 
         return PyMCSimulator(model, from_prior=from_prior)
-    return _own(Simulator, "simulate", model)
+    own = _own(Simulator, "simulate", model)
+    try:
+        drawn = own.simulate(np.random.default_rng(0)) if from_prior else None
+    except (ValueError, ArithmeticError):
+        return own  # A draw may be out of range; the check counts those.
+    if from_prior:
+        truth = drawn[0] if isinstance(drawn, tuple | list) and len(drawn) == 2 else None
+        require_values("simulate must return (truth, data), the truth as a dictionary", truth, own.shapes)
+    return own
+
+
+def _fits(support: object, shape: Shape) -> bool:
+    try:
+        return isinstance(support, Support) and bool(
+            np.broadcast_to(np.less_equal(support.lower, support.upper), shape).all()
+        )
+    except (TypeError, ValueError):
+        return False
 
 
 def _own(protocol: Any, method: str, model: Any) -> Any:
@@ -60,4 +89,15 @@ def _own(protocol: Any, method: str, model: Any) -> Any:
         )
     if not hasattr(shapes, "values") or not all(isinstance(shape, tuple) for shape in shapes.values()):
         raise InputError(f'shapes must hold a tuple for each name, as in {{"rate": ()}}; got {shapes!r:.60}.')
-    return adopt(protocol, model)
+    own = adopt(protocol, model)
+    for name, dims in own.dims.items():
+        shape = shapes.get(name, ())
+        if name in shapes and (
+            len(dims) != len(shape)
+            or any(len(own.coords[d]) != n for d, n in zip(dims, shape, strict=True) if d in own.coords)
+        ):
+            raise InputError(
+                f"dims must name each axis of {name}, and coords label each place on it; got "
+                f"dims={dims!r:.60} for the shape {shape}."
+            )
+    return own

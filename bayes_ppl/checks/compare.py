@@ -11,6 +11,7 @@ from bayes_ppl.checks.result import Result
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.model import Model
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.protocols import LogDensity
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ def compare(
         )
     referee = Referee(seed, draws, sample, sampler, quantities, tolerance, max_draws, progress)
     exact = model.solve()
+    if not isinstance(exact, Posterior):
+        raise InputError(f"solve() must return a bp.Posterior; got {type(exact).__name__}.")
     with backends.double_precision():
         return referee.judge(model, backends.log_density(model.to_pymc()), exact, exact.log_evidence)
 

@@ -24,7 +24,7 @@ from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model, TooLongToSampleError
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.protocols import LogDensity, Run, Sampler, SamplerError, adopt
+from bayes_ppl.core.protocols import LogDensity, Run, Sampler, SamplerError, adopt, require_values
 from bayes_ppl.samplers import fit
 
 type Progress = Callable[[str], object] | bool | None
@@ -32,6 +32,18 @@ type SamplerChoice = Literal["auto", "pymc"] | Sampler
 
 TOLERANCE = 0.1
 _CHAINS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class _Drawn:
+    """The test of some draws, with their source; or any ``doubts`` that say why there are none."""
+
+    test: DrawsTest | None = None
+    tree: Any = None
+    name: str | None = None
+    form: str | None = None
+    filled_in: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass
@@ -57,9 +69,10 @@ class Referee:
             fit.require_room(_CHAINS, self.draws, 1)
         default = external.TOLERANCE if self._external else TOLERANCE
         self._tolerance = default if self.tolerance is None else inputs.positive("tolerance", self.tolerance)
-        if not hasattr(self.sampler, "sample") and self.sampler not in ("auto", "pymc"):
+        own = hasattr(self.sampler, "sample") and not isinstance(self.sampler, type)
+        if not own and self.sampler not in ("auto", "pymc"):
             raise InputError(
-                f"sampler must be 'auto', 'pymc' or a bp.Sampler; got sampler={self.sampler!r:.60}."
+                f"sampler must be 'auto', 'pymc' or a bp.Sampler instance; got sampler={self.sampler!r:.60}."
             )
         if self._external and self.sampler != "auto":
             raise InputError("sampler must be left out when draws are handed in; give one or the other.")
@@ -67,9 +80,6 @@ class Referee:
             raise InputError(
                 "sample=False would leave the draws, sampler or quantities unchecked; leave one out."
             )
-        self._filled_in: tuple[str, ...] = ()
-        self._checked: list[str] = []
-        self._not_checked: list[str] = []
 
     def _say(self, line: str) -> None:
         if callable(self.progress):
@@ -80,55 +90,78 @@ class Referee:
     def judge(self, given: object, density: LogDensity, exact: Joint, log_evidence: float | None) -> Result:
         """Hold ``exact`` against the model that was ``given``, whose log density is ``density``."""
         model = given if isinstance(given, Model) else None
-        self.quantities = as_quantities(self.quantities, exact.names) or None
-        if self.sample and not self._external:
-            require_room(_CHAINS * self.draws * sum(map(math.prod, density.shapes.values())))
+        self._fit_options_to(given, density, exact)
         self._say("checking the density identity")
         identity = check_identity(density, exact, log_evidence, self._identity_rng)
-        answers = self._answers(model, density, exact) if identity.holds else None
-        formula_faults = tuple(answers.faults) if answers else ()
+        answers = self._answers(model, density, exact, identity) if identity.holds else None
+        faults = tuple(answers.faults) if answers else ()
 
-        test, tree, name, form, doubts = None, None, None, None, []
+        drawn = self._draw(given, density, exact, once=identity.holds is False or bool(faults))
+        test = drawn.test
+        if test and identity.holds and (test.faults or test.doubts):
+            # Before the sampler is blamed: it may have found a part of the posterior that the claim lacks.
+            if visited := _visited(drawn.tree, exact):
+                identity = check_identity(density, exact, log_evidence, self._identity_rng, visited)
+            if test.faults and identity.holds and not answers:
+                faults = self._own_faults(exact, test)
+        elif test and answers and not faults:
+            test = dataclasses.replace(test, faults=answers.against_sampler(*_pooled(drawn.tree, test)))
+
+        if (model and log_evidence is None) or (answers and not answers.normalised):
+            identity = dataclasses.replace(identity, log_evidence=None)
+        verdict, cause, reasons = decide(identity, test, *drawn.doubts, answers=faults)
+        checked, not_checked = _scope(identity, answers, drawn, exact)
+        return Result(
+            *(verdict, cause, reasons, identity, test, exact, model, drawn.tree, drawn.name, self._seed),
+            equations=() if model else tuple(density.equations),
+            checked=checked,
+            not_checked=not_checked,
+            form=drawn.form,
+            filled_in=drawn.filled_in,
+            answer_faults=faults,
+        )
+
+    def _fit_options_to(self, given: object, density: LogDensity, exact: Joint) -> None:
+        """Check the options that depend on the model."""
+        self.quantities = as_quantities(self.quantities, exact.names) or None
+        if self._external:
+            return
+        if self.sampler == "auto" and not (isinstance(given, Model) or backends.is_pymc(given)):
+            self.sample = False
+            if self.quantities:
+                raise InputError("quantities need draws; with a LogDensity, give sampler= or draws= too.")
+        if self.sample:
+            require_room(_CHAINS * self.draws * sum(map(math.prod, density.shapes.values())))
+
+    def _draw(self, given: object, density: LogDensity, exact: Joint, *, once: bool) -> _Drawn:
+        """Test the draws that were handed in, or else those of a sampler, if one is to run."""
         if self._external:
             test, tree = external.examine_external(
                 self.draws, exact, self._tolerance, self._rng, quantities=self.quantities
             )
-            name = external.SOURCE
-            self._checked.append("the draws handed in")
-        elif self.sample and (self.sampler != "auto" or model or backends.is_pymc(given)):
-            try:
-                sampler = self._choose(given)
-                run, test = self._sample(sampler, exact, once=identity.holds is False or bool(formula_faults))
-            except (SamplerError, TooLongToSampleError) as error:
-                doubts.append(f"No draws were checked. {error}")
-            else:
-                tree, name, form = fit.to_tree(run, density, model), sampler.name, sampler.form
-                test = self._credit(sampler, exact, test)
-        if test is None:
-            self._not_checked.append("any sampler's draws")
-        elif identity.holds and (test.faults or test.doubts) and (visited := _visited(tree, exact)):
-            # The sampler may have found a part of the posterior that the claim leaves out.
-            identity = check_identity(density, exact, log_evidence, self._identity_rng, visited)
-        elif answers and not (formula_faults or test.faults or test.doubts):
-            test = dataclasses.replace(test, faults=tuple(answers.against_sampler(*_pooled(tree, test))))
-        if test and test.faults and identity.holds and not answers:
-            formula_faults = self._own_faults(exact, test)
+            return _Drawn(test, tree, external.SOURCE)
+        if not self.sample:
+            return _Drawn()
+        try:
+            sampler = self._choose(given)
+            run, test = self._sample(sampler, exact, once=once)
+        except (SamplerError, TooLongToSampleError) as error:
+            return _Drawn(doubts=(f"No draws were checked. {error}",))
+        # Draws that a formula fills in are no second witness for that formula.
+        filled = sampler.left_out(exact.names) if isinstance(sampler, fit.CounterpartSampler) else []
+        if filled:
+            note = (
+                f"The sampler ran without {', '.join(filled)}, whose draws were filled in from its "
+                "conditional distribution."
+            )
+            table = dataclasses.replace(test.table, notes=[*test.table.notes, note])
+            test = dataclasses.replace(test, table=table)
+        tree = fit.to_tree(run, density, given if isinstance(given, Model) else None)
+        return _Drawn(test, tree, sampler.name, sampler.form, tuple(filled))
 
-        if (model and log_evidence is None) or (answers and not answers.normalised):
-            identity = dataclasses.replace(identity, log_evidence=None)
-        verdict, cause, reasons = decide(identity, test, *doubts, answers=formula_faults)
-        checked, not_checked = self._scope(identity, answers, test, posterior=isinstance(exact, Posterior))
-        return Result(
-            *(verdict, cause, reasons, identity, test, exact, model, tree, name, self._seed),
-            equations=() if model else tuple(density.equations),
-            checked=checked,
-            not_checked=not_checked,
-            form=form,
-            filled_in=self._filled_in,
-            answer_faults=formula_faults,
-        )
-
-    def _answers(self, model: Model | None, density: LogDensity, exact: Joint) -> AnswersCheck | None:
+    def _answers(
+        self, model: Model | None, density: LogDensity, exact: Joint, identity: Identity
+    ) -> AnswersCheck | None:
         if not isinstance(exact, Posterior):
             return None
         self._say("checking the marginals and the reported answers")
@@ -137,6 +170,7 @@ class Referee:
         answers.marginals()
         if model:
             answers.answers(model)
+            answers.prior_and_likelihood(model, density, identity.tolerance)
             answers.maximum_likelihood(model)
             if self.sampler == "auto" and not self._external:
                 answers.counterpart(model, density)
@@ -154,11 +188,10 @@ class Referee:
         most = max(draws, min(self.max_draws, room))
         while True:
             self._say(f"sampling {_CHAINS} chains of {draws:,} draws")
-            run = sampler.sample(draws, _CHAINS, self._rng)
-            values = _require_draws(run, exact, draws)
+            run = _checked(sampler.sample(draws, _CHAINS, self._rng), exact, draws)
             divergences = int(run.stats["diverging"].sum()) if "diverging" in run.stats else None
             test = examine(
-                values,
+                run.values,
                 exact,
                 tolerance=self._tolerance,
                 divergences=divergences,
@@ -181,20 +214,6 @@ class Referee:
                 return run, dataclasses.replace(test, faults=(), doubts=unconfirmed + test.doubts)
             draws = min(growth * draws, most)
 
-    def _credit(self, sampler: Sampler, exact: Joint, test: DrawsTest) -> DrawsTest:
-        """Say what drew the draws. Those filled in by a formula are no second witness for that formula."""
-        self._checked.append(f"draws by {sampler.name}, on {sampler.form}")
-        if not isinstance(sampler, fit.CounterpartSampler) or not (names := sampler.left_out(exact.names)):
-            return test
-        self._filled_in, filled = tuple(names), ", ".join(names)
-        self._not_checked.append(f"{filled} by a sampler, which sampler='pymc' would do")
-        note = (
-            f"The sampler ran without {filled}, whose draws were filled in from its conditional distribution."
-        )
-        return dataclasses.replace(
-            test, table=dataclasses.replace(test.table, notes=[*test.table.notes, note])
-        )
-
     def _own_faults(self, exact: Joint, failed: DrawsTest) -> tuple[Fault, ...]:
         """Test a claim against its own draws, which the identity does not, before the sampler is blamed."""
         for _ in range(2):
@@ -206,39 +225,47 @@ class Referee:
         lead = "The joint density is right, but the claim does not fit even its own draws."
         return (dataclasses.replace(test.faults[0], message=f"{lead} {test.faults[0].message}"),)
 
-    def _scope(
-        self, identity: Identity, answers: AnswersCheck | None, test: DrawsTest | None, *, posterior: bool
-    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Return what the verdict covers, and what it leaves out."""
-        checked, not_checked = [], []
-        if identity.holds is None:
-            not_checked.append("the joint density, as rounding is too coarse")
-        else:
-            checked.append("the joint density, by the density identity")
-        if identity.claimed_log_evidence is None:
-            not_checked.append("the log evidence, as none was given")
-        elif identity.log_evidence is None or identity.holds is None:
-            not_checked.append("the log evidence")
-        else:
-            checked.append("the log evidence")
-        if posterior and not answers:
-            not_checked.append("the marginals and the reported answers")
-        parts = [part for part in (answers, test) if part]
-        checked += [*(answers.checked if answers else ()), *self._checked, *(test.checked if test else ())]
-        not_checked += [*(each for part in parts for each in part.not_checked), *self._not_checked]
-        return tuple(checked), (*not_checked, "whether the model fits the data")
+
+def _scope(
+    identity: Identity, answers: AnswersCheck | None, drawn: _Drawn, exact: Joint
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return what the verdict covers, and what it leaves out."""
+    checked, not_checked = [], []
+    if identity.holds is None:
+        not_checked.append("the joint density, as floating point cannot resolve it")
+    else:
+        checked.append("the joint density, by the density identity")
+    if identity.claimed_log_evidence is None:
+        not_checked.append("the log evidence, as none was given")
+    elif identity.log_evidence is None or identity.holds is None:
+        not_checked.append("the log evidence")
+    else:
+        checked.append("the log evidence")
+    if answers:
+        checked += answers.checked
+        not_checked += answers.not_checked
+    elif isinstance(exact, Posterior):
+        not_checked.append("the marginals and the reported answers")
+    if drawn.test:
+        source = f"draws by {drawn.name}, on {drawn.form}" if drawn.form else "the draws handed in"
+        checked += [source, *drawn.test.checked]
+        not_checked += drawn.test.not_checked
+    else:
+        not_checked.append("any sampler's draws")
+    if drawn.filled_in:
+        not_checked.append(f"{', '.join(drawn.filled_in)} by a sampler, which sampler='pymc' would do")
+    return tuple(checked), (*not_checked, "whether the model fits the data")
 
 
-def _require_draws(run: Run, exact: Joint, draws: int) -> Values:
-    values = run.values if isinstance(run, Run) else {}
-    for name in exact.names:
-        wanted = (_CHAINS, draws, *exact.shapes[name])
-        if name not in values or np.shape(values[name]) != wanted:
-            got = np.shape(values[name]) if name in values else "none"
-            raise InputError(
-                f"the sampler must return a bp.Run with draws of {name} in the shape {wanted}; got {got}."
-            )
-    return {name: np.asarray(run.values[name]) for name in exact.names}
+def _checked(run: object, exact: Joint, draws: int) -> Run:
+    """Return a sampler's run, with arrays of the right shapes."""
+    values, stats = (run.values, run.stats) if isinstance(run, Run) else ({}, {})
+    source = "the sampler must return a bp.Run"
+    shapes = {name: np.shape(x)[2:] for name, x in stats.items()}
+    return Run(
+        require_values(f"{source} of draws by name", values, exact.shapes, _CHAINS, draws),
+        require_values(f"{source} whose stats have an entry for each draw", stats, shapes, _CHAINS, draws),
+    )
 
 
 def _pooled(tree: Any, test: DrawsTest) -> tuple[Values, float]:

@@ -49,6 +49,11 @@ def _sentences(faults: Sequence[Fault]) -> list[str]:
 
 
 def _about_identity(identity: Identity) -> str:
+    if identity.holds is None and math.isnan(identity.tolerance):
+        return (
+            "The formula was not checked: at nearly all of its draws, the log densities are NaN, infinite or "
+            "lost to rounding. Look for missing values in the data, or centre or rescale them."
+        )
     if identity.holds is None:
         return (
             "The formula was not checked: rounding is too coarse here for the density identity; centre or "

@@ -142,7 +142,7 @@ class Alignment:
                 raise _ambiguous(first.name, owner)
             if not numbered:
                 allowed = first.name in self._data if rename is None else rename
-                renames = allowed and _in_place(found[found >= 0], found >= 0)
+                renames = allowed and not _moves_any(found) and not _moves_a_like_name(first.labels, names)
                 targets = [*(targets if renames else []), (owner, names)]
                 sides = [side for side in sides if renames or side.name != owner]
         for side in sides:
@@ -158,7 +158,7 @@ class Alignment:
             side.labels = targets[0][1]
         if numbered or names is not None or not owner:
             return None
-        labels = _flat(first.labels)
+        labels = list(map(_as_text, first.labels)) if isinstance(first.labels[0], tuple) else first.labels
         return labels if axis != ROW or _distinct(first.name, labels) else None
 
     def _place(self, side: _Side, targets: Sequence[tuple[str, Any]]) -> Array | None:
@@ -212,9 +212,11 @@ def _distinct(owner: str, names: Any) -> bool:
     return all(len(factorize(head)[1]) == len(head) for _, head in islice(blocks(column(owner, names)), 1))
 
 
-def _flat(labels: Any) -> Any:
-    """Return labels with the parts of each tuple joined."""
-    return [", ".join(map(text, each)) for each in labels] if isinstance(labels[0], tuple) else labels
+def _as_text(label: Any) -> str:
+    """Return a label as it is written: the parts of a tuple joined, and a date without its midnight."""
+    if isinstance(label, tuple):
+        return ", ".join(map(_as_text, label))
+    return text(label).removesuffix(" 00:00:00")
 
 
 def _find(own: Any, wanted: Any) -> Array:
@@ -223,7 +225,7 @@ def _find(own: Any, wanted: Any) -> Array:
         found = own.get_indexer(wanted)
         if (found >= 0).all() or own.dtype == wanted.dtype or _is_default(own):
             return found
-    own, wanted = list(map(text, own)), list(map(text, wanted))
+    own, wanted = list(map(_as_text, own)), list(map(_as_text, wanted))
     if own == wanted:
         return np.arange(len(own))
     place = {label: i for i, label in enumerate(own)}
@@ -234,8 +236,21 @@ def _is_order(found: Array, own: Any) -> bool:
     return len(found) == len(own) and bool((found >= 0).all() and (np.bincount(found) == 1).all())
 
 
-def _in_place(found: Array, among: Array | None = None) -> bool:
-    return np.array_equal(found, np.arange(len(found)) if among is None else np.flatnonzero(among))
+def _in_place(found: Array) -> bool:
+    return np.array_equal(found, np.arange(len(found)))
+
+
+def _moves_any(found: Array) -> bool:
+    return not np.array_equal(found[found >= 0], np.flatnonzero(found >= 0))
+
+
+def _moves_a_like_name(labels: Any, names: Any) -> bool:
+    """Whether one of ``names``, but for case and spacing, is the label of another place."""
+    if not (len(names) and isinstance(names[0], str)):
+        return False
+    return _moves_any(
+        _find(*(["".join(_as_text(x).casefold().split()) for x in side] for side in (labels, names)))
+    )
 
 
 def _overlap(own: Any, other: Any) -> bool:
@@ -258,7 +273,7 @@ def _ambiguous(name: str, other: str) -> InputError:
 
 
 def _mismatch(name: str, own: Any, owner: str, wanted: Any) -> InputError:
-    mine, theirs = Counter(map(text, own)), Counter(map(text, wanted))
+    mine, theirs = Counter(map(_as_text, own)), Counter(map(_as_text, wanted))
     only = [
         f"{', '.join(map(repr, labels[:3]))}{', ...' if len(labels) > 3 else ''} only in {where}"
         for where, here, there in ((name, mine, theirs), (owner, theirs, mine))

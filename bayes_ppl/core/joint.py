@@ -47,6 +47,12 @@ class Joint(Mapping[str, Distribution]):
         dims: Mapping[str, Sequence[str]] | None = None,
         coords: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
+        for name, factor in factors.items():
+            if not (isinstance(factor, Distribution) or callable(factor)):
+                raise inputs.InputError(
+                    f"the factor for {name} must come from bp.distributions, or be a function that returns "
+                    f"such a distribution; got {type(factor).__name__}."
+                )
         self.factors = factors
         self.dims = dims or {}
         self.coords = coords or {}

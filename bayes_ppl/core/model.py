@@ -70,6 +70,8 @@ class Model(ABC):
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
         cls.name = vars(cls).get("name") or re.sub(r"(?<=.)([A-Z][a-z])", r"-\1", cls.__name__).lower()
+        if plain := [each.name for each in dataclasses.fields(cls) if "spec" not in each.metadata]:  # type: ignore[arg-type]
+            raise InputError(f"{cls.__name__}.{plain[0]} must be declared with field(...), or as a ClassVar.")
         cls.specs = {each.name: each.metadata["spec"] for each in dataclasses.fields(cls)}  # type: ignore[arg-type]
 
     def __new__(cls, *_: Any, **given: Any) -> Self:

@@ -17,6 +17,10 @@ from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 
+#: Terms that cancel are found by short steps, which whole numbers cannot take. Terms of this many times
+#: ``epsilon ** -0.5`` are then allowed for: 7e8 in float64, so that errors from about 1e-6 up still show.
+_UNSEEN_TERMS = 10
+
 
 @dataclass(frozen=True)
 class Support:
@@ -72,17 +76,25 @@ class LogDensity(Variables, Protocol):
         for name, support in self.supports.items():
             allowed = (values[name] >= support.lower) & (values[name] <= support.upper)
             inside &= allowed.reshape(size, -1).all(axis=1)
-        density = np.full(size, -np.inf)
+        density, epsilon = np.full(size, -np.inf), self.epsilon
         if inside.any():
-            with np.errstate(all="ignore"):
-                found = self.log_density({name: values[name][inside] for name in self.names})
-            if np.shape(found) != (inside.sum(),):
+            try:
+                with np.errstate(all="ignore"):
+                    found = np.asarray(self.log_density({name: values[name][inside] for name in self.names}))
+            except (TypeError, ValueError, IndexError) as error:
+                error.add_note("log_density gets many points at once: each array leads with an axis of them.")
+                raise
+            if found.shape != (inside.sum(),):
                 raise InputError(
                     f"log_density must return one number for each of the {inside.sum()} points that it is "
-                    f"given; got the shape {np.shape(found)}. Sum over the data only."
+                    f"given; got the shape {found.shape}. Sum over the data only."
                 )
-            density[inside] = found
-        return density, np.where(np.isfinite(density), np.abs(density), 0)
+            density[inside] = np.where(found == np.inf, np.nan, found)
+            epsilon = max(epsilon, float(np.finfo(found.dtype if found.dtype.kind == "f" else float).eps))
+        terms = np.where(np.isfinite(density), np.abs(density), 0)
+        if self.discrete.issuperset(self.names):
+            terms += _UNSEEN_TERMS / epsilon**0.5
+        return density, terms * (epsilon / self.epsilon)
 
     @property
     def names(self) -> list[str]:
@@ -149,6 +161,16 @@ class Sampler(Protocol):
     def stricter(self) -> Sampler | None:
         """Return the sampler to try after this one has diverged, if there is one."""
         return None
+
+
+def require_values(source: str, values: object, shapes: Mapping[str, Shape], *lead: int) -> dict[str, Array]:
+    """Return an array of each of ``shapes``, after the axes ``lead``; ``source`` says what must give them."""
+    given = values if isinstance(values, Mapping) else {}
+    for name, shape in shapes.items():
+        got = np.shape(given[name]) if name in given else "none"
+        if got != (*lead, *shape):
+            raise InputError(f"{source}, with {name} in the shape {(*lead, *shape)}; got {got}.")
+    return {name: np.asarray(given[name]) for name in shapes}
 
 
 def adopt[P](protocol: type[P], given: object) -> P:

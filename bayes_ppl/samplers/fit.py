@@ -83,7 +83,8 @@ def default_sampler(model: Any, cores: int | None = None) -> CounterpartSampler:
     if isinstance(model, Model):
         with backends.double_precision():
             counterpart = model.counterpart()
-        rewritten = counterpart.complete or counterpart.model.deterministics
+        own = type(model).counterpart is not Model.counterpart
+        rewritten = own and (counterpart.complete or counterpart.model.deterministics)
         return CounterpartSampler(counterpart, cores, "a rewritten model" if rewritten else TEXTBOOK)
     if backends.is_pymc(model):
         from bayes_ppl.backends.pymc.density import has_gradient

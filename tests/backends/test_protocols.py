@@ -125,3 +125,73 @@ def test_pymcs_private_names_sit_in_one_file():
         if name.startswith(private) or (name.startswith("pymc") and "._" in name)
     }
     assert users == {"internals.py"}
+
+
+def plain(**members):
+    return type("Changed", (Plain,), members)()
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"supports": {"rat": bp.Support(lower=0)}}, "supports must"),
+        ({"supports": {"rate": (0, np.inf)}}, "supports must"),
+        ({"supports": {"rate": bp.Support(0, None)}}, "supports must"),
+        ({"supports": {"rate": bp.Support(5, 0)}}, "supports must"),
+        ({"supports": {"rate": bp.Support(np.zeros(3))}}, "supports must"),
+        ({"dims": {"rate": ("group",)}}, "dims must"),
+        ({"draw_prior": lambda self, size, rng: {"rate": rng.gamma(2)}}, "draw_prior"),
+    ],
+)
+def test_a_density_that_is_declared_wrongly_is_refused(members, message):
+    with pytest.raises(bp.InputError, match=message):
+        bp.verify(plain(**members), RIGHT, seed=0)
+
+
+@pytest.mark.parametrize("drawn", [(COUNTS, {"rate": 1.0}), {"rate": 1.0}, ({"rate": np.ones(2)}, COUNTS)])
+def test_a_simulator_that_returns_something_else_is_refused(drawn):
+    with pytest.raises(bp.InputError, match="simulate must return"):
+        backends.simulator(plain(simulate=lambda self, rng: drawn))
+
+
+def test_a_run_may_hold_lists_but_its_statistics_must_follow_the_draws():
+    class Listed(bp.Sampler):
+        def sample(self, draws, chains, rng):
+            values = {"rate": rng.gamma(20, 0.2, (chains, draws)).tolist()}
+            return bp.Run(values, {"diverging": [[False] * draws] * chains})
+
+    class Totalled(Listed):
+        def sample(self, draws, chains, rng):
+            return bp.Run(super().sample(draws, chains, rng).values, {"diverging": 0})
+
+    assert bp.verify(Plain(), RIGHT, sampler=Listed(), seed=0).verdict == "agree"
+    for sampler, message in ((Totalled(), "an entry for each draw"), (Listed, "instance")):
+        with pytest.raises(bp.InputError, match=message):
+            bp.verify(Plain(), RIGHT, sampler=sampler, seed=0)
+
+
+def test_quantities_are_refused_where_nothing_will_be_drawn():
+    with pytest.raises(bp.InputError, match="quantities need draws"):
+        bp.verify(Plain(), RIGHT, quantities={"square": lambda rate: rate**2})
+
+
+@pytest.mark.parametrize(("mean", "dtype", "slip"), [(1e7, float, 1e-8), (14.0, np.float32, 0.01)])
+def test_rounding_in_a_density_of_whole_numbers_is_no_fault_but_a_slip_is(mean, dtype, slip):
+    class Thinned(bp.LogDensity):
+        def __init__(self):
+            self.shapes, self.supports = {"n": ()}, {"n": bp.Support(lower=0, discrete=True)}
+
+        def log_density(self, values):
+            n = values["n"]
+            return (stats.poisson.logpmf(n, mean) + stats.binom.logpmf(mean / 2, n, 0.5)).astype(dtype)
+
+    claims = ({"n": stats.poisson(mean / 2 * (1 + by), loc=mean / 2)} for by in (0, slip))
+    assert [bp.verify(Thinned(), claim, seed=0).verdict for claim in claims] == ["agree", "disagree"]
+
+
+def test_a_density_that_is_not_a_number_never_gets_agree():
+    def beyond(edge, value):
+        return plain(log_density=lambda _, x: np.where(x["rate"] > edge, value, Plain().log_density(x)))
+
+    assert bp.verify(beyond(5, np.inf), RIGHT, seed=0).verdict == "disagree"
+    assert "missing values" in bp.verify(beyond(0, np.nan), RIGHT, seed=0).reasons[0]

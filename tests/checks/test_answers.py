@@ -9,6 +9,7 @@ import pytensor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl.checks.answers import densities, monte_carlo
@@ -216,3 +217,42 @@ def test_the_catalogue_ignores_a_floatx_of_float32():
 def test_a_likelihood_with_no_gradient_is_sampled_by_smc():
     result = bp.verify(*right_claims.build("black_box_likelihood"), seed=0)
     assert (result.verdict, result.sampler) == ("agree", "SMC")
+
+
+@pytest.mark.parametrize(
+    "methods",
+    [
+        {"prior_distribution": lambda self: bp.BetaBinomial(**COIN | {"alpha": 3}).prior_distribution()},
+        {"likelihood": lambda self, v: bp.BetaBinomial(**COIN).likelihood({"theta": 0.99 * v["theta"]})},
+    ],
+)
+def test_a_slip_in_the_prior_or_likelihood_that_other_checks_use_is_caught(methods):
+    right = bp.BetaBinomial(**COIN)
+    model = variant(right, solve=lambda self: right.solve(), maximum_likelihood=lambda self: {}, **methods)
+    assert [fault.variable for fault in bp.compare(model, **NO_SAMPLER).faults] == ["likelihood"]
+
+
+@pytest.mark.parametrize("value", [0.0, np.inf])
+def test_draws_that_would_pass_any_mean_are_not_said_to_check_it(value):
+    loss = Expectation("the loss", 5.0, lambda v, rng: np.full(len(v["theta"]), value))
+    result = bp.compare(coin_that_reports(loss), **NO_SAMPLER)
+    assert "the loss, which draws cannot resolve here" in result.not_checked
+
+
+def test_answers_that_break_off_are_listed_as_not_checked():
+    def answers(self, posterior):
+        yield Unchecked("the first")
+        raise NotImplementedError
+
+    result = bp.compare(variant(bp.BetaBinomial(**COIN), answers=answers), **NO_SAMPLER)
+    assert "not implemented" in result.not_checked[1]
+
+
+def test_a_newcomers_slips_in_a_model_are_named():
+    coin = bp.BetaBinomial(**COIN)
+    with pytest.raises(bp.InputError, match="must return a bp"):
+        bp.compare(variant(coin, solve=lambda self: {"theta": Beta(32, 22)}))
+    with pytest.raises(bp.InputError, match="factor for theta"):
+        bp.Posterior(coin, {"theta": stats.beta(32, 22)}, log_evidence=None)
+    with pytest.raises(bp.InputError, match="declared with field"):
+        variant(coin, __annotations__={"extra": float}, extra=1.0)

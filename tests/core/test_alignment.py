@@ -211,3 +211,23 @@ def test_a_users_own_model_is_matched_with_nothing_declared():
     table = pd.DataFrame({"a": [20, 10], "b": [40, 30]}, ["v", "u"])
     model = Own(counts=counts, table=table, slopes={"b": 2, "a": 1}, second_sample=Y[5:])
     assert (model.table.tolist(), model.slopes.tolist()) == ([[10, 30], [20, 40]], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("index", "groups"),
+    [
+        (pd.MultiIndex.from_tuples([("x", 1), ("x", 2), ("y", 1)]), ["y, 1", "x, 2", "x, 1"]),
+        (pd.date_range("2020-01-01", periods=3), ["2020-01-03", "2020-01-02", "2020-01-01"]),
+    ],
+)
+def test_tuples_and_dates_match_the_text_that_they_are_written_as(index, groups):
+    successes, trials = pd.Series([1, 2, 3], index), pd.Series([10, 20, 30], index)
+    model = bp.HierarchicalBinomial(successes=successes, trials=trials, groups=groups)
+    assert (model.successes.tolist(), model.trials.tolist()) == ([3, 2, 1], [30, 20, 10])
+
+
+def test_names_that_differ_only_in_case_never_swap_the_labels():
+    data = {"successes": {"new": 1, "old": 2}, "trials": {"new": 10, "old": 20}}
+    assert bp.ABTest(**data, arms=["New", "Old"]).successes.tolist() == [1, 2]
+    with pytest.raises(bp.InputError, match="same labels"):
+        bp.ABTest(**data, arms=["Old", "New"])

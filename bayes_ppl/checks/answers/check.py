@@ -18,7 +18,7 @@ from bayes_ppl.core.answers import Derived, Evidence, Expectation, Predicted, Re
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
-from bayes_ppl.core.model import Model, TooLongToSampleError
+from bayes_ppl.core.model import ImproperPriorError, Model, TooLongToSampleError
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.distributions.empirical import Empirical
@@ -27,8 +27,8 @@ from bayes_ppl.distributions.empirical import Empirical
 MOST_DRAWS = 20_000
 #: Larger posteriors get fewer draws, to keep to this many numbers, and none once fewer than 200 would fit.
 MOST_NUMBERS, _FEWEST_DRAWS = 4_000_000, 200
-#: The draws at which densities are compared.
-_POINTS = 32
+#: The draws at which densities are compared; fewer where any slip shows at most of them.
+_POINTS, _FEW_POINTS = 32, 9
 #: The draws at which a counterpart's way to fill in variables is tried.
 _FILLED_IN = 2000
 #: With more probability than this beyond floating point, draws tie or overflow and cannot be compared.
@@ -131,10 +131,10 @@ class AnswersCheck:
     def _against(
         self, answer: Expectation | Derived, values: Values, effective: float, *, exact: bool
     ) -> bool:
-        """Note what is off in ``answer``; return False if its draws are undefined."""
+        """Note what is off in ``answer``; return False if its draws cannot tell."""
         with np.errstate(all="ignore"):
             draws = np.asarray(answer.of_draws(values, self.rng))
-        if np.isnan(draws).any():
+        if np.isnan(draws).any() or (isinstance(answer, Expectation) and _no_scale(answer.value, draws)):
             return False
         label = _indexed(answer.name, draws.shape[1:])
         source = "draws from the joint posterior give" if exact else "the sampler's draws give"
@@ -148,14 +148,14 @@ class AnswersCheck:
             self._note(answer.name, "answer", wrong, source)
         return True
 
-    def against_sampler(self, values: Values, effective: float) -> list[Fault]:
+    def against_sampler(self, values: Values, effective: float) -> tuple[Fault, ...]:
         """Return the faults that a sampler's draws show in answers that the exact draws have passed."""
         before = len(self.faults)
         names = [each.name for each in self._of_draws if self._against(each, values, effective, exact=False)]
         if names:
             self.checked.append(f"{', '.join(names)}, against the sampler's draws")
         found, self.faults[before:] = self.faults[before:], []
-        return found
+        return tuple(found)
 
     def _evidence(self, answer: Evidence) -> None:
         density = backends.log_density(answer.model)
@@ -181,6 +181,19 @@ class AnswersCheck:
         wrong = ~np.isclose(value, reference, rtol=_ROUNDING, atol=floor, equal_nan=True)
         sentence = first_off(wrong, _indexed(answer.name, value.shape), "The value of ", value, reference)
         self._note(answer.name, "answer", sentence, "a second route gives")
+
+    def prior_and_likelihood(self, model: Model, textbook: LogDensity, rounding: float) -> None:
+        """Check the model's own prior and likelihood, on which predictive checks and ``loo`` rest."""
+        phrase = "the prior and likelihood that other checks use"
+        try:
+            gap = densities.excess_over_textbook(model, textbook, self._few(_FEW_POINTS), rounding)
+        except ImproperPriorError:
+            gap = math.nan
+        (self.not_checked if math.isnan(gap) else self.checked).append(phrase)
+        if abs(gap) > 0:
+            message = "prior_distribution() times likelihood() is not to_pymc(): "
+            message += f"their log densities differ by {gap:.2g} at a typical draw."
+            self.faults.append(Fault("likelihood", "answer", message))
 
     def maximum_likelihood(self, model: Model) -> None:
         """Check that the likelihood is no higher near the maximum-likelihood estimates."""
@@ -213,10 +226,11 @@ class AnswersCheck:
 def _answers(
     model: Model, exact: Posterior
 ) -> Iterator[Expectation | Derived | Evidence | Recomputed | Unchecked]:
-    # A posterior need not have a predictive distribution.
-    with contextlib.suppress(NotImplementedError):
+    try:
         for answer in model.answers(exact):
             yield _simulated(answer) if isinstance(answer, Predicted) else answer
+    except NotImplementedError:
+        yield Unchecked("the predictive distribution and any later answers, as one is not implemented")
 
 
 def _simulated(answer: Predicted) -> Derived:
@@ -231,6 +245,11 @@ def _simulated(answer: Predicted) -> Derived:
         return answer.summary(data)
 
     return Derived(answer.name, answer.distribution, of_draws)
+
+
+def _no_scale(value: Array | float, draws: Array) -> bool:
+    """Whether ``draws`` would pass any mean, as some are infinite, or all are 0 and might have any size."""
+    return bool(np.isinf(draws).any() or (draws.dtype != bool and np.any(value) and not draws.any()))
 
 
 def _indexed(name: str, shape: Shape) -> Label:

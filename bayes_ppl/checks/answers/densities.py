@@ -9,6 +9,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model
+from bayes_ppl.core.protocols import LogDensity
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 #: A density may be off by this share. Quadratures are held to a hundredth of it.
@@ -61,6 +62,18 @@ def excess_over_factors(joint: Joint, draws: Values) -> float:
     gaps = gaps[np.isfinite(gaps)]
     gap = float(np.median(gaps)) if len(gaps) else 0.0
     return gap if abs(gap) > TOLERANCE + 4 * np.median(np.abs(gaps - gap) if len(gaps) else 0) else 0.0
+
+
+@np.errstate(all="ignore")
+def excess_over_textbook(model: Model, textbook: LogDensity, draws: Values, rounding: float) -> float:
+    """Return the typical gap between the model's log prior plus log likelihood and ``textbook``.
+
+    It is 0 where the identity's ``rounding`` explains it, and NaN if most of ``draws`` cannot tell.
+    """
+    theirs, terms = textbook.evaluate(draws)[0], model.log_likelihood(draws)
+    ours = model.prior_distribution().log_density(draws) + terms.reshape(len(theirs), -1).sum(axis=1)
+    gap = float(np.sort(np.where(np.isfinite(theirs), np.abs(ours - theirs), np.nan))[len(ours) // 2])
+    return 0.0 if gap <= TOLERANCE + 10 * rounding else gap
 
 
 @np.errstate(all="ignore")
