@@ -7,6 +7,8 @@ import io
 import json
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -95,6 +97,20 @@ def test_ctrl_c_among_the_renames_waits_until_the_new_run_is_whole(tmp_path, mon
     with pytest.raises(KeyboardInterrupt):
         write_folder(tmp_path, NEW)
     signal.signal(signal.SIGINT, before)
+    assert contents(tmp_path) == NEW
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without a signal")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_process_killed_among_the_renames_ends_with_the_new_run_whole(tmp_path, name):
+    write_folder(tmp_path, OLD)
+    script = (
+        "import os, signal; from bayes_ppl.io.results.folder import write_folder\n"
+        f"stop, real = signal.{name}, os.replace; signal.signal(stop, signal.SIG_DFL)\n"
+        "os.replace = lambda *paths: (real(*paths), os.kill(os.getpid(), stop))\n"
+        f"write_folder({str(tmp_path)!r}, {NEW})"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -getattr(signal, name)
     assert contents(tmp_path) == NEW
 
 

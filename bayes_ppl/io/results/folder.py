@@ -9,9 +9,11 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import tempfile
-from collections.abc import Iterable, Mapping
-from contextlib import nullcontext, suppress
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -82,23 +84,30 @@ def write_folder(folder: FilePath, files: Mapping[str, str | bytes]) -> Path:
             for i, (name, content) in enumerate(contents.items()):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 _write(stage / str(i), content)
-            try:
-                _commit(folder, contents, old.keys() - new.keys())
-            except KeyboardInterrupt:
-                _commit(folder, contents, old.keys() - new.keys())
-                raise
+            with _uninterrupted():
+                for i, name in enumerate(contents):
+                    os.replace(stage / str(i), folder / name)
+                for name in old.keys() - new.keys():
+                    (folder / name).unlink(missing_ok=True)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
     return folder
 
 
-def _commit(folder: Path, staged: Iterable[str], stale: Iterable[str]) -> None:
-    """Rename the ``staged`` files into place. If Ctrl-C cuts this short, a second call finishes it."""
-    for i, name in enumerate(staged):
-        if (source := folder / STAGE / str(i)).exists():
-            os.replace(source, folder / name)
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C, ``kill`` and a closed terminal until the block ends. Only the main thread can."""
+    held: list[int] = []
+    main = threading.current_thread() is threading.main_thread()
+    stops = [each for each in signal.Signals if main and each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    before = {each: signal.signal(each, lambda caught, _: held.append(caught)) for each in stops}
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+        for caught in held:
+            signal.raise_signal(caught)
 
 
 def _write(path: Path, content: bytes) -> None:
