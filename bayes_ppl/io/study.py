@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-import json
 import os
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -23,8 +22,7 @@ from bayes_ppl.io.tables.source import naming, read_bytes
 if TYPE_CHECKING:
     from bayes_ppl.io.results.record import Record
 
-#: Version 1 has the same keys, but a field that it leaves out takes the default of bayes-ppl 0.1.0.
-VERSION = 2
+VERSION = 1
 CHECKS = ("compare", "ppc", "sensitivity", "sbc")
 SAMPLERS = ("auto", "pymc")
 _KEYS: dict[str, type] = {
@@ -42,10 +40,6 @@ _KEYS: dict[str, type] = {
     "sensitivity": dict,
     "file": dict,
 }
-_KEPT = (
-    "This study has version = 1, and so keeps the defaults of bayes-ppl 0.1.0: {}. Those of version = 2 "
-    "are safer, and may give another answer."
-)
 _TYPE_NAMES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a [section]"}
 
 
@@ -122,11 +116,9 @@ def read_study(path: str | os.PathLike[str]) -> Study:
 
 
 def _study(top: dict[str, Any], path: Path) -> Study:
-    if top.get("version") not in (1, VERSION):
+    if top.get("version") != VERSION:
         found = f"version = {top['version']!r}" if "version" in top else "none"
-        raise InputError(
-            f"this bayes-ppl reads studies that start with version = {VERSION}, or 1; got {found}."
-        )
+        raise InputError(f"this bayes-ppl reads studies that start with version = {VERSION}; got {found}.")
     _known("the study", top, _KEYS)
     for key, value in top.items():
         if type(value) is not _KEYS[key]:
@@ -164,13 +156,8 @@ def _model(kind: type[Model], top: dict[str, Any], source: Path) -> tuple[Model,
         raise InputError(f"{both[0]} must be in [fields] or in [columns]; got it in both.")
     if ("data" in top) != bool(columns) or (options and not columns):
         raise InputError('data = "FILE" and [columns] must be given together, and [file] only with them.')
-    kept = _released_defaults(kind, {*values, *columns}) if top["version"] == 1 else {}
-    values = kept | values
-    notes = (
-        (_KEPT.format(", ".join(f"{name} = {json.dumps(v)}" for name, v in kept.items())),) if kept else ()
-    )
     if not columns:
-        return build(kind, values), notes
+        return build(kind, values), ()
     lists = {name: names if isinstance(names, list) else [names] for name, names in columns.items()}
     for name, names in lists.items():
         if not names or not all(isinstance(each, str) for each in names):
@@ -188,16 +175,7 @@ def _model(kind: type[Model], top: dict[str, Any], source: Path) -> tuple[Model,
             raise
         hint = "In a study, an option such as --last-row 9 is written last_row = 9 under [file]"
         raise InputError(f"{error} ({hint}; --time goes under [columns].)") from error
-    return model, (*sheet.provenance(source), *notes)
-
-
-def _released_defaults(kind: type[Model], given: Collection[str]) -> dict[str, Any]:
-    """Return, for each field that is not ``given`` and whose default has changed, the default that it had."""
-    return {
-        name: spec.if_absent
-        for name, spec in kind.specs.items()
-        if name not in given and spec.if_absent is not dataclasses.MISSING
-    }
+    return model, sheet.provenance(source)
 
 
 def _known(where: str, given: Mapping[str, Any], keys: Collection[str]) -> None:

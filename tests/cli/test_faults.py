@@ -163,7 +163,7 @@ def test_an_unusable_home_folder_is_named(tmp_path):
 @pytest.mark.parametrize("line", [COIN + " --draws 1000000000", "run a.toml"])
 def test_too_many_draws_are_refused_before_pymc_loads(command, line):
     Path("a.toml").write_text(
-        'version = 2\nmodel = "beta-binomial"\ndraws = 1000000000\nfields.successes = 1'
+        'version = 1\nmodel = "beta-binomial"\ndraws = 1000000000\nfields.successes = 1'
     )
     done = command(line)
     assert (done.status, "loading PyMC" in done.err) == (2, False)
@@ -188,7 +188,7 @@ def test_no_command_replaces_a_file_that_it_reads(command, line):
     table = "arm,x\n" + "a,1\nb,0\na,0\nb,1\n" * 5
     before = visible(write_folder("o", EARLIER | {"tables/t.csv": table, "posterior.nc": "draws"}))
     Path("link.csv").symlink_to("o/tables/t.csv")
-    Path("a.toml").write_text('version = 2\nmodel = "gaussian"\ndata = "o/tables/t.csv"\ncolumns.x = "x"')
+    Path("a.toml").write_text('version = 1\nmodel = "gaussian"\ndata = "o/tables/t.csv"\ncolumns.x = "x"')
     done = command(line, other=table)
     assert (done.status, visible("o")) == (2, before)
     assert "is read by this run" in done.err
@@ -199,7 +199,7 @@ def test_a_study_in_python_keeps_its_data_too_and_may_save_beside_the_users_own(
     (tmp_path / "mine.csv").write_text("x\n1\n3\n4\n")
 
     def save(data):
-        text = f'version = 2\nmodel = "gaussian"\nchecks = []\ndata = "{data}"\ncolumns.x = "x"'
+        text = f'version = 1\nmodel = "gaussian"\nchecks = []\ndata = "{data}"\ncolumns.x = "x"'
         (tmp_path / "study.toml").write_text(text)
         return bp.read_study(tmp_path).run().save(tmp_path)
 

@@ -120,7 +120,7 @@ def test_a_namesake_of_a_catalogue_model_is_not_taken_for_it(tmp_path):
 def test_a_study_names_a_registered_model(tmp_path):
     (tmp_path / "waits.csv").write_text("wait\n0.5\n1.5\n0.2\n")
     (tmp_path / "study.toml").write_text(
-        'version = 2\nmodel = "waiting"\ndata = "waits.csv"\nchecks = ["ppc", "sensitivity"]\n'
+        'version = 1\nmodel = "waiting"\ndata = "waits.csv"\nchecks = ["ppc", "sensitivity"]\n'
         'columns.x = "wait"\nfields.prior_rate = 2'
     )
     bp.models.register(Waiting)

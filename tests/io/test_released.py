@@ -1,9 +1,11 @@
 """What bayes-ppl 0.1.0 wrote (stored/released, with 8 exact draws each) keeps its numbers today."""
 
+import dataclasses
 import hashlib
 import json
 import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -42,8 +44,13 @@ def test_a_released_result_is_solved_again_to_the_same_answer_and_saves_anew(nam
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_released_study_gives_the_answer_that_it_gave(name):
-    assert_answers_as_saved(bp.read_study(RELEASED / name).run().exact, RELEASED / name)
+def test_a_released_study_runs_with_the_defaults_of_a_script(name):
+    model, saved = bp.read_study(RELEASED / name).run().model, bp.load(RELEASED / name).model
+    given = tomllib.loads((RELEASED / name / "study.toml").read_text())["fields"]
+    assert jsonable(exact_answer(model.solve())) == jsonable(exact_answer(type(model)(**given).solve()))
+    changed = {name for name, spec in model.specs.items() if spec.if_absent is not dataclasses.MISSING}
+    assert changed
+    assert all(getattr(model, name) != getattr(saved, name) for name in changed - given.keys())
 
 
 def test_a_released_claim_keeps_its_fault_and_its_marginals():

@@ -45,8 +45,8 @@ def test_a_study_without_compare_runs_its_checks_exactly_and_repeatably(tmp_path
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 1", "version = 3", "version = 2, or 1; got version = 3"),
-        ("version = 1", "", "version = 2, or 1; got none"),
+        ("version = 1", "version = 3", "version = 1; got version = 3"),
+        ("version = 1", "", "version = 1; got none"),
         ("seed = 7", "sead = 7", r"no key 'sead'. Did you mean seed\?"),
         ("seed = 7", 'sampler = "stan"', "sampler must be one of"),
         ("seed = 7", 'seed = "7"', "seed must be a whole number"),

@@ -180,7 +180,7 @@ def test_raw_rows_a_command_and_a_study_give_the_answer_of_the_counts(users, tmp
     assert main(["solve", "ab-test", str(tmp_path / "users.csv"), *options]) == 0
     assert json.loads(capsys.readouterr().out)["findings"] == expected.findings()
     (tmp_path / "study.toml").write_text(
-        'version = 2\nmodel = "ab-test"\nchecks = []\ndata = "users.csv"\n'
+        'version = 1\nmodel = "ab-test"\nchecks = []\ndata = "users.csv"\n'
         '[columns]\nsuccesses = "bought"\narms = "arm"\nstrata = "day"\n'
     )
     assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
