@@ -97,13 +97,18 @@ class Alignment:
     """Inputs by name, which ``match`` puts in one order by changing ``values`` in place.
 
     ``axes`` names the axes of each input, the one whose order leads first. An axis named None joins any other
-    of its length with which it shares a label. ``data`` are the inputs that hold observations.
+    of its length with which it shares a label. ``data`` are the inputs that hold observations, and
+    ``settled`` those that are known to be in the order of the model's own names.
     """
 
     def __init__(
-        self, values: dict[str, Any], axes: Mapping[str, Sequence[str | None]], data: Collection[str]
+        self,
+        values: dict[str, Any],
+        axes: Mapping[str, Sequence[str | None]],
+        data: Collection[str],
+        settled: Collection[str] = (),
     ) -> None:
-        self._values, self._data = values, data
+        self._values, self._data, self._settled = values, data, settled
         self._sides: list[_Side] = []
         for name, named in axes.items():
             values[name], own = read(name, values[name])
@@ -130,6 +135,8 @@ class Alignment:
         labelled = [side for side in sides if not _is_default(side.labels)]
         if not labelled:
             return None
+        if _listed_by_value(owner, names, labelled):
+            sides, labelled = ([side for side in each if side.name != owner] for each in (sides, labelled))
         first = labelled[0]
         targets = [(first.name, first.labels)]
         numbered = axis == ROW and _is_row_numbers(first.labels)
@@ -144,7 +151,7 @@ class Alignment:
                 allowed = first.name in self._data if rename is None else rename
                 renames = allowed and not _moves_any(found) and not _moves_a_like_name(first.labels, names)
                 targets = [*(targets if renames else []), (owner, names)]
-                sides = [side for side in sides if renames or side.name != owner]
+                sides = [s for s in sides if (renames or s.name != owner) and s.name not in self._settled]
         for side in sides:
             if side.labels is not None and _is_default(side.labels) and _clashes(side.labels, first.labels):
                 raise _ambiguous(first.name, side.name)
@@ -184,6 +191,13 @@ class Alignment:
                 f"{plain.name} must have labels too, as {moved.name} has to be reordered by its labels; "
                 f"got {plain.name} without. Label it, or give every input in one order."
             )
+
+
+def _listed_by_value(owner: str, names: Any, labelled: Sequence[_Side]) -> bool:
+    """Whether ``names`` are the others' labels, so that the row numbers that they came with mean nothing."""
+    numbered = [side.name for side in labelled if _is_row_numbers(side.labels)]
+    other = next((side.labels for side in labelled if side.name != owner), None)
+    return numbered == [owner] and other is not None and _is_order(_find(other, np.asarray(names)), other)
 
 
 def _is_row_numbers(labels: Any) -> bool:
@@ -267,8 +281,8 @@ def _take(value: Any, order: Array, positions: Sequence[int]) -> Array:
 def _ambiguous(name: str, other: str) -> InputError:
     return InputError(
         f"{name} and {other} must be in one order; got numbers as labels on {name} that were sorted, "
-        "shuffled or filtered, so the two pair one way by label and another by position. Select both from "
-        "one table, or call .sort_index() to match by label, or .to_numpy() to match by position."
+        "shuffled or filtered, so the two pair one way by label and another by position. If the rows are "
+        "already in step, pass .to_numpy(). If not, select both from one table."
     )
 
 

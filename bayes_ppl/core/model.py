@@ -96,7 +96,8 @@ class Model(ABC):
             return None
         data = [name for name, spec in specs.items() if spec.role == "data"]
         order = sorted(specs, key=lambda name: (name not in data, name != self.outcome))
-        alignment = Alignment(values, {name: self._axes_of(name, values[name]) for name in order}, data)
+        axes = {name: self._axes_of(name, values[name]) for name in order}
+        alignment = Alignment(values, axes, data, values.get("_settled", ()))
         owners = {spec.names: name for name, spec in self.specs.items()}
         for axis in alignment.axes:
             owner = owners.get(axis, "")
@@ -252,7 +253,12 @@ class Model(ABC):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed. A prior that was scaled from the data is held fixed."""
-        other = type(self)(**{**self.fields(), **changes})
+        fields = {**self.fields(), **changes}
+        other = type(self).__new__(type(self), **fields)
+        if not any(spec.names and name in changes for name, spec in self.specs.items()):
+            other._set(_settled=fields.keys() - changes.keys())
+        other.__init__(**fields)  # type: ignore[misc]
+        vars(other).pop("_settled", None)
         kept = (name for name in self.defaulted if name not in changes)
         other._set(defaulted=tuple(dict.fromkeys([*kept, *other.defaulted])))
         return other

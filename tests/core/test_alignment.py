@@ -231,3 +231,21 @@ def test_names_that_differ_only_in_case_never_swap_the_labels():
     assert bp.ABTest(**data, arms=["New", "Old"]).successes.tolist() == [1, 2]
     with pytest.raises(bp.InputError, match="same labels"):
         bp.ABTest(**data, arms=["Old", "New"])
+
+
+def test_replace_takes_one_labelled_field_in_another_order():
+    model = bp.ABTest(successes={"a": 1, "b": 5}, trials={"a": 10, "b": 20})
+    other = model.replace(successes={"b": 6, "a": 2})
+    assert (other.successes.tolist(), other.trials.tolist()) == ([2, 6], [10, 20])
+    with pytest.raises(bp.InputError, match="must have labels too"):
+        model.replace(successes={"a": 2, "b": 6}, arms=["b", "a"])
+    line = bp.LinearRegression(x=X, y=Y, prior_mean=0, prior_precision=np.diag([1, 2, 3]))
+    moved = line.replace(prior_mean={"age": 3, "dose": 2, "intercept": 1})
+    assert (moved.prior_mean.tolist(), moved.prior_precision.diagonal().tolist()) == ([1, 2, 3], [1, 2, 3])
+
+
+def test_names_that_are_the_labels_of_the_data_match_whatever_their_own_row_numbers():
+    rows = pd.DataFrame({"g": list("ccaab"), "k": [1, 2, 0, 1, 2], "n": [10, 20, 4, 6, 20]})
+    sums = rows.groupby("g").sum()
+    model = bp.HierarchicalBinomial(successes=sums.k, trials=sums.n, groups=rows.g.drop_duplicates())
+    assert (model.groups, model.successes.tolist()) == (("c", "a", "b"), [3, 1, 2])
