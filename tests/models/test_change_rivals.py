@@ -224,3 +224,11 @@ def test_the_figure_of_a_trend_draws_the_line_and_no_step():
     (drawn,) = figures(posterior)
     (line,) = (each for each in drawn.figure.axes[0].lines if each.get_label() == "level")
     assert np.diff(line.get_ydata()) == pytest.approx(4 / 199, rel=0.2)
+
+
+def test_pruning_beside_the_rivals_changes_little_and_says_what_it_dropped():
+    x = np.random.default_rng(0).normal(np.repeat([0, 4, 0, 4, 0], 60))
+    exact, pruned, harsh = (bp.ManyChanges(x=x, keep=keep).solve() for keep in (None, 150, 2))
+    np.testing.assert_allclose(pruned.change_probability, exact.change_probability, atol=1e-6)
+    assert exact.dropped == 0 < pruned.dropped < 1e-4
+    assert "raise keep" in harsh.findings()[0]

@@ -100,7 +100,8 @@ class SeriesPosterior(Posterior):
             ], []
         found, proved = answers.evidence(self._weighing, self.model.observed, counts=self.model.of_counts)
         shown = self.tables()[WEIGHTS]
-        return [*found, *answers.weights(proved, self.prob_change, self.weights, shown)], proved
+        found += answers.weights(proved, self.prob_change, self.weights, shown)
+        return [*found, answers.settings(self._weighing, self.model)], proved
 
     def _curve_answers(self, account: Account, starts: Array, times: Array, shared: bool) -> Iterator[Answer]:
         if self.model.of_counts:

@@ -19,6 +19,7 @@ from bayes_ppl.core.table import Table
 from bayes_ppl.models.change_point.rivals.joint import AccountsJoint, AnyWeighing, accounts_in_pymc
 from bayes_ppl.models.change_point.rivals.priors import STEEPNESS
 from bayes_ppl.models.change_point.rivals.weighing import Account
+from bayes_ppl.models.change_point.series import Series
 
 #: The longest series whose weighing is refereed, with one change and with many: a few seconds' work.
 LONGEST_ONE, LONGEST_MANY = 5000, 300
@@ -47,6 +48,30 @@ def evidence(weighing: AnyWeighing, observed: Array, *, counts: bool) -> tuple[l
         logs += list(joint.log_accounts + joint.log_evidence + reading.log_prior)
         tables += [joint.log_changes(i) for i in range(len(joint.accounts))]
     return answers, list(map(Proved, weighing.accounts, special.softmax(logs), tables))
+
+
+def settings(weighing: AnyWeighing, model: Series) -> Recomputed:
+    """Return what the user stated, as both engines were given it, beside the fields that it came from."""
+    pairs: list[tuple[float, float]] = []
+    for reading in weighing.readings:
+        pairs.append((sum(noise.probability for noise in reading.noises), 1.0))
+        if model.time is not None and model.time.dtype.kind in "iufmM":
+            time = model.time.astype(float)
+            pairs += zip(
+                reading.clock, np.interp(time[reading.positions], time[[0, -1]], [0, 1]), strict=True
+            )
+        for noise in () if model.of_counts else reading.noises:
+            found = {
+                "prior_mean": reading.mean,
+                "prior_sd": np.sqrt(noise.scale / noise.shape / noise.count),
+                "prior_count": noise.count,
+                "prior_scale": noise.scale,
+            }
+            stated = {name: model._chosen(name) for name in found if name in model.specs}
+            pairs += [(found[name], value) for name, value in stated.items() if value is not None]
+            if (noise_sd := getattr(model, "noise_sd", None)) and not noise.correlation:
+                pairs.append((np.sqrt(noise.scale / noise.shape), noise_sd))
+    return Recomputed("the rivals' stated priors and times", *np.transpose(pairs))
 
 
 def weights(proved: list[Proved], prob_change: float, whole: Table, shown: Table) -> Iterator[Answer]:
