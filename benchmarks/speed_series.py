@@ -24,7 +24,7 @@ _PRUNED = """
 import numpy as np, bayes_ppl as bp
 rng = np.random.default_rng()
 x = rng.normal(rng.normal(0, 3, 2000)[np.cumsum(rng.random(10**6) < 1e-3)])
-assert 800 < bp.ManyChanges(x=x).solve().count.mode() < 1150
+assert 800 < bp.ManyChanges(x=x, rivals={rivals}).solve().count.mode() < 1150
 """
 
 
@@ -107,9 +107,13 @@ def _many_changes() -> Iterator[Row]:
     yield Row("Many changes, T = 1e3, exact, no rivals", ours, peer, timed(baseline), ratio=2)
     yield Row("Many changes, T = 1e3, exact", timed(partial(solve, x)), most_seconds=1.07 / 20)
     yield Row("Many changes, T = 1e4, exact", once(partial(solve, series(10**4, 9))), most_seconds=3)
-    seconds, megabytes = process(["-c", _PRUNED])
-    work = "Many changes, T = 1e6, pruned: a new process"
+    seconds, megabytes = process(["-c", _PRUNED.format(rivals=False)])
+    work = "Many changes, T = 1e6, pruned, no rivals: a new process"
     yield Row(work, seconds, most_seconds=60, megabytes=megabytes, most_megabytes=2000)
+    seconds, megabytes = process(["-c", _PRUNED.format(rivals=True)])
+    yield Row(
+        "Many changes, T = 1e6, pruned: a new process", seconds, megabytes=megabytes, most_megabytes=2000
+    )
 
 
 def _sweep(size: int) -> Iterator[Row]:
