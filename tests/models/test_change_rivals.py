@@ -57,7 +57,7 @@ def test_the_referee_checks_the_weighing_and_what_follows_from_it(model, size):
     result = bp.compare(model(x=x, time=time), sample=False, seed=0)
     assert result.verdict == "agree", result
     checked = " ".join(result.checked)
-    assert all(name in checked for name in ("rivals with outliers", "prob_change", "place", "fitted level"))
+    assert all(name in checked for name in ("as outliers", "prob_change", "place", "fitted level"))
 
 
 def test_the_referee_catches_a_slip_in_the_weighing(monkeypatch):

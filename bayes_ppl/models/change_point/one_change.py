@@ -243,8 +243,9 @@ class ChangePosterior(SeriesPosterior):
         )
 
     def _curve(self, account: Account, place: int) -> Curve:
-        starts = np.array([0, np.searchsorted(account.reading.positions, place)])
-        return Curve(account, starts, shared=self.model.shared, counts=self.model.of_counts)
+        return Curve(
+            account, account.reading.split_at(place), shared=self.model.shared, counts=self.model.of_counts
+        )
 
     def highest_probability_set(self, confidence: float = 0.95) -> Array:
         """Return the fewest change indices that together hold ``confidence``; they need not be adjacent."""
@@ -270,7 +271,7 @@ class ChangePosterior(SeriesPosterior):
         if self._weighing is None:
             return True
         reading = self._weighing.best_account(changes=True).reading
-        start = int(np.searchsorted(reading.positions, self.place.mode()))
+        start = int(reading.split_at(self.place.mode())[1])
         return several_beside_rivals(reading, start, self.model._stated(), counts=self.model.of_counts)
 
     def _evidence(self) -> str:
@@ -373,5 +374,5 @@ class ChangePosterior(SeriesPosterior):
                 yield Unchecked("the size of the shift beside a rival")
             else:
                 yield answers.shift(group, self.shift, shared=model.shared)
-            starts = np.array([0, np.searchsorted(account.reading.positions, best)])
+            starts = account.reading.split_at(best)
             yield from self._curve_answers(account, starts, np.array([0.1, 0.9]), model.shared)

@@ -43,7 +43,8 @@ def evidence(weighing: AnyWeighing, observed: Array, *, counts: bool) -> tuple[l
             AccountsJoint(weighing, reading),
             accounts_in_pymc(weighing, reading, observed, counts=counts),
         )
-        name = f"the evidence of {'the rivals with outliers' if reading.outliers.size else 'the rivals'}"
+        outliers = f", given {reading.outliers.size:,} as outliers" if reading.outliers.size else ""
+        name = f"the evidence of the rivals{outliers}"
         answers.append(Evidence(name, joint.log_evidence, joint, model))
         logs += list(joint.log_accounts + joint.log_evidence + reading.log_prior)
         tables += [joint.log_changes(i) for i in range(len(joint.accounts))]

@@ -98,6 +98,10 @@ class Reading:
     outlier_scale: float
     log_prior: float
 
+    def split_at(self, row: int) -> Array:
+        """Return the kept points that start two segments, of which the second begins nearest to ``row``."""
+        return np.array([0, np.clip(np.searchsorted(self.positions, row), 1, self.positions.size - 1)])
+
 
 def roots(counts: Array) -> Array:
     """Return counts on the scale where Poisson noise has about the same variance at every rate."""
@@ -115,16 +119,15 @@ def root_moments(rate: float) -> tuple[float, float]:
 
 
 def readings(values: Array, clock: Array, stated: Stated, *, counts: bool, screen: bool) -> list[Reading]:
-    """Return the series as it stands and, if some points are suspect, without them.
+    """Return the series as it stands and without each set of suspect points.
 
     With ``screen``, correlations that the differences of neighbours rule out get no prior weight.
     """
     present = np.flatnonzero(~np.isnan(values))
     # The roots of two counts in a row differ by 0.56 at most.
     resolution = 0.56 if counts else stated.variance and math.sqrt(stated.variance)
-    suspects = robust.suspects(values[present], resolution)
     bounds = robust.correlation_range(values[present])
-    choices = [suspects[:0], suspects] if suspects.size else [suspects]
+    choices = [present[:0], *robust.suspects(values[present], resolution)]
     odds = robust.log_prior_of_outliers(np.array([each.size for each in choices]), present.size)
     found = []
     for chosen, log_prior in zip(choices, odds - np.logaddexp.reduce(odds), strict=True):

@@ -70,26 +70,32 @@ def log_prior_of_outliers(count: Array | int, size: int) -> Array:
     return special.betaln(1 + count, 1.25 * size - count) - special.betaln(1, 1.25 * size)
 
 
-def suspects(x: Array, resolution: float | None) -> Array:
-    """Return the places of the points that may be outliers, in order.
+def suspects(x: Array, resolution: float | None) -> list[Array]:
+    """Return up to two sets of points that may be outliers, each as places in order.
 
     Each point is measured from the median of the five around it, which follows steps and slopes, in units of
-    the noise nearby. The furthest are taken, as many as make the best case for outliers. Coarse data are
-    taken to have noise of at least ``resolution``, or else of their smallest move.
+    the noise nearby. The first set is the furthest, as many as make the best case for outliers. They
+    may mean heavy tails, where lesser ones lie, some side by side: the second set adds every point that is 3
+    of the series' sds from the median of eleven. The sd of coarse data is at least ``resolution``, or else
+    their least move.
     """
     steps = np.diff(x)
     if x.size < 8 or not steps.any():
-        return np.zeros(0, dtype=np.intp)
+        return []
     drift = np.median(steps)
-    level = x - drift * np.arange(x.size)
-    distance = np.abs(level - _running_median(level))
-    scores = distance / _noise_nearby(x, np.abs(steps - drift), resolution)
+    level, sd = x - drift * np.arange(x.size), _noise_nearby(x, np.abs(steps - drift), resolution)
+    scores = np.abs(level - _running_median(level)) / sd
     far = np.flatnonzero(scores > 2.5)
     far = far[np.argsort(-scores[far], kind="stable")][: x.size // 5]
     # A Cauchy as wide as the point is far, in place of the Normal.
     gains = np.square(scores[far]) / 2 - np.log(scores[far] * math.sqrt(2 * math.pi))
     case = np.append(0, gains.cumsum()) + log_prior_of_outliers(np.arange(far.size + 1), x.size)
-    return np.sort(far[: case.argmax()])
+    first = np.sort(far[: case.argmax()])
+    if not first.size:
+        return []
+    wider = np.partition(sliding_window_view(np.pad(level, 5, mode="reflect"), 11), 5)[:, 5]
+    second = np.union1d(first, np.flatnonzero(np.abs(level - wider) > 3 * np.min(sd)))
+    return [first, second] if first.size < second.size <= x.size // 5 else [first]
 
 
 def _running_median(x: Array) -> Array:
