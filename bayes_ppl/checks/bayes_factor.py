@@ -62,9 +62,10 @@ class BayesFactors(Readable):
         if low == high == "1":
             return f"The data do not tell {self.best} from {rival}: Bayes factor 1."
         if not self.settled:
+            least = "a tie" if low == "1" else f"{low} for {rival}"
             return (
                 f"The data do not settle it: over reasonable priors, the Bayes factor runs from {high} for "
-                f"{self.best} to {low} for {rival}."
+                f"{self.best} to {least}."
             )
         strength = next(word for least, word in _STRENGTHS if gaps.min() >= math.log(least))
         span = f"Bayes factor {low}" + ("" if low == high else f" to {high} over reasonable priors")
@@ -182,7 +183,9 @@ def _named(models: tuple[Model | Mapping[str, Model], ...]) -> dict[str, Model]:
 def _require_same_data(first: str, a: Model, second: str, b: Model) -> None:
     pairs: dict[str, tuple[Any, ...]] = {b.outcome: (a.observed, b.observed)}
     for field, spec in a.specs.items():
-        if spec.role == "data" and spec.kind == "column" and field in b.specs and field not in pairs:
+        # One model's outcome may share its name with the other's regressor.
+        shared = field in b.specs and field not in (a.outcome, b.outcome)
+        if shared and spec.role == "data" and spec.kind == "column":
             pairs[field] = (getattr(a, field), getattr(b, field))
     # A censored time has a probability where an exact one has a density. A model with no such field has none.
     marks = [getattr(model, "censored", None) for model in (a, b)]

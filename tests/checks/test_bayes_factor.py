@@ -109,3 +109,16 @@ def test_the_defaults_of_every_model_can_be_varied(name):
     fields.pop("prior_origin", None)
     result = bp.bayes_factor(type(stated)(**fields), stated)
     assert np.isfinite(result.log_evidences).all()
+
+
+def test_a_regression_is_weighed_against_no_regression_in_either_order():
+    x, noise = np.random.default_rng(0).normal(size=(2, 40))
+    flat, line = bp.Gaussian(x=2 * x + noise), bp.LinearRegression(x=x, y=2 * x + noise)
+    assert bp.bayes_factor(flat, line).log_bayes_factor == -bp.bayes_factor(line, flat).log_bayes_factor < -5
+    with pytest.raises(bp.InputError, match="same data"):
+        bp.bayes_factor(bp.Gaussian(x=x), line)
+
+
+def test_a_range_that_ends_at_one_favours_nobody_there():
+    counts = {"successes": [0, 0], "trials": [10_000, 10_000]}
+    assert bp.bayes_factor(bp.BetaBinomial(**counts), bp.ABTest(**counts)).headline.endswith("to a tie.")
