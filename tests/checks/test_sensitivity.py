@@ -143,3 +143,21 @@ def test_a_pymc_prior_is_said_to_matter_little_only_from_enough_draws():
 def test_bad_changes_to_a_pymc_model_are_refused(options, message):
     with pytest.raises(bp.InputError, match=message):
         bp.sensitivity(poisson_model([3, 5, 4]), **options)
+
+
+def test_only_the_offsets_of_a_non_centred_hierarchy_take_no_power():
+    import pymc as pm
+
+    from bayes_ppl.backends.pymc.priors import AdjustablePriors
+
+    x, group = np.random.default_rng(0).normal(size=(6, 2)), np.arange(6) % 3
+    with pm.Model() as model:
+        slopes, kept = pm.Normal("slopes", shape=2), pm.Bernoulli("kept", 0.5, shape=2)
+        scale = pm.HalfNormal("scale", shape=3)
+        levels = (scale * pm.Normal("z", shape=3))[group] + scale[0] * pm.Normal("indexed", shape=3)[group]
+        levels += (pm.math.dot(pm.Normal("mixed", shape=(6, 3)), np.eye(3) * scale)).sum(axis=1)
+        levels += scale[0] * pm.Normal("wide", 0, 5, shape=6)
+        pm.Normal("y", x @ (slopes * kept) + levels, 1, observed=np.zeros(6))
+    priors = AdjustablePriors(model)
+    assert priors.offsets == ["z", "indexed", "mixed"]
+    assert priors.roots == ["slopes", "kept", "scale", "wide"]

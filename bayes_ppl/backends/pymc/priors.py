@@ -8,8 +8,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.math import Dot
+from pytensor.tensor.random.basic import NormalRV
 
 from bayes_ppl.backends.pymc.cache import keep
 from bayes_ppl.core.inputs import InputError
@@ -20,7 +24,8 @@ class AdjustablePriors:
 
     A power applies to the density on the unconstrained scale, where a proper prior stays proper. There it
     multiplies both parameters of a Beta or a Gamma, and the precision of a Normal. ``data`` holds the
-    values of each ``pm.Data`` that is not observed.
+    values of each ``pm.Data`` that is not observed. The ``offsets`` of a non-centred hierarchy are no roots:
+    in its centred form they have a random parent, and a power of their density only rescales that.
     """
 
     def __init__(self, original: pm.Model) -> None:
@@ -31,6 +36,8 @@ class AdjustablePriors:
         self.data = {variable.name: variable.get_value() for variable in shared}
         random = set(model.basic_RVs)
         roots = [v for v in model.free_RVs if random.isdisjoint(ancestors(v.owner.inputs))]
+        self.offsets = [variable.name for variable in _offsets(model, roots)]
+        roots = [variable for variable in roots if variable.name not in self.offsets]
         self.roots = [variable.name for variable in roots]
         with model:
             self._powers = pm.Data("powers of the priors", np.ones(len(roots)))
@@ -60,3 +67,28 @@ class AdjustablePriors:
         for name, value in values.items():
             self._shared[name].set_value(value)
         self._powers.set_value(np.array([powers.get(name, 1.0) for name in self.roots]))
+
+
+def _offsets(model: pm.Model, roots: list[Variable]) -> list[Variable]:
+    """Return the arrays of standard Normals that the model multiplies by a random, continuous scale."""
+    standard = {variable for variable in roots if _is_standard_normal(variable)}
+    scales = {variable for variable in model.free_RVs if variable.dtype.startswith("float")} - standard
+    random = set(model.basic_RVs)
+    found: set[Variable] = set()
+    for node in {variable.owner for variable in ancestors(model.basic_RVs) if variable.owner}:
+        if node.op == pt.mul or isinstance(getattr(node.op, "core_op", node.op), Dot):
+            factors = [random.intersection(ancestors([each], blockers=random)) for each in node.inputs]
+            if any(factor & scales for factor in factors):
+                found.update(*(factor for factor in factors if factor <= standard))
+    return [variable for variable in roots if variable in found]
+
+
+def _is_standard_normal(variable: Variable) -> bool:
+    op = variable.owner.op
+    if not isinstance(op, NormalRV) or not variable.type.ndim:
+        return False
+    parameters = op.dist_params(variable.owner)
+    return [pt.get_underlying_scalar_constant_value(p, raise_not_constant=False) for p in parameters] == [
+        0,
+        1,
+    ]

@@ -74,6 +74,8 @@ def sensitivity(
         result = _compare(refits.fits, tolerance)
         sampled = f"Each shift has a Monte Carlo standard error of up to {refits.error:.2g}."
         reasons = (*refits.doubts[:3], *result.reasons, sampled)
+        if refits.offsets:
+            reasons += (f"Left as they are, as non-centred offsets: {', '.join(refits.offsets)}.",)
         return replace(result, reasons=reasons, error=refits.error, converged=not refits.doubts)
     if not isinstance(model, Model):
         raise InputError(

@@ -35,6 +35,7 @@ class Refits:
         require_room(_CHAINS, draws, sum(map(math.prod, self._variables.shapes.values())))
         adjustable = self._priors = AdjustablePriors(model)
         self.doubts: list[str] = []
+        self.offsets = [] if priors is not None or grid else adjustable.offsets
         self._least_ess = np.inf
         settings: dict[str, tuple[Any, Any]] = {OWN: (adjustable.data, {})}
         if priors is not None or grid:
