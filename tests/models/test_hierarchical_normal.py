@@ -141,9 +141,9 @@ def test_uninformative_studies_move_neither_the_default_prior_nor_the_answer(est
     np.testing.assert_allclose(after.solve()["mu"].interval(), before.solve()["mu"].interval(), atol=0.015)
 
 
-def test_with_equal_errors_the_default_scale_is_the_sd_of_the_estimates_or_else_their_error():
+def test_with_equal_errors_the_default_scale_is_their_error_with_three_times_the_spread():
     y = 3.0 * TABLE["effect"].to_numpy()
-    for error, scale in ((5, y.std(ddof=1)), (100, 100)):
+    for error, scale in ((5, np.sqrt(25 + 9 * (y.var(ddof=1) - 25))), (100, 100)):
         model = bp.HierarchicalNormal(estimates=y, errors=[error] * 8)
         assert [model.prior_mean, model.spread_scale] == pytest.approx([y.mean(), scale], rel=1e-5)
 
@@ -151,10 +151,18 @@ def test_with_equal_errors_the_default_scale_is_the_sd_of_the_estimates_or_else_
 @pytest.mark.parametrize(("estimates", "errors"), [([0.3], [1e-6]), ([0.3, 0.3001], [1e-4, 1e-4])])
 def test_a_few_very_precise_studies_do_not_shrink_the_default_scale(estimates, errors):
     model = bp.HierarchicalNormal(estimates=[*estimates, 1.5, -0.9, 2.2, -1.4], errors=errors + [0.1] * 4)
-    assert 0.5 < model.spread_scale < 2
+    assert 0.5 < model.spread_scale / 3 < 2
 
 
 def test_sensitivity_notices_a_spread_scale_that_is_ten_times_too_wide():
     check = bp.sensitivity(bp.HierarchicalNormal(**STUDIES, spread_scale=1.2))
     assert check.matters
     assert check.table["prior"][np.argmax(check.table["shift"])] == "spread_scale=0.12"
+
+
+def test_the_default_interval_covers_mu_when_three_groups_lie_far_apart():
+    # With exact estimates the interval is their mean plus or minus a multiple of its standard error,
+    # so Student's t gives its coverage.
+    y = np.array([0.0, 4.0, 10.0])
+    high = bp.HierarchicalNormal(estimates=y, errors=[1e-3] * 3).solve()["mu"].ppf(0.975)
+    assert 0.94 < 1 - 2 * stats.t.sf((high - y.mean()) / stats.sem(y), 2) < 0.97
