@@ -179,6 +179,10 @@ class Model(ABC):
         data[:, np.isnan(self.observed)] = np.nan
         return self.as_recorded(data, rng)
 
+    def new_groups(self, values: Values) -> dict[str, Distribution]:
+        """Return the distribution of each group's own variable in new groups, for each draw in ``values``."""
+        return {}
+
     def as_recorded(self, data: Array, rng: np.random.Generator) -> Array:
         """Return simulated data sets after any step that the likelihood leaves out, such as censoring."""
         return data

@@ -281,3 +281,28 @@ def test_draws_that_a_sampler_could_not_hold_are_refused_or_left_to_the_exact_en
     model = bp.HierarchicalNormal(estimates=np.arange(1000.0), errors=np.ones(1000))
     with pytest.raises(bp.InputError, match="numbers a draw must be at most"):
         exact(model, engine="pymc", draws=10**6)
+
+
+@pytest.mark.parametrize("kind", ["normal", "binomial"])
+def test_an_outlying_group_is_a_misfit_in_both_engines_unless_the_groups_keep_their_parameters(kind):
+    rng = np.random.default_rng(0)
+    if kind == "normal":
+        model = bp.HierarchicalNormal(estimates=np.append(rng.normal(0, 0.1, 30), 5), errors=[0.1] * 31)
+    else:
+        successes = np.append(rng.binomial(1000, 0.3, 30), 800)
+        model = bp.HierarchicalBinomial(successes=successes, trials=[1000] * 31, prior="bda3")
+    check = exact(model, engine="both", fit=model.solve().sample(250, seed=0), draws=1000)
+    assert any(name.startswith("highest") for name in check.flagged)
+    assert check.engines_differ is False
+    assert exact(model, np.max, draws=400).fits
+
+
+def test_groups_that_do_come_from_one_population_are_seldom_a_misfit():
+    rng = np.random.default_rng(0)
+    models = [bp.HierarchicalNormal(estimates=rng.normal(0, 2, 20), errors=[0.5] * 20) for _ in range(40)]
+    assert sum(not exact(model, draws=399, seed=rng) for model in models) <= stats.binom.ppf(0.999, 40, 0.05)
+
+
+def test_a_series_that_only_rises_is_not_plainly_said_to_fit():
+    check = exact(bp.GammaPoisson(counts=[1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 9]), draws=400)
+    assert "only if the rows were sorted" in check.headline

@@ -95,22 +95,22 @@ class PyMCSimulator(Simulator):
         return self._model
 
     def replicate(self, values: Values | None, size: int, rng: np.random.Generator) -> Values:
-        columns = [] if values is None else [values[name] for name in self.shapes]
-        return self._replicators(bool(columns))(columns, size, rng)
+        given = {name: values[name] for name in self.shapes if values and name in values}
+        return self._replicators(tuple(given))(list(given.values()), size, rng)
 
     @cached_property
-    def _replicators(self) -> Callable[[bool], _Replicator]:
-        return cache(
-            lambda posterior: _replicator(self._given.free_RVs if posterior else [], self._given.observed_RVs)
-        )
+    def _replicators(self) -> Callable[[tuple[str, ...]], _Replicator]:
+        return cache(lambda names: _replicator(self._given, [self._given[name] for name in names]))
 
 
 type _Replicator = Callable[[list[Array], int, np.random.Generator], Values]
 
 
-def _replicator(given: list[Variable], observed: list[Variable]) -> _Replicator:
+def _replicator(model: pm.Model, given: list[Variable]) -> _Replicator:
+    """Return what draws data from the ``given`` variables; any others come from their priors."""
+    observed = model.observed_RVs
     op = observed[0].owner.op
-    if given and len(observed) == 1 and isinstance(op, RandomVariable):
+    if len(given) == len(model.free_RVs) and len(observed) == 1 and isinstance(op, RandomVariable):
         # The parameters of a plain distribution can be worked out for many draws at once.
         parameters, shape = Batched(given, op.dist_params(observed[0].owner)), shape_function(observed)()[0]
         batch = shape[: len(shape) - op.ndim_supp]

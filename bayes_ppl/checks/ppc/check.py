@@ -32,6 +32,8 @@ type Replicator = Callable[[int, int], Array]
 BLOCK = 250_000
 #: Draws times statistics. Ranking them takes about 100 bytes for each.
 MOST_VALUES = 10_000_000
+#: Among fewer groups none can lie 2.5 sd from their mean, and new ones would test only the spread's prior.
+_LEAST_GROUPS = 8
 _SHOWN_SETS, _SHOWN_POINTS = 40, 200
 
 
@@ -54,7 +56,8 @@ def ppc(
         A result of ``compare`` also supplies ``fit``.
     statistics : function, or a list or dictionary of them, optional
         Each takes one data set (NaN where the real one is missing) and returns one number. By default, the
-        model's own, with the trend and serial correlation of its residuals if its rows have an order.
+        model's own, with the trend and serial correlation of its residuals if its rows have an order, and
+        a hierarchy of eight or more simulates new groups.
     engine : {"both", "exact", "pymc"}
     prior : bool
     fit : DataTree, optional
@@ -101,14 +104,30 @@ def ppc(
 
     joint = model.prior_distribution() if prior else model.solve()
     sizes = {name: math.prod(shape) for name, shape in joint.shapes.items()}
+    # A group's own parameter follows its data, so only new groups can show that the population misfits.
+    anew = []
+    if not prior and statistics is None and model.observed.size >= _LEAST_GROUPS:
+        anew = list(model.new_groups(joint.draw(1, np.random.default_rng(0))))
+    if anew:
+        reasons.append(
+            f"Each simulated data set has new groups: {', '.join(anew)} is drawn from their population."
+        )
+
+    def from_exact(start: int, stop: int) -> Array:
+        values = joint.draw(stop - start, exact_rng)
+        values |= {name: model.new_groups(values)[name].draw(exact_rng, values[name].shape) for name in anew}
+        return model.replicate(values, exact_rng)
+
     simulators: dict[str, tuple[Replicator, int]] = {}
     if engine != "pymc":
-        simulators["exact"] = (lambda a, b: model.replicate(joint.draw(b - a, exact_rng), exact_rng)), draws
+        simulators["exact"] = from_exact, draws
     if engine != "exact":
         try:
             if not prior and fit is None:
                 _require_sampler_room(max(draws, 4000), sum(sizes.values()))
-            simulators["pymc"] = _from_pymc(model, prior, fit, draws, 1 if simulators else least, pymc_rng)
+            simulators["pymc"] = _from_pymc(
+                model, prior, fit, anew, draws, 1 if simulators else least, pymc_rng
+            )
         except TooLongToSampleError as error:
             if not simulators:
                 raise
@@ -213,7 +232,13 @@ def _require_sampler_room(draws: int, parameters: int) -> None:
 
 
 def _from_pymc(
-    model: Model, prior: bool, fit: xr.DataTree | None, draws: int, least: int, rng: np.random.Generator
+    model: Model,
+    prior: bool,
+    fit: xr.DataTree | None,
+    anew: list[str],
+    draws: int,
+    least: int,
+    rng: np.random.Generator,
 ) -> tuple[Replicator, int]:
     with backends.double_precision():
         simulator = backends.simulator(model.to_pymc(), from_prior=prior)
@@ -226,7 +251,8 @@ def _from_pymc(
             values = flat_draws(fit, model)
         size = inputs.count("the number of draws in fit", len(next(iter(values.values()))), least=least)
         draws = min(size, draws)
-        values = {name: value[np.linspace(0, size - 1, draws).astype(int)] for name, value in values.items()}
+        kept = np.linspace(0, size - 1, draws).astype(int)
+        values = {name: value[kept] for name, value in values.items() if name not in anew}
 
     def simulate(start: int, stop: int) -> Array:
         block = values and {name: value[start:stop] for name, value in values.items()}

@@ -10,6 +10,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.model import Model, Statistic
 
 ORDER = ("trend", "serial correlation")
+SORTED = "The rows are sorted by value, so trend and serial correlation were not checked."
 #: With fewer rows, chance alone puts them in rising or falling order in over 1 of 20,000 data sets.
 LEAST_ROWS = 8
 #: Digits of a correlation that are kept. Residuals about a fitted line have no trend but for rounding.
@@ -30,7 +31,7 @@ def order_statistics(model: Model) -> tuple[dict[str, Statistic], list[str]]:
         return {}, []
     steps = np.diff(residuals.reshape(shape)[rows], axis=0)
     if np.any(np.any(steps > 0, axis=0) != np.any(steps < 0, axis=0)):
-        return {}, ["The rows are sorted by value, so trend and serial correlation were not checked."]
+        return {}, [SORTED]
     place = (rows - rows.mean()) / np.linalg.norm(rows - rows.mean())
     kept = slice(None) if len(rows) == shape[0] else rows
 

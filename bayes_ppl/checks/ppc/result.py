@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from bayes_ppl.checks.ppc.order import SORTED
 from bayes_ppl.core.display import Readable
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
@@ -49,6 +50,8 @@ class PredictiveCheck(Readable):
             return f"{subject} does not fit the data: it misses the {', '.join(self.flagged)}."
         if not self.has_power:
             return "This check has no power on these data: it would pass a wrong model too."
+        if SORTED in self.reasons:
+            return f"{subject} fits only if the rows were sorted: in time order, they would show a trend."
         count = len(self.observed)
         checked = {1: "the one statistic", 2: "both statistics"}.get(count, f"all {count} statistics")
         return f"{subject} fits the data on {checked} checked."

@@ -9,13 +9,14 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, Statistic
 from bayes_ppl.distributions.discrete import Binomial
 from bayes_ppl.models.hierarchical.binomial.exact import RatesPosterior
-from bayes_ppl.models.hierarchical.binomial.priors import PRIORS, joint_prior
+from bayes_ppl.models.hierarchical.binomial.priors import PRIORS, group_rates, joint_prior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -112,6 +113,9 @@ class HierarchicalBinomial(Model):
 
     def prior_distribution(self) -> Joint:
         return joint_prior(self.prior, self.groups)
+
+    def new_groups(self, values: Values) -> dict[str, Distribution]:
+        return {"theta": group_rates(values["population_mean"], values["concentration"], len(self.groups))}
 
     def describe_prior(self) -> str:
         return f"{PRIORS[self.prior]} ({self.prior})"

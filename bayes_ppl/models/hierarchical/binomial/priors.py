@@ -41,6 +41,12 @@ def _log_logistic(x: Array) -> Array:
     return -np.abs(x) - 2 * np.log1p(np.exp(-np.abs(x)))
 
 
+def group_rates(mean: Array, concentration: Array, groups: int) -> Beta:
+    """Return the distribution of the rates of so many ``groups``, for each draw of their population."""
+    size = concentration[:, None].repeat(groups, axis=1)
+    return Beta(mean[:, None] * size, (1 - mean[:, None]) * size)
+
+
 def joint_prior(name: str, groups: tuple[str, ...]) -> Joint:
     """Return the prior called ``name`` for these groups, if it is proper."""
     if name == "bda3":
@@ -52,8 +58,7 @@ def joint_prior(name: str, groups: tuple[str, ...]) -> Joint:
         return BetaPrime(TAIL, 1.0, 1 / (TAIL * population_mean * (1 - population_mean)))
 
     def theta(population_mean: Array, concentration: Array) -> Beta:
-        size = concentration[:, None].repeat(len(groups), axis=1)
-        return Beta(population_mean[:, None] * size, (1 - population_mean[:, None]) * size)
+        return group_rates(population_mean, concentration, len(groups))
 
     factors: dict[str, Factor] = {"population_mean": LogitNormal(LOGIT_SD), "concentration": concentration}
     if name == "uniform":

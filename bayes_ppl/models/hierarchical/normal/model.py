@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, Names, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
@@ -45,7 +46,7 @@ class HierarchicalNormal(Model):
         times as wide as their scatter, or more if ``prior_mean`` is far off.
     spread_scale : float, optional
         The median of the spread's half-Cauchy prior. Left out, it is that scatter: the sd of an informative
-        estimate about mu.
+        estimate about mu, with the spread between groups counted three times over.
     scaling : {"weighted", "unweighted"}
         By default a study with a huge error moves none of these. "unweighted" takes the plain mean and sd
         of the estimates, with the median error added in quadrature.
@@ -136,16 +137,19 @@ class HierarchicalNormal(Model):
         return collapsed(self.estimates, self.errors, self._prior)
 
     def prior_distribution(self) -> Joint:
-        def theta(mu: Array, spread: Array) -> Normal:
-            return Normal(mu[:, None], spread[:, None].repeat(len(self.groups), axis=1))
-
         # The square of a half-Cauchy variable is a ratio of two chi-squares with one degree of freedom.
         mu, spread = Normal(self.prior_mean, self.prior_sd), BetaPrime(0.5, 0.5, self.spread_scale**2, 2.0)
         return Joint(
-            {"mu": mu, "spread": spread, "theta": theta},
+            {"mu": mu, "spread": spread, "theta": self._effects},
             dims={"theta": ("group",)},
             coords={"group": self.groups},
         )
+
+    def _effects(self, mu: Array, spread: Array) -> Normal:
+        return Normal(mu[:, None], spread[:, None].repeat(len(self.groups), axis=1))
+
+    def new_groups(self, values: Values) -> dict[str, Distribution]:
+        return {"theta": self._effects(values["mu"], values["spread"])}
 
     def describe_prior(self) -> str:
         return (
