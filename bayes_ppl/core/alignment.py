@@ -78,6 +78,20 @@ def require_same(name: str, own: Any, wanted: Any, owner: str = "the model") -> 
     raise _mismatch(name, own, owner, wanted)
 
 
+def onto_rows(name: str, value: Any, rows: Any) -> Any:
+    """Return a new column in the order of the ``rows`` that a model holds, or refuse it.
+
+    ``rows`` are their labels, or a range if they came with none.
+    """
+    value, own = read(name, value)
+    if isinstance(rows, range):
+        if own and not _is_default(own[0]) and _clashes(rows, own[0]):
+            raise _ambiguous(name, "the model's other columns")
+        return value
+    order = require_same(name, own[0] if own else None, rows, "the model's other columns")
+    return value if order is None else _take(value, order, [0])
+
+
 def only_counts(labels: Any) -> bool:
     """Whether the labels are 0, 1, 2 and so on, which a model gives to what was not named."""
     return all(text(label) == str(i) for i, label in enumerate(labels))
@@ -167,6 +181,10 @@ class Alignment:
             return None
         labels = list(map(_as_text, first.labels)) if isinstance(first.labels[0], tuple) else first.labels
         return labels if axis != ROW or _distinct(first.name, labels) else None
+
+    def labels_on(self, axis: str) -> Any:
+        """Return the labels that the inputs on ``axis`` share, once matched; None if they have none."""
+        return next((s.labels for s in self._sides if s.axis == axis and not _is_default(s.labels)), None)
 
     def _place(self, side: _Side, targets: Sequence[tuple[str, Any]]) -> Array | None:
         """Return the order that suits one of ``targets``; None if ``side`` is in it already."""

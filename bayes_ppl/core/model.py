@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transf
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.alignment import Alignment, arranged, read, require_same
+from bayes_ppl.core.alignment import ROW, Alignment, arranged, onto_rows, read, require_same
 from bayes_ppl.core.answers import Answer, Unchecked
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Spec, field
@@ -87,7 +87,8 @@ class Model(ABC):
             if spec.check and not (values[name] is None and spec.default is None):
                 values[name] = spec.check(name, values[name])
         self._settle()
-        del values["_alignment"]
+        if alignment := values.pop("_alignment"):
+            values["_rows"] = alignment.labels_on(ROW)
 
     def _align(self, values: dict[str, Any]) -> Alignment | None:
         """Match the fields in ``values`` by their labels, in place; the outcome's order leads."""
@@ -257,7 +258,14 @@ class Model(ABC):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed. A prior that was scaled from the data is held fixed."""
-        fields = {**self.fields(), **changes}
+        fields, rows = {**self.fields(), **changes}, None
+        on_rows = {name for name, spec in self.specs.items() if spec.axes[:1] == (ROW,)}
+        labelled = [name for name in changes if name in on_rows and read(name, changes[name])[1]]
+        if any(self._varies_by_row(name) for name in on_rows - changes.keys()):
+            rows = vars(self).get("_rows")
+            if not any(spec.names == ROW and fields[name] is not None for name, spec in self.specs.items()):
+                known = range(len(self.observed)) if rows is None else rows
+                fields |= {name: onto_rows(name, changes[name], known) for name in labelled}
         other = type(self).__new__(type(self), **fields)
         if not any(spec.names and name in changes for name, spec in self.specs.items()):
             other._set(_settled=fields.keys() - changes.keys())
@@ -265,7 +273,13 @@ class Model(ABC):
         vars(other).pop("_settled", None)
         kept = (name for name in self.defaulted if name not in changes)
         other._set(defaulted=tuple(dict.fromkeys([*kept, *other.defaulted])))
+        if rows is not None:
+            other._set(_rows=rows)
         return other
+
+    def _varies_by_row(self, name: str) -> bool:
+        value = getattr(self, name)
+        return isinstance(value, np.ndarray) and value.size > 1 and bool((value != value[0]).any())
 
     def statistics(self) -> dict[str, Statistic]:
         """Return the statistics that predictive checks use by default."""

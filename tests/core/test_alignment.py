@@ -249,3 +249,20 @@ def test_names_that_are_the_labels_of_the_data_match_whatever_their_own_row_numb
     sums = rows.groupby("g").sum()
     model = bp.HierarchicalBinomial(successes=sums.k, trials=sums.n, groups=rows.g.drop_duplicates())
     assert (model.groups, model.successes.tolist()) == (("c", "a", "b"), [3, 1, 2])
+
+
+@pytest.mark.parametrize("index", [list("abcdefgh"), [3, 5, 6, 9, 10, 11, 14, 20]])
+def test_a_replaced_column_is_matched_to_the_rows_that_stay(index):
+    x = pd.DataFrame({"dose": np.arange(8.0)}, index=index)
+    y = 2 * x["dose"] + np.array([0.1, -0.2, 0, 0.3, -0.1, 0.2, -0.3, 0.1])
+    model, shuffled = bp.LinearRegression(x=x, y=y * 0.5), y.iloc[[4, 0, 7, 2, 6, 1, 5, 3]]
+    np.testing.assert_array_equal(model.replace(prior_shape=2).replace(y=shuffled).y, y)
+    with pytest.raises(bp.InputError, match="same labels"):
+        model.replace(y=y.set_axis([*index[1:], 99]))
+
+
+def test_a_shuffled_column_cannot_replace_one_beside_unlabelled_rows():
+    model = bp.GammaPoisson(counts=[1, 2, 3], exposure=[1, 2, 4])
+    with pytest.raises(bp.InputError, match="one order"):
+        model.replace(counts=pd.Series([5, 6, 7]).iloc[::-1])
+    assert bp.GammaPoisson(counts=[1, 2, 3]).replace(counts=pd.Series([5, 6, 7]).iloc[::-1]).counts[0] == 7
