@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
-from bayes_ppl.models.ab import bootstrap, weibull
+from bayes_ppl.models.ab import bootstrap, hazards
 from tests.oracles.ab_shapes import SHAPES, chosen, experiment
 
 
@@ -80,8 +80,37 @@ def test_eight_points_stand_for_all_the_values(shape, size):
 def test_the_weibull_fit_is_scipys_and_its_variances_are_right():
     rng = np.random.default_rng(0)
     times = 3 * rng.weibull(0.7, (400, 500))
-    fits = np.array([weibull.fit(np.minimum(t, 4), 1.0 * (t < 4)) for t in times])
+    fits = np.array([hazards.fit(np.minimum(t, 4), 1.0 * (t < 4)) for t in times])
     data = stats.CensoredData.right_censored(np.minimum(times[0], 4), times[0] > 4)
     shape, _, scale = stats.weibull_min.fit(data, floc=0)
     assert np.exp(fits[0, ::2]) == pytest.approx([shape, stats.weibull_min(shape, 0, scale).mean()], rel=1e-3)
     assert fits[:, ::2].var(axis=0) == pytest.approx(fits[:, 1::2].mean(axis=0), rel=4 * np.sqrt(2 / 400))
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("shape", ["LogNormal(1.5)", "three prices", "two humps"])
+def test_a_tail_beyond_the_watch_decides_nothing(shape, lower):
+    rng = np.random.default_rng(0)
+    models = [experiment("censored", (shape, "Gamma(4)"), 500, rng, lower_is_better=lower) for _ in range(20)]
+    assert chosen(models).max() <= 0.15 < chosen(model.replace(trust_model=True) for model in models).max()
+
+
+def test_a_censored_lift_is_found_in_whole_days():
+    days = np.ceil(np.random.default_rng(0).exponential([10, 12] * 5000))
+    model = bp.ABWaiting(x=np.minimum(days, 7), censored=days > 7, arms=["A", "B"] * 5000)
+    assert model.solve().conclusion() == "choose B"
+
+
+def test_overdispersed_counts_within_strata_win_no_more_than_chance_allows():
+    rng = np.random.default_rng(0)
+
+    def models(lift, count):
+        labels = {"arms": [0, 1] * 400, "strata": np.arange(800) // 200, "comparison_draws": 1000}
+        means = np.tile([10, 10 * (1 + lift)], 400)
+        return [
+            bp.ABCounts(counts=rng.poisson(means * rng.gamma(0.5, 2, 800)), **labels) for _ in range(count)
+        ]
+
+    equal = models(0, 100)
+    assert chosen(equal).max() <= 0.13 < chosen(model.replace(trust_model=True) for model in equal).max()
+    assert chosen(models(0.8, 5)).tolist() == [0, 1]

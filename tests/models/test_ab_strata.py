@@ -1,5 +1,6 @@
 """Rows that repeat an arm: compared within strata, pooled where that is safe, and seen by the checks."""
 
+import itertools
 import json
 
 import numpy as np
@@ -207,3 +208,35 @@ def test_labelled_totals_are_matched_by_label_and_name_the_arms(users):
         x = pd.Series([1.0, 2, 4, 8], index=list("pqrs"))
         model = kind(x=x, arms=pd.Series(list("BBAA"), index=list("srqp")))
         assert model.arms.tolist() == list("AABB")
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
+def test_no_order_of_the_rows_chooses_the_arm_that_lost_in_every_batch(order):
+    for k, n in (
+        ([950, 40, 1000, 900], [19_000, 1000, 10_000, 10_000]),
+        ([81, 234, 192, 55], [87, 270, 263, 80]),
+    ):
+        k, n, arms = (np.array(column)[list(order)] for column in (k, n, ["old", "new"] * 2))
+        models = [
+            bp.ABTest(successes=k, trials=n, arms=arms, comparison_draws=1000),
+            bp.ABRatings(counts=np.column_stack([n - k, k]), arms=arms, comparison_draws=1000),
+        ]
+        assert all(model.solve().conclusion() != "choose new" for model in models)
+
+
+def test_a_sequential_test_does_not_sum_segments_that_mislead():
+    rows = {"successes": [950, 40, 1000, 900], "arms": ["old", "new"] * 2, "batches": [1] * 4}
+    uneven = [19_000, 1000, 10_000, 10_000]
+    with pytest.raises(bp.InputError, match="strata must give the segment"):
+        bp.sequential(**rows, trials=uneven)
+    assert bp.sequential(**rows, trials=uneven, trust_model=True).winner == "new"
+    assert bp.sequential(**rows, trials=[10_000] * 4).winner == "old"
+    with pytest.raises(bp.InputError, match="batches must be given"):
+        bp.sequential(successes=[950, 900, 1000, 40], trials=sorted(uneven)[::-1], arms=rows["arms"])
+
+
+def test_a_leader_that_loses_in_only_a_few_draws_passes_the_referee():
+    rows = {"arms": list("ABAABB"), "strata": [1, 1, 2, 3, 3, 4]}
+    model = bp.ABTest(successes=[0, 3, 30, 0, 7, 65], trials=[20, 15, 100, 300, 200, 100], **rows)
+    assert 0 < model.solve().expected_loss[1] < 1e-6
+    assert not bp.compare(model, sample=False, seed=0).answer_faults

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.alignment import ROW, Alignment, arranged, only_counts, read
@@ -15,11 +16,14 @@ from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS
 from bayes_ppl.decisions.stopping.rules import MOST_ARMS, Rule
 from bayes_ppl.decisions.stopping.stream import SequentialTest
 from bayes_ppl.models.ab import rows
-from bayes_ppl.models.ab.strata import turns
+from bayes_ppl.models.ab.ab_test import ABTest
+from bayes_ppl.models.ab.strata import mispaired, turns
 from bayes_ppl.models.conjugate.model import flag
 
 #: Raw rows without batches are looked at this often, or after this share more of them if that is longer.
 _LEAST_STEP, _GROWTH = 20, 0.02
+#: Rows of one arm in one batch are taken to differ below this p-value, over the whole table.
+_ROWS_DIFFER = 0.01
 
 
 def sequential(
@@ -63,6 +67,7 @@ def sequential(
         raise InputError("successes must have at least 1 row; got 0.")
     notes: list[str] = []
     layers: tuple[str, ...] = ()
+    guessed = False
     if trials is not None and inputs.matrix("successes", read("successes", successes)[0]).shape[1] > 1:
         if strata is not None:
             raise InputError("strata need columns with a row for each arm, batch and stratum; got tables.")
@@ -88,9 +93,13 @@ def sequential(
             looks, labels = _looks_by_schedule(codes, len(names), notes)
         else:
             looks, labels = _looks_by_turn(cells)
+            guessed = not (layers or settings.get("trust_model"))
         shape = {"looks": len(labels), "arms and strata": len(names) * (len(layers) or 1)}
         inputs.within_limit(shape, most=MOST_LOOKS * MOST_ARMS, advice="Use larger batches.")
         k, n = _totals(successes, trials, looks, cells, tuple(shape.values()))
+        if trials is not None and not settings.get("trust_model"):
+            blocks = looks * np.intp(len(layers) or 1) + cells // len(names)
+            _refuse_hidden_strata(successes, trials, codes, blocks, settings.get("lower_is_better", False))
     if len(k) > MOST_LOOKS:
         raise InputError(f"a test may have at most {MOST_LOOKS:,} looks; got {len(k):,}. Use larger batches.")
     if running_totals is None and trials is not None and _only_rise(k, n):
@@ -101,6 +110,13 @@ def sequential(
     if running_totals is not None and flag("running_totals", running_totals):
         k, n = _differences(k, n, labels)
     test = SequentialTest(names, rule, **settings)
+    if guessed and n.all():
+        rate, sign = k.sum() / n.sum(), -1 if settings.get("lower_is_better") else 1
+        if mispaired(sign * k.T, n.T, rate * (1 - rate)):
+            raise InputError(
+                "batches must be given, as the rows seem not to pair up in their order, and another pairing "
+                "could reverse the answer (Simpson's paradox); got batches=None."
+            )
     test.notes += notes
     with progress("Looks", len(k)) as advance:
         for label, hits, tries in zip(labels, k, n, strict=True):
@@ -186,6 +202,28 @@ def _totals(successes: Any, trials: Any, looks: Array, codes: Array, shape: tupl
         inputs.successes_within_trials(k, n)
         totals += [np.bincount(looks * np.intp(shape[1]) + codes, each, totals.shape[1]) for each in (k, n)]
     return totals.reshape(2, shape[0] + 1, shape[1])[:, :-1]
+
+
+def _refuse_hidden_strata(successes: Any, trials: Any, arms: Array, blocks: Array, lower: bool) -> None:
+    """Refuse rows that repeat an arm within a batch and stratum, if their sums could mislead."""
+    k, n = inputs.counts("successes", successes), inputs.counts("trials", trials)
+    k, n, arms, blocks = (each[n > 0] for each in (k, n, arms, blocks))
+    distinct, cells = np.unique(blocks * MOST_ARMS + arms, return_inverse=True)
+    rates = (np.bincount(cells, k) / np.bincount(cells, n))[cells]
+    if not (mixed := (rates > 0) & (rates < 1)).any():
+        return
+    pearson = np.sum(np.square(k - n * rates)[mixed] / (n * rates * (1 - rates))[mixed])
+    if len(n) == len(distinct) or special.chdtrc(len(n) - len(distinct), pearson) >= _ROWS_DIFFER:
+        return
+    order = np.argsort(blocks, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1):
+        given: Any = {"successes": k[own], "trials": n[own], "arms": arms[own], "lower_is_better": lower}
+        if np.ptp(arms[own]) and not ABTest(**given).pools_rows:
+            raise InputError(
+                "strata must give the segment of each row, as the rows of an arm differ within a batch and "
+                "their sums could reverse the answer (Simpson's paradox); got rows that no strata tell "
+                "apart. trust_model sums them."
+            )
 
 
 def _only_rise(successes: Array, trials: Array) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Defaulted, Names
@@ -194,8 +195,34 @@ class ABCounts(BatchesModel):
         values = {arm: bootstrap.ratio_values(*columns) for arm, columns in arms.items()}
         return {arm: each for arm, each in values.items() if np.ptp(each)}
 
+    def objection(self, leader: int) -> str | None:
+        """Strata have no bootstrap, so a lead must hold under the variance that their rows show."""
+        cells = self._cells
+        if (
+            self.trust_model
+            or not cells.strata
+            or not bootstrap.caution(cells, self.counts, self.exposure, "")
+        ):
+            return super().objection(leader)
+        used = cells.weights > 0
+        size, exposure = cells.sums(np.ones(len(self.counts))), cells.sums(self.exposure)[:, used]
+        excess = cells.residuals(self.counts[None], self.exposure)[0] ** 2 * self.exposure
+        spread = np.maximum(
+            cells.sums(np.nan_to_num(excess)) * size / np.maximum(size - 1, 1), cells.sums(self.counts)
+        )
+        variances = spread[:, used] / exposure**2 @ cells.weights[used] ** 2
+        means = self._observed_metric() * (-1 if self.lower_is_better else 1)
+        if (ahead := special.ndtr(strata.least_lead(means, variances, leader))) >= self.threshold:
+            return None
+        return (
+            "the counts vary more than Poisson's, which the numbers here assume. Under the variance that "
+            f"they show, {self.names[leader]} leads with probability about {ahead:.2f}."
+        )
+
     def remarks(self) -> list[str]:
-        advice = "If the rows are batches, give strata."
+        advice = (
+            "The counts are not Poisson." if self._cells.strata else "If the rows are batches, give strata."
+        )
         caution = (
             [] if self._bootstrapped else bootstrap.caution(self._cells, self.counts, self.exposure, advice)
         )

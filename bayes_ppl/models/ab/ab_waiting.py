@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
 
 from bayes_ppl.core.fields import Column, Defaulted
 from bayes_ppl.core.inputs import Array
@@ -13,7 +12,7 @@ from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.continuous import Gamma, InverseGamma
 from bayes_ppl.distributions.lifetimes import BetaPrime, Weibull
-from bayes_ppl.models.ab import answers, bootstrap, weibull
+from bayes_ppl.models.ab import answers, bootstrap, hazards
 from bayes_ppl.models.ab.observations import ObservationsModel, like
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.rates.gamma_exponential import GammaExponential
@@ -21,9 +20,6 @@ from bayes_ppl.models.conjugate.rates.gamma_prior import update
 
 if TYPE_CHECKING:
     import pymc as pm
-
-#: Two arms' Weibull shapes are taken to differ past this z-score, which chance passes one time in five.
-_SHAPES_DIFFER = 1.28
 
 
 class ABWaiting(ObservationsModel):
@@ -153,26 +149,19 @@ class ABWaiting(ObservationsModel):
         if self.trust_model or not self.censored.any():
             return None
         seen = (own[self.x[own] > 0] for own in self._rows)
-        fits = {
-            arm: weibull.fit(self.x[own], 1 - self.censored[own])
+        arms = {
+            arm: (self.x[own], 1.0 - self.censored[own])
             for arm, own in enumerate(seen)
             if np.sum(1 - self.censored[own]) >= bootstrap.LEAST_VALUES
         }
-        if (ours := fits.get(leader)) is None:
-            return None
-        for arm, other in fits.items():
-            apart = abs(ours.log_shape - other.log_shape) / np.sqrt(
-                ours.log_shape_variance + other.log_shape_variance
-            )
-            lead = (ours.log_mean - other.log_mean) / np.sqrt(
-                ours.log_mean_variance + other.log_mean_variance
-            )
-            ahead = special.ndtr(-lead if self.lower_is_better else lead)
-            if apart > _SHAPES_DIFFER and ahead < self.threshold:
+        fits = {arm: hazards.fit(*columns) for arm, columns in arms.items()}
+        for arm in sorted(arms.keys() - {leader}) if leader in arms else ():
+            short, long = (leader, arm) if self.lower_is_better else (arm, leader)
+            doubt = hazards.weibull_doubt(fits[short], fits[long], self.threshold)
+            if doubt := doubt or hazards.tail_doubt(arms[short], arms[long]):
                 return (
                     f"the hazards of {self.names[leader]} and {self.names[arm]} may differ in shape, which "
-                    f"with censoring biases the exponential means given here. Under a Weibull in each arm, "
-                    f"{self.names[leader]} has the better mean with probability about {ahead:.2f}."
+                    f"with censoring biases the exponential means given here. {doubt}"
                 )
         return None
 

@@ -203,7 +203,8 @@ def of_comparison(posterior: Any, metric_of: OfDraws) -> Iterator[Answer]:
         binomial = np.sqrt(posterior.prob_best * np.abs(1 - posterior.prob_best) / size + size**-2.0)
         yield Recomputed("prob_best_error", standing.prob_best_error, binomial)
         squares = size * standing.expected_loss_error**2 + posterior.expected_loss**2
-        error = squares * np.sqrt(_KURTOSIS / size)
+        # Only the draws in which an arm loses say how large its losses are.
+        error = squares * np.sqrt(_KURTOSIS / (1 + size * np.abs(1 - posterior.prob_best)))
         yield expectation("expected_loss_error", squares, lambda m: loss(m) ** 2, error)
     metrics = [posterior.metric(arms[arm]) for arm in control + shown]
     yield quantiles(

@@ -66,6 +66,9 @@ class BatchesModel(ArmsModel):
             unsafe = self._may_be_batches() and strata.could_reverse(arm, gains, sizes, self._unit_variance())
             self._set(_unsafe=unsafe)
             return
+        if self._may_be_batches() and strata.mispaired(*tables, self._unit_variance()):
+            self._set(_unsafe=True)
+            return
         thin = self._sizes_are_users and strata.too_thin(tables[1])
         usable = self._may_be_batches() and len(arm) <= rows.MOST_CELLS and not thin
         if strata.totals_mislead(*tables, self._unit_variance(), strict=not usable):
@@ -101,6 +104,11 @@ class BatchesModel(ArmsModel):
     @property
     def _one_row_each(self) -> bool:
         return len(self._cells.arm_of_row) == len(self.names) and not self._cells.strata
+
+    @property
+    def pools_rows(self) -> bool:
+        """Whether the arms are compared on their totals, and these can be trusted."""
+        return not (self._unsafe or self._cells.strata)
 
     def _strata_note(self) -> str:
         return ", with its counts shared among the strata by their weights" if self._cells.strata else ""

@@ -19,6 +19,8 @@ LEAST_CELL = 10
 _HARMLESS_SHIFT = 0.25
 #: Batches that pair up are taken to differ past this z-score, and others below this p-value.
 _PLAIN_SHIFT, _LEVEL = 2.0, 0.05
+#: Rows are mostly listed batch by batch, so it takes a smaller p-value to doubt that.
+_MISPAIRED_LEVEL = 0.01
 
 
 @np.errstate(divide="ignore")
@@ -125,12 +127,41 @@ def paired(arm_of_row: Array, totals: Array, sizes: Array) -> tuple[Array, Array
     return (totals, sizes) if sizes.size and sizes.all() else None
 
 
+def standardise(totals: Array, sizes: Array) -> tuple[Array, Array]:
+    """Return each arm's standardised mean in (arms, batches) tables, and the sample size that it is worth."""
+    weights = harmonic(sizes) / harmonic(sizes).sum()
+    return totals / sizes @ weights, 1 / (1 / sizes @ weights**2)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def least_lead(means: Array, variances: Array, leader: Any) -> float:
+    """Return the z-score of the ``leader`` over its closest rival."""
+    return float(np.delete((means[leader] - means) / np.sqrt(variances[leader] + variances), leader).min())
+
+
 def totals_mislead(totals: Array, sizes: Array, variance: float, *, strict: bool) -> bool:
     """Return whether the totals of (arms, batches) tables are ``confounded`` by the batches."""
-    weights, overall = harmonic(sizes) / harmonic(sizes).sum(), sizes.sum(axis=1)
-    pooled, standardised = totals.sum(axis=1) / overall, totals / sizes @ weights
-    effective = 1 / (1 / sizes @ weights**2)
-    return bool(confounded(pooled, overall, standardised, effective, variance, strict=strict))
+    overall = sizes.sum(axis=1)
+    pooled = totals.sum(axis=1) / overall
+    return bool(confounded(pooled, overall, *standardise(totals, sizes), variance, strict=strict))
+
+
+def mispaired(totals: Array, sizes: Array, variance: float) -> bool:
+    """Return whether (arms, batches) tables may pair the wrong rows, so that their leader may be wrong.
+
+    The gaps between arms must vary by more than chance, and the lead vanish if rows are paired by their rank.
+    """
+    if not variance or sizes.shape[1] < 2:
+        return False
+    means, (standardised, effective) = totals / sizes, standardise(totals, sizes)
+    gaps = means - standardised[:, None]
+    misfit = np.sum(sizes * np.square(gaps - np.average(gaps, axis=0, weights=sizes))) / variance
+    if special.chdtrc(math.prod(count - 1 for count in sizes.shape), misfit) >= _MISPAIRED_LEVEL:
+        return False
+    order, leader = means.argsort(axis=1, kind="stable"), standardised.argmax()
+    ranked, worth = standardise(*(np.take_along_axis(table, order, 1) for table in (totals, sizes)))
+    lead = least_lead(standardised, variance / effective, leader)
+    return least_lead(ranked, variance / worth, leader) < min(lead - _HARMLESS_SHIFT, _PLAIN_SHIFT)
 
 
 def could_reverse(arm_of_row: Array, totals: Array, sizes: Array, variance: float) -> bool:
