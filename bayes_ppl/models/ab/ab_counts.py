@@ -182,12 +182,9 @@ class ABCounts(BatchesModel):
             bootstrap.dispersion(cells, self.counts, self.exposure) / 2, _MOST_DISPERSION
         ):
             return {}
-        each = np.split(
-            np.argsort(cells.arm_of_row, kind="stable"), np.bincount(cells.arm_of_row).cumsum()[:-1]
-        )
         arms = {
             arm: (self.counts[own], self.exposure[own])
-            for arm, own in enumerate(each)
+            for arm, own in enumerate(self._rows)
             if min(len(own), self.counts[own].sum()) >= bootstrap.LEAST_VALUES
         }
         if not any(bootstrap.overdispersed(*columns, len(arms)) for columns in arms.values()):

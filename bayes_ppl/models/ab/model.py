@@ -111,6 +111,12 @@ class ArmsModel(Conjugate):
         """The distinct arms, in the order of every array over them."""
         return self._cells.arms
 
+    @cached_property
+    def _rows(self) -> list[Array]:
+        """The positions of each arm's rows."""
+        codes = self._cells.arm_of_row
+        return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+
     def _code_arms(self, count: int, *, sort: bool = False) -> None:
         """Find the arms of ``count`` rows, and the control: the arm of that name, or else the first."""
         if self.arms is None and "order" not in self.specs:

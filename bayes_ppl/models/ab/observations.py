@@ -73,12 +73,6 @@ class ObservationsModel(ArmsModel):
         return other
 
     @cached_property
-    def _rows(self) -> list[Array]:
-        """The positions of each arm's rows."""
-        codes = self._cells.arm_of_row
-        return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-
-    @cached_property
     def _sizes(self) -> Array:
         return np.bincount(self._cells.arm_of_row)
 
