@@ -81,7 +81,7 @@ def test_segments_that_confound_the_arms_are_compared_apart(rule, tmp_path, caps
     cells = {"successes": [90, 8, 30, 250], "trials": [900, 100, 100, 900], "arms": ["old", "new"] * 2}
     table = pd.concat([pd.DataFrame(cells | {"strata": list("mmdd"), "batches": day}) for day in range(30)])
     columns = {name: column.to_numpy() for name, column in table.items()}
-    assert bp.sequential(**columns | {"strata": None}, rule=rule).winner == "new"
+    assert bp.sequential(**columns | {"strata": None}, rule=rule, trust_model=True).winner == "new"
     assert bp.sequential(**columns, rule=rule).winner == "old"
     assert bp.sequential(**columns | {"batches": None}, rule=rule).posterior.conclusion() == "choose old"
     table.to_csv(tmp_path / "rows.csv", index=False)
