@@ -72,12 +72,23 @@ def pymc_prior_share(model: Any, sizes: Array) -> Any:
 
 def pymc_cells(model: Any) -> dict[str, Any]:
     """Return the options of a PyMC variable with an element for each cell."""
-    from pymc.logprob.transforms import ArcsinhTransform
+    import pymc as pm
 
     if not model._cells.strata:
         return {"dims": "arm"}
-    # A cell without events has a tail too long for NUTS on the log scale, and arcsinh draws it in.
-    return {"dims": ("arm", "stratum"), "transform": ArcsinhTransform()}
+
+    class Arcsinh(pm.distributions.transforms.Transform):
+        """A cell without events has a tail too long for NUTS on the log scale, and arcsinh draws it in."""
+
+        name, ndim_supp = "arcsinh", 0
+
+        def forward(self, value: Any, *inputs: Any) -> Any:
+            return pm.math.arcsinh(value)
+
+        def backward(self, value: Any, *inputs: Any) -> Any:
+            return pm.math.sinh(value)
+
+    return {"dims": ("arm", "stratum"), "transform": Arcsinh()}
 
 
 def over_strata(model: Any, metric: Array, sizes: Array) -> Array:
