@@ -172,7 +172,8 @@ def _noises(
         return Noise(correlation, a, b, count, probability, changes)
 
     correlated = CORRELATED_COUNTS if counts else CORRELATED
-    for changes, share in _paces(stated.obvious, x, bounds[0]):
+    # Counts with a wandering rate are common, and frequent changes would fit them better than AR(1) does.
+    for changes, share in [(stated.obvious, 1.0)] if counts else _paces(stated.obvious, x, bounds[0]):
         overdispersed = OVERDISPERSED if counts and known and variance > known else 0.0
         yield noise(0.0, (1 - correlated) * share * (1 - overdispersed), changes, known)
         if overdispersed:
