@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.draws.arrays import columns_of
+from bayes_ppl.checks.draws.arrays import DIVERGING, columns_of
 from bayes_ppl.checks.draws.check import require_room
 from bayes_ppl.checks.draws.weights import WEIGHTS
 from bayes_ppl.core.inputs import Array, InputError
@@ -25,7 +25,6 @@ from bayes_ppl.io.tables.source import naming, read_bytes
 #: What programs call the columns that number chains and draws. The plain names may be a model's variables.
 CHAIN = ("chain__", ".chain", "chain")
 DRAW = ("draw__", ".draw", "iter__", ".iteration", "draw", "iteration")
-DIVERGING = ("divergent__", "diverging")
 
 
 def read_draws(paths: Sequence[str | os.PathLike[str]], names: Sequence[str]) -> Any:
@@ -72,6 +71,8 @@ def _from_npz(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
 def _from_table(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
     if raw.startswith(b"#"):
         if re.search(rb"(?m)^#\s*save_warmup ?= ?(1|true)", raw):
+            if b"\n# Adaptation terminated" not in raw:
+                raise InputError("CmdStan saved its warm-up, but not where it ends; did the run finish?")
             raw = re.sub(rb"(?ms)(^lp__.*?\n).*?^# Adaptation terminated", rb"\1#", raw, count=1)
         raw = re.sub(rb"(?m)^#.*\n?", b"", raw).lstrip()
         if raw.startswith((b"lp__,", b"lp_approx__,")):

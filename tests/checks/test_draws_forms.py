@@ -122,6 +122,31 @@ def test_weights_are_used_wherever_they_are_given(rng):
     assert bp.check_draws({"x": right, "log_weights": 0 * right}, NORMAL).verdict == "agree"
 
 
+def test_weights_whose_heaviest_are_tied_are_used(rng):
+    x = rng.standard_normal((4, 1000))
+    assert bp.check_draws({"x": x}, {"x": stats.halfnorm()}, log_weights=np.where(x > 0, 0, -np.inf))
+    assert bp.check_draws({"x": x}, {"x": stats.norm(1)}, log_weights=np.minimum(x, 0)).verdict == "disagree"
+
+
+def test_a_variable_called_log_w_is_not_taken_for_weights(rng):
+    x, log_width = rng.standard_normal((2, 4, 1000))
+    with pytest.raises(bp.InputError, match="If they are weighted"):
+        bp.check_draws({"x": x, "log_w": log_width}, {"x": stats.norm()})
+
+
+def test_complex_draws_are_refused(rng):
+    with pytest.raises(bp.InputError, match="real numbers"):
+        bp.check_draws({"x": rng.standard_normal((4, 1000)) + 1j}, {"x": stats.norm()})
+
+
+def test_shares_that_underflow_in_single_precision_blame_nobody(rng):
+    alpha = [0.02, 0.05, 3, 50]
+    shares = rng.dirichlet(alpha, (4, 1000)).astype(np.float32)
+    result = bp.check_draws({"p": shares}, {"p": stats.dirichlet(alpha)})
+    assert result.verdict == "inconclusive"
+    assert "float32" in result.reasons[0]
+
+
 def test_weights_too_uneven_to_trust_blame_nobody(rng):
     x, log_weights = importance(rng, 2, 0.5)
     result = bp.check_draws({"x": x}, NORMAL, log_weights=log_weights)
@@ -216,6 +241,13 @@ def test_one_column_is_read_from_a_wide_file(tmp_path):
 def test_advis_first_row_is_left_out(tmp_path):
     paths = table(tmp_path / "fit.csv", "lp__,log_p__,log_g__,x", [(0, 0, 0, 0.5), (0, -3, -1, 0.7)])
     assert read_draws(paths, ["x"])["x"].tolist() == [[0.7]]
+
+
+def test_a_run_that_stopped_in_its_warm_up_is_refused(tmp_path):
+    path = tmp_path / "fit.csv"
+    path.write_text("# save_warmup = true\nlp__,theta\n" + "-1,0.5\n" * 30)
+    with pytest.raises(bp.InputError, match="warm-up"):
+        read_draws([path], ["theta"])
 
 
 def test_a_file_that_stops_within_a_row_is_refused(tmp_path):

@@ -31,6 +31,27 @@ def test_right_draws_of_many_elements_agree(case, rng):
     assert bp.check_draws(*case(rng, 60, 0.3)).verdict == "agree"
 
 
+def test_draws_that_ignore_a_fixed_sum_are_blamed_but_rounded_ones_are_not(rng):
+    claim = {"x": stats.multivariate_normal(cov=np.eye(100) - 1 / 100, allow_singular=True)}
+    free = rng.standard_normal((4, 1000, 100))
+    assert blamed({"x": free}, claim) == {("x", "support")}
+    assert bp.check_draws({"x": (free - free.mean(axis=-1, keepdims=True)).round(2)}, claim)
+
+
+def test_a_covariance_that_is_not_symmetric_is_blamed(rng):
+    exact = stats.invwishart(8, np.eye(2))
+    matrices = exact.rvs((4, 1000), random_state=rng) * [[1, 1], [-1, 1]]
+    assert blamed({"S": matrices}, {"S": exact}) == {("S", "support")}
+
+
+def test_small_far_modes_that_hold_the_variance_must_be_visited(rng):
+    exact = stats.Mixture([stats.Normal(mu=mu) for mu in (0, -500, 500)], weights=[0.99, 0.005, 0.005])
+    assert bp.check_draws({"x": exact.sample((4, 1000), rng=rng)}, {"x": exact})
+    missed = [bp.check_draws({"x": x}, {"x": exact}) for x in rng.standard_normal((10, 4, 1000))]
+    assert not any(missed)
+    assert any("missed mode" in result.reasons[0] for result in missed)
+
+
 def test_a_sparse_dirichlet_accepts_its_own_draws(rng):
     alpha = np.full(100, 0.1)
     assert bp.check_draws({"p": rng.dirichlet(alpha, (4, 1000))}, {"p": stats.dirichlet(alpha)})
@@ -115,7 +136,7 @@ def test_a_quantity_that_cannot_be_tested_is_refused(options, message, rng):
 def test_the_result_says_what_it_left_out(rng):
     x, y = rng.standard_normal((2, 4, 1000))
     claim, dependence = {"x": stats.norm(), "y": stats.norm()}, "dependence between the draws' elements"
-    assert dependence in bp.check_draws({"x": x, "y": y}, claim).checked
+    assert bp.check_draws({"x": x, "y": y}, claim).checked[-1].startswith(dependence)
     assert dependence in bp.check_draws({"x": x, "y": y}, claim, joint=False).not_checked
     assert "the draws of y" in bp.check_draws({"x": x}, claim).not_checked
 

@@ -165,6 +165,13 @@ def test_divergent_fits_are_ranked_and_counted():
     assert 20 < result.diverged.sum() < 50
 
 
+def test_stans_flag_of_divergence_counts_too():
+    def diverging(model, rng):
+        return model.solve().draw(99, rng) | {"divergent__": np.ones(99)}
+
+    assert sbc(GAUSSIAN, diverging, simulations=5).diverged.all()
+
+
 def test_a_few_simulations_cannot_earn_agreement():
     result = sbc(GAUSSIAN, "exact", simulations=20)
     assert result.verdict == "inconclusive"

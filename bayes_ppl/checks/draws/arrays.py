@@ -19,6 +19,8 @@ from bayes_ppl.core.joint import Joint
 _CLEAR_CORRELATION, _CLEAR_ERRORS = 0.05, 6
 #: Fewer rows than this are not the steps of a run.
 _FEWEST_STEPS = 20
+#: What PyMC and Stan call the flags of divergent draws.
+DIVERGING = ("diverging", "divergent__")
 
 
 def unpack(draws: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
@@ -33,6 +35,11 @@ def unpack(draws: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
             f"got {type(draws).__name__}."
         )
     return draws, draws
+
+
+def diverging(stats: Mapping[str, Any]) -> Array | None:
+    """Return which draws diverged, if the sampler's statistics record that."""
+    return next((np.asarray(stats[key]) for key in DIVERGING if key in stats), None)
 
 
 def columns_of(name: str, given: Collection[str], variables: Sequence[str]) -> list[str]:
@@ -132,11 +139,13 @@ def as_array(name: str, shape: Shape, value: Any) -> Array:
     """Return numbers as (chain, draw, *shape); without an axis for chains, they are one chain."""
     try:
         array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"got {array.dtype}.")
         if array.dtype.kind != "f":
             array = array.astype(np.int64 if array.dtype.kind in "biu" else float)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"the draws of {name} must be numbers, in chains of equal length: {error}"
+            f"the draws of {name} must be real numbers, in chains of equal length: {error}"
         ) from error
     if array.ndim == len(shape) + 1:
         array = array[None]

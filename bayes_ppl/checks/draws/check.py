@@ -9,6 +9,7 @@ import numpy as np
 from bayes_ppl.checks.draws import diagnostics, pathologies, scores
 from bayes_ppl.checks.draws.averages import ALL_PAIRS, Averages, Scope, Subject, bound
 from bayes_ppl.checks.draws.blame import judge
+from bayes_ppl.checks.draws.constraints import broken_constraints
 from bayes_ppl.checks.draws.joint import conditionals, density_family, joint_families
 from bayes_ppl.checks.draws.marginals import raw_means, uniformity
 from bayes_ppl.checks.draws.scores import Spans
@@ -20,7 +21,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.table import Table
 
-#: The most chains times draws times elements that are tested. Each takes 75 to 150 bytes.
+#: The most chains times draws times elements that are tested. Each takes 75 to 200 bytes: up to 10 GB.
 MOST_VALUES = 50_000_000
 #: With at least this ESS in every element, the two halves of a chain are all but independent.
 _MIXING_ESS = 100
@@ -96,6 +97,8 @@ def examine(
     p_value, differences = judge(families, blamed | {s.variable for s in subjects if s.label in blamed})
     if not faults and not differences:
         faults = pathologies.heavy_tails(labels, each, families[1].ess)
+        faults += broken_constraints(exact, flat) if joint else []
+        doubts += pathologies.missed_tails(labels, each, columns, tolerance)
     p_value, faults = 0.0 if faults else p_value, faults + differences
 
     reached, whose = bound(families)
@@ -149,9 +152,9 @@ def _coverage(
     listed = ", ".join(names) if len(names) <= 8 else f"{len(names):,} variables"
     checked, not_checked = [f"the marginal distributions of the draws of {listed}", "R-hat and ESS"], []
     if any(family.kind == "dependence" for family in families):
-        checked.append("dependence between the draws' elements")
+        checked.append("dependence between the draws' elements, as far as pairs and sums show it")
         if elements > ALL_PAIRS:
-            not_checked.append(f"dependence between some pairs, as there are over {ALL_PAIRS:,} elements")
+            not_checked.append(f"some pairs, and any fixed sum, as there are over {ALL_PAIRS:,} elements")
     elif elements > 1:
         not_checked.append("dependence between the draws' elements")
     if divergences is not None:

@@ -105,7 +105,7 @@ def examine_external(
     given, stats = arrays.unpack(draws)
     found = _variables(given, exact)
     size = next(iter(found.values())).shape[:2]
-    flags = next((np.asarray(stats[key]) for key in ("diverging", "divergent__") if key in stats), None)
+    flags = arrays.diverging(stats)
     divergences = None if flags is None else int(np.count_nonzero(flags))
     recorded: dict[str, Any] = {"diverging": flags, "energy": stats.get("energy")}
     kept = {key: np.asarray(value) for key, value in recorded.items() if np.shape(value) == size}

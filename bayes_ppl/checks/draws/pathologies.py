@@ -1,8 +1,8 @@
-"""Trouble that averages cannot see: wild draws, stuck or copied chains, and the limits of floating point."""
+"""Trouble that averages cannot see: wild draws, missed tails, stuck or copied chains, and underflow."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import special
@@ -55,6 +55,27 @@ def heavy_tails(labels: Sequence[str], each: Sequence[Spans], ess: Array) -> lis
         counts = f"{(tails[element] < tail).sum():,} lie where {2 * tail * size:.2g} are expected"
         faults.append(Fault(label, "shape", f"The draws of {label} have tails that are too heavy: {counts}."))
     return faults
+
+
+def missed_tails(
+    labels: Sequence[str], each: Sequence[Spans], columns: Mapping[str, Array], tolerance: float
+) -> list[str]:
+    """Doubt draws that never reach a tail which holds much of the variance, as a small, far mode does.
+
+    Ranks hardly feel it. A right but slow sampler can miss it too, so it is no fault.
+    """
+    unseen = np.concatenate([np.maximum(s.low.min(axis=(1, 2)), 1 - s.high.max(axis=(1, 2))) for s in each])
+    floor = np.repeat([s.variance for s in each], [len(s.low) for s in each])
+    visits = unseen / (1 / np.fmin(columns["ess_bulk"], columns["ess_tail"]) + floor)
+    exact, sampled = columns["exact_sd"], columns["sampled_sd"]
+    visits = np.where(np.isfinite(exact) & (exact - sampled > tolerance * exact), np.nan_to_num(visits), 0)
+    i = int(np.argmax(visits))
+    if 2 * len(labels) * np.exp(-visits[i]) > _RARE_TAILS:
+        return []
+    return [
+        f"The draws of {labels[i]} never reach a tail that holds {100 * unseen[i]:.2g}% of its posterior, "
+        f"and their sd is {sampled[i]:.3g} where the exact one is {exact[i]:.3g}; look for a missed mode."
+    ]
 
 
 def stuck(

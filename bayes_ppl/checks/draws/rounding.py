@@ -13,6 +13,7 @@ from bayes_ppl.core.inputs import Array
 _FIGURES, _DECIMALS = range(4, 13), range(2, 13)
 #: This many draws settle the matter: by chance, each fits 12 figures once in a thousand times.
 _SAMPLE = 500
+_LEAST_SINGLE = float(np.finfo(np.float32).smallest_subnormal)
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,9 @@ class Rounding:
         """Return the spacing of the grid, on the side of each ``x`` that is nearer to zero."""
         if self.unit == "decimal places":
             return np.full(x.shape, 10.0**-self.digits)
-        base, log = (10.0, np.log10) if self.unit == "significant figures" else (2.0, np.log2)
-        return np.maximum(base ** (np.ceil(log(np.abs(x, dtype=float))) - self.digits), 1e-300)
+        decimal = self.unit == "significant figures"
+        base, log, least = (10.0, np.log10, 1e-300) if decimal else (2.0, np.log2, _LEAST_SINGLE)
+        return np.maximum(base ** (np.ceil(log(np.abs(x, dtype=float))) - self.digits), least)
 
     @np.errstate(all="ignore")
     def apply(self, x: Array) -> Array:

@@ -26,7 +26,7 @@ def testable(draws: Mapping[str, Array], exact: Joint) -> tuple[dict[str, Array]
     chains, length = next(iter(draws.values())).shape[:2]
     doubts = [f"There are no draws of {n}, so it was not checked." for n in exact.names if n not in draws]
     if length < FEWEST_DRAWS or not chains:
-        short = f"{chains:,} chains of {length} draws are too short to test."
+        short = f"Chains of {length} draws are too short to test." if chains else "There are no chains."
         return {}, [*doubts, f"{short} Arrays are read as (chain, draw, ...)."]
     flat = {}
     for name, array in draws.items():

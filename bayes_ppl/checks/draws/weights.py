@@ -37,7 +37,8 @@ def log_weights_among(
         keys = [key for key in weight_keys(given, variables) if np.ndim(given[key]) <= 2]
         if not keys:
             return None
-        if len(keys) > 1 or "log" not in keys[0]:
+        if len(keys) > 1 or not ("log" in keys[0] and "weight" in keys[0]):
+            # A name as short as log_w may be a variable of the user's model.
             raise InputError(
                 f"the draws hold {' and '.join(keys)}. If they are weighted, give the logs of the weights as "
                 "log_weights; if not, leave that out."
@@ -83,11 +84,12 @@ def _unreliable(log_weights: Array) -> str | None:
     advice = "so the draws can be neither confirmed nor refuted; use a wider proposal"
     if (ess := 1 / np.sum(shares**2)) < LEAST_ESS:
         return f"The weights have an ESS of {ess:.0f}, below the {LEAST_ESS} needed, {advice} or more draws."
+    # There is no tail to fit if the weights are all but equal, or the heaviest are tied, as when capped.
+    tied = np.sum(shares >= (1 - 1e-9) * shares.max(axis=1, keepdims=True))
+    if ess >= 0.9 * shares.size or tied > np.sqrt(shares.size) + len(shares):
+        return None
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        # Weights that are all but equal have no tail to fit.
-        k = float(array_stats.pareto_khat(shares, r_eff=1, tail="right")) if ess < 0.9 * shares.size else 0
-    return (
-        f"The weights have a Pareto k of {k:.2g}, above {_MOST_PARETO_K}, {advice}."
-        if k > _MOST_PARETO_K
-        else None
-    )
+        k = float(array_stats.pareto_khat(shares, r_eff=1, tail="right"))
+    if k > _MOST_PARETO_K:
+        return f"The weights have a Pareto k of {k:.2g}, above {_MOST_PARETO_K}, {advice}."
+    return None

@@ -176,7 +176,7 @@ class Simulation:
                 f"the posterior function must give {self.draws} or more draws, and equally many of each "
                 f"variable; got {' and '.join(map(str, sorted(sizes)))}."
             )
-        return values, independent, bool(np.any(stats.get("diverging", False)))
+        return values, independent, bool(np.any(arrays.diverging(stats)))
 
 
 def _columns(values: Values) -> Array:
