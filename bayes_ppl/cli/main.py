@@ -17,8 +17,6 @@ from contextlib import contextmanager
 from typing import Any
 
 COMMANDS = ("demo", "models", "solve", "compare", "run", "report", "classify", "sbc", "sequential")
-#: The options of any command that name files to read.
-INPUT_OPTIONS = ("file", "predict", "draws", "checkpoint", "study")
 #: The machine or the program failed, as with a full disk; no verdict was reached.
 FAILED = 4
 PIPE_CLOSED = 141
@@ -125,7 +123,9 @@ def _keep_inputs(chosen: dict[str, Any]) -> None:
     if chosen.get("out"):
         from bayes_ppl.io.results.folder import check_folder
 
-        given = [chosen.get(name) for name in INPUT_OPTIONS]
+        # Any word may name a file: an option that takes several values also swallows a FILE after it.
+        # What report reads, it leaves as it is.
+        given = [value for name, value in chosen.items() if name not in ("out", "saved")]
         paths = [path for each in given for path in (each if isinstance(each, list) else [each])]
         # A file that is redirected to standard input is known by its descriptor.
         reads = [0 if path == "-" else path for path in paths if isinstance(path, str | os.PathLike)]

@@ -175,6 +175,8 @@ def test_too_many_draws_are_refused_before_pymc_loads(command, line):
     [
         "compare gaussian o/tables/t.csv --x x --out o",
         "compare gaussian o/tables/../tables/t.csv --x x --out ./o/",
+        "compare gaussian --x x o/tables/t.csv --out o",
+        "sbc gaussian --out o --x x o/tables/t.csv",
         "compare gaussian link.csv --x x --out o",
         COIN + " --draws o/posterior.nc --out o",
         "sbc gaussian o/tables/t.csv --x x --out o",
