@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 
 from bayes_ppl import InputError
 from bayes_ppl.io.reader import parse
+from bayes_ppl.io.tables import workbook as workbooks
 from bayes_ppl.io.tables.layout import Layout
 from bayes_ppl.io.tables.sheet import Sheet
 from bayes_ppl.io.tables.totals import shared_sums
@@ -184,11 +185,52 @@ def test_a_stray_cell_is_refused_under_a_cap_on_memory(tmp_path):
 
 
 def test_a_stray_cell_in_another_sheet_is_passed_by_with_an_option():
-    raw = workbook([["x"], [1]], lambda book: book.create_sheet("notes").cell(20_000, 200, "z"))
+    raw = workbook([["x"], [1]], lambda book: book.create_sheet("notes").cell(40_000, 200, "z"))
     for content in (raw, patched(raw, b'"', b"'")):
-        with pytest.raises(InputError, match=r"'notes' has a stray cell.*--sheet"):
+        with pytest.raises(InputError, match=r"'notes'.*stray cell.*--sheet"):
             sheet(content)
         assert sheet(content, sheet="Sheet").numbers("x").tolist() == [1]
+
+
+@pytest.mark.parametrize("limit", ["MOST_CELLS", "MOST_XML"])
+def test_a_full_sheet_past_a_limit_is_refused_before_the_library_loads_it(limit, monkeypatch):
+    raw = workbook([["x", "y"], *[[1, 2]] * 50])
+    monkeypatch.setattr(workbooks, limit, 101)
+    monkeypatch.setattr(workbooks.fastexcel, "read_excel", lambda _: pytest.fail("it was loaded"))
+    with pytest.raises(InputError, match="at most 101 "):
+        sheet(raw)
+
+
+def test_a_long_text_counts_towards_the_limit_in_every_cell_that_shares_it():
+    raw = patched(workbook([["x"], *[[7]] * 1000]), b't="n"><v>7<', b't="s"><v>0<')
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(raw)) as source, zipfile.ZipFile(file, "w") as target:
+        for name in set(source.namelist()) - {"xl/sharedStrings.xml"}:
+            target.writestr(name, source.read(name))
+        target.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * 500_000}</t></si></sst>")
+    with pytest.raises(InputError, match="unpacked workbook must have at most 300,000,000 bytes"):
+        sheet(file.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("g,x a,1 b,oops c,4", None),
+        ("g,x a,1 b,5 c,4o", None),
+        ("g,x a,1 b, c,4", None),
+        ("x,g yes,a maybe,b no,c", None),
+        ("x 1 oops 4", None),
+        ("g,x,n a,3,10 b,4,12 All,7,22 a,5,11 b,0,9 All,5,20", None),
+        ("g,x a,1 b,5 Source:us Printed:2024", 3),
+        ("x,g 1,a 5,b Source:us Printed:2024", 3),
+        ("x 10 12 17 39", 4),
+    ],
+)
+def test_the_advice_to_end_the_data_early_never_cuts_off_a_row_of_data(text, last):
+    with pytest.raises(InputError) as refusal:
+        sheet(lines(text)).numbers("x")
+    advice = str(refusal.value).partition("If the data end above it, add ")[2]
+    assert advice == (f"--last-row {last}." if last else "")
 
 
 def test_a_cell_that_is_only_formatted_is_not_stray():
@@ -228,6 +270,7 @@ def test_a_long_cell_is_read_with_no_change_to_the_limit_of_the_csv_module():
         ("2024.9 2024.51 2024.52", {}, "date or a number"),
         ("30012024 31012024 01022024", {}, "date or a number"),
         ("301223 311223 010124", {}, "date or a number"),
+        ("11223 10124 10224", {}, "date or a number"),
         ("991230 991231 101", {}, "date or a number"),
         ("51 52 1 2", {}, "row 4, column 'x': '1' could begin a new year"),
         ("30/12 31/12", {"date_format": "%d/%m"}, "has no year"),
@@ -251,6 +294,9 @@ def test_times_that_could_sort_wrongly_are_refused(cells, options, message):
         ("311223 010124 301223", {"date_format": "%d%m%y"}, [2, 0, 1]),
         ("2024-01-02 2024-01-01T23:00:00 2024-01-02T01:00:00", {}, [1, 0, 2]),
         ("1.5 0.5 1", {}, [1, 2, 0]),
+        ("1901 1900.5 1900", {}, [2, 1, 0]),
+        ("1704153600 1704067200", {}, [1, 0]),
+        ("45293 45292", {"decimal": "point"}, [1, 0]),
         ("20240201 20240131 20240202", {}, [1, 0, 2]),
     ],
 )

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.io.tables.layout import Grid
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "?", "."]
 YES, NO = ["yes", "y", "true", "t"], ["no", "n", "false", "f"]
@@ -22,13 +21,11 @@ DAYS = (
 CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
 MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%B-%Y")
 FORMATS = (*(day + clock for day in DAYS for clock in CLOCKS), *MONTHS)
-#: Numbers that may be dates, and would then sort wrongly: 29.1, 2024.10, 10.2023 and 31012024.
-NUMBER_OR_DATE = r"^\s*(0*[1-9]\d{0,3}\.0*[1-9]\d{0,3}|\d{1,4}(19|20)\d\d)\s*$"
-MONTH_DOT_YEAR = r"^\s*\d\d?\.(19|20)\d\d\s*$"
-#: Six digits, less a leading zero, with a day and a month among them; but not a year and month, as 202401.
-_DAY, _MONTH = r"(0[1-9]|[12]\d|3[01])", "(0[1-9]|1[0-2])"
-SHORT_DATES = (rf"^{_DAY}{_MONTH}\d\d$", rf"^{_MONTH}{_DAY}\d\d$", rf"^\d\d{_MONTH}{_DAY}$")
-YEAR_MONTH = rf"^(19|20)\d\d{_MONTH}$"
+#: Numbers that may be dates, and would then sort wrongly: 29.1, 2024.10, 10.2023, 310124 and 31012024.
+NUMBER_OR_DATE = (r"0*[1-9]\d{0,3}\.0*[1-9]\d{0,3}", r"\d{3,8}")
+MONTH_DOT_YEAR = r"\d\d?\.(19|20)\d\d"
+#: These sort alike as dates and as numbers: 1871, 202401 and 20240131.
+YEAR_FIRST = r"\d{1,4}|(19|20)\d\d(0[1-9]|1[0-2])(\d\d)?"
 #: The last month, hour, day of a month, week and day of a year.
 CYCLE_ENDS = (12, 23, 24, 28, 29, 30, 31, 52, 53, 365, 366)
 
@@ -85,21 +82,20 @@ def _floats(text: pl.Series, mark: str) -> pl.Series:
     return floats.set(~fits, None)
 
 
-def settle(cells: pl.Series, found: Readings, grid: Grid, possible: Callable[[Array], bool]) -> str:
+def settle(cells: pl.Series, found: Readings, usual: str, possible: Callable[[Array], bool]) -> str:
     """Return the decimal mark of a column whose every marked cell looks like 1,234, or refuse it."""
     if len(allowed := [mark for mark in found if possible(found[mark].to_numpy())]) == 1:
         return allowed[0]
-    differ, usual = found["."] != found[","], grid.decimal
+    differ = found["."] != found[","]
     marked, count = cells.filter(differ), allowed and not possible(found["."].to_numpy() + 0.5)
-    # Nothing that writes 963 without decimals writes 1.12 as 1.120.
-    padded = marked.str.ends_with("0").any()
     large = found["."].filter(~differ).abs().drop_nulls().to_numpy().max(initial=0)
     if usual and not marked.str.contains(usual, literal=True).any():
-        if count or (padded and large >= 100):
+        # Nothing that writes 963 without decimals writes 1.12 as 1.120.
+        if count or (marked.str.ends_with("0").any() and large >= 100):
             return usual
-    elif usual and not count and marked.str.contains(rf"^\P{{Sc}}*[{usual}]\d+[) ]*$").all():
+    elif usual and not count:
         near = large < max(100, 10 * found[usual].filter(differ).abs().to_numpy().min())
-        if near or (grid.separator == "," and not padded):
+        if near and marked.str.contains(rf"^\P{{Sc}}*[{usual}]\d+[) ]*$").all():
             return usual
     point, comma = (f"for {found[mark].filter(differ)[0]:.15g}" for mark in ".,")
     raise CellError(marked[0], f"is ambiguous: add --decimal point {point}, or --decimal comma {comma}")
@@ -109,14 +105,10 @@ def refuse_disguised_dates(first: Callable[[int], pl.Series], values: Array) -> 
     """Refuse times that may sort otherwise as numbers than as meant. ``first(n)`` spells n of them."""
     drops = np.flatnonzero(values[1:] < values[:-1])
 
-    def all_fit(form: str, width: int = 0) -> bool:
-        parts = (first(rows).str.strip_chars().str.zfill(width) for rows in (9, len(values)))
-        return all(part.str.contains(form).all() for part in parts)
+    def all_fit(form: str) -> bool:
+        return all(first(rows).str.contains(rf"^\s*({form})\s*$").all() for rows in (9, len(values)))
 
-    short = drops.size and values.max() > 10_000 and not all_fit(YEAR_MONTH)
-    if all_fit(NUMBER_OR_DATE if drops.size else MONTH_DOT_YEAR) or (
-        short and any(all_fit(form, 6) for form in SHORT_DATES)
-    ):
+    if any(map(all_fit, NUMBER_OR_DATE if drops.size else [MONTH_DOT_YEAR])) and not all_fit(YEAR_FIRST):
         cure = "--date-format, such as %m.%Y, %Y.%m or %d%m%y, or --decimal point"
         raise CellError(first(1)[0], f"could be a date or a number: add {cure}")
     if len(drops) == 1 and values[drops[0]] in CYCLE_ENDS and values[drops[0] + 1] in (0, 1):

@@ -62,7 +62,7 @@ def read_delimited(raw: bytes, layout: Layout, expected: Sequence[str]) -> Grid:
     usual, other = ",." if separator == ";" else ".,"
     shown = re.compile(rf"\s*-?([\d{usual}]+[{other}](\d\d?|\d{{4,}})|0[{other}]\d+)\s*")
     mixed = any(shown.fullmatch(cell) for row in rows[at:] for cell in row[:100])
-    return Grid(rows[at], body, at + 1, "" if mixed else usual, separator, check)
+    return Grid(rows[at], body, at + 1, "" if mixed else usual, check)
 
 
 def _utf8(raw: bytes, encoding: str) -> bytes:

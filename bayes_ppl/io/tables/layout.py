@@ -66,7 +66,6 @@ class Grid:
     body: pl.LazyFrame
     header_row: int  # 0 in Parquet, which has no blank rows either
     decimal: str = "."  # the mark that is usual in such a file, if any
-    separator: str = ""
     check: Callable[[int | None], None] = lambda rows: None  # takes the number of rows read; None on failure
     numbers: Mapping[str, pl.Series] = field(default_factory=dict)  # the cells that are typed as numbers
     uncomputed: Mapping[str, str] = field(default_factory=dict)  # the first formula that has no value

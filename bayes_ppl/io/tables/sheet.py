@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import difflib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +20,7 @@ from bayes_ppl.io.tables.totals import LONGEST_BLOCK, are_totals, shared_sums, s
 
 #: In a table this long, text that repeats is held as codes, in a quarter of the memory.
 LONG = 20_000
-#: Totals and footnotes are expected among this many rows at the end.
+#: A row that is only called a total is refused if it is the first, or among this many at the end.
 FOOT = 5
 #: Tables of counts have few columns in use; wider ones are not searched for sums in every place.
 NARROW = 10
@@ -96,7 +96,7 @@ class Sheet:
         return f"row {self._frame['row'][index]}, column {self.find(column)!r}"
 
     def numbers(
-        self, column: str, *, missing: bool = False, possible: Callable[[Array], bool] | None = None
+        self, column: str, *, missing: bool = False, possible: Callable[[Array], bool] = lambda _: True
     ) -> Array:
         """Return a column as float64, with yes and no as 1 and 0; with ``missing``, empty cells are NaN.
 
@@ -106,7 +106,7 @@ class Sheet:
         mark = next(iter(found))
         if len(found) > 1:
             with self._placing(column):
-                mark = self.settled or settle(cells, found, self._grid, possible or (lambda _: True))
+                mark = self.settled or settle(cells, found, self._grid.decimal, possible)
             cell, value = (each.filter(found["."] != found[","])[0] for each in (cells, found[mark]))
             if abs(value) >= 1000 or mark != self._grid.decimal:
                 self.notes.append(f"In column {self.find(column)!r}, read {cell!r} as {value:.15g}.")
@@ -183,11 +183,8 @@ class Sheet:
                 return values.astype(np.int64) if integral else values
             if cells.dtype not in (pl.Date, pl.Datetime, pl.Duration):
                 cells = read_dates(_spell(cells), stated)
-            elif (
-                cells.dtype == pl.Datetime and (cells.dt.date() == CLOCK_DAY).all() and not cells.is_sorted()
-            ):
-                cure = "add the dates, or --file-order"
-                raise CellError(_spell(cells)[0], f"has no date, and the clock could pass midnight: {cure}")
+            if cells.dtype == pl.Datetime and (cells.dt.date() == CLOCK_DAY).all() and not cells.is_sorted():
+                raise CellError(_spell(cells)[0], "could pass midnight: add the dates, or --file-order")
         moments = cells.to_numpy()
         coarser = (moments.astype(f"{moments.dtype.char}8[{unit}]") for unit in ("D", "s"))
         return next((each for each in coarser if (each == moments).all()), moments)
@@ -236,7 +233,7 @@ class Sheet:
         said = f"row {totals[0]} looks like a total of the other rows{more}."
         if sure and not self._layout.last_row:
             cure = f"If it is data, add --last-row {self.rows[-1]}; if not, remove it."
-            raise InputError(f"{said} {cure}{self._footer(int(np.searchsorted(self.rows, totals[0])))}")
+            raise InputError(f"{said} {cure}{self._footer(self.rows.searchsorted(totals[0]), totals)}")
         self.notes += {f"Kept as data: {said}"} - set(self.notes)
 
     def _refuse_gaps(self, column: str, empty: Array) -> None:
@@ -247,9 +244,11 @@ class Sheet:
             cure = f"Fill it in or remove the row.{self._footer(index)}"
             raise InputError(f"{self.place(column, index)} {shown}{more}, but a value is needed. {cure}")
 
-    def _footer(self, index: int) -> str:
+    def _footer(self, index: int | np.intp, totals: Sequence[int] = ()) -> str:
+        """Advise --last-row only if it would cut off nothing but ``totals`` and footnotes."""
+        lost = self._frame[int(index) :].filter(~pl.col("footnote"), ~pl.col("row").is_in(totals))
         cure = f" If the data end above it, add --last-row {self.rows[index - 1]}."
-        return cure if index >= max(len(self) - FOOT, 1) else ""
+        return cure if index and lost.is_empty() else ""
 
     @contextmanager
     def _placing(self, column: str) -> Iterator[None]:
@@ -258,8 +257,9 @@ class Sheet:
         except CellError as error:
             cell, reason = error.args
             index = _spell(self._cells(column)).index_of(cell) or 0
-            footer = "" if "--" in reason else self._footer(index)
-            raise InputError(f"{self.place(column, index)}: {cell!r:.60} {reason}.{footer}") from None
+            raise InputError(
+                f"{self.place(column, index)}: {cell!r:.60} {reason}.{self._footer(index)}"
+            ) from None
 
 
 def _collect(grid: Grid, layout: Layout, keys: list[str]) -> tuple[pl.DataFrame, list[int]]:
@@ -282,6 +282,7 @@ def _collect(grid: Grid, layout: Layout, keys: list[str]) -> tuple[pl.DataFrame,
             *(pl.col(key).cast(pl.Categorical) if key in coded else key for key in keys),
             blank=~pl.any_horizontal(not grid.header_row, *filled.values()),
             beyond=pl.any_horizontal(False, *list(filled.values())[len(grid.header) :]),
+            footnote=pl.lit(len(grid.header) > 1) & ~pl.any_horizontal(False, *list(filled.values())[1:]),
             total=named,
         ).collect(engine="streaming")
     except pl.exceptions.PolarsError as error:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.io.tables.layout import MOST_BYTES, refuse_size
@@ -24,12 +23,10 @@ def naming(source: str | os.PathLike[str]) -> Iterator[None]:
 def read_bytes(source: str | os.PathLike[str]) -> bytes:
     """Return the content of a file, or of standard input, unless it is past the limit."""
     try:
-        if source == "-":
-            raw = sys.stdin.buffer.read(MOST_BYTES + 1)
-        else:
-            refuse_size("a file", Path(source).stat().st_size, MOST_BYTES, "bytes")
-            with open(source, "rb") as file:
-                raw = file.read(MOST_BYTES + 1)
+        if source != "-":
+            refuse_size("a file", os.stat(source).st_size, MOST_BYTES, "bytes")
+        with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as file:
+            raw = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}.") from error
     refuse_size("a file", len(raw), MOST_BYTES, "bytes")
