@@ -359,6 +359,10 @@ class ChangePosterior(SeriesPosterior):
         else:
             found, proved = self._weighing_answers(answers.LONGEST_ONE)
             yield from found
+        yield Unchecked("whether there are several changes")
+        if (table := self.tables().get("Most probable places")) is not None:
+            highest = np.sort(self.change_probability)[::-1][: len(table)]
+            yield Recomputed("the most probable places", table["probability"], highest)
         if self._placing is None:
             yield Derived("the size of the shift", self.shift, model._shift)
             yield Recomputed(
