@@ -213,3 +213,45 @@ def test_a_malformed_claim_is_refused(coin, claim, message):
 def test_a_claim_that_leaves_out_a_variable_is_refused():
     with pytest.raises(bp.InputError, match="leaves out mu"):
         identity(bp.Gaussian.example().to_pymc(), {"variance": stats.invgamma(2.5, scale=3.5)})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("size", "p", "rule"),
+    [
+        (8, 0.5, lambda z: z.sum() > 0),
+        (30, 0.02, lambda z: z.sum() <= 6),
+        (40, 0.5, lambda z: z.sum() < 40),
+        (10, 0.5, lambda z: pm.math.neq(z @ 2 ** np.arange(10), 613)),
+    ],
+    ids=["not all zero", "at most six", "not all one", "not one pattern"],
+)
+def test_a_rule_on_many_coins_together_is_seen(size, p, rule, seed):
+    with pm.Model() as model:
+        pm.Potential("rule", pm.math.switch(rule(pm.Bernoulli("z", p, shape=size)), 0, -np.inf))
+    result = identity(model, {"z": stats.bernoulli(np.full(size, p))}, seed)
+    assert (result.verdict, result.faults[0].kind) == ("disagree", "support")
+
+
+def test_a_mode_in_a_corner_is_seen():
+    with pm.Model() as model:
+        pm.Potential("corner", pm.math.switch(pm.Uniform("x", shape=7).sum() < 0.5, 20, 0))
+    assert identity(model, {"x": stats.uniform(np.zeros(7))}).verdict == "disagree"
+
+
+@pytest.mark.filterwarnings("ignore:No safe default transform")
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda **options: pm.HurdleGamma("x", 0.6, 2, 1, **options),
+        lambda **options: pm.Censored("x", pm.Normal.dist(), lower=0, upper=None, **options),
+    ],
+)
+def test_a_point_mass_is_refused_unless_it_is_observed(declare):
+    with pm.Model() as free:
+        declare()
+    with pytest.raises(bp.InputError, match="point mass"):
+        identity(free, {"x": stats.gamma(2)})
+    with pm.Model() as observed:
+        pm.Normal("next", declare(observed=2.0))
+    assert identity(observed, {"next": stats.norm(2)})

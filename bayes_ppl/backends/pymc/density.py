@@ -65,6 +65,7 @@ class PyMCDensity(PyMCVariables, LogDensity):
         }
         self.epsilon = _epsilon(model)
         _require_whole_counts(model)
+        _require_no_point_mass(model)
 
     @cached_property
     def constants(self) -> Sequence[Array]:  # type: ignore[override]
@@ -191,6 +192,20 @@ def require_fixed_density(model: pm.Model) -> None:
             raise InputError(
                 f"the PyMC model must have a likelihood; got pm.Simulator for {variable.name}, whose density "
                 "changes with every simulation."
+            )
+
+
+def _require_no_point_mass(model: pm.Model) -> None:
+    """Refuse a free variable that is partly discrete: no claim can state that, and no probe can see it."""
+    named = set(model.basic_RVs)
+    for variable in model.free_RVs:
+        own = {variable, *(set(ancestors(variable.owner.inputs, blockers=named)) - named)}
+        steps = (v.owner.op for v in own if v.owner)
+        if not _is_discrete(variable) and any(isinstance(op, internals.POINT_MASSES) for op in steps):
+            raise InputError(
+                f"a free variable must be continuous or discrete; got {variable.name}, which has a point "
+                "mass, as a censored or hurdle distribution does. Write it as a function of variables that "
+                "have none, such as a Bernoulli times a Gamma."
             )
 
 

@@ -23,6 +23,8 @@ from pytensor.graph.rewriting.basic import in2out
 _MOST_EQUATIONS = 40
 #: Steps that make a log density random, and the one that ``total_size`` adds to scale it.
 MINIBATCH, SIMULATED, SCALED = MinibatchOp, SimulatorRV, MinibatchRandomVariable
+#: Distributions that put a probability on a single value. A hurdle is a mixture with the second.
+POINT_MASSES = (pm.Censored.rv_type, pm.DiracDelta.rv_type)
 
 
 def default_transform(variable: Variable) -> Transform | None:

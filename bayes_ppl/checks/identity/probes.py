@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
@@ -17,6 +18,8 @@ from bayes_ppl.distributions.scipy_adapters import Elliptical
 _SCATTERED, _PRIOR, _SUSPECTS = 128, 32, 16
 #: A discrete element is tried at every value in its range, up to this many.
 _LONGEST_SWEEP = 10_000
+#: Where several discrete elements move together, a support of up to this many values is taken whole.
+_SHORT_SUPPORT = 16
 #: The probes of single elements hold at most about this many numbers; past that, only some are probed.
 _BUDGET = 20_000_000
 #: The search for narrow modes takes up to this many points, in all this many numbers. It takes the fewest
@@ -35,7 +38,12 @@ def elsewhere(residuals: Residuals, visited: Values | None) -> Values:
     prior = residuals.model.draw_prior(_PRIOR, residuals.rng)
     found = np.subtract(*residuals.sides(residuals.bulk))
     usual = float(np.median(found[np.isfinite(found)])) if np.isfinite(found).any() else 0.0
-    probes = chain(_one_at_a_time(residuals, prior), _search(residuals, usual), filter(None, [visited]))
+    probes = chain(
+        _one_at_a_time(residuals, prior),
+        _many_at_once(residuals),
+        _search(residuals, usual),
+        filter(None, [visited]),
+    )
     parts = [_scatter(residuals), *filter(None, [prior])]
     points = stack(
         *parts, *(_suspects(residuals, batch, usual) for batch in _batches(probes, residuals.width))
@@ -161,6 +169,42 @@ def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Value
         moved[:, np.arange(len(elements)), elements] = values[:, elements]
         yield points
         yield from _with_fresh_children(residuals, name, points)
+
+
+def _many_at_once(residuals: Residuals) -> Iterator[Values]:
+    """Yield corners, where a variable or all of them are wholly low or high, and every discrete combination.
+
+    A rule such as "not all zero" or "at most three" shows only when many elements are unusual together.
+    """
+    base = take(residuals.bulk, [0])
+    ranges = {
+        name: _range(residuals, name, base) for name in base if name not in residuals.model.multivariate
+    }
+    twice = take(base, [0, 0])
+    corners = {name: ends.reshape(twice[name].shape) for name, ends in ranges.items()}
+    yield from (twice | {name: corner} for name, corner in corners.items() if corner[0].size > 1)
+    if len(corners) > 1:
+        yield twice | corners
+
+    whole = {name: ends for name, ends in ranges.items() if name in residuals.model.discrete}
+    counts = [int(high) - int(low) + 1 for ends in whole.values() for low, high in ends.T]
+    if len(counts) > 1 and (total := math.prod(counts)) <= 2 * _search_size(residuals):
+        points, strides = take(base, np.zeros(total, dtype=int)), np.cumprod([1, *counts[:-1]])
+        steps = np.arange(total)[:, None] // strides % counts
+        for name, (low, _) in whole.items():
+            own, steps = np.hsplit(steps, [len(low)])
+            points[name] = (low + own).astype(low.dtype).reshape(points[name].shape)
+        yield points
+
+
+def _range(residuals: Residuals, name: str, base: Values) -> Array:
+    """Return each element's lowest and highest draw, or the ends of a short discrete support."""
+    drawn = residuals.bulk[name].reshape(len(residuals.bulk[name]), -1)
+    seen = np.array([drawn.min(axis=0), drawn.max(axis=0)])
+    if name not in residuals.model.discrete:
+        return seen
+    low, high = _ends(residuals, name, base)
+    return np.where(high - low < _SHORT_SUPPORT, [low, high], seen).astype(seen.dtype)
 
 
 def _moves_alone(residuals: Residuals, name: str, base: Values) -> bool:

@@ -154,7 +154,7 @@ def _support(piece: Slice, baseline: Baseline, evaluated: Evaluation) -> Fault |
     worst = wrong[np.argmax(np.fmax(piece.model, piece.claim)[wrong])]
     sides = ("the claim", "the model") if evaluated.claim[worst] == -np.inf else ("the model", "the claim")
     message = (
-        f"{piece.variable} has the wrong support: {sides[0]} rules out {piece.x[worst]:.6g}, which "
+        f"{piece.variable} has the wrong support: {sides[0]} rules out {piece.x[worst]:z.6g}, which "
         f"{sides[1]} allows."
     )
     return Fault(piece.variable, "support", message)
