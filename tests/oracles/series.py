@@ -97,7 +97,9 @@ def _dense(account, first, stop, degree):
     """Return the covariance, over the variance, of some kept points that make one segment."""
     reading, noise = account.reading, account.noise
     rows, t = reading.positions[first:stop], reading.clock[first:stop] - reading.clock[first]
-    design = np.vander(t, degree + 1, increasing=True) * [1, STEEPNESS, STEEPNESS][: degree + 1]
+    waves = np.polynomial.legendre.legvander(2 * reading.clock[first:stop] - 1, 8)[:, 3:]
+    terms = np.column_stack([t, t**2, (waves - waves[0]) * (0.75 / np.arange(3, 9)) ** 2])
+    design = np.column_stack([np.ones(t.size), STEEPNESS * terms[:, :degree]])
     return noise.correlation ** np.abs(rows[:, None] - rows) + design @ design.T / noise.count
 
 

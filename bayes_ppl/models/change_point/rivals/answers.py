@@ -17,7 +17,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
 from bayes_ppl.models.change_point.rivals.joint import AccountsJoint, AnyWeighing, accounts_in_pymc
-from bayes_ppl.models.change_point.rivals.priors import STEEPNESS
+from bayes_ppl.models.change_point.rivals.priors import STEEPNESS, design
 from bayes_ppl.models.change_point.rivals.weighing import Account
 from bayes_ppl.models.change_point.series import Series
 
@@ -129,14 +129,11 @@ def _least_squares(account: Account, first: int, stop: int, degree: int, time: f
     """Return a segment's level at ``time``, its variance over the noise's, and the sum of squares."""
     reading, noise = account.reading, account.noise
     start, x = reading.clock[first], reading.values[first:stop] - reading.mean
-    rows = np.column_stack([np.vander(reading.clock[first:stop] - start, degree + 1, increasing=True), x])
+    rows = np.column_stack(np.broadcast_arrays(*design(reading.clock[first:stop], start, degree), x))
     r = noise.correlation ** np.diff(reading.positions[first:stop])[:, None]
-    prior = (
-        np.sqrt(noise.count)
-        * np.diag([1, 1 / STEEPNESS, 1 / STEEPNESS, 0])[: degree + 1, [*range(degree + 1), 3]]
-    )
+    prior = np.sqrt(noise.count) * np.diag([1, *[1 / STEEPNESS] * degree, 0])[:-1]
     stacked = np.vstack([rows[:1], (rows[1:] - r * rows[:-1]) / np.sqrt(1 - r**2), prior])
-    inverse, powers = np.linalg.pinv(stacked[:, :-1]), (time - start) ** np.arange(degree + 1)
+    inverse, powers = np.linalg.pinv(stacked[:, :-1]), np.array(design(time, start, degree))
     coefficients = inverse @ stacked[:, -1]
     residuals = stacked[:, -1] - stacked[:, :-1] @ coefficients
     return reading.mean + powers @ coefficients, np.sum(np.square(powers @ inverse)), residuals @ residuals

@@ -21,7 +21,7 @@ class Curve:
 
     def __init__(self, account: Account, starts: Array, *, shared: bool, counts: bool) -> None:
         lines, self.counts = account.lines(), counts
-        self.fit = fit = lines.fit(starts, 2)
+        self.fit = fit = lines.fit(starts, account.form.degree or 1)
         if account.form.degree is None:
             odds = math.log(account.noise.sloped / (1 - account.noise.sloped))
             self.degree = (lines.score(fit, 1) - lines.score(fit, 0) + odds > 0).astype(np.intp)

@@ -7,7 +7,7 @@ does not use keeps its prior. ``change`` is a 0 or 1 for each gap, or the number
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,16 +15,19 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Joint, Values
-from bayes_ppl.distributions.continuous import InverseGamma
+from bayes_ppl.distributions.continuous import InverseGamma, Normal
 from bayes_ppl.distributions.discrete import Binomial
 from bayes_ppl.models.change_point.rivals.lines import Fit
-from bayes_ppl.models.change_point.rivals.priors import ANSCOMBE, STEEPNESS, Noise, Reading
+from bayes_ppl.models.change_point.rivals.priors import ANSCOMBE, HIGHEST, STEEPNESS, Noise, Reading, design
 from bayes_ppl.models.change_point.rivals.weighing import ManyChangesWeighing, OneChangeWeighing
 
 if TYPE_CHECKING:
     import pymc as pm
 
 type AnyWeighing = OneChangeWeighing | ManyChangesWeighing
+
+#: The coefficients, by degree. Only a series without a change bends, so only its one segment has bends.
+_TERMS = ("level", "slope", *(f"bend_{power}" for power in range(2, HIGHEST + 1)))
 
 
 class AccountsJoint(Joint):
@@ -38,20 +41,13 @@ class AccountsJoint(Joint):
         self.many, self.size = isinstance(weighing, ManyChangesWeighing), reading.values.size
         self._lines = [account.lines() for account in self.accounts]
         self.log_changes, self._products = cache(self._log_changes), cache(self._products_of)
-        factors: dict[str, Factor] = {
-            "sloped": self._sloped,
-            "variance": self._variance,
-            "bend": lambda account, change, sloped, variance: self._fits(account, change).coefficient(
-                2, [], self._degree(account, sloped), variance
-            ),
-            "slope": lambda account, change, sloped, variance, bend: self._fits(account, change).coefficient(
-                1, [bend], self._degree(account, sloped), variance
-            ),
-            "level": lambda account, change, sloped, variance, bend, slope: self._fits(
-                account, change
-            ).coefficient(0, [slope, bend], self._degree(account, sloped), variance),
-        }
-        super().__init__(factors)
+        factors: dict[str, Factor] = {"sloped": self._sloped, "variance": self._variance}
+        super().__init__(factors | {name: partial(self._coefficient, name) for name in reversed(_TERMS)})
+
+    def parents(self, name: str) -> tuple[str, ...]:
+        if name not in _TERMS:
+            return super().parents(name)
+        return ("account", "change", "sloped", "variance", *_TERMS[_TERMS.index(name) + 1 :])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -105,10 +101,10 @@ class AccountsJoint(Joint):
     def _products_of(self, i: int, starts: tuple[int, ...]) -> Array:
         """Return the cross-products, number of points and first value of every segment, used or not."""
         lines, used = self._lines[i], np.array(starts if self.accounts[i].form.changes else [0])
-        table = np.zeros((12, self.size if self.many else 2))
-        table[[0, 4, 7]] = lines.noise.count / np.array([[1], [STEEPNESS**2], [STEEPNESS**2]])
-        table[-1] = lines.reading.mean
-        table[:, : used.size] = *lines.products(used, 2), np.diff(used, append=self.size), lines.x[used]
+        prior = np.diag(lines.noise.count * np.array([1, *[STEEPNESS**-2] * HIGHEST, 0]))
+        unused = np.append(prior[np.triu_indices(HIGHEST + 2)], [0, lines.reading.mean])
+        table = np.repeat(unused[:, None], self.size if self.many else 2, axis=1)
+        table[:, : used.size] = *lines.products(used, HIGHEST), np.diff(used, append=self.size), lines.x[used]
         return table
 
     def _of_account(self, values: list[Any], account: Array) -> Any:
@@ -128,6 +124,14 @@ class AccountsJoint(Joint):
             [-1 if a.form.degree is None else a.form.degree for a in self.accounts], account
         )
         return np.where(fixed < 0, sloped, fixed).astype(np.intp)
+
+    def _coefficient(
+        self, name: str, account: Array, change: Array, sloped: Array, variance: Array, **higher: Array
+    ) -> Normal:
+        power, fit = _TERMS.index(name), self._fits(account, change)
+        values = [higher[each] for each in _TERMS[power + 1 :]]
+        every = fit.coefficient(power, values, self._degree(account, sloped), variance)
+        return every if power < 2 else Normal(every.mean()[:, :1], every.std()[:, :1])
 
     def _sloped(self, account: Array, change: Array) -> Binomial:
         fit = self._fits(account, change)
@@ -191,15 +195,14 @@ def accounts_in_pymc(weighing: AnyWeighing, reading: Reading, observed: Array, *
             for name in ("shape", "scale", "count", "correlation")
         )
         sd = pt.sqrt(pm.InverseGamma("variance", alpha=shape, beta=scale, shape=variances)) * np.ones(room)
-        bend, slope = (
-            pm.Normal(n, 0, STEEPNESS * sd / pt.sqrt(count), shape=room) for n in ("bend", "slope")
-        )
+        steep = STEEPNESS * sd / pt.sqrt(count)
+        slope = pm.Normal("slope", 0, steep, shape=room)
         level = pm.Normal("level", reading.mean, sd / pt.sqrt(count), shape=room)
 
         time = reading.clock - from_start(pt.eq(follows, 0), pt.as_tensor(reading.clock), size)
-        mean = (
-            level[segment] + (slope * (degree > 0))[segment] * time + (bend * (degree > 1))[segment] * time**2
-        )
+        mean = level[segment] + (slope * (degree > 0))[segment] * time
+        for power, term in enumerate(design(reading.clock, reading.clock[0], HIGHEST)[2:], 2):
+            mean += pm.Normal(_TERMS[power], 0, steep[0], shape=1)[0] * (degree[0] >= power) * term
         previous = np.maximum(np.arange(size) - 1, 0)
         carried = follows * correlation ** (rows - rows[previous])
         expected = mean + carried * (data[rows][previous] - mean[previous])

@@ -12,14 +12,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
-from bayes_ppl.models.change_point.rivals.priors import STEEPNESS, Noise, Reading
+from bayes_ppl.models.change_point.rivals.priors import STEEPNESS, Noise, Reading, design
 from bayes_ppl.models.change_point.splits import BLOCK
 from bayes_ppl.numerics.special import LOG_2PI, log_rising
 
@@ -35,7 +35,7 @@ def _products(columns: Sequence[Any]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The regressions of some segments of ``n`` points. Lists have an entry for each power of time.
+    """The regressions of some segments of ``n`` points. Lists have an entry for each term of the curve.
 
     Given the higher ones, coefficient ``i`` has precision ``pivots[i] / variance``. Its mean is the last of
     ``ratios[i]``, less the others times those coefficients. ``misfits[i]`` is what degree ``i`` leaves.
@@ -81,8 +81,8 @@ class Fit:
 
     def occam(self, degree: int) -> Array:
         """Return the log of the factor by which the data narrow the coefficients up to ``degree``."""
-        priors = self.noise.count ** (degree + 1) / STEEPNESS ** (2 * degree)
-        return -0.5 * np.log(math.prod(self.pivots[: degree + 1], start=1 / priors))
+        log_priors = (degree + 1) * np.log(self.noise.count) - 2 * degree * math.log(STEEPNESS)
+        return -0.5 * sum(map(np.log, self.pivots[: degree + 1]), start=-log_priors)
 
     def misfit(self, degree: Any) -> Array:
         """Return the sum of squares that each segment's ``degree`` leaves."""
@@ -95,7 +95,7 @@ class Fit:
     def level(self, time: Any, degree: Any, variance: InverseGamma) -> StudentT:
         """Return the posterior of each segment's curve at ``time``, given that of its ``variance``."""
         loc, spread = self.origin[1], 0.0
-        weights = [(time - self.origin[0]) ** power for power in range(len(self.pivots))]
+        weights = design(time, self.origin[0], len(self.pivots) - 1)
         for power, (pivot, ratios) in enumerate(zip(self.pivots, self.ratios, strict=True)):
             weight = np.where(power <= degree, weights[0], 0)
             loc, spread = loc + weight * ratios[-1], spread + weight**2 / pivot
@@ -129,23 +129,22 @@ class Lines:
         self.constant = float(np.log(self._gain).sum()) - self.size * (LOG_2PI + math.log(noise.scale)) / 2
 
     def _columns(self, at: Any, anchor: Any, degree: int) -> list[Any]:
-        t = self.t[at] - self.t[anchor]
-        return [*(1.0, t, t * t)[: degree + 1], self.x[at] - self.x[anchor]]
+        return [*design(self.t[at], self.t[anchor], degree), self.x[at] - self.x[anchor]]
 
-    def _whitened(self, at: Array, anchor: Any, degree: int = 1) -> Array:
+    def _whitened(self, at: Array, anchor: Any) -> Array:
         """Return the cross-products of the points ``at``, each of which follows another in its segment."""
         r, gain = self._r[at], self._gain[at]
-        pairs = zip(self._columns(at, anchor, degree), self._columns(at - 1, anchor, degree), strict=True)
+        pairs = zip(self._columns(at, anchor, 1), self._columns(at - 1, anchor, 1), strict=True)
         return _products([(now - r * before) * gain for now, before in pairs])
 
     def _opening(self, at: Any, anchor: Any, degree: int = 1) -> Array:
         """Return the cross-products of the prior and the first point of segments that start ``at``.
 
-        For a parabola, the anchor must be that point.
+        For a curve, the anchor must be that point.
         """
-        *design, x = self._columns(at, anchor, degree)
+        *terms, x = self._columns(at, anchor, degree)
         mean = self.reading.mean - self.x[anchor]
-        products = _products([*design, x]) + self.noise.count * _products([*design, mean + 0 * x])
+        products = _products([*terms, x]) + self.noise.count * _products([*terms, mean + 0 * x])
         for power in range(1, degree + 1):
             products[power * (2 * degree + 5 - power) // 2] += self.noise.count / STEEPNESS**2
         return products
@@ -162,12 +161,13 @@ class Lines:
 
     def products(self, starts: Array, degree: int) -> Array:
         """Return the cross-products of those segments, each measured from its first point."""
-        products = self._opening(starts, starts, degree)
-        for at in self._blocks():
-            owner = np.searchsorted(starts, at, side="right") - 1
-            later = self._whitened(at, starts[owner], degree) * (at > starts[owner])
-            firsts = np.flatnonzero(np.diff(owner, prepend=-1))
-            products[:, owner[firsts]] += np.add.reduceat(later, firsts, axis=1)
+        products, upper = self._opening(starts, starts, degree), np.triu_indices(degree + 2)
+        for i, (start, stop) in enumerate(pairwise([*starts.tolist(), self.size])):
+            for low in range(start + 1, stop, BLOCK):
+                at = slice(low, min(low + BLOCK, stop))
+                rows = np.array(np.broadcast_arrays(*self._columns(slice(low - 1, at.stop), start, degree)))
+                whitened = (rows[:, 1:] - self._r[at] * rows[:, :-1]) * self._gain[at]
+                products[:, i] += (whitened @ whitened.T)[upper]
         return products
 
     def _blocks(self) -> list[Array]:

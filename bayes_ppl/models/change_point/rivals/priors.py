@@ -9,9 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.discrete import Poisson
@@ -26,7 +27,10 @@ CORRELATIONS = tuple(np.tanh(0.35 * np.arange(8)).tolist())
 #: The prior sd of a slope or a bend over the whole series, in prior sds of a level.
 STEEPNESS = 4.0
 #: Prior probabilities: the textbook's assumption is the likeliest in each case.
-CORRELATED, TREND, CURVED, SLOPED = 0.3, 0.25, 0.02, 0.15
+CORRELATED, TREND, SLOPED = 0.3, 0.25, 0.15
+#: Those of a curve, by degree. Eight follows growth, decay and saturation to a hundredth of their range.
+CURVED = {2: 0.02, 4: 0.003, 8: 0.003}
+HIGHEST = max(CURVED)
 #: Real counts are seldom independent and Poisson, so each rival has even odds.
 CORRELATED_COUNTS, OVERDISPERSED = 0.5, 0.5
 #: The share of a smooth series' variance that its noise is expected to hold.
@@ -44,7 +48,8 @@ class Form(NamedTuple):
     share: float
 
 
-STEADY = Form(False, 0, 1 - TREND - CURVED), Form(False, 1, TREND), Form(False, 2, CURVED)
+_SHARES = {0: 1 - TREND - sum(CURVED.values()), 1: TREND, **CURVED}
+STEADY = tuple(Form(False, degree, share) for degree, share in _SHARES.items())
 ONE_CHANGE = (*STEADY, Form(True, 0, 1 - SLOPED), Form(True, 1, SLOPED))
 MANY_CHANGES = (*STEADY, Form(True, None, 1.0))
 
@@ -101,6 +106,20 @@ class Reading:
     def split_at(self, row: int) -> Array:
         """Return the kept points that start two segments, of which the second begins nearest to ``row``."""
         return np.array([0, np.clip(np.searchsorted(self.positions, row), 1, self.positions.size - 1)])
+
+
+def design(time: Any, start: Any, degree: int) -> list[Any]:
+    """Return the terms of a curve at ``time``, in a segment that begins at ``start``.
+
+    They are 1, the time since then and its square; and then Legendre polynomials, from 0 at the start, whose
+    size falls with the square of their degree so that a smoother curve is the likelier.
+    """
+    since = time - start
+    terms = [1.0, since] if degree < 2 else [1.0, since, since * since]
+    for power in range(3, degree + 1):
+        now, then = (special.eval_legendre(power, 2 * each - 1) for each in (time, start))
+        terms.append((now - then) * ((0.75 / power) ** 2))
+    return terms[: degree + 1]
 
 
 def roots(counts: Array) -> Array:

@@ -18,6 +18,7 @@ from bayes_ppl.core.table import Table
 from bayes_ppl.models.change_point.recursion import Recursion
 from bayes_ppl.models.change_point.rivals.lines import Fit, Lines
 from bayes_ppl.models.change_point.rivals.priors import (
+    HIGHEST,
     MANY_CHANGES,
     ONE_CHANGE,
     STEADY,
@@ -48,7 +49,7 @@ class Account:
         """What it holds beside any changes; empty for the textbook's assumptions."""
         held = {
             "a trend": self.form.degree == 1,
-            "a curved trend": self.form.degree == 2,
+            "a curved trend": (self.form.degree or 0) > 1,
             "serial correlation": self.noise.correlation > 0,
             "overdispersion": self.noise.overdispersed,
             "an outlier" if self.reading.outliers.size == 1 else "outliers": self.reading.outliers.size > 0,
@@ -81,8 +82,8 @@ class Weighing(ABC):
             log_steady = self.log_prior_of_none(reading)
             for noise in reading.noises:
                 lines = Lines(reading, noise)
-                whole = lines.fit(np.zeros(1, dtype=np.intp), 2)
-                steady = [lines.score(whole, degree)[0] + log_steady for degree in range(len(STEADY))]
+                whole = lines.fit(np.zeros(1, dtype=np.intp), HIGHEST)
+                steady = [lines.score(whole, form.degree or 0)[0] + log_steady for form in STEADY]
                 changing = self._changing(lines) + math.log(-math.expm1(log_steady))
                 for form, score in zip(self.forms, [*steady, *changing], strict=True):
                     self.accounts.append(Account(reading, noise, form))
@@ -112,7 +113,7 @@ class Weighing(ABC):
 
     @cached_property
     def groups(self) -> list[Array]:
-        """The indices of accounts that differ only in the size of a correlation, most probable first."""
+        """The indices of accounts that differ only in a correlation or a curve, most probable first."""
         members = defaultdict(list)
         for i, account in enumerate(self.accounts):
             members[account.form.changes, account.rivals].append(i)
