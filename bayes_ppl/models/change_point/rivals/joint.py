@@ -7,7 +7,7 @@ does not use keeps its prior. ``change`` is a 0 or 1 for each gap, or the number
 from __future__ import annotations
 
 import math
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,6 +41,8 @@ class AccountsJoint(Joint):
         self.many, self.size = isinstance(weighing, ManyChangesWeighing), reading.values.size
         self._lines = [account.lines() for account in self.accounts]
         self.log_changes, self._products = cache(self._log_changes), cache(self._products_of)
+        # One factor after another asks about the same draws.
+        self._fitted = lru_cache(1)(self._fitted_of)
         factors: dict[str, Factor] = {"sloped": self._sloped, "variance": self._variance}
         super().__init__(factors | {name: partial(self._coefficient, name) for name in reversed(_TERMS)})
 
@@ -111,7 +113,10 @@ class AccountsJoint(Joint):
         return np.array(values)[account.astype(np.intp), None]
 
     def _fits(self, account: Array, change: Array) -> Fit:
-        tables = [self._products(int(i), self._starts(row)) for i, row in zip(account, change, strict=True)]
+        return self._fitted(tuple(zip(map(int, account), map(self._starts, change), strict=True)))
+
+    def _fitted_of(self, draws: tuple[tuple[int, tuple[int, ...]], ...]) -> Fit:
+        tables, account = [self._products(*each) for each in draws], np.array([i for i, _ in draws])
         *products, n, first = np.stack(tables, axis=1)
         names = ("correlation", "shape", "scale", "count", "probability")
         noise = Noise(
@@ -201,8 +206,9 @@ def accounts_in_pymc(weighing: AnyWeighing, reading: Reading, observed: Array, *
 
         time = reading.clock - from_start(pt.eq(follows, 0), pt.as_tensor(reading.clock), size)
         mean = level[segment] + (slope * (degree > 0))[segment] * time
-        for power, term in enumerate(design(reading.clock, reading.clock[0], HIGHEST)[2:], 2):
-            mean += pm.Normal(_TERMS[power], 0, steep[0], shape=1)[0] * (degree[0] >= power) * term
+        bends = pt.concatenate([pm.Normal(name, 0, steep[0], shape=1) for name in _TERMS[2:]])
+        terms = np.array(design(reading.clock, reading.clock[0], HIGHEST)[2:])
+        mean += (bends * (degree[0] >= np.arange(2, HIGHEST + 1))) @ terms
         previous = np.maximum(np.arange(size) - 1, 0)
         carried = follows * correlation ** (rows - rows[previous])
         expected = mean + carried * (data[rows][previous] - mean[previous])
