@@ -350,6 +350,10 @@ class ChangesPosterior(SeriesPosterior):
             return []
         rivals, changes = listed(self._account.rivals), self._account.form.changes
         beside = f" The best explanation {'also ' if changes else ''}holds {rivals}." if rivals else ""
+        if changes and self._curve and (sloped := int(self._curve.degree.sum())):
+            beside += (
+                f" Segments with a slope: {sloped:,} of {self.best.size + 1:,}. A new slope is a change too."
+            )
         textbook = self._rival_findings("The variables, the evidence and the predictive are")
         return [f"Changes were weighed against {self._rivals_tried()}.{beside}", *textbook]
 

@@ -334,6 +334,19 @@ class ChangePosterior(SeriesPosterior):
             else f"{evidence}{beside}, {where}.",
             f"The 95% highest-probability set for the first new time is {likely}.",
             f"{self.model.shift_name} has median {middle}, with 95% interval {low} to {high}.",
+            *self._slopes(),
+        ]
+
+    def _slopes(self) -> list[str]:
+        """Return the two sides' slopes, where they have any: the change may be in those alone."""
+        if self._placing is None or not (account := self._placing.best_account(changes=True)).form.degree:
+            return []
+        place, size = self.place.mode(), self.model.observed.size
+        ends = np.array([0, place, place - 1, size - 1])
+        level = self._curve(account, place).level(np.array([0, 0, 1, 1]), self.model._clock[ends]).median()
+        old, new = map(figure, np.diff(level)[::2] / np.diff(ends)[::2])
+        return [
+            f"Each side is a line, and the slope may change too: given that place, from {old} to {new} a row."
         ]
 
     def tables(self) -> dict[str, Table]:

@@ -98,6 +98,8 @@ class SeriesPosterior(Posterior):
             return [
                 Unchecked(f"the weighing against rivals and all that follows it, past {longest:,} points")
             ], []
+        if max(reading.rounding for reading in self._weighing.readings) > answers.MOST_ROUNDING:
+            return [Unchecked("the weighing against rivals, as the series' slopes have next to no noise")], []
         found, proved = answers.evidence(self._weighing, self.model.observed, counts=self.model.of_counts)
         shown = self.tables()[WEIGHTS]
         found += answers.weights(proved, self.prob_change, self.weights, shown)

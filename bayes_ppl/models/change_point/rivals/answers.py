@@ -23,6 +23,8 @@ from bayes_ppl.models.change_point.series import Series
 
 #: The longest series whose weighing is refereed, with one change and with many: a few seconds' work.
 LONGEST_ONE, LONGEST_MANY = 5000, 300
+#: More rounding in a log evidence than this would pass for a slip in the density identity.
+MOST_ROUNDING = 5e-9
 _LEVELS = np.array([0.025, 0.5, 0.975])
 
 

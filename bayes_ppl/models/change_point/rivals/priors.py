@@ -103,6 +103,12 @@ class Reading:
     outlier_scale: float
     log_prior: float
 
+    @property
+    def rounding(self) -> float:
+        """About how far a log evidence may be off, as slopes far steeper than the noise cancel digits."""
+        least = min(noise.scale / noise.shape for noise in self.noises)
+        return 2e-16 * self.values.size * robust.variance_from_slopes(self.values) / least
+
     def split_at(self, row: int) -> Array:
         """Return the kept points that start two segments, of which the second begins nearest to ``row``."""
         return np.array([0, np.clip(np.searchsorted(self.positions, row), 1, self.positions.size - 1)])

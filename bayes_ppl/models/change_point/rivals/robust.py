@@ -14,6 +14,8 @@ from bayes_ppl.core.inputs import Array
 _MEDIAN_GAP = 0.9539
 #: Points in the stretches over which the size of the noise is taken to be steady.
 _STRETCH = 32
+#: The log odds that make a suspect plain. A rough sd overrates mild ones by about this much.
+_PLAIN = 6.0
 
 
 def stretches(values: Array) -> list[Array]:
@@ -71,13 +73,13 @@ def log_prior_of_outliers(count: Array | int, size: int) -> Array:
 
 
 def suspects(x: Array, resolution: float | None) -> list[Array]:
-    """Return up to two sets of points that may be outliers, each as places in order.
+    """Return up to three nested sets of points that may be outliers, each as places in order.
 
     Each point is measured from the median of the five around it, which follows steps and slopes, in units of
-    the noise nearby. The first set is the furthest, as many as make the best case for outliers. They
-    may mean heavy tails, where lesser ones lie, some side by side: the second set adds every point that is 3
-    of the series' sds from the median of eleven. The sd of coarse data is at least ``resolution``, or else
-    their least move.
+    the noise nearby. One set is the furthest, as many as make the best case for outliers. A smaller one
+    holds only the plain cases, lest doubtful ones sink them. Outliers may mean heavy tails, where lesser ones
+    lie, some side by side: a larger set adds every point that is 3 of the series' sds from the median of
+    eleven. The sd of coarse data is at least ``resolution``, or else their least move.
     """
     steps = np.diff(x)
     if x.size < 8 or not steps.any():
@@ -93,9 +95,11 @@ def suspects(x: Array, resolution: float | None) -> list[Array]:
     first = np.sort(far[: case.argmax()])
     if not first.size:
         return []
+    plain = np.sort(far[: (case - _PLAIN * np.arange(case.size)).argmax()])
     wider = np.partition(sliding_window_view(np.pad(level, 5, mode="reflect"), 11), 5)[:, 5]
     second = np.union1d(first, np.flatnonzero(np.abs(level - wider) > 3 * np.min(sd)))
-    return [first, second] if first.size < second.size <= x.size // 5 else [first]
+    sets = [plain, first, second] if second.size <= x.size // 5 else [plain, first]
+    return list({each.size: each for each in sets if each.size}.values())
 
 
 def _running_median(x: Array) -> Array:
@@ -140,6 +144,13 @@ def correlation_range(x: Array) -> tuple[float, float]:
     within = np.median(np.vecdot(parts[:, 1:], parts[:, :-1]) / np.maximum(np.vecdot(parts, parts), 1e-300))
     margin = 5 / math.sqrt(x.size)
     return estimate - margin * (1 + max(estimate, 0) / 2), max(estimate, within * 1.1) + margin
+
+
+def variance_from_slopes(x: Array) -> float:
+    """Return the variance of the series without its few largest jumps."""
+    steps = np.diff(x)
+    limit = np.quantile(np.abs(steps), 0.9)
+    return float(np.clip(steps, -limit, limit).cumsum().var())
 
 
 def variance_within(x: Array) -> float:
