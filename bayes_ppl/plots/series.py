@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.change_point import timeline
@@ -82,8 +82,6 @@ def _positions(axes: Axes, time: Array | None, size: int) -> Array:
         return where
     # Dates and text are spaced evenly, as the model sees them, and a few are written out.
     longest = max(len(timeline.label(time, i)) for i in (0, size // 2, -1))
-    axes.xaxis.set_major_locator(MaxNLocator(max(2, 60 // (min(longest, 26) + 3)), integer=True))
-    axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda at, _: literal(timeline.label(time, int(at)), 26) if 0 <= at < size else "")
-    )
+    ticks = np.unique(np.linspace(0, size - 1, max(2, 60 // (min(longest, 26) + 3))).round().astype(int))
+    axes.set_xticks(ticks, [literal(timeline.label(time, at), 26) for at in ticks])
     return np.arange(size, dtype=float)

@@ -232,3 +232,47 @@ def test_pruning_beside_the_rivals_changes_little_and_says_what_it_dropped():
     np.testing.assert_allclose(pruned.change_probability, exact.change_probability, atol=1e-6)
     assert exact.dropped == 0 < pruned.dropped < 1e-4
     assert "raise keep" in harsh.findings()[0]
+
+
+@pytest.mark.parametrize("model", cases.GAUSSIAN)
+@pytest.mark.parametrize(
+    "curve",
+    [lambda t: 60 * np.exp(-5 * t), lambda t: 30 * np.sqrt(t), lambda t: 10 * np.tanh(5 * t - 2.5)],
+    ids=["decay", "root", "logistic"],
+)
+def test_a_smooth_curve_is_no_change_and_is_drawn(model, curve):
+    truth = curve(cases.ramp(300))
+    posterior = solved(model, np.random.default_rng(0).normal(truth))
+    assert posterior.prob_change < 0.5
+    assert "a curved trend" in posterior.conclusion()
+    rows, level, _ = posterior.levels()
+    assert np.std(level[1] - truth[rows]) < 0.4
+
+
+def test_the_referee_checks_a_curve():
+    x = cases.STEADY["logarithmic growth of 30 sd"](np.random.default_rng(0), 60)
+    result = bp.compare(bp.ChangePoint(x=x), sample=False, seed=0)
+    assert result.verdict == "agree", result
+    assert "prob_change" in " ".join(result.checked)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-5])
+def test_rounding_on_a_line_without_noise_is_no_disagreement(noise):
+    x = np.random.default_rng(0).normal(3 + 0.1 * np.arange(40), noise)
+    result = bp.compare(bp.ChangePoint(x=x), sample=False, seed=0)
+    assert result.verdict == "agree", result
+    assert "next to no noise" in " ".join(result.not_checked)
+
+
+@pytest.mark.parametrize("row", [0, -1])
+def test_a_spike_at_either_end_is_never_a_sure_change(row):
+    for x in np.random.default_rng(0).normal(size=(40, 1000)):
+        x[row] += 10
+        assert bp.ChangePoint(x=x).solve().prob_change < 0.95
+
+
+def test_a_change_of_slope_alone_is_called_one():
+    x = np.random.default_rng(0).normal(0.2 * np.abs(np.arange(300) - 150))
+    old, new = re.search(r"from (\S+) to (\S+) a row", repr(solved(bp.ChangePoint, x))).groups()
+    assert (float(old), float(new)) == pytest.approx((-0.2, 0.2), abs=0.01)
+    assert "Segments with a slope: 2 of 2" in repr(solved(bp.ManyChanges, x))

@@ -43,6 +43,7 @@ STEADY = {
     "trend of 2 sd": lambda rng, n: rng.normal(2 * ramp(n)),
     "trend of 3 sd": lambda rng, n: rng.normal(3 * ramp(n)),
     "trend of 30 sd": lambda rng, n: rng.normal(30 * ramp(n)),
+    "logarithmic growth of 30 sd": lambda rng, n: rng.normal(10 * np.log1p(20 * ramp(n))),
     "AR(1) at 0.5": lambda rng, n: autoregressive(rng, n, 0.5),
     "AR(1) at 0.9": lambda rng, n: autoregressive(rng, n, 0.9),
     "AR(1) at 0.7 on a trend": lambda rng, n: autoregressive(rng, n, 0.7) + 20 * ramp(n),

@@ -354,7 +354,7 @@ class ChangesPosterior(SeriesPosterior):
             beside += (
                 f" Segments with a slope: {sloped:,} of {self.best.size + 1:,}. A new slope is a change too."
             )
-        textbook = self._rival_findings("The variables, the evidence and the predictive are")
+        textbook = self._rival_findings()
         return [f"Changes were weighed against {self._rivals_tried()}.{beside}", *textbook]
 
     def tables(self) -> dict[str, Table]:

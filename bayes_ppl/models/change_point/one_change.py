@@ -309,7 +309,7 @@ class ChangePosterior(SeriesPosterior):
         else:
             headline, *details = self._place_findings()
             found += [headline, odds, *details]
-        textbook = self._rival_findings("The variables, the evidence and the predictive are")
+        textbook = self._rival_findings()
         return [*found, *textbook, *self.model.cautions()]
 
     @property

@@ -73,8 +73,8 @@ class SeriesPosterior(Posterior):
             return ""
         return listed(weighing.best_account(changes=False).rivals)
 
-    def _rival_findings(self, textbook: str) -> list[str]:
-        """Return what the leading explanation holds, and that the ``textbook`` numbers leave it out."""
+    def _rival_findings(self) -> list[str]:
+        """Return what the leading explanation holds, and that the textbook's numbers leave it out."""
         account = self._account
         if account is None or not account.rivals:
             return []
@@ -85,7 +85,8 @@ class SeriesPosterior(Posterior):
             found.append(f"Taken for outliers: {timeline.runs(self.model.time, rows)}.")
         return [
             *found,
-            f"{textbook} the textbook model's, which does not allow for {listed(account.rivals)}.",
+            "The variables, the evidence, the predictive and any check of fit are the textbook model's, "
+            f"which does not allow for {listed(account.rivals)}.",
         ]
 
     def _chance(self) -> str:
