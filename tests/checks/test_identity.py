@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 import bayes_ppl as bp
 from analyses.referee import claim as change_point_claim
@@ -255,3 +255,19 @@ def test_a_point_mass_is_refused_unless_it_is_observed(declare):
     with pm.Model() as observed:
         pm.Normal("next", declare(observed=2.0))
     assert identity(observed, {"next": stats.norm(2)})
+
+
+def test_a_probability_that_rounds_to_one_is_no_fault():
+    y = np.array([-3.0, 1.99, 2.2, 2.25, 2.3, 2.35, 2.5, 4.0])
+    with pm.Model() as model:
+        pm.Normal("y", 4 * pm.Bernoulli("z", 0.5, shape=8), 0.2, observed=y)
+    p = special.expit(100 * (y - 2))
+    assert identity(model, {"z": stats.bernoulli(p)}).verdict == "agree"
+    certain = identity(model, {"z": stats.bernoulli(np.where(y == 1.99, 1, p))})
+    assert [fault.variable for fault in certain.faults] == ["z[1]"]
+
+
+def test_a_certain_coin_may_not_hide_a_mode():
+    with pm.Model() as model:
+        pm.Normal("x", 20 * pm.Bernoulli("z", 0.5))
+    assert identity(model, {"z": stats.bernoulli(1), "x": stats.norm(20)}).verdict == "disagree"

@@ -17,6 +17,8 @@ _STEPS = np.geomspace(0.001, 0.05, 8)
 _BISECTIONS = 16
 #: Just before a term underflows, it is off by log 2. Just inside a real bound, the residual is as usual.
 _RAGGED = 0.01
+#: The error in a probability that is one less another: a few rounding steps.
+_COIN = 1e-15
 
 
 @np.errstate(all="ignore")
@@ -27,7 +29,31 @@ def failures(residuals: Residuals, baseline: Baseline, evaluated: Evaluation, ce
     for failing, is_real in ((differs, _persists), (mismatched, _has_clean_edge)):
         if len(rows := np.flatnonzero(failing & far)):
             failing[rows] = is_real(_Rays(residuals, baseline, take(evaluated.points, rows), centre))
+    if len(rows := np.flatnonzero((differs | mismatched) & np.isfinite(evaluated.model))):
+        lost = _lost_in_coins(residuals, take(evaluated.points, rows))
+        beyond = np.abs(evaluated.residual - baseline.residual) - baseline.tolerance(evaluated)
+        differs[rows] &= beyond[rows] > lost
+        mismatched[rows] &= ~(far[rows] & np.isinf(lost))
     return differs | mismatched
+
+
+def _lost_in_coins(residuals: Residuals, points: Values) -> Array:
+    """Return the rounding error in the log probabilities of claimed coins: each may be one less the other.
+
+    A probability that has become 0 loses everything. That is an excuse only if the coin is given every
+    continuous variable, as it may otherwise hide a mode in which they take other values.
+    """
+    claim, size = residuals.claim, len(next(iter(points.values())))
+    continuous, lost = set(claim.names) - residuals.model.discrete, np.zeros(size)
+    for name in residuals.model.discrete.intersection(claim.factors) - residuals.model.multivariate:
+        factor, x = claim.given(name, points), points[name]
+        if not factor.event_ndim:
+            low, high = factor.support()
+            coin = (low == 0) & (high == 1) & np.isin(x, (0, 1))
+            error = np.where(coin, _COIN / np.exp(factor.logpdf(x)), 0)
+            error = np.nan_to_num(error, posinf=np.inf if continuous.issubset(claim.parents(name)) else 0)
+            lost += error.reshape(size, -1).sum(axis=1)
+    return lost
 
 
 class _Rays:
