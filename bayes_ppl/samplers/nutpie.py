@@ -20,6 +20,7 @@ from pytensor.graph.traversal import graph_inputs
 
 from bayes_ppl.backends.pymc.cache import compiled
 from bayes_ppl.backends.pymc.graph import NUMPY, float_type
+from bayes_ppl.backends.pymc.loops import Vectorised, is_looped, operations
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.protocols import Run, SamplerError
 
@@ -31,6 +32,8 @@ _STATS = {
     "tree_depth": "depth",
     "step_size": "step_size",
 }
+#: numba takes a minute or two over a density of this many operations, and ever longer for each one more.
+_MOST_OPERATIONS = 3000
 
 
 class _WithDensity(pm.Model):
@@ -100,12 +103,42 @@ class _Compiled:
             **{v.name: v.get_value(borrow=True) for v in self._code.shared_var_keys if v.name}
         )
 
+    def variables(self, drawn: dict[str, Array]) -> dict[str, Array]:
+        return drawn
+
+
+class _CompiledLoop:
+    """A model that was written in a loop, compiled with vectors in place of the loop."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self._model = model
+        self._compile()
+
+    def _compile(self) -> None:
+        vectorised = Vectorised(self._model)
+        if (size := operations(vectorised.model.potentials)) > _MOST_OPERATIONS:
+            raise SamplerError(
+                f"The model would take too long to compile: its density has {size:,} separate "
+                f"operations, and the limit is {_MOST_OPERATIONS:,}. Write its loops with vectors, or pass "
+                "sample=False to let the density identity decide."
+            )
+        self._vectorised, self._compiled = vectorised, _Compiled(vectorised.model)
+        self.names = self._compiled.names
+
+    def with_current_data(self) -> Any:
+        if not self._vectorised.refresh():
+            self._compile()
+        return self._compiled.with_current_data()
+
+    def variables(self, drawn: dict[str, Array]) -> dict[str, Array]:
+        return self._vectorised.variables(drawn["point"])
+
 
 def sample(
     model: pm.Model, *, draws: int, chains: int, seed: int, tune: int, target_accept: float, cores: int | None
 ) -> Run:
     """Return draws of every free and deterministic variable of a continuous model."""
-    built = compiled(model, _Compiled)
+    built = compiled(model, _CompiledLoop) if is_looped(model) else compiled(model, _Compiled)
     code = built.with_current_data()
     options = {"draws": draws, "tune": tune, "chains": chains, "cores": cores, "target_accept": target_accept}
     # Left to block, nutpie would answer Ctrl-C with a partial trace, as if it had finished.
@@ -136,6 +169,6 @@ def sample(
         )
 
     return Run(
-        {name: column(values, name, code.shapes[name]) for name in built.names},
+        built.variables({name: column(values, name, code.shapes[name]) for name in built.names}),
         {ours: column(stats, theirs) for ours, theirs in _STATS.items()},
     )

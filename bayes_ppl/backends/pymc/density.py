@@ -21,6 +21,7 @@ from pytensor.tensor.random.type import RandomType
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import compiled, reusable
 from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type, labels, shape_function
+from bayes_ppl.backends.pymc.loops import Vectorised, is_looped
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -229,7 +230,7 @@ def has_gradient(model: pm.Model) -> bool:
 
 def _has_gradient(model: pm.Model) -> bool:
     try:
-        model.dlogp()
+        (Vectorised(model).model if is_looped(model) else model).dlogp()
     except (NotImplementedError, NullTypeGradError):
         return False
     return True

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pymc as pm
 from pymc.data import MinibatchOp
 from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import _default_transform
+from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import CircularTransform, Transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
@@ -61,11 +62,21 @@ def at_values(outputs: Sequence[Variable], values: Mapping[Variable, Variable]) 
     return replace_rvs_by_values(outputs, rvs_to_values=values)
 
 
-def stabilised(terms: Sequence[Variable]) -> list[Variable]:
-    """Return log densities in their stable forms, which give ``-inf`` where a parameter check would raise."""
+def without_checks(terms: Sequence[Variable]) -> list[Variable]:
+    """Return log densities that give ``-inf`` where a parameter check would raise."""
     graph = FunctionGraph(outputs=terms, copy_inputs=False, copy_orphans=False)
     in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
-    return rewrite_graph(list(graph.outputs), include=("ShapeOpt", "canonicalize", "stabilize"))
+    return list(graph.outputs)
+
+
+def stabilised(terms: Sequence[Variable]) -> list[Variable]:
+    """Return log densities in their stable forms, and without checks."""
+    return rewrite_graph(without_checks(terms), include=("ShapeOpt", "canonicalize", "stabilize"))
+
+
+def initial_point_function(model: pm.Model) -> Callable[[int], Mapping[str, np.ndarray]]:
+    """Return a function of a seed that gives where a sampler starts, by the names of the value variables."""
+    return make_initial_point_fn(model=model, return_transformed=True)
 
 
 def reseed(generators: Sequence[SharedVariable], seed: np.integer) -> None:
