@@ -22,6 +22,18 @@ from bayes_ppl.distributions.scipy_adapters import ProbabilityTable, adapt, spli
 _ARRAY_REFUSALS = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
 
 
+class _ManyDraws(np.ndarray):
+    """Draws that refuse to be reduced to one number.
+
+    ``if np.any(x > 3)`` runs on many draws without complaint, but takes one branch for them all, and a few
+    trial draws need not show that.
+    """
+
+    def __array_finalize__(self, source: Any) -> None:
+        if not self.ndim:
+            raise TypeError("the function mixes its draws")
+
+
 class _Conditional:
     """A user's function of one value of each parent, applied to many draws of the parents.
 
@@ -41,8 +53,10 @@ class _Conditional:
         slow = self._one_by_one(parents)
         points = slow.draw(np.random.default_rng(0), slow.shape)
         try:
+            # The number of draws may happen to be the length of a vector, so two numbers are tried.
+            fewer = self._at_once({parent: x[:2].view(_ManyDraws) for parent, x in parents.items()})
             fast = self._at_once(parents)
-            same = fast.shape == slow.shape and np.allclose(
+            same = (fast.shape, fewer.shape) == (slow.shape, (2, *slow.shape[1:])) and np.allclose(
                 fast.logpdf(points), slow.logpdf(points), 1e-13, 1e-13
             )
         except _ARRAY_REFUSALS:
@@ -53,10 +67,10 @@ class _Conditional:
         self.quick = few or self.vectorised
 
     def _call(self, parents: Mapping[str, Any]) -> Distribution:
+        # The function gets copies, as it may change them in place: ``precision *= n``.
+        copies = {self.arguments[parent]: value.copy() for parent, value in parents.items()}
         with np.errstate(all="ignore"):
-            result = adapt(
-                self.name, self.function(**{self.arguments[p]: value for p, value in parents.items()})
-            )
+            result = adapt(self.name, self.function(**copies))
         if not isinstance(result, Distribution):
             raise InputError(f"the function for {self.name} must return a distribution; got {result!r:.60}.")
         return result

@@ -344,8 +344,8 @@ def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
         )
     if hasattr(item, "ppf") or hasattr(item, "icdf"):
         family = getattr(item, "dist", item)
-        if isinstance(family, type(stats.vonmises)):
-            # SciPy repeats this density along the whole line; PyMC keeps it on one turn.
+        if isinstance(family, type(stats.vonmises)) and np.isinf(item.support()[0]).all():
+            # Unlike vonmises_line, this repeats along the whole line; PyMC keeps it on one turn.
             given = dict(zip(("kappa", "loc", "scale"), item.args, strict=False)) | item.kwds
             if np.all(np.equal(given.get("scale", 1), 1)):
                 loc, concentration = np.broadcast_arrays(given.get("loc", 0.0), given["kappa"])
