@@ -32,8 +32,8 @@ _STATS = {
     "tree_depth": "depth",
     "step_size": "step_size",
 }
-#: numba takes a minute or two over a density of this many operations, and ever longer for each one more.
-_MOST_OPERATIONS = 3000
+#: numba may take minutes over a density of this many operations, and ever longer for each one more.
+_MOST_OPERATIONS = 5000
 
 
 class _WithDensity(pm.Model):

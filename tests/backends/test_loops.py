@@ -45,13 +45,19 @@ def repeats(n, rng):
         pm.Potential(f"z{i}", -(mu**2))
 
 
+def elements(n, rng):
+    mean = rng.normal(size=(n, 2)) @ pm.HalfNormal("beta", shape=2)
+    for i in range(n):
+        pm.Normal(f"y{i}", mean[i], observed=rng.normal(size=2))
+
+
 def build(write, n):
     with pm.Model() as model:
         write(n, np.random.default_rng(0))
     return model
 
 
-@pytest.mark.parametrize("write", [groups, rates, regression, walk, repeats])
+@pytest.mark.parametrize("write", [groups, rates, regression, walk, repeats, elements])
 def test_the_density_is_the_same_and_its_graph_does_not_grow(write):
     model = build(write, 10)
     vectorised = Vectorised(model)

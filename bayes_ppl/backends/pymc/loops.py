@@ -132,6 +132,8 @@ class _Rewriter:
     def __init__(self, places: dict[Variable, _Place]) -> None:
         self._given = places
         self._places: dict[Variable, _Place] = {}
+        #: Arrays that are worked out from variables, and then indexed.
+        self._flat: dict[Variable, _Place] = {}
         self._kinds: dict[Variable, int] = {}
         self._depths: dict[Variable, int] = {}
         self._numbers: dict[Hashable, int] = {}
@@ -140,8 +142,12 @@ class _Rewriter:
     def rewrite(self, density: Variable) -> Variable:
         """Return an equal density, which reads its variables from their places."""
         copies = {variable: self._leaf(*place, variable.dtype) for variable, place in self._given.items()}
+        # PyMC repeats in each term whatever it shares with others, and that is copied once.
+        done: dict[Hashable, list[Variable]] = {}
         for node in toposort([density]):
-            outputs = self._copy(node, [copies.get(each, each) for each in node.inputs])
+            inputs = [copies.get(each, each) for each in node.inputs]
+            key = (node.op, *inputs)
+            outputs = done[key] = done.get(key) or self._copy(node, inputs)
             copies.update(zip(node.outputs, outputs, strict=True))
             # In this order, no kind is found by a deep recursion.
             self._kind(outputs[0])
@@ -149,8 +155,9 @@ class _Rewriter:
         for node in reversed(graph.toposort()):
             if node in graph.apply_nodes and (shorter := self._shorter(node, graph)) is not None:
                 graph.replace(node.outputs[0], shorter, import_missing=True)
-        for leaf in [leaf for leaf in graph.inputs if leaf in self._places]:
-            graph.replace(leaf, _read(*self._places[leaf], leaf.dtype), import_missing=True)
+        while leaves := [leaf for leaf in graph.inputs if leaf in self._places and graph.clients[leaf]]:
+            for leaf in leaves:
+                graph.replace(leaf, _read(*self._places[leaf], leaf.dtype), import_missing=True)
         return graph.outputs[0]
 
     def _leaf(self, vector: Variable, positions: Array, dtype: str) -> Variable:
@@ -175,8 +182,10 @@ class _Rewriter:
                 return [pt.constant(_performed(node, [np.broadcast_to(0, first.type.shape)]))]
             if isinstance(first, Constant) and (indexing or isinstance(op, (Alloc, *_STACKED))):
                 return [pt.constant(_performed(node, [first.data, *rest]).astype(output.dtype))]
-            if indexing and first in self._places:
-                vector, positions = self._places[first]
+            if indexing and None not in first.type.shape:
+                if first not in self._places and first not in self._flat:
+                    self._flat[first] = first.ravel(), _positions([first.type.shape])[0]
+                vector, positions = self._places.get(first) or self._flat[first]
                 return [self._leaf(vector, _performed(node, [positions, *rest]), first.dtype)]
             if isinstance(op, Alloc):
                 return [first + pt.constant(np.zeros(rest, first.dtype))]
