@@ -98,7 +98,7 @@ def analyse(quick: bool) -> Analysis:
         "Otherwise keep testing under the e-value rule, which at the rates seen needs about "
         f"{round(real['e-value'].expected_sample_size, -2):,.0f} users.",
         preprocessing="None: the data are four counts. The stream of batches is simulated at the rates seen.",
-        limits=f"{check.headline} One rate is fitted to each count; only batches "
+        limits=f"A predictive check was run. {check.headline} One rate is fitted to each count; only batches "
         "could show drift or dependence between users.",
         tables=tables,
         figures=[
