@@ -48,7 +48,7 @@ def compare(
         Functions of one draw, whose arguments name variables, to test beside the variables themselves.
     tolerance
         "Agree" needs the errors in means, spreads and correlations below this, in posterior sds. The
-        default is 0.1, or 0.2 for draws handed in.
+        default is 0.1, or 0.2 for external draws.
     max_draws
         The most draws a chain to take in one run, on the way to that tolerance.
     progress

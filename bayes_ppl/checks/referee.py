@@ -75,7 +75,7 @@ class Referee:
                 f"sampler must be 'auto', 'pymc' or a bp.Sampler instance; got sampler={self.sampler!r:.60}."
             )
         if self._external and self.sampler != "auto":
-            raise InputError("sampler must be left out when draws are handed in; give one or the other.")
+            raise InputError("sampler must be left out when you give draws of your own; give one or the other.")
         if not self.sample and (self._external or self.sampler != "auto" or self.quantities is not None):
             raise InputError(
                 "sample=False would leave the draws, sampler or quantities unchecked; leave one out."
@@ -134,7 +134,7 @@ class Referee:
             require_room(_CHAINS * self.draws * sum(map(math.prod, density.shapes.values())))
 
     def _draw(self, given: object, density: LogDensity, exact: Joint, *, once: bool) -> _Drawn:
-        """Test the draws that were handed in, or else those of a sampler, if one is to run."""
+        """Test the external draws, or else those of a sampler, if one is to run."""
         if self._external:
             test, tree = external.examine_external(
                 self.draws, exact, self._tolerance, self._rng, quantities=self.quantities
@@ -247,7 +247,7 @@ def _scope(
     elif isinstance(exact, Posterior):
         not_checked.append("the marginals and the reported answers")
     if drawn.test:
-        source = f"draws by {drawn.name}, on {drawn.form}" if drawn.form else "the draws handed in"
+        source = f"draws by {drawn.name}, on {drawn.form}" if drawn.form else "the external draws"
         checked += [source, *drawn.test.checked]
         not_checked += drawn.test.not_checked
     else:
