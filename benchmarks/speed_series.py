@@ -79,7 +79,9 @@ def _one_change() -> Iterator[Row]:
     except ImportError:
         name, peer = "baseline, each split afresh in NumPy", partial(split_by_split, x)
     assert abs(peer() - solve(x)) <= 1
-    yield Row("One change, T = 1e4", timed(partial(solve, x)), name, timed(peer), ratio=500)
+    yield Row(
+        "One change, T = 1e4, the textbook place", timed(partial(solve, x)), name, timed(peer), ratio=500
+    )
 
     for size, most in ((10**4, 0.025), (10**6, 5)):
         x = series(size)

@@ -75,7 +75,9 @@ class Referee:
                 f"sampler must be 'auto', 'pymc' or a bp.Sampler instance; got sampler={self.sampler!r:.60}."
             )
         if self._external and self.sampler != "auto":
-            raise InputError("sampler must be left out when you give draws of your own; give one or the other.")
+            raise InputError(
+                "sampler must be left out when you give draws of your own; give one or the other."
+            )
         if not self.sample and (self._external or self.sampler != "auto" or self.quantities is not None):
             raise InputError(
                 "sample=False would leave the draws, sampler or quantities unchecked; leave one out."
