@@ -23,7 +23,8 @@ LINES = {
     "`run`, predictive check and report": "run {study} --out {out}",
     "`classify`, mixed columns": "classify {mixed} --target arm",
     "`classify`, text, with a report": "classify {file} --target arm --text words --out {out}",
-    "`sequential`": "sequential {file} --successes won --trials users --arms arm --batches day",
+    # Each row has a rate of its own, so the rows of a day are summed only on request.
+    "`sequential`": "sequential {file} --successes won --trials users --arms arm --batches day --trust-model",
     "`sbc`, exact, 300 simulations": "sbc gaussian {file} --x value --engine exact --simulations 300",
 }
 STUDY = 'version = 1\nmodel = "change-point"\ndata = "rows.csv"\nchecks = ["ppc"]\n[columns]\nx = "value"\n'
