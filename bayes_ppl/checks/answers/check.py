@@ -11,6 +11,7 @@ import numpy as np
 from bayes_ppl import backends
 from bayes_ppl.checks.answers import counterpart, densities, monte_carlo
 from bayes_ppl.checks.answers.monte_carlo import Label, Mismatch, first_off
+from bayes_ppl.checks.draws.pathologies import MOST_LOST
 from bayes_ppl.checks.draws.scores import beyond_floats
 from bayes_ppl.checks.identity.check import check_identity
 from bayes_ppl.checks.result import Fault, Kind
@@ -31,8 +32,6 @@ MOST_NUMBERS, _FEWEST_DRAWS = 4_000_000, 200
 _POINTS, _FEW_POINTS = 32, 9
 #: The draws at which a counterpart's way to fill in variables is tried.
 _FILLED_IN = 2000
-#: With more probability than this beyond floating point, draws tie or overflow and cannot be compared.
-_MOST_LOST = 1e-4
 #: Two routes to one number may differ by this share of it, or of the largest beside it.
 _ROUNDING = 1e-6
 
@@ -119,7 +118,7 @@ class AnswersCheck:
                 self._recomputed(answer)
             elif (
                 self._size
-                and lost <= _MOST_LOST
+                and lost <= MOST_LOST
                 and self._against(answer, self._draws, self._size, exact=True)
             ):
                 self._of_draws.append(answer)

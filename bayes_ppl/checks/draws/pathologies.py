@@ -13,7 +13,7 @@ from bayes_ppl.checks.result import Fault
 from bayes_ppl.core.inputs import Array
 
 #: With more probability than this beyond floating point, a sampler is not blamed for missing it.
-_MOST_LOST = 1e-4
+MOST_LOST = 1e-4
 #: The chance of a false alarm from wild draws or a chain that never moves, and from heavy tails.
 _RARE, _RARE_TAILS = 1e-5, 1e-4
 #: A chain covers only part of the posterior if a mean score is this large, by this many standard errors.
@@ -125,7 +125,7 @@ def copied_chains(raw: Sequence[Array]) -> str | None:
 
 def underflow(labels: Sequence[str], lost: Array) -> str | None:
     """Say so if much of a posterior is ``lost`` beyond floating point."""
-    if not lost.max() > _MOST_LOST:
+    if not lost.max() > MOST_LOST:
         return None
     return (
         f"{100 * lost.max():.2g}% of the posterior of {labels[int(np.argmax(lost))]} lies closer to an "
