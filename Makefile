@@ -6,7 +6,7 @@ OUT ?= out/demo
 # Tests and long runs use a process for each core, so each process keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test install lint catalogue sweep analyses benchmarks
+.PHONY: demo test install lint catalogue slow sweep analyses benchmarks
 
 demo: install
 	$(BIN)/bayes-ppl demo --out $(OUT)
@@ -25,6 +25,10 @@ lint: .venv/has-dev
 # Every model in the catalogue, compiled and sampled once.
 catalogue: .venv/has-dev
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m catalogue
+
+# The tests that take seconds each. CI runs them.
+slow: .venv/has-dev
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m slow
 
 # The tests that are too slow for every run: each model sampled, over many seeds.
 sweep: .venv/has-dev

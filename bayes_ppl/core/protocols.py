@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -21,6 +21,11 @@ from bayes_ppl.core.joint import Values
 #: ``epsilon ** -0.5`` are then allowed for: 7e8 in float64, so that errors from about 1e-6 up still show.
 _UNSEEN_TERMS = 10
 
+#: How elements are tied: along the last axis for the first two, and the last two axes for the others.
+type Constraint = Literal[
+    "simplex", "zero-sum", "positive-definite", "cholesky", "correlation", "cholesky-correlation"
+]
+
 
 @dataclass(frozen=True)
 class Support:
@@ -31,6 +36,9 @@ class Support:
     discrete: bool = False
     #: Whether its elements are tied together, as on a simplex, so that one cannot move alone.
     multivariate: bool = False
+    #: The tie, where it leaves fewer free numbers than elements. The density is then that of all shares but
+    #: the last, of orthonormal coordinates for "zero-sum", and of the free entries of a lower triangle.
+    constraint: Constraint | None = None
 
 
 class Variables(Protocol):
@@ -60,6 +68,10 @@ class LogDensity(Variables, Protocol):
     constants: Sequence[Array] = ()
     #: The relative rounding error of the model's arithmetic.
     epsilon: float = float(np.finfo(float).eps)
+    #: Whether every constant is kept, so that the density integrates to the evidence.
+    normalised: bool = True
+    #: The shape of each function of the variables that ``compute`` gives.
+    deterministics: Mapping[str, Shape] = MappingProxyType({})
 
     @abstractmethod
     def log_density(self, values: Values) -> Array:
@@ -68,6 +80,18 @@ class LogDensity(Variables, Protocol):
     def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
         """Return draws from the prior, at which a claim is also tried; None if there are none."""
         return None
+
+    def start(self, rng: np.random.Generator) -> Values | None:
+        """Return one value of each variable that the model allows, with no axis of points; None to guess."""
+        return None
+
+    def gradient(self, values: Values) -> dict[str, Array] | None:
+        """Return the derivative by each element of each continuous variable; None if it is not known."""
+        return None
+
+    def compute(self, values: Values) -> dict[str, Array]:
+        """Return each of ``deterministics`` at each point."""
+        return {}
 
     def evaluate(self, values: Values) -> tuple[Array, Array]:
         """Return the log density, and the total size of the terms summed for it, a bound on rounding."""
