@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 import bayes_ppl as bp
+from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.result import Result
 
 _MEANING = {
@@ -17,11 +18,12 @@ _MEANING = {
 }
 
 
-def assert_agrees(result: Result) -> Result:
-    """Fail unless ``result``, from ``compare``, ``verify`` or ``check_draws``, says "agree"."""
+def assert_agrees[R: Result | Check](result: R) -> R:
+    """Fail unless ``result``, from any check with a verdict, says "agree"."""
     __tracebackhide__ = True
     if result.verdict != "agree":
-        raise AssertionError(f"{_MEANING[result.cause]}\n{result}\nTo repeat this, pass seed={result.seed}.")
+        meaning = f"{_MEANING[result.cause]}\n" if isinstance(result, Result) else ""
+        raise AssertionError(f"{meaning}{result}\nTo repeat this, pass seed={result.seed}.")
     return result
 
 

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 import bayes_ppl
+from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import Result
 from bayes_ppl.checks.sbc.result import RankCalibration
@@ -59,8 +60,7 @@ def figures(subject: object) -> Gallery:
     Parameters
     ----------
     subject
-        A posterior, or what ``compare``, ``verify``, ``check_draws``, ``ppc``, ``sensitivity``, ``sbc``,
-        ``sequential`` or a classifier's ``evaluate`` returned.
+        A posterior, or what any check, ``sequential`` or a classifier's ``evaluate`` returned.
 
     Returns
     -------
@@ -88,6 +88,8 @@ def figures(subject: object) -> Gallery:
 def of_check(check: object) -> Iterator[Captioned]:
     """Return the figures of any record that is neither a posterior nor a verdict."""
     # Each module is imported when it is needed: the later ones load scipy.stats or scikit-learn.
+    if isinstance(check, Check):
+        return pictures(check)
     if isinstance(check, PredictiveCheck):
         from bayes_ppl.plots import ppc
 
@@ -110,15 +112,15 @@ def of_check(check: object) -> Iterator[Captioned]:
         return classifier.plates(check)
     hint = " Solve it first." if isinstance(check, Model) else ""
     raise InputError(
-        "subject must be a posterior, or the result of compare, verify, check_draws, ppc, sensitivity, "
-        f"sbc, sequential or evaluate; got {type(check).__name__}.{hint}"
+        "subject must be a posterior, or the result of a check such as compare, verify, ppc or sbc, "
+        f"or of sequential or evaluate; got {type(check).__name__}.{hint}"
     )
 
 
-def pictures(exact: Joint | None) -> Iterator[Captioned]:
-    """Yield the figures that a model's own posterior asks for."""
-    for module in exact.pictures if isinstance(exact, Posterior) else ():
-        yield from importlib.import_module(f"bayes_ppl.plots.{module}").figures(exact)
+def pictures(subject: Joint | Check | None) -> Iterator[Captioned]:
+    """Yield the figures that a check, or a model's own posterior, asks for."""
+    for module in subject.pictures if isinstance(subject, Posterior | Check) else ():
+        yield from importlib.import_module(f"bayes_ppl.plots.{module}").figures(subject)
 
 
 def _prior(model: Model | None) -> Joint | None:

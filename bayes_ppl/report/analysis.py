@@ -13,6 +13,7 @@ from bayes_ppl.report import answers
 from bayes_ppl.report.page import Page
 
 if TYPE_CHECKING:
+    from bayes_ppl.checks.base import Check
     from bayes_ppl.checks.result import Result
     from bayes_ppl.core.model import Model
     from bayes_ppl.io.results.record import Record
@@ -34,9 +35,10 @@ def page(record: Record, figures: Sequence[SectionFigure]) -> str:
 
     if model is not None:
         _model(report, model)
-    elif record.result is not None and record.result.equations:
-        report.heading("The model")
-        report.maths(record.result.equations)
+    for part in (record.result, record.check):
+        if model is None and part is not None and part.equations:
+            report.heading("The model")
+            report.maths(part.equations)
     if record.notes:
         report.subheading("Notes")
         report.bullets(record.notes)
@@ -66,6 +68,14 @@ def page(record: Record, figures: Sequence[SectionFigure]) -> str:
             report.bullets([check.headline, *check.reasons])
             show(section)
             report.table(check.table)
+    if record.check is not None:
+        report.heading("The grounds")
+        report.text(record.check.method, record.check.headline)
+        _grounds(report, record.check)
+        show("check")
+        for title, table in record.check.tables().items():
+            if len(table):
+                report.table(table, title)
     report.heading("Seed and versions")
     report.facts({"seed": record.seed, **record.versions})
     return report.html()
@@ -117,15 +127,19 @@ def _posterior(report: Page, posterior: Posterior) -> None:
         report.table(table, title)
 
 
-def _agreement(report: Page, result: Result) -> None:
-    report.text(
-        f"Verdict: {result.headline}. This tests the computation, not whether the model suits the data."
-    )
+def _grounds(report: Page, result: Result | Check) -> None:
     report.bullets(result.reasons)
     for title, phrases in (("Checked", result.checked), ("Not checked", result.not_checked)):
         if phrases:
             report.subheading(title)
             report.bullets(phrases)
+
+
+def _agreement(report: Page, result: Result) -> None:
+    report.text(
+        f"Verdict: {result.headline}. This tests the computation, not whether the model suits the data."
+    )
+    _grounds(report, result)
     if not result.checked and result.model is not None:
         report.text("This verdict covers the posterior alone, and not the answers that are derived from it.")
     report.subheading("In numbers")

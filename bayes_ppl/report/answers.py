@@ -19,6 +19,7 @@ PRIOR = "Does the prior matter?"
 CALIBRATION = "Is the posterior calibrated?"
 
 _TONES: dict[str, Tone] = {"agree": "good", "disagree": "bad", "inconclusive": "unsure"}
+_WORDS = {"agree": "Yes", "disagree": "No", "inconclusive": "Inconclusive"}
 _UNCHECKED = "Not checked"
 
 
@@ -119,12 +120,14 @@ def calibration(record: Record) -> Answer | None:
     """Return the outcome of simulation-based calibration, if it was run."""
     if record.sbc is None:
         return None
-    words = {"agree": "Yes", "disagree": "No", "inconclusive": "Inconclusive"}[record.sbc.verdict]
-    return Answer(CALIBRATION, words, record.sbc.reasons[:1], _TONES[record.sbc.verdict])
+    return Answer(CALIBRATION, _WORDS[record.sbc.verdict], record.sbc.reasons[:1], _TONES[record.sbc.verdict])
 
 
 def answers(record: Record) -> list[Answer]:
     """Return every question that applies, with its answer. One that was not checked says so."""
+    if (check := record.check) is not None:
+        details = [check.meanings[check.verdict], *check.reasons[:1]]
+        return [Answer(check.question, _WORDS[check.verdict], details, _TONES[check.verdict])]
     dependent = [fit(record), prior(record)]
     if record.cause == "formula":
         unknown = ["This check rests on the exact solution, which failed its check."]

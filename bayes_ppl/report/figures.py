@@ -12,7 +12,7 @@ from bayes_ppl.plots.style import Captioned
 if TYPE_CHECKING:
     from bayes_ppl.io.results.record import Record
 
-type Section = Literal["estimate", "agreement", "fit", "prior", "calibration"]
+type Section = Literal["estimate", "agreement", "fit", "prior", "calibration", "check"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ def figures(record: Record) -> Iterator[SectionFigure]:
         "fit": record.ppc,
         "prior": record.sensitivity,
         "calibration": record.sbc,
+        "check": record.check,
     }
     sections: dict[Section, Iterator[Captioned | None]] = {
         "estimate": gallery.pictures(record.exact),

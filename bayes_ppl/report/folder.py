@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.result import Result
 from bayes_ppl.core import inputs
 from bayes_ppl.io.checking import USUAL_CHECKS, gather
@@ -22,7 +23,7 @@ FORMATS = ("png", "svg", "pdf")
 
 
 def save(
-    result: Result | Record,
+    result: Result | Check | Record,
     folder: str | os.PathLike[str],
     *,
     format: str = "png",
@@ -37,7 +38,7 @@ def save(
     Parameters
     ----------
     result
-        A verdict, or a record, which is saved as it is.
+        What a check with a verdict returned; or a record, which is saved as it is.
     format
         The format of the figures' files: "png", "svg" or "pdf".
     title
@@ -52,6 +53,8 @@ def save(
     """
     inputs.choice("format", format, FORMATS)
     checks = [inputs.choice("checks", each, USUAL_CHECKS) for each in checks]
+    if isinstance(result, Check):
+        result = Record(title=result.question, seed=result.seed, model=None, exact=None, check=result)
     check_folder(folder, reads=() if isinstance(result, Result) else result.sources)
     record = gather(result, result.seed, checks) if isinstance(result, Result) else result
     if title is not None:

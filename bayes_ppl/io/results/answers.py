@@ -61,6 +61,7 @@ def record_answer(record: Record) -> dict[str, Any]:
         "ppc": _pick(record.ppc, "fits has_power p_value flagged headline reasons table"),
         "sensitivity": _pick(record.sensitivity, "matters shift headline reasons table"),
         "sbc": _pick(record.sbc, "verdict headline reasons table"),
+        "check": _pick(record.check, "question verdict headline reasons faults checked not_checked table"),
     }
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bayes_ppl
+from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import Cause, Result, Verdict
 from bayes_ppl.checks.sbc.result import RankCalibration
@@ -39,7 +40,8 @@ class Record(Displayed):
     """The exact answer, with every check that was run on it.
 
     ``result`` is the referee's, and is None for a study that does not compare. ``model`` is None for a
-    user's own claim or draws. ``notes`` say where the data came from, and why a check was left out.
+    user's own claim or draws. ``check`` is a check that stands alone, such as that of a sampler's code.
+    ``notes`` say where the data came from, and why a check was left out.
     """
 
     title: str
@@ -50,6 +52,7 @@ class Record(Displayed):
     ppc: PredictiveCheck | None = None
     sensitivity: Sensitivity | None = None
     sbc: RankCalibration | None = None
+    check: Check | None = None
     notes: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=versions)
     #: The files that the analysis read, which saving must not replace. Their paths are not saved.
@@ -57,8 +60,8 @@ class Record(Displayed):
 
     @property
     def verdict(self) -> Verdict | None:
-        """The worse of the verdicts of the referee and of calibration; None if neither ran."""
-        verdicts = [check.verdict for check in (self.result, self.sbc) if check is not None]
+        """The worst verdict of any check; None if no check that gives one ran."""
+        verdicts = [check.verdict for check in (self.result, self.sbc, self.check) if check is not None]
         return min(verdicts, key=["disagree", "inconclusive", "agree"].index, default=None)
 
     @property
@@ -75,6 +78,7 @@ class Record(Displayed):
         """Return every table by title: the exact summary, the model's own, and one for each check."""
         exact = self.exact if isinstance(self.exact, Posterior) else None
         own = {} if exact is None else {"summary": exact.summary(), **exact.tables()}
+        own |= {} if self.check is None else self.check.tables()
         checks = {
             "comparison": self.result,
             "ppc": self.ppc,
@@ -84,7 +88,9 @@ class Record(Displayed):
         return own | {name: c.table for name, c in checks.items() if c is not None and c.table is not None}
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the referee's table as a pandas data frame, or else the exact summary."""
+        """Return the verdict's table as a pandas data frame, or else the exact summary."""
+        if self.check is not None:
+            return self.check.to_frame()
         tables = self.tables()
         return tables.get("comparison", tables.get("summary", Table({"variable": []}))).to_frame()
 
@@ -94,7 +100,7 @@ class Record(Displayed):
 
     def _sections(self) -> list[Section]:
         exact = self.exact if isinstance(self.exact, Posterior) else None
-        parts = (exact, self.result, self.ppc, self.sensitivity, self.sbc)
+        parts = (exact, self.result, self.ppc, self.sensitivity, self.sbc, self.check)
         return [[Headline(self.title)], *(s for part in parts if part is not None for s in part._sections())]
 
     def __bool__(self) -> bool:
