@@ -25,3 +25,10 @@ from .multinomial import Multinomial as Multinomial
 from .multivariate import MultivariateNormal as MultivariateNormal
 from .multivariate import MultivariateT as MultivariateT
 from .wishart import InverseWishart as InverseWishart
+from .inverse_gaussian import GeneralisedInverseGaussian as GeneralisedInverseGaussian
+from .inverse_gaussian import InverseGaussian as InverseGaussian
+from .transformed import GeneralisedGamma as GeneralisedGamma
+from .transformed import LogGamma as LogGamma
+from .transformed import LogitBeta as LogitBeta
+from .truncated import TruncatedNormal as TruncatedNormal
+from .wishart import Wishart as Wishart

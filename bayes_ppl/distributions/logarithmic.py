@@ -14,7 +14,7 @@ from bayes_ppl.distributions.lifetimes import BetaPrime
 from bayes_ppl.numerics.special import log_ratio
 
 
-class _Exponentiated(Distribution):
+class Exponentiated(Distribution):
     """``unit * exp(Y)``. Unless a subclass says otherwise, Y has too heavy a tail for any moment."""
 
     @abstractmethod
@@ -59,7 +59,7 @@ class _Exponentiated(Distribution):
         return unit * np.exp(log.draw(rng, shape))
 
 
-class LogNormalValue(_Exponentiated):
+class LogNormalValue(Exponentiated):
     """A variable whose logarithm is Normal with mean ``loc`` and standard deviation ``sd``."""
 
     loc: Any
@@ -80,7 +80,7 @@ class LogNormalValue(_Exponentiated):
         return np.exp(self.loc - np.square(self.sd))
 
 
-class LogStudentT(_Exponentiated):
+class LogStudentT(Exponentiated):
     """A variable whose logarithm is Student's t. Its mean is infinite, and its density unbounded at 0."""
 
     df: Any
@@ -91,7 +91,7 @@ class LogStudentT(_Exponentiated):
         return 1.0, StudentT(self.df, self.loc, self.scale)
 
 
-class Pareto(_Exponentiated):
+class Pareto(Exponentiated):
     """A variable from ``minimum`` up, which exceeds x with probability ``(minimum / x) ** alpha``."""
 
     alpha: Any
@@ -109,7 +109,7 @@ class Pareto(_Exponentiated):
         return self.mean() ** 2 / self.alpha / np.maximum(self.alpha - 2, 0)
 
 
-class LogLomax(_Exponentiated):
+class LogLomax(Exponentiated):
     """A Pareto variable from ``minimum`` up, whose exponent is Gamma(alpha, rate). Its mean is infinite."""
 
     alpha: Any

@@ -1,7 +1,8 @@
-"""The inverse Wishart distribution of a covariance matrix, over the last two axes."""
+"""The Wishart distribution and its inverse, over the last two axes."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from scipy import special
 
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.distributions.continuous import InverseGamma, StudentT
+from bayes_ppl.distributions.continuous import Gamma, InverseGamma, StudentT
 from bayes_ppl.distributions.multivariate import Multivariate, inverse_root, log_root_determinant
 from bayes_ppl.numerics.roots import find_root
 from bayes_ppl.numerics.special import LOG_2PI, log_gamma_density
@@ -29,32 +30,28 @@ def is_covariance(matrix: Array, margin: float = 1e-14) -> Array:
     return least > margin * matrix.shape[-1]
 
 
-class InverseWishart(Multivariate):
-    """A matrix whose inverse is Wishart with ``df`` degrees of freedom and scale ``inv(scale)``."""
+class _Bartlett(Multivariate):
+    """A matrix made from Bartlett's triangle: independent chis on the diagonal, and Normals below it."""
 
     df: float
     scale: Array
     event_ndim: ClassVar[int] = 2
 
-    def marginal(self) -> CovarianceEntry:
-        diagonal = np.diag(self.scale)
-        slope = self.scale / diagonal[:, None]
-        unexplained = np.maximum(diagonal - slope * self.scale, 0) / diagonal[:, None]
-        df = self.df - len(diagonal) + 1
-        return CovarianceEntry(df, diagonal[:, None], slope, np.sqrt(unexplained / (df + 1)))
+    @abstractmethod
+    def _triangle(self, x: Array) -> Array:
+        """Return the triangle of ``x``."""
 
-    def _bartlett(self, x: Array) -> Array:
-        """Return Bartlett's triangle of ``x``: independent chis on the diagonal, and Normals below it."""
-        # Factoring x with its order reversed gives an upper root U, and so a lower root of its inverse.
-        upper = np.flip(np.linalg.cholesky(np.flip(x, (-2, -1))), (-2, -1))
-        return (inverse_root(upper) @ self._upper_root()).mT
+    @abstractmethod
+    def _root(self, triangle: Array) -> Array:
+        """Return a square root of the matrix that has this triangle."""
 
-    def _upper_root(self) -> Array:
-        return np.flip(np.linalg.cholesky(np.flip(self.scale)))
+    @abstractmethod
+    def _log_jacobian(self, log_squares: Array) -> Array:
+        """Return the log Jacobian, but for a power of 2, from the logarithms of the chi-squares."""
 
     def _parts(self, x: Array) -> tuple[Array, Array, Array]:
         """Return the shapes of the halved chi-squares, their values, and the Normals."""
-        triangle, size = self._bartlett(x), len(self.scale)
+        triangle, size = self._triangle(x), len(self.scale)
         halves = np.square(np.diagonal(triangle, axis1=-2, axis2=-1)) / 2
         return (self.df - np.arange(size)) / 2, halves, triangle[..., *np.tril_indices(size, -1)]
 
@@ -64,20 +61,65 @@ class InverseWishart(Multivariate):
         shapes, halves, normals = self._parts(np.where(ok[..., None, None], x, self.scale))
         # The density of Bartlett's independent parts, in which no large terms cancel, times the Jacobian.
         value = log_gamma_density(halves, shapes, 1.0).sum(-1) - (np.square(normals) + LOG_2PI).sum(-1) / 2
-        value += np.log(2 * halves) @ (size + 1 - np.arange(size)[::-1] / 2) - size * np.log(2)
-        return np.where(ok, value - (size + 1) * log_root_determinant(self._upper_root()), -np.inf)[()]
+        value += self._log_jacobian(np.log(2 * halves)) - size * np.log(2)
+        log_determinant = log_root_determinant(self._root(np.eye(size)))
+        return np.where(ok, value - (size + 1) * log_determinant, -np.inf)[()]
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
         index = np.arange(len(self.scale))
         triangle = np.tril(rng.standard_normal(shape))
         triangle[..., index, index] = np.sqrt(rng.chisquare(self.df - index, shape[:-1]))
-        root = self._upper_root() @ inverse_root(triangle.mT)
+        root = self._root(triangle)
         square = root @ root.mT
         return (square + square.mT) / 2
 
     def uniforms(self, x: Array) -> Array:
         shapes, halves, normals = self._parts(x)
         return np.concatenate([special.gammainc(shapes, halves), special.ndtr(normals)], axis=-1)
+
+
+class Wishart(_Bartlett):
+    """A matrix with ``df`` degrees of freedom and mean ``df * scale``."""
+
+    def marginal(self) -> ScatterEntry:
+        sd = np.sqrt(np.diag(self.scale))
+        outer = np.where(np.eye(len(sd), dtype=bool), self.scale, np.outer(sd, sd))
+        return ScatterEntry(self.df, outer + self.scale, outer - self.scale)
+
+    def _triangle(self, x: Array) -> Array:
+        return inverse_root(np.linalg.cholesky(self.scale)) @ np.linalg.cholesky(x)
+
+    def _root(self, triangle: Array) -> Array:
+        return np.linalg.cholesky(self.scale) @ triangle
+
+    def _log_jacobian(self, log_squares: Array) -> Array:
+        return -log_squares @ np.arange(len(self.scale))[::-1] / 2
+
+
+def _upper_root(x: Array) -> Array:
+    """Factor ``x`` with its order reversed: an upper root, whose inverse gives a lower root of inv(x)."""
+    return np.flip(np.linalg.cholesky(np.flip(x, (-2, -1))), (-2, -1))
+
+
+class InverseWishart(_Bartlett):
+    """A matrix whose inverse is Wishart with ``df`` degrees of freedom and scale ``inv(scale)``."""
+
+    def marginal(self) -> CovarianceEntry:
+        diagonal = np.diag(self.scale)
+        slope = self.scale / diagonal[:, None]
+        unexplained = np.maximum(diagonal - slope * self.scale, 0) / diagonal[:, None]
+        df = self.df - len(diagonal) + 1
+        return CovarianceEntry(df, diagonal[:, None], slope, np.sqrt(unexplained / (df + 1)))
+
+    def _triangle(self, x: Array) -> Array:
+        return (inverse_root(_upper_root(x)) @ _upper_root(self.scale)).mT
+
+    def _root(self, triangle: Array) -> Array:
+        return _upper_root(self.scale) @ inverse_root(triangle.mT)
+
+    def _log_jacobian(self, log_squares: Array) -> Array:
+        size = len(self.scale)
+        return log_squares @ (size + 1 - np.arange(size)[::-1] / 2)
 
 
 def _even_rule(distribution: Distribution) -> Iterator[tuple[Any, Any]]:
@@ -96,7 +138,84 @@ def _split_rule(distribution: Distribution, split: Array) -> Iterator[tuple[Any,
             yield weight * length, distribution.ppf(np.clip(start + share * length, 1e-30, 1 - 1e-15))
 
 
-class CovarianceEntry(Distribution):
+class _Entry(Distribution):
+    """An entry of a random matrix, made of two independent parts."""
+
+    @abstractmethod
+    def _corners(self, tail: Array) -> list[Array]:
+        """Return values between which it lies when neither part is in a ``tail`` of that probability."""
+
+    def ppf(self, q: Any) -> Any:
+        q = np.asarray(q, dtype=float)
+        inner = np.where((q > 0) & (q < 1), q, 0.5)
+        ends = np.clip(self._corners(np.minimum(inner, 1 - inner) / 4), -1e300, 1e300)
+        target = special.ndtri(inner)
+        root = find_root(lambda x: special.ndtri(self.cdf(x)) - target, ends.min(0), ends.max(0), 1e-10)
+        return np.select([q == 0, q == 1, q == inner], [*self.support(), root], np.nan)[()]
+
+    def mode(self) -> Any:
+        low, high = self.interval(0.999)
+        steps = np.linspace(0, 1, 17).reshape(-1, *[1] * len(self.shape))
+        for _ in range(14):
+            stride = (high - low) / 16
+            peak = low + stride * np.argmax(self.logpdf(low + steps * (high - low)), axis=0)
+            low, high = peak - stride, peak + stride
+        return peak
+
+
+class ScatterEntry(_Entry):
+    """One entry of a Wishart matrix: ``plus`` times a Gamma(df / 2, 1), less ``minus`` times another.
+
+    On the diagonal ``minus`` is 0. Elsewhere probabilities come by quadrature, to within 1e-8.
+    """
+
+    df: float
+    plus: Any
+    minus: Any
+
+    def support(self) -> tuple[Any, Any]:
+        return np.where(self.minus == 0, 0.0, -np.inf), np.inf
+
+    @np.errstate(all="ignore")
+    def _average(self, x: Any, density: bool) -> Array:
+        """Return the CDF or density, as an average over one part of the other's CDF or density."""
+        x, plus, minus = np.broadcast_arrays(x, self.plus, self.minus)
+        # A light-tailed average is over the smaller part. A heavy one must keep the other's argument above 0.
+        part, light = Gamma(self.df / 2, 1.0), self.df > _HEAVY
+        flip = plus < minus if light else (x < 0) & (minus > 0)
+        x, kept, other = np.where(flip, -x, x), np.where(flip, minus, plus), np.where(flip, plus, minus)
+        total = np.zeros(x.shape)
+        for weight, value in _even_rule(part) if light else _split_rule(part, np.asarray(0.5)):
+            at = (x + other * value) / kept
+            total += weight * (part.pdf(at) / kept if density else part.cdf(at))
+        return total if density else np.where(flip, 1 - total, total)
+
+    @np.errstate(divide="ignore")
+    def logpdf(self, x: Any) -> Any:
+        return np.log(self._average(x, density=True))
+
+    def cdf(self, x: Any) -> Any:
+        return np.clip(self._average(x, density=False), 0, 1)[()]
+
+    def _corners(self, tail: Array) -> list[Array]:
+        low, high = (Gamma(self.df / 2, 1.0).ppf(q) for q in (tail, 1 - tail))
+        return [self.plus * low - self.minus * high, self.plus * high - self.minus * low]
+
+    def mean(self) -> Any:
+        return self.df / 2 * (self.plus - self.minus)
+
+    def var(self) -> Any:
+        return self.df / 2 * (self.plus**2 + self.minus**2)
+
+    def mode(self) -> Any:
+        return np.where(self.minus == 0, self.plus * max(self.df / 2 - 1, 0), super().mode())[()]
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        first, second = rng.standard_gamma(self.df / 2, (2, *shape))
+        return self.plus * first - self.minus * second
+
+
+class CovarianceEntry(_Entry):
     """One entry of an inverse Wishart matrix: a variance times an independent regression slope.
 
     The variance is InverseGamma(df / 2, scale / 2), and the slope is StudentT(df + 1, slope, error). On the
@@ -149,15 +268,9 @@ class CovarianceEntry(Distribution):
     def cdf(self, x: Any) -> Any:
         return np.clip(self._average(x, density=False), 0, 1)[()]
 
-    def ppf(self, q: Any) -> Any:
-        q = np.asarray(q, dtype=float)
-        inner = np.where((q > 0) & (q < 1), q, 0.5)
-        # All but four such tails of the product lies within the corners of the factors' ranges.
-        tail, (variance, slope) = np.minimum(inner, 1 - inner) / 4, self._factors()
-        corners = [variance.ppf(a) * slope.ppf(b) for a in (tail, 1 - tail) for b in (tail, 1 - tail)]
-        ends, target = np.clip(corners, -1e300, 1e300), special.ndtri(inner)
-        root = find_root(lambda x: special.ndtri(self.cdf(x)) - target, ends.min(0), ends.max(0), 1e-10)
-        return np.select([q == 0, q == 1, q == inner], [*self.support(), root], np.nan)[()]
+    def _corners(self, tail: Array) -> list[Array]:
+        variance, slope = self._factors()
+        return [variance.ppf(a) * slope.ppf(b) for a in (tail, 1 - tail) for b in (tail, 1 - tail)]
 
     def mean(self) -> Any:
         if self.df > 2:
@@ -171,13 +284,7 @@ class CovarianceEntry(Distribution):
         return variance.var() * self.slope**2 + (variance.var() + variance.mean() ** 2) * slope.var()
 
     def mode(self) -> Any:
-        low, high = self.interval(0.999)
-        steps = np.linspace(0, 1, 17).reshape(-1, *[1] * len(self.shape))
-        for _ in range(14):
-            stride = (high - low) / 16
-            peak = low + stride * np.argmax(self.logpdf(low + steps * (high - low)), axis=0)
-            low, high = peak - stride, peak + stride
-        return np.where(self.error == 0, self._factors()[0].mode(), peak)[()]
+        return np.where(self.error == 0, self._factors()[0].mode(), super().mode())[()]
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
         variance, slope = self._factors()
