@@ -13,6 +13,8 @@ from .discrete import BetaBinomialCount as BetaBinomialCount
 from .discrete import Binomial as Binomial
 from .discrete import Poisson as Poisson
 from .discrete import Tabulated as Tabulated
+from .inverse_gaussian import GeneralisedInverseGaussian as GeneralisedInverseGaussian
+from .inverse_gaussian import InverseGaussian as InverseGaussian
 from .lifetimes import BetaPrime as BetaPrime
 from .lifetimes import Uniform as Uniform
 from .lifetimes import Weibull as Weibull
@@ -24,11 +26,9 @@ from .multinomial import DirichletMultinomial as DirichletMultinomial
 from .multinomial import Multinomial as Multinomial
 from .multivariate import MultivariateNormal as MultivariateNormal
 from .multivariate import MultivariateT as MultivariateT
-from .wishart import InverseWishart as InverseWishart
-from .inverse_gaussian import GeneralisedInverseGaussian as GeneralisedInverseGaussian
-from .inverse_gaussian import InverseGaussian as InverseGaussian
 from .transformed import GeneralisedGamma as GeneralisedGamma
 from .transformed import LogGamma as LogGamma
 from .transformed import LogitBeta as LogitBeta
 from .truncated import TruncatedNormal as TruncatedNormal
+from .wishart import InverseWishart as InverseWishart
 from .wishart import Wishart as Wishart

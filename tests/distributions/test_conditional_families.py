@@ -55,7 +55,7 @@ def test_it_matches_scipy(ours, theirs):
     np.testing.assert_allclose([theirs.cdf(x) - q, ours.cdf(x) - q, ours.sf(x) - 1 + q], 0, atol=1e-9)
     np.testing.assert_allclose(ours.logpdf(x), theirs.logpdf(x), rtol=1e-10)
     np.testing.assert_allclose([ours.mean(), ours.var()], [theirs.mean(), theirs.var()], rtol=1e-8)
-    assert np.all(ours.logpdf(ours.mode()) >= ours.logpdf(ours.mode() + [[-1e-4], [1e-4]] * ours.std()))
+    assert np.all(ours.logpdf(ours.mode()) >= ours.logpdf(ours.mode() + np.c_[[-1e-4, 1e-4]] * ours.std()))
 
 
 @pytest.mark.parametrize("ours", [ours for ours, _ in TWINS] + EXTREME, ids=repr)
@@ -83,7 +83,9 @@ def test_a_truncated_normal_keeps_its_digits_in_a_far_tail(a, b):
     np.testing.assert_allclose([ours.mean(), ours.var(), ours.logpdf(a)], np.array(expected, float), 1e-11)
 
 
-@pytest.mark.parametrize(("p", "a", "b"), [(-400, 2, 900), (2000.5, 3, 0.1), (0.01, 1e-6, 1e-8), (-1, 1e-9, 1)])
+@pytest.mark.parametrize(
+    ("p", "a", "b"), [(-400, 2, 900), (2000.5, 3, 0.1), (0.01, 1e-6, 1e-8), (-1, 1e-9, 1)]
+)
 def test_the_generalised_inverse_gaussian_matches_bessel_functions(p, a, b):
     ours = GeneralisedInverseGaussian(p, a, b)
     with mpmath.workdps(40):
@@ -91,7 +93,9 @@ def test_the_generalised_inverse_gaussian_matches_bessel_functions(p, a, b):
         k0, k1, k2 = (mpmath.besselk(mpmath.mpf(p) + i, a * unit) for i in range(3))
         density = (p - 1) * mpmath.log(x / unit) - (a * x + b / x) / 2 - mpmath.log(2 * k0 * unit)
         expected = [unit * k1 / k0, unit**2 * (k2 / k0 - (k1 / k0) ** 2), density]
-    np.testing.assert_allclose([ours.mean(), ours.var(), ours.logpdf(float(x))], np.array(expected, float), 1e-9)
+    np.testing.assert_allclose(
+        [ours.mean(), ours.var(), ours.logpdf(float(x))], np.array(expected, float), 1e-9
+    )
     ends = np.log(ours.ppf([1e-14, 0.9]))
     mass = integrate.quad(lambda t: np.exp(ours.logpdf(np.exp(t)) + t), *ends, epsabs=1e-11)[0]
     assert mass == pytest.approx(0.9, abs=1e-9)
@@ -120,7 +124,9 @@ def test_the_wishart_matches_scipy(df):
     scale = np.array([[2.0, -1.3, 0.1], [-1.3, 1.0, 0.0], [0.1, 0.0, 30.0]])
     ours, theirs = Wishart(df, scale), stats.wishart(df, scale)
     draws = theirs.rvs(1000, random_state=0)
-    np.testing.assert_allclose(ours.logpdf(ours.mean() + draws[:5]), theirs.logpdf((ours.mean() + draws[:5]).T))
+    np.testing.assert_allclose(
+        ours.logpdf(ours.mean() + draws[:5]), theirs.logpdf((ours.mean() + draws[:5]).T)
+    )
     np.testing.assert_allclose([ours.mean(), ours.var()], [theirs.mean(), theirs.var()], atol=1e-12)
     mine = ours.rvs((1000, 3, 3), 0)
     for i, j in zip(*np.triu_indices(3), strict=True):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_ppl import models
+from bayes_ppl import distributions, models
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result, Slice
 from bayes_ppl.checks.sbc.result import RankCalibration
@@ -48,6 +48,8 @@ TAGS: dict[str, type] = {
     "Tabulated": QuantileTable,
     "TabulatedCounts": CountQuantiles,
     "ProbabilityTable": ProbabilityTable,
+    # The public names of the families are as fixed as any tag.
+    **{f"family {name}": getattr(distributions, name) for name in distributions.__all__},
 }
 _TAG_OF = {kind: tag for tag, kind in TAGS.items()}
 #: Labels, such as the times of a series: the tag of each type, how it is written, and how it is read.
