@@ -15,6 +15,7 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.distributions.composite import PerDraw, Stacked
 from bayes_ppl.distributions.empirical import Empirical, reference_generator
+from bayes_ppl.distributions.foreign import double_precision
 from bayes_ppl.distributions.scipy_adapters import ProbabilityTable, adapt, split_pair
 
 #: What code written for one number raises when given many: ``math.sqrt(x)``, ``if x``, ``table[x]``,
@@ -69,7 +70,7 @@ class _Conditional:
     def _call(self, parents: Mapping[str, Any]) -> Distribution:
         # The function gets copies, as it may change them in place: ``precision *= n``.
         copies = {self.arguments[parent]: value.copy() for parent, value in parents.items()}
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), double_precision():
             result = adapt(self.name, self.function(**copies))
         if not isinstance(result, Distribution):
             raise InputError(f"the function for {self.name} must return a distribution; got {result!r:.60}.")
@@ -200,7 +201,9 @@ class Claim(Joint):
             whole = example.discrete and not _on_fractions(example)
             factors[name], trial[name] = factor, drawn.astype(int if whole else float)
             parts = example.each if isinstance(example, Stacked) else [example]
-            self.rounding = max(self.rounding, *(getattr(part, "rounding", 0.0) for part in parts))
+            self.rounding = max(
+                self.rounding, *(getattr(part, "rounding", 0.0) for part in (example, *parts))
+            )
             known = all(getattr(part, "has_marginals", True) for part in parts)
             self.vectorised &= known and getattr(factor, "quick", True)
             if example is not factor or not known:

@@ -11,6 +11,7 @@ from scipy import linalg
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.distributions.composite import PerDraw, Stacked
+from bayes_ppl.distributions.families import is_family
 from bayes_ppl.distributions.multivariate import MultivariateNormal
 from bayes_ppl.distributions.scipy_adapters import Frozen, Univariate, adapt, is_built_in
 
@@ -27,7 +28,19 @@ def has_invalid_parameters(distribution: Distribution) -> bool:
     if isinstance(distribution, Stacked):
         return any(map(has_invalid_parameters, distribution.each))
     arrays = [x for x in distribution.parameters().values() if isinstance(x, float | np.ndarray)]
-    return any(np.isnan(x).any() for x in (*distribution.support(), *arrays))
+    if any(np.isnan(x).any() for x in (*distribution.support(), *arrays)):
+        return True
+    if not is_family(distribution):
+        return False
+    # Our own families take any numbers, and show bad ones in their draws.
+    try:
+        with np.errstate(all="ignore"):
+            drawn = distribution.draw(np.random.default_rng(0), distribution.shape)
+            return bool(
+                np.isnan(distribution.logpdf(drawn)).any() or np.any(drawn < distribution.support()[0])
+            )
+    except ValueError:
+        return True
 
 
 def require_valid(name: str, distribution: Distribution) -> None:

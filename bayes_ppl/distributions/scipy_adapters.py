@@ -15,11 +15,13 @@ from bayes_ppl.distributions.circular import VonMises, wrap
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.continuous import Normal, StudentT
 from bayes_ppl.distributions.dirichlet import Dirichlet
+from bayes_ppl.distributions.foreign import translate
 from bayes_ppl.distributions.multivariate import Multivariate, MultivariateNormal, MultivariateT
 from bayes_ppl.numerics.roots import find_root
 
 #: Normal scores at whose quantiles a moment is summed. Beyond 7, SciPy's numerical quantiles fail.
 _SCORES = np.linspace(-7, 7, 225)
+_EPSILON = float(np.finfo(float).eps)
 
 
 def _without_underflow(log_density: Any) -> Any:
@@ -239,12 +241,12 @@ class Elliptical(Frozen):
         """SciPy's own draws then stray off the subspace, by more than its density or a model allows."""
         return self.frozen.allow_singular and len(self._axes[1]) < len(self.loc)
 
-    @property
+    @cached_property
     def rounding(self) -> float:
         """The error, in sds, to expect in a mean and covariance that were found by inverting a matrix."""
         condition = np.linalg.cond(self._whitening * np.sqrt(np.diag(self.scale))[:, None]) ** 2
         distance = 1 + np.linalg.norm(self.loc @ self._whitening)
-        return float(len(self.loc) * np.finfo(float).eps * condition * distance)
+        return float(len(self.loc) * _EPSILON * condition * distance)
 
     def logpdf(self, x: Any) -> Any:
         if not self._singular:
@@ -315,7 +317,20 @@ def split_pair(names: tuple[Any, ...], item: Any) -> dict[str, Any]:
 
 
 def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
-    """Return a claim's entry for ``name`` as a Distribution, or unchanged if it is a function."""
+    """Return a user's distribution for ``name``, from any library, as ours; or a function, unchanged."""
+    item, coarse = translate(name, item)
+    adapted = _adapt(name, item)
+    if coarse and isinstance(adapted, Distribution):
+        # Parameters in single precision can be off by this many sds.
+        drawn = adapted.draw(np.random.default_rng(0), (16, *adapted.shape))
+        distance = np.max(np.abs(drawn.mean(axis=0)) / np.where(drawn.std(axis=0), drawn.std(axis=0), np.inf))
+        vars(adapted)["rounding"] = coarse * (1 + distance) + coarse / _EPSILON * getattr(
+            adapted, "rounding", 0
+        )
+    return adapted
+
+
+def _adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
     if isinstance(item, Distribution):
         return item
     if isinstance(item, list | tuple) and item:
@@ -331,12 +346,12 @@ def adapt(name: str, item: Any) -> Distribution | Callable[..., Any]:
     from scipy import stats
 
     kind = type(item).__name__
-    if not hasattr(item, "logpdf") and not hasattr(item, "logpmf"):
+    if not hasattr(item, "logpdf") and not hasattr(item, "logpmf") and not isinstance(item, type):
         if callable(item):
             return item
         raise InputError(
-            f"the claim for {name} must be a frozen SciPy distribution, or a function of earlier variables "
-            f"that returns one; got {item!r:.60}."
+            f"the claim for {name} must be a frozen SciPy distribution (or one of PyMC, PreliZ, NumPyro or "
+            f"bp.distributions), or a function of earlier variables that returns one; got {item!r:.60}."
         )
     if isinstance(item, type) or (callable(item) and not _is_complete(item)):
         raise InputError(
