@@ -40,7 +40,7 @@ def condition(given: Mapping[str, Any] | None) -> str:
 def describe(distribution: Distribution) -> str | None:
     """Return the family and parameters, as in "Gamma(shape 20, rate 5)"; None unless it is a known family."""
     family = family_of(distribution)
-    return family and _title(family)
+    return _title(family) if family else None
 
 
 def _title(family: Family) -> str:
@@ -145,7 +145,7 @@ def _changes(
         # Enough digits for the two to read differently.
         digits = int(np.clip(np.nan_to_num(2 - np.log10(np.abs(gap) / max(abs(new), abs(old)))), 6, 12))
         place = _place(np.unravel_index(at, gaps.shape), gaps.shape, labels)
-        lines.append(f"{noun}{place} {new:.{digits}g}, not {old:.{digits}g}: {gap:+.{12 - digits or 1}g}")
+        lines.append(f"{noun}{place} {new:.{digits}g}, not {old:.{digits}g}: {gap:+.{max(3, 12 - digits)}g}")
     if len(wrong) > _MOST_LISTED:
         lines.append(f"{noun}: {len(wrong) - _MOST_LISTED:,} more entries differ")
     return lines

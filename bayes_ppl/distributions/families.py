@@ -29,6 +29,10 @@ _WORDS = {
     "Gamma": ("Gamma", "shape", "rate"),
     "InverseGamma": ("InverseGamma", "shape", "scale"),
     "LogNormalValue": ("LogNormal", "log mean", "log sd"),
+    "GeneralisedGamma": ("GeneralisedGamma", "shape", "rate", "power"),
+    "LogGamma": ("LogGamma", "shape", "rate", "power"),
+    "TruncatedNormal": ("TruncatedNormal", "location", "scale", "lower", "upper"),
+    "InverseGaussian": ("InverseGaussian", "mean", "shape"),
     "Pareto": ("Pareto", "shape", "minimum"),
     "Dirichlet": ("Dirichlet", "concentration"),
     "InverseWishart": ("InverseWishart", "df", "scale matrix"),
@@ -47,6 +51,9 @@ _UNSHIFTED: dict[str, Callable[..., Distribution]] = {
     "invgamma": lambda a, scale: distributions.InverseGamma(a, scale),
     "lognorm": lambda s, scale: distributions.LogNormalValue(np.log(scale), s),
     "pareto": lambda b, scale: distributions.Pareto(b, scale),
+    "gengamma": lambda a, c, scale: distributions.GeneralisedGamma(a, scale**-c, c),
+    "invgauss": lambda mu, scale: distributions.InverseGaussian(mu * scale, scale),
+    "geninvgauss": lambda p, b, scale: distributions.GeneralisedInverseGaussian(p, b / scale, b * scale),
     "poisson": lambda mu, _: distributions.Poisson(mu),
     "binom": lambda n, p, _: distributions.Binomial(n, p),
     "bernoulli": lambda p, _: distributions.Binomial(1, p),
@@ -136,6 +143,10 @@ def _of_scipy(frozen: Any) -> Family | None:
         return _of_ours(distributions.Normal(loc, scale))
     if name == "t":
         return _of_ours(distributions.StudentT(own[0], loc, scale))
+    if name == "truncnorm":
+        return _of_ours(distributions.TruncatedNormal(loc, scale, *(loc + end * scale for end in own)))
+    if name == "halfnorm":
+        return _of_ours(distributions.TruncatedNormal(loc, scale, loc, np.inf))
     if name == "beta" and not loc.any() and (scale == 1).all():
         return _of_ours(distributions.Beta(*own))
     if name in _UNSHIFTED and not loc.any():
