@@ -10,7 +10,7 @@ import bayes_ppl as bp
 from bayes_ppl.cli.main import main
 from bayes_ppl.decisions import AsymmetricCost, EValue, ExpectedLoss, ProbabilityThreshold
 from bayes_ppl.decisions.stopping.evidence import Evidence, Setting
-from bayes_ppl.models.ab.prob_best_batch import rank_arms_batch
+from bayes_ppl.models.ab.ranking.prob_best_batch import rank_arms_batch
 
 FLAT = Setting(1.0, 1.0, 0, False)
 

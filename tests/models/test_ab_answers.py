@@ -6,8 +6,8 @@ import pytest
 import bayes_ppl as bp
 from bayes_ppl.core import labels
 from bayes_ppl.models.ab import bootstrap, rows, strata
-from bayes_ppl.models.ab.lift import Lift
 from bayes_ppl.models.ab.posterior import ArmsPosterior
+from bayes_ppl.models.ab.ranking.lift import Lift
 from tests.oracles.ab_shapes import experiment
 
 NAMES = [name for name in bp.models.names() if name.startswith("ab-")]

@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.densities import BetaDensities
-from bayes_ppl.models.ab.prob_best import rank_arms
-from bayes_ppl.models.ab.prob_best_batch import rank_arms_batch
+from bayes_ppl.models.ab.ranking.densities import BetaDensities
+from bayes_ppl.models.ab.ranking.prob_best import rank_arms
+from bayes_ppl.models.ab.ranking.prob_best_batch import rank_arms_batch
 from bayes_ppl.models.ab.strata import confounded, harmonic
 
 #: Batches are joined into one block until two arms each have this many new trials.

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.comparison import Drawer
+from bayes_ppl.models.ab.ranking.comparison import Drawer
 from bayes_ppl.models.ab.strata import Cells
 
 #: The prior's weight, and how many times as far from the mean as the farthest value it lies. Their product

@@ -18,7 +18,12 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.models.ab import answers, bootstrap, rows
-from bayes_ppl.models.ab.comparison import Comparison, Drawer, MonteCarloComparison, QuadratureComparison
+from bayes_ppl.models.ab.ranking.comparison import (
+    Comparison,
+    Drawer,
+    MonteCarloComparison,
+    QuadratureComparison,
+)
 from bayes_ppl.models.ab.rows import MOST_ARMS
 from bayes_ppl.models.ab.strata import Cells
 from bayes_ppl.models.conjugate.model import Conjugate, flag

@@ -15,10 +15,10 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure
-from bayes_ppl.models.ab.comparison import Comparison
-from bayes_ppl.models.ab.lift import Lift
 from bayes_ppl.models.ab.model import ArmsModel
-from bayes_ppl.models.ab.prob_best import Ranking
+from bayes_ppl.models.ab.ranking.comparison import Comparison
+from bayes_ppl.models.ab.ranking.lift import Lift
+from bayes_ppl.models.ab.ranking.prob_best import Ranking
 
 #: The prior matters if another reasonable one moves some arm's probability of being best by this much.
 PRIOR_SHIFT = 0.05

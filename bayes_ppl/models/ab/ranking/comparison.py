@@ -11,9 +11,9 @@ import numpy as np
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Beta, Gamma, InverseGamma, StudentT
-from bayes_ppl.models.ab.densities import BetaDensities, Densities, GammaDensities, StudentDensities
-from bayes_ppl.models.ab.lift import Lift, MonteCarloLift, QuadratureLift
-from bayes_ppl.models.ab.prob_best import Ranking, rank_arms
+from bayes_ppl.models.ab.ranking.densities import BetaDensities, Densities, GammaDensities, StudentDensities
+from bayes_ppl.models.ab.ranking.lift import Lift, MonteCarloLift, QuadratureLift
+from bayes_ppl.models.ab.ranking.prob_best import Ranking, rank_arms
 
 #: Takes a number of draws and a generator.
 type Drawer = Callable[[int, np.random.Generator], Array]

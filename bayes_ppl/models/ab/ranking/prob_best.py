@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.densities import Densities
+from bayes_ppl.models.ab.ranking.densities import Densities
 from bayes_ppl.numerics import gauss_legendre
 
 #: Smaller probabilities and losses are returned as zero.

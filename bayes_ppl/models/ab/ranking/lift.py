@@ -14,8 +14,8 @@ from scipy import special
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import figure
-from bayes_ppl.models.ab.densities import Densities
-from bayes_ppl.models.ab.prob_best import rank_arms
+from bayes_ppl.models.ab.ranking.densities import Densities
+from bayes_ppl.models.ab.ranking.prob_best import rank_arms
 from bayes_ppl.numerics import gauss_legendre
 from bayes_ppl.numerics.roots import find_root
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.densities import BetaDensities
+from bayes_ppl.models.ab.ranking.densities import BetaDensities
 from bayes_ppl.numerics import gauss_legendre
 
 _TOLERANCE = 1e-6

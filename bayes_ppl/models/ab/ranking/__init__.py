@@ -1,0 +1,1 @@
+"""Which arm is best, and by how much, given the posterior of each."""
