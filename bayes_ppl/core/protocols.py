@@ -37,7 +37,8 @@ class Support:
     #: Whether its elements are tied together, as on a simplex, so that one cannot move alone.
     multivariate: bool = False
     #: The tie, where it leaves fewer free numbers than elements. The density is then that of all shares but
-    #: the last, of orthonormal coordinates for "zero-sum", and of the free entries of a lower triangle.
+    #: the last, of orthonormal coordinates for "zero-sum", and of the free entries of a lower triangle: with
+    #: its diagonal for "positive-definite" and "cholesky", and without for the two kinds of correlation.
     constraint: Constraint | None = None
 
 

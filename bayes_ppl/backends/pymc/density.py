@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
+from pytensor.graph import clone_replace
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.scalar import Cast
@@ -22,10 +23,14 @@ from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import compiled, reusable
 from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type, labels, shape_function
 from bayes_ppl.backends.pymc.loops import Vectorised, is_looped
+from bayes_ppl.backends.pymc.supports import Starts, is_discrete, support
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
-from bayes_ppl.core.protocols import LogDensity, Support, Variables
+from bayes_ppl.core.protocols import LogDensity, Variables
+
+#: How far each candidate for a start is moved from PyMC's own, on the unconstrained scale.
+_SPREADS = np.repeat([1, 0.1, 1e-3, 1e-6, 0], [6, 3, 1, 1, 1])
 
 
 class PyMCVariables(Variables):
@@ -55,15 +60,7 @@ class PyMCDensity(PyMCVariables, LogDensity):
         super().__init__(model)
         self.model, self._joint = model, reusable(model, LogJoint)
         self.data_size = self._joint().data_size
-        self.supports = {
-            v.name: Support(
-                discrete=_is_discrete(v),
-                multivariate=any(
-                    getattr(x, "ndim_supp", 0) for x in (v.owner.op, model.rvs_to_transforms[v])
-                ),
-            )
-            for v in model.free_RVs
-        }
+        self.supports = {v.name: support(model, v, self.shapes[v.name]) for v in model.free_RVs}
         self.epsilon = _epsilon(model)
         _require_whole_counts(model)
         _require_no_point_mass(model)
@@ -76,20 +73,52 @@ class PyMCDensity(PyMCVariables, LogDensity):
 
     @property
     def vectorised(self) -> bool:  # type: ignore[override]
-        return not self._joint().batched.one_by_one
+        return not self._joint().one_by_one
 
     @cached_property
     def equations(self) -> Sequence[str]:  # type: ignore[override]
         return internals.latex(self.model)
 
     def log_density(self, values: Values) -> Array:
-        return self.evaluate(values)[0]
+        return self._joint()(values, sizes=False)[0]
 
     def evaluate(self, values: Values) -> tuple[Array, Array]:
         return self._joint()(values)
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
         return self._joint().draw_prior(size, rng)
+
+    def start(self, rng: np.random.Generator) -> Values | None:
+        points = Starts(self.model)(self.shapes, _SPREADS, rng)
+        allowed = np.isfinite(self.log_density(points))
+        if not allowed.any() and (points := self.draw_prior(100, rng) or {}):
+            allowed = np.isfinite(self.log_density(points))
+        return {name: x[allowed.argmax()] for name, x in points.items()} if allowed.any() else None
+
+    def gradient(self, values: Values) -> dict[str, Array] | None:
+        return self._joint().gradient(values)
+
+    @cached_property
+    def deterministics(self) -> Mapping[str, Shape]:  # type: ignore[override]
+        # One that holds a draw of its own is no function of the variables.
+        named = self.model.basic_RVs
+        kept = [
+            v
+            for v in self.model.deterministics
+            if not any(isinstance(x.type, RandomType) for x in ancestors([v], blockers=named))
+        ]
+        return dict(zip((v.name for v in kept), shape_function(kept)(), strict=True))
+
+    @cached_property
+    def _computed(self) -> Batched:
+        model = self.model
+        points = {v: v.type() for v in model.free_RVs}
+        values = points | {v: model.rvs_to_values[v] for v in model.observed_RVs}
+        outputs = internals.at_values([model[name] for name in self.deterministics], values)
+        return Batched(list(points.values()), outputs)
+
+    def compute(self, values: Values) -> dict[str, Array]:
+        return dict(zip(self.deterministics, self._computed(*(values[n] for n in self.names)), strict=True))
 
 
 class LogJoint:
@@ -119,11 +148,12 @@ class LogJoint:
             for v in ancestors(terms)
             if v.owner and isinstance(getattr(v.owner.op, "scalar_op", None), GammaLn)
         ]
-        sizes = [pt.switch(pt.isinf(term), 0.0, abs(term)).sum() for term in [*terms, *gammas]]
-        self.batched = Batched(points, [pt.add(0.0, *(term.sum() for term in terms)), pt.add(0.0, *sizes)])
-        indices = [
-            term.sum() for v, term in zip(values, terms, strict=False) if v in free and _is_discrete(v)
-        ]
+        sums = [pt.switch(pt.isinf(size), 0.0, size) for size in (abs(term).sum() for term in terms)]
+        sizes = sums + [pt.switch(pt.isinf(term), 0.0, abs(term)).sum() for term in gammas]
+        self._points, self._total = points, pt.add(0.0, *(term.sum() for term in terms))
+        self.batched = Batched(points, [self._total, pt.add(0.0, *sizes)])
+        self._alone = Batched(points, [self._total])
+        indices = [term.sum() for v, term in zip(values, terms, strict=False) if v in free and is_discrete(v)]
         self._indices = Batched(points, [sum(indices)]) if indices else None
 
     @property
@@ -131,15 +161,52 @@ class LogJoint:
         """The size of the model's largest array of data."""
         return self.batched.data_size
 
-    def __call__(self, values: Values) -> tuple[Array, Array]:
-        """Return the log density at each point, and the total size of the terms that were added to get it."""
+    @property
+    def one_by_one(self) -> bool:
+        """Whether some points have had to be taken one at a time."""
+        return self.batched.one_by_one or self._alone.one_by_one
+
+    def __call__(self, values: Values, *, sizes: bool = True) -> tuple[Array, Array]:
+        """Return the log density at each point and, with ``sizes``, the total size of the terms in it."""
         arrays = [np.asarray(values[name]) for name in self.names]
-        density, size = np.full(len(arrays[0]), -np.inf), np.zeros(len(arrays[0]))
-        # An impossible value of a discrete variable may be an index out of range in the other terms.
-        possible = self._indices(*arrays)[0] > -np.inf if self._indices else np.ones(len(size), bool)
-        if possible.any():
-            density[possible], size[possible] = self.batched(*(array[possible] for array in arrays))
-        return density, size
+        found = np.full(len(arrays[0]), -np.inf), np.zeros(len(arrays[0]))
+        possible: Any = slice(None)
+        if self._indices and len(arrays[0]):
+            # An impossible value of a discrete variable may be an index out of range in the other terms.
+            possible = self._indices(*arrays)[0] > -np.inf
+        if len((arrays := [array[possible] for array in arrays])[0]):
+            for whole, part in zip(found, (self.batched if sizes else self._alone)(*arrays), strict=False):
+                whole[possible] = part
+        return found
+
+    def gradient(self, values: Values) -> dict[str, Array] | None:
+        """Return the derivatives by the continuous variables, or None if an operation has none."""
+        if self._slopes is None:
+            return None
+        arrays = [np.asarray(values[name]) for name in self.names]
+        found = self._slopes(*arrays)
+        broken = np.any([np.isnan(x).reshape(len(x), -1).any(axis=1) for x in found], axis=0)
+        if broken.any() and np.isfinite(self({n: values[n][broken] for n in self.names})[0]).any():
+            for whole, part in zip(found, self._guarded(*(array[broken] for array in arrays)), strict=True):
+                whole[broken] = part
+        return dict(zip((v.name for v in self._free if not is_discrete(v)), found, strict=True))
+
+    @cached_property
+    def _derivatives(self) -> list[Variable]:
+        continuous = [point for point in self._points if not is_discrete(point)]
+        try:
+            return pt.grad(self._total, continuous, disconnected_inputs="ignore") if continuous else []
+        except (NotImplementedError, NullTypeGradError):
+            return []
+
+    @cached_property
+    def _slopes(self) -> Batched | None:
+        return Batched(self._points, self._derivatives) if self._derivatives else None
+
+    @cached_property
+    def _guarded(self) -> Batched:
+        """The derivatives after PyTensor's slow rewrites, which keep out the NaN of a branch not taken."""
+        return Batched(self._points, internals.stabilised(clone_replace(self._derivatives)))
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
         """Return draws from the model's prior, or None if PyMC cannot draw from it."""
@@ -202,7 +269,7 @@ def _require_no_point_mass(model: pm.Model) -> None:
     for variable in model.free_RVs:
         own = {variable, *(set(ancestors(variable.owner.inputs, blockers=named)) - named)}
         steps = (v.owner.op for v in own if v.owner)
-        if not _is_discrete(variable) and any(isinstance(op, internals.POINT_MASSES) for op in steps):
+        if not is_discrete(variable) and any(isinstance(op, internals.POINT_MASSES) for op in steps):
             raise InputError(
                 f"a free variable must be continuous or discrete; got {variable.name}, which has a point "
                 "mass, as a censored or hurdle distribution does. Write it as a function of variables that "
@@ -212,7 +279,7 @@ def _require_no_point_mass(model: pm.Model) -> None:
 
 def _require_whole_counts(model: pm.Model) -> None:
     """Refuse fractions that PyMC would cut off. Those of a plain array are gone before the model holds it."""
-    for variable in filter(_is_discrete, model.observed_RVs):
+    for variable in filter(is_discrete, model.observed_RVs):
         cast = model.rvs_to_values[variable].owner
         if cast and isinstance(getattr(cast.op, "scalar_op", None), Cast):
             given = cast.inputs[0].eval(mode=NUMPY)
@@ -234,7 +301,3 @@ def _has_gradient(model: pm.Model) -> bool:
     except (NotImplementedError, NullTypeGradError):
         return False
     return True
-
-
-def _is_discrete(variable: Variable) -> bool:
-    return variable.dtype.startswith(("int", "uint", "bool"))

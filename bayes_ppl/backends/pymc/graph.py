@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import Mode, SharedVariable
-from pytensor.graph import FunctionGraph, vectorize_graph
+from pytensor.graph import FunctionGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
+from bayes_ppl.backends.pymc.program import Program
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
 
-_BLOCK = 1 << 19
+#: The most elements in an array of one block of points: few enough for the processor's cache, or, in a scan,
+#: enough for each of its steps to be worth a call.
+_BLOCK, _SCAN_BLOCK = 1 << 16, 1 << 20
+#: With room for fewer points than this, NumPy's inner loop is too short, and one at a time is quicker.
+_FEWEST_POINTS = 12
+_FAILURES = (NotImplementedError, ValueError, TypeError, IndexError)
 #: NumPy takes fewer than 32 operands at once, and PyTensor merges a long sum or product into one step.
 _MOST_OPERANDS = 30
 
@@ -42,10 +49,14 @@ NUMPY = Mode(linker="py", optimizer="fast_compile").register((in2out(_split_long
 
 def shape_function(variables: Sequence[Variable]) -> Callable[[], tuple[Shape, ...]]:
     """Return a function that gives the shapes of ``variables`` under the data of the moment."""
-    function = pytensor.function(
-        [], [pt.as_tensor(variable.shape, dtype="int64") for variable in variables], mode=NUMPY
-    )
-    return lambda: tuple(tuple(shape.tolist()) for shape in function())
+    unknown = [variable for variable in variables if None in variable.type.shape]
+    lengths = Batched([], [pt.as_tensor(variable.shape, dtype="int64") for variable in unknown])
+
+    def shapes() -> tuple[Shape, ...]:
+        found = dict(zip(unknown, lengths.once(), strict=True))
+        return tuple(tuple(found[v].tolist()) if v in found else v.type.shape for v in variables)
+
+    return shapes
 
 
 def float_type(model: pm.Model) -> str:
@@ -97,53 +108,63 @@ class Batched:
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self._inputs, self._outputs = list(inputs), list(outputs)
-        self._data = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable | Constant)]
-        self._function: Callable[..., Sequence[Array]] | None = None
+        leaves = list(graph_inputs(outputs, blockers=inputs))
+        self._shared = [v for v in leaves if isinstance(v, SharedVariable)]
+        self._constant_size = max([1, *(np.size(v.data) for v in leaves if isinstance(v, Constant))])
+        self._rows: dict[tuple[int, ...], int] = {}
         self.one_by_one = False
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(*internals.without_draws(self._inputs, self._outputs))
 
     @property
     def data_size(self) -> int:
         """The size of the largest array of data, which the cost of one point follows."""
-        data = (v.data if isinstance(v, Constant) else v.get_value(borrow=True) for v in self._data)
-        return max([1, *map(np.size, data)])
+        return max([self._constant_size, *(np.size(v.get_value(borrow=True)) for v in self._shared)])
+
+    def once(self) -> list[Array]:
+        """Return the outputs of a graph that has no inputs."""
+        with np.errstate(all="ignore"):
+            return [x[..., 0] for x in self._program()]
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        arrays = tuple(np.asarray(a, dtype=v.dtype) for a, v in zip(arrays, self._inputs, strict=True))
-        rows = max(1, _BLOCK // max(self.data_size, *(array[0].size for array in arrays)))
+        size = len(arrays[0])
+        columns = [np.asarray(a, dtype=v.dtype) for a, v in zip(arrays, self._inputs, strict=True)]
+        columns = [a.transpose(*range(1, a.ndim), 0) for a in columns]
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            blocks = [self._block([a[i : i + rows] for a in arrays]) for i in range(0, len(arrays[0]), rows)]
-        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+            rows = self._block_size(columns) if size > 1 else 1
+            blocks = [
+                self._block([a[..., i : i + rows].copy() for a in columns]) for i in range(0, size, rows)
+            ]
+        return [np.ascontiguousarray(np.concatenate(parts)) for parts in zip(*blocks, strict=True)]
 
-    def _block(self, arrays: list[Array]) -> Sequence[Array]:
-        if not self.one_by_one:
-            try:
-                self._function = self._function or self._vectorised()
-                return self._function(*arrays)
-            except (NotImplementedError, ValueError, TypeError, IndexError):
-                # A shape depends on the point, as in x[:k], or one point lies outside the support. Any
-                # other cause raises again below.
-                self._function = pytensor.function(
-                    self._inputs, self._outputs, mode=NUMPY, on_unused_input="ignore"
-                )
-                self.one_by_one = True
-        return [np.stack(column) for column in zip(*map(self._point, *arrays), strict=True)]
+    def _block_size(self, columns: list[Array]) -> int:
+        sizes = [self.data_size, *(a[..., 0].size for a in columns)]
+        if (key := tuple(sizes)) not in self._rows:
+            # Having freed one large array, glibc keeps the memory of smaller ones instead of mapping it anew.
+            np.empty(3 * _SCAN_BLOCK)
+            with suppress(*_FAILURES):
+                self._program(*(a[..., :1] for a in columns), sizes=sizes)
+            rows = (_SCAN_BLOCK if self._program.loops else _BLOCK) // max(sizes)
+            self._rows[key] = rows if rows >= _FEWEST_POINTS else 1
+        return self._rows[key]
 
-    def _point(self, *point: Array) -> Sequence[Array]:
-        assert self._function
+    def _block(self, columns: list[Array]) -> Sequence[Array]:
+        size = columns[0].shape[-1]
         try:
-            return self._function(*map(np.asarray, point))
-        except (IndexError, np.linalg.LinAlgError):
-            # An index or a matrix from outside the support.
-            return [np.array(np.nan) for _ in self._outputs]
-
-    def _vectorised(self) -> Callable[..., Sequence[Array]]:
-        batches = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._inputs]
-        outputs = vectorize_graph(self._outputs, dict(zip(self._inputs, batches, strict=True)))
-        outputs = [
-            new if new.ndim > old.ndim else pt.broadcast_to(new, (batches[0].shape[0], *new.shape))
-            for new, old in zip(outputs, self._outputs, strict=True)
-        ]
-        return pytensor.function(batches, outputs, mode=NUMPY, on_unused_input="ignore")
+            found = [x.transpose(-1, *range(x.ndim - 1)) for x in self._program(*columns)]
+            return [x if len(x) == size else x.repeat(size, axis=0) for x in found]
+        except _FAILURES as error:
+            if size == 1:
+                if not isinstance(error, IndexError | np.linalg.LinAlgError):
+                    raise
+                # An index or a matrix from outside the support.
+                return [np.full((1, *(n or 1 for n in v.type.shape)), np.nan) for v in self._outputs]
+        # A shape depends on the point, as in x[:k], or one point lies outside the support.
+        self.one_by_one = True
+        points = [self._block([a[..., i : i + 1] for a in columns]) for i in range(size)]
+        return [np.concatenate(np.broadcast_arrays(*parts)) for parts in zip(*points, strict=True)]
 
 
 class Forward:

@@ -7,23 +7,26 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import pymc as pm
 from pymc.data import MinibatchOp
+from pymc.distributions.distribution import support_point as support_point
 from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.transforms import CircularTransform, Transform
+from pymc.logprob.transforms import CircularTransform, IntervalTransform, Transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
 from pymc.printing import str_for_dist, str_for_potential_or_deterministic
 from pymc.pytensorf import reseed_rngs
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
-from pytensor.graph import FunctionGraph, rewrite_graph
+from pytensor.graph import FunctionGraph, ancestors, clone_replace, rewrite_graph
 from pytensor.graph.basic import Variable, equal_computations
 from pytensor.graph.rewriting.basic import in2out
+from pytensor.tensor.random.type import RandomType
 
 _MOST_EQUATIONS = 40
 #: Steps that make a log density random, and the one that ``total_size`` adds to scale it.
 MINIBATCH, SIMULATED, SCALED = MinibatchOp, SimulatorRV, MinibatchRandomVariable
+INTERVAL = IntervalTransform
 #: Distributions that put a probability on a single value. A hurdle is a mixture with the second.
 POINT_MASSES = (pm.Censored.rv_type, pm.DiracDelta.rv_type)
 
@@ -72,6 +75,14 @@ def without_checks(terms: Sequence[Variable]) -> list[Variable]:
 def stabilised(terms: Sequence[Variable]) -> list[Variable]:
     """Return log densities in their stable forms, and without checks."""
     return rewrite_graph(without_checks(terms), include=("ShapeOpt", "canonicalize", "stabilize"))
+
+
+def without_draws(inputs: list[Variable], outputs: list[Variable]) -> tuple[list[Variable], list[Variable]]:
+    """Return a graph that works out the shape of a random variable from its parameters, not from a draw."""
+    if not any(isinstance(v.type, RandomType) for v in ancestors(outputs, blockers=inputs)):
+        return inputs, outputs
+    points = {v: v.type() for v in inputs}
+    return list(points.values()), rewrite_graph(clone_replace(outputs, points), include=("ShapeOpt",))
 
 
 def initial_point_function(model: pm.Model) -> Callable[[int], Mapping[str, np.ndarray]]:
