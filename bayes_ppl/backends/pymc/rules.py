@@ -138,7 +138,7 @@ def _reduce(op: CAReduce, node: Apply) -> Step:
     axes = tuple(range(node.inputs[0].ndim) if op.axis is None else op.axis)
     dtype = node.outputs[0].dtype
     wide, adds = op.acc_dtype or dtype, isinstance(op.scalar_op, ps.Add)
-    first = {} if getattr(op, "initial", None) is None else {"initial": op.initial}
+    first = {"initial": op.initial_value(dtype)} if getattr(op, "initial", False) else {}
 
     def step(x: Array) -> Array:
         if adds and x.shape[-1] > 1 and len(axes) == x.ndim - 1 and x.size > _LONG_SUM * x.shape[-1]:
