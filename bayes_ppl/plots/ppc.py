@@ -15,7 +15,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Captioned, canvas, legend_above, panels
 
-MOST_PANELS = 8
+MOST_PANELS, _MOST_DOTS = 8, 500
 _ENGINES = {"exact": ("simulated, exact", EXACT), "pymc": ("simulated, PyMC", SAMPLED)}
 
 
@@ -27,7 +27,8 @@ def figures(check: PredictiveCheck) -> Iterator[Captioned]:
     figure, axes = panels(len(rows))
     for panel, row in zip(axes, rows, strict=True):
         name = list(check.observed)[row]
-        _statistic(panel, check, name)
+        paired = any(name in each for each in check.realised.values())
+        (_discrepancy if paired else _statistic)(panel, check, name)
         flagged = name in check.flagged
         title = f"p = {p_values[row]:.2g}" + (", flagged" if flagged else "")
         panel.set_title(title, fontsize=9, loc="right", color=ALERT if flagged else DATA)
@@ -36,6 +37,11 @@ def figures(check: PredictiveCheck) -> Iterator[Captioned]:
         f"Each statistic of the real data (black line) among its values in data sets simulated from the "
         f"{check.kind}. A line far out in a tail marks something that the model cannot reproduce."
     )
+    if check.realised:
+        caption += (
+            " A statistic that takes parameters has a dot for each draw, and misfits if nearly all dots lie "
+            "on one side of the diagonal."
+        )
     if len(rows) < len(p_values):
         caption += f" These are the {len(rows)} most extreme of {len(p_values)} statistics."
     yield Captioned(f"{stem}-statistics", figure, caption)
@@ -78,6 +84,23 @@ def _statistic(axes: Axes, check: PredictiveCheck, name: str) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.set_xlabel(scale.label(name), fontsize=9)
     axes.set_ylabel("% of data sets", fontsize=9)
+
+
+def _discrepancy(axes: Axes, check: PredictiveCheck, name: str) -> None:
+    pairs = {engine: np.stack([check.realised[engine][name], values[name]]) for engine, values in check.replicated.items()}
+    low, high = _window(np.hstack(list(pairs.values())).ravel(), check.observed[name], 0.002)
+    margin = (high - low) / 20 or abs(high) / 100 or 0.5
+    scale = AxisScale.over(low - margin, high + margin)
+    for engine, pair in pairs.items():
+        label, colour = _ENGINES[engine]
+        dots = scale.place(pair[:, :: -(-pair.shape[1] // _MOST_DOTS)])
+        axes.plot(*dots, ".", color=colour, markersize=3, alpha=0.4, label=label)
+    ends = scale.place([low - margin, high + margin])
+    axes.plot(ends, ends, color=DATA, linewidth=1)
+    axes.set(xlim=ends, ylim=ends)
+    axes.locator_params(nbins=4)
+    axes.set_xlabel(scale.label(f"{name}, real data"), fontsize=9)
+    axes.set_ylabel("simulated data", fontsize=9)
 
 
 def _data_sets(check: PredictiveCheck, name: str) -> Captioned:

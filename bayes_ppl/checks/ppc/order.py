@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.model import Model, Statistic
+from bayes_ppl.core.model import Statistic
 
 ORDER = ("trend", "serial correlation")
 SORTED = "The rows are sorted by value, so trend and serial correlation were not checked."
@@ -17,12 +17,12 @@ LEAST_ROWS = 8
 _DIGITS = 6
 
 
-def order_statistics(model: Model) -> tuple[dict[str, Statistic], list[str]]:
-    """Return the trend and serial correlation of the model's residuals, or a word on why not.
+def order_statistics(observed: Array, about_fit: Callable[[Array], Array | None]) -> tuple[dict[str, Statistic], list[str]]:
+    """Return the trend and serial correlation of the residuals ``about_fit``, or a word on why not.
 
     Of several columns, each statistic takes the one that is furthest from 0.
     """
-    residuals = model.residuals(model.observed[None])
+    residuals = about_fit(observed[None])
     if residuals is None:
         return {}, []
     shape = (residuals.shape[1], residuals[0, 0].size)
@@ -37,7 +37,7 @@ def order_statistics(model: Model) -> tuple[dict[str, Statistic], list[str]]:
 
     def correlation(product: Callable[[Array, Array], Array]) -> Statistic:
         def statistic(data: Array) -> Array:
-            columns = np.asarray(model.residuals(data)).reshape(-1, *shape)[:, kept].swapaxes(1, 2)
+            columns = np.asarray(about_fit(data)).reshape(-1, *shape)[:, kept].swapaxes(1, 2)
             centred = columns - columns.mean(axis=2, keepdims=True)
             norm = np.sqrt(np.vecdot(centred, centred))
             values = product(centred, np.where(norm > 0, norm, 1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bayes_ppl.checks.ppc.order import SORTED
@@ -22,6 +22,8 @@ class PredictiveCheck(Readable):
     first engine decides. ``engines_differ`` is None unless both ran. For figures, ``quantiles`` holds up to
     200 evenly spaced order statistics of the real data (row 0) and of some simulated data sets.
     ``has_power`` is False where the model could match almost any data, so that passing shows nothing.
+    For a statistic that takes parameters, ``realised[engine][statistic]`` holds its value on the real data at
+    each draw. ``converged`` is False if the check had to sample, and its chains failed.
     """
 
     kind: Literal["posterior", "prior"]
@@ -37,15 +39,19 @@ class PredictiveCheck(Readable):
     outcome: str
     seed: int
     has_power: bool = True
+    realised: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
+    converged: bool = True
 
     @property
-    def fits(self) -> bool:
-        """Whether no statistic is flagged. That shows nothing unless the check ``has_power``."""
-        return not self.flagged
+    def fits(self) -> bool | None:
+        """False if a statistic is flagged, True if none is, and None if the check could not tell."""
+        return not self.flagged if self.converged and (self.flagged or self.has_power) else None
 
     @property
     def headline(self) -> str:
         subject = "The model" if self.kind == "posterior" else "The prior"
+        if not self.converged:
+            return "Inconclusive: the chains did not converge."
         if self.flagged:
             return f"{subject} does not fit the data: it misses the {', '.join(self.flagged)}."
         if not self.has_power:
@@ -57,4 +63,4 @@ class PredictiveCheck(Readable):
         return f"{subject} fits the data on {checked} checked."
 
     def __bool__(self) -> bool:
-        return self.fits
+        return bool(self.fits)

@@ -15,8 +15,8 @@ from bayes_ppl.checks.draws.diagnostics import convergence_doubts, join
 from bayes_ppl.checks.draws.mixing import blocks, rank_diagnostics
 from bayes_ppl.checks.sensitivity.grid import OWN, given_changes, in_words
 from bayes_ppl.core.inputs import InputError
-from bayes_ppl.core.joint import Joint
-from bayes_ppl.core.protocols import Sampler
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.protocols import Sampler, Variables
 from bayes_ppl.distributions.empirical import Empirical
 from bayes_ppl.samplers.fit import default_sampler, require_room
 
@@ -32,7 +32,6 @@ class Refits:
         self, model: Any, priors: Any, grid: Mapping[str, Any], draws: int, rng: np.random.Generator
     ) -> None:
         self._variables, self._draws, self._rng = PyMCVariables(model), draws, rng
-        require_room(_CHAINS, draws, sum(map(math.prod, self._variables.shapes.values())))
         adjustable = self._priors = AdjustablePriors(model)
         self.doubts: list[str] = []
         self.offsets = [] if priors is not None or grid else adjustable.offsets
@@ -63,28 +62,35 @@ class Refits:
 
     def _fit(self, label: str, values: Mapping[str, Any], powers: Mapping[str, float]) -> Joint:
         self._priors.set(values, powers)
-        sampler: Sampler | None = default_sampler(self._priors.model)
-        while sampler:
-            run = sampler.sample(self._draws, _CHAINS, self._rng)
-            divergences = int(np.sum(run.stats.get("diverging", 0)))
-            sampler = sampler.stricter() if divergences else None
         variables = self._variables
-        chains = {name: run.values[name] for name in variables.shapes}
-        marginals = {name: Empirical(x.reshape(-1, *x.shape[2:])) for name, x in chains.items()}
-        joint = Joint(marginals, dims=variables.dims, coords=variables.coords)
-
-        names = [
-            each for name, shape in variables.shapes.items() for each in joint.element_names(name, shape)
-        ]
-        elements = np.concatenate([x.reshape(*x.shape[:2], -1) for x in chains.values()], axis=2, dtype=float)
-        columns = join([rank_diagnostics(block) for block in blocks(np.moveaxis(elements, 2, 0))])
-        # A discrete variable may rightly never move; a continuous one that stands still is stuck.
-        discrete = np.concatenate([np.full(x[0, 0].size, x.dtype.kind != "f") for x in chains.values()])
-        judged = ~discrete | (np.ptp(elements, axis=(0, 1)) > 0)
-        self._least_ess = np.nanmin(columns["ess_bulk"][judged], initial=self._least_ess)
-        doubts = [f"{divergences:,} transitions diverged."] if divergences else []
-        doubts += convergence_doubts(names, columns, judged)
+        chains, doubts, ess = sample_checked(self._priors.model, variables, self._draws, self._rng)
+        self._least_ess = min(self._least_ess, ess)
         self.doubts += [
             f"With {'the prior ' if label == OWN else ''}{label}: {doubt}" for doubt in doubts[:1]
         ]
-        return joint
+        marginals = {name: Empirical(x.reshape(-1, *x.shape[2:])) for name, x in chains.items()}
+        return Joint(marginals, dims=variables.dims, coords=variables.coords)
+
+
+def sample_checked(
+    model: Any, variables: Variables, draws: int, rng: np.random.Generator
+) -> tuple[Values, list[str], float]:
+    """Return four chains of ``draws``, any doubts about their convergence, and their least bulk ESS."""
+    require_room(_CHAINS, draws, sum(map(math.prod, variables.shapes.values())))
+    sampler: Sampler | None = default_sampler(model)
+    while sampler:
+        run = sampler.sample(draws, _CHAINS, rng)
+        divergences = int(np.sum(run.stats.get("diverging", 0)))
+        sampler = sampler.stricter() if divergences else None
+    chains = {name: run.values[name] for name in variables.shapes}
+
+    labelled = Joint({}, dims=variables.dims, coords=variables.coords)
+    names = [each for name, shape in variables.shapes.items() for each in labelled.element_names(name, shape)]
+    elements = np.concatenate([x.reshape(*x.shape[:2], -1) for x in chains.values()], axis=2, dtype=float)
+    columns = join([rank_diagnostics(block) for block in blocks(np.moveaxis(elements, 2, 0))])
+    # A discrete variable may rightly never move; a continuous one that stands still is stuck.
+    discrete = np.concatenate([np.full(x[0, 0].size, x.dtype.kind != "f") for x in chains.values()])
+    judged = ~discrete | (np.ptp(elements, axis=(0, 1)) > 0)
+    doubts = [f"{divergences:,} transitions diverged."] if divergences else []
+    doubts += convergence_doubts(names, columns, judged)
+    return chains, doubts, np.nanmin(columns["ess_bulk"][judged], initial=np.inf)
