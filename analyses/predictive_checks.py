@@ -25,7 +25,7 @@ def analyse(quick: bool) -> Analysis:
     for source, draw in sources.items():
         models = (bp.Gaussian(x=draw(), reference=True) for _ in range(runs))
         checks = (bp.ppc(model, engine="exact", draws=999, seed=rng) for model in models)
-        shares[source] = np.mean([[*check.table["flagged"], not check.fits] for check in checks], axis=0)
+        shares[source] = np.mean([[*check.table["flagged"], check.fits is False] for check in checks], axis=0)
     # With the variance taken as known, the variance is no longer fitted, and so can notice heavy tails.
     known = (bp.GaussianMean(x=sources["t, 3 df"](), noise_sd=1) for _ in range(runs))
     by_variance = np.mean(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError, within_limit
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import ImproperPriorError, Model
@@ -53,7 +55,7 @@ def add_pointwise(tree: xr.DataTree, model: Model) -> xr.DataTree:
     >>> add_pointwise(model.solve().sample(400, seed=0), model)["log_likelihood"]["x"].shape
     (4, 100, 3)
     """
-    return _add(tree.copy(), model, flat_draws(tree, model))
+    return _add(tree.copy(), model, flat_draws(tree, model.solve().shapes))
 
 
 def _add(tree: xr.DataTree, model: Model, values: Values) -> xr.DataTree:
@@ -93,9 +95,8 @@ def _add(tree: xr.DataTree, model: Model, values: Values) -> xr.DataTree:
     return tree
 
 
-def flat_draws(tree: xr.DataTree, model: Model) -> dict[str, Array]:
-    """Return the draws in ``tree`` of every variable of ``model``, one chain after another."""
-    shapes = model.solve().shapes
+def flat_draws(tree: xr.DataTree, shapes: Mapping[str, Shape]) -> dict[str, Array]:
+    """Return the draws in ``tree`` of every variable in ``shapes``, one chain after another."""
     if "posterior" not in getattr(tree, "children", ()):
         raise InputError(f"the draws must be a DataTree with a posterior group; got {type(tree).__name__}.")
     values = {}

@@ -87,7 +87,10 @@ def _statistic(axes: Axes, check: PredictiveCheck, name: str) -> None:
 
 
 def _discrepancy(axes: Axes, check: PredictiveCheck, name: str) -> None:
-    pairs = {engine: np.stack([check.realised[engine][name], values[name]]) for engine, values in check.replicated.items()}
+    pairs = {
+        engine: np.stack([check.realised[engine][name], values[name]])
+        for engine, values in check.replicated.items()
+    }
     low, high = _window(np.hstack(list(pairs.values())).ravel(), check.observed[name], 0.002)
     margin = (high - low) / 20 or abs(high) / 100 or 0.5
     scale = AxisScale.over(low - margin, high + margin)

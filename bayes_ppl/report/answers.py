@@ -31,7 +31,7 @@ def estimate(record: Record) -> Answer | None:
     first, *rest = findings
     if record.cause == "formula":
         return Answer(ESTIMATE, "Do not rely on the exact solution: it failed its check.", findings, "bad")
-    if record.ppc is not None and not record.ppc.fits:
+    if record.ppc is not None and record.ppc.fits is False:
         rest.append("This takes the model at its word, and the model does not fit the data.")
     return Answer(ESTIMATE, first, rest)
 
@@ -95,9 +95,9 @@ def fit(record: Record) -> Answer:
     """Return the outcome of the predictive check."""
     if record.ppc is None:
         return Answer(FIT, _UNCHECKED, tone="absent")
-    if not record.ppc.fits:
+    if record.ppc.fits is False:
         return Answer(FIT, "No", [record.ppc.headline], "bad")
-    if not record.ppc.has_power:
+    if record.ppc.fits is None:
         return Answer(FIT, "Cannot tell", [record.ppc.headline], "unsure")
     return Answer(FIT, "No misfit found", [record.ppc.headline], "good")
 

@@ -8,6 +8,7 @@ from scipy import signal, stats
 
 import bayes_ppl as bp
 from bayes_ppl.checks.ppc.tails import mid_tails
+from bayes_ppl.io.checking import gather
 
 NEWCOMB = np.loadtxt(bp.data.path("newcomb"), delimiter=",", skiprows=1, ndmin=2)[:, -1]
 
@@ -31,7 +32,7 @@ def test_both_engines_give_the_mid_tail_of_the_known_predictive(prior, shapes):
 
 def test_a_statistic_that_always_ties_is_not_extreme():
     check = exact(bp.BetaBinomial(successes=0, trials=5, alpha=1e-3, beta=1e9))
-    assert (check.table["tail_exact"][0], check.p_value, check.fits) == (0.5, 1, True)
+    assert (check.table["tail_exact"][0], check.p_value, check.flagged) == (0.5, 1, ())
 
 
 def test_rounding_does_not_break_ties():
@@ -214,7 +215,7 @@ def test_a_check_that_can_hardly_fail_says_so():
 )
 def test_a_model_with_a_parameter_for_each_observation_is_not_said_to_fit(model):
     check = exact(model, draws=1000)
-    assert not check.has_power
+    assert (check.has_power, check.fits, bool(check)) == (False, None, False)
     assert "no power" in check.headline
 
 
@@ -306,3 +307,39 @@ def test_groups_that_do_come_from_one_population_are_seldom_a_misfit():
 def test_a_series_that_only_rises_is_not_plainly_said_to_fit():
     check = exact(bp.GammaPoisson(counts=[1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 9]), draws=400)
     assert "only if the rows were sorted" in check.headline
+
+
+def chi_square(x, mu):
+    return np.sum((x - mu) ** 2)
+
+
+@pytest.mark.parametrize("prior", [False, True])
+def test_a_statistic_of_data_and_parameters_has_the_tail_of_its_known_distribution(prior):
+    model = bp.GaussianMean(x=[0.3, -1.1, 1.8, 0.1, -0.4, 2.0], noise_sd=1, prior_mean=0, prior_sd=1)
+    mu = (model.prior_distribution() if prior else model.solve())["mu"].ppf((np.arange(2000) + 0.5) / 2000)
+    expected = stats.chi2(6).sf(((model.x - mu[:, None]) ** 2).sum(axis=1)).mean()
+    check = bp.ppc(model, chi_square, prior=prior, fit=model.solve().sample(4000, seed=1), seed=0)
+    for column in ("tail_exact", "tail_pymc"):
+        assert check.table[column][0] == pytest.approx(expected, abs=4 * 0.5 / np.sqrt(4000))
+
+
+def test_such_a_statistic_finds_a_misfit_and_is_drawn_and_saved(tmp_path):
+    model = bp.GaussianMean(x=np.random.default_rng(0).normal(0, 2, 30), noise_sd=1)
+    own = {"chi-square": chi_square, "again": lambda x, params: chi_square(x, **params), "mean": np.mean}
+    check = exact(model, own, draws=400)
+    assert check.flagged == ("chi-square", "again")
+    assert "chi-square is too high" in check.reasons[0]
+    assert "diagonal" in bp.figures(check)["predictive-statistics"].caption
+    bp.save(gather(model, 0, (), ppc=check), tmp_path)
+    np.testing.assert_array_equal(
+        bp.load(tmp_path).ppc.realised["exact"]["again"], check.realised["exact"]["again"]
+    )
+
+
+def test_a_statistic_of_parameters_alone_has_no_power_and_an_unknown_one_is_refused():
+    model = bp.GaussianMean.example()
+    assert exact(model, lambda x, mu: mu, draws=200).fits is None
+    with pytest.raises(ValueError, match=r"variables by name \(mu\).*got mean"):
+        exact(model, lambda x, mean: mean)
+    with pytest.raises(ValueError, match="defined on the real data"):
+        exact(model, lambda x, mu: np.log(mu - x.mean()), draws=200)

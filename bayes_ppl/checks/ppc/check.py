@@ -185,7 +185,7 @@ def _apply(function: Function, *arguments: Any) -> Array:
 def _simulate(
     engine: str, simulator: Replicator, draws: int, functions: Mapping[str, Any], subject: Subject
 ) -> tuple[dict[str, Array], dict[str, Array], Array]:
-    """Return the statistics of ``draws`` data sets, those of the real data that vary, and a few sets sorted."""
+    """Return the statistics of ``draws`` data sets, the realised ones, and a few of the sets sorted."""
     step = max(1, BLOCK // max(subject.observed.size, sum(map(math.prod, subject.shapes.values()))))
     replicated = {name: np.empty(draws) for name in functions}
     realised = {name: np.empty(draws) for name, function in functions.items() if _variables(function)}

@@ -17,7 +17,9 @@ LEAST_ROWS = 8
 _DIGITS = 6
 
 
-def order_statistics(observed: Array, about_fit: Callable[[Array], Array | None]) -> tuple[dict[str, Statistic], list[str]]:
+def order_statistics(
+    observed: Array, about_fit: Callable[[Array], Array | None]
+) -> tuple[dict[str, Statistic], list[str]]:
     """Return the trend and serial correlation of the residuals ``about_fit``, or a word on why not.
 
     Of several columns, each statistic takes the one that is furthest from 0.

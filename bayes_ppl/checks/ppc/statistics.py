@@ -52,7 +52,9 @@ class OwnStatistic:
             _, *rest = inspect.signature(function).parameters.values()
         except ValueError:  # as for max, which has no signature
             rest = []
-        named = [p.name for p in rest if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        named = [
+            p.name for p in rest if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        ]
         if all(each in known for each in named):
             return cls(name, function, unpack, tuple(named))
         if named in ([each] for each in _BUNDLES):

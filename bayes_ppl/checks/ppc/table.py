@@ -24,7 +24,9 @@ def _tails(observed: float, simulated: Array, realised: Array | None) -> Array:
     return mid_tails(np.append(0.0, np.where(tied, 0, simulated - realised)))
 
 
-def judge(observed: Mapping[str, float], replicated: ByEngine, realised: ByEngine, level: float) -> tuple[Table, Array, list[str]]:
+def judge(
+    observed: Mapping[str, float], replicated: ByEngine, realised: ByEngine, level: float
+) -> tuple[Table, Array, list[str]]:
     """Return the table, each statistic's adjusted p-value under the first engine, and sentences on them."""
     tails = {
         engine: np.array([_tails(observed[n], values[n], realised[engine].get(n)) for n in observed])

@@ -98,6 +98,8 @@ def read_result(folder: str | os.PathLike[str]) -> tuple[Record, dict[str, bytes
         files = {name: _checked(path.with_name(name), digest) for name, digest in stored["checksums"].items()}
         if stored["format_version"] == 1:
             _migrate(stored)
+        if (check := stored.get("ppc")) and check["fits"] and not check.get("has_power", True):
+            check["fits"] = None  # Earlier releases wrote true where the check could not tell.
         return _record(stored, files, bool(intact)), files | {RESULT: content}
     except InputError:
         raise
