@@ -108,7 +108,7 @@ def verify(
     """
     referee = Referee(seed, draws, sample, sampler, quantities, tolerance, max_draws, progress)
     density = backends.log_density(model)
-    exact = as_joint(claim, dims=density.dims, coords=density.coords)
+    exact = as_joint(claim, density.shapes, dims=density.dims, coords=density.coords)
     if log_evidence is None:
         return referee.judge(model, density, exact, getattr(exact, "log_evidence", None))
     return referee.judge(model, density, exact, inputs.number("log_evidence", log_evidence))

@@ -65,7 +65,7 @@ def contrast(
     if own is None:
         return [f"{lead}."]
     listed = differences(claimed, implied, labels)
-    if own.name == right.name and not listed:
+    if not listed and (own.name == right.name or {own.name, right.name} == {"Bernoulli", "Categorical"}):
         return []
     return [f"{lead}; the claim is {_title(own)}.", *(f"- {line}" for line in listed)]
 
@@ -83,6 +83,8 @@ def differences(
         return []
     if {own.name, right.name} == {"Normal", "MultivariateNormal"}:
         own, right = _dependent(own), _dependent(right)
+    if {own.name, right.name} <= {"Bernoulli", "Categorical"}:
+        own, right = _tables(own, right)
     if own.name != right.name:
         return []
     lines, before, after = [], _compared(own), _compared(right)
@@ -100,8 +102,27 @@ def _dependent(family: Family) -> Family:
     return Family("MultivariateNormal", {"mean": mean, "covariance": np.diag(sd**2)})
 
 
+def _tables(*families: Family) -> list[Family]:
+    """Return tables of probabilities, padded with zeros to one length."""
+    tables = [
+        own["probabilities"] if "probabilities" in own else np.stack([1 - own["p"], own["p"]], axis=-1)
+        for _, own in families
+    ]
+    size = max(table.shape[-1] for table in tables)
+    padded = (np.pad(t, [(0, 0)] * (t.ndim - 1) + [(0, size - t.shape[-1])]) for t in tables)
+    return [Family("Categorical", {"probabilities": table}) for table in padded]
+
+
+def compared(distribution: Distribution) -> Mapping[str, Array] | None:
+    """Return the parameters that ``differences`` compares; None unless it is a known family."""
+    family = family_of(distribution)
+    return _compared(family) if family else None
+
+
 def _compared(family: Family) -> Mapping[str, Array]:
     own = family.parameters
+    if family.name == "Bernoulli":
+        return _tables(family)[0].parameters
     if family.name == "Normal":
         return {"mean": own["mean"], "precision": own["sd"] ** -2.0}
     if family.name == "MultivariateNormal":
@@ -118,6 +139,8 @@ def _unit(noun: str, family: Family, value: Array) -> Array:
     if _is_matrix(noun, family):
         widths = np.sqrt(np.abs(np.diagonal(value, axis1=-2, axis2=-1)))
         return np.where(np.tri(value.shape[-1], k=-1), np.inf, widths[..., None] * widths[..., None, :])
+    if noun == "probabilities":
+        return value + _SAME
     for other in set(_UNITS.get(noun, ())) & set(family.parameters):
         spread = family.parameters[other]
         if _is_matrix(other, family):

@@ -93,6 +93,8 @@ class DrawsTest:
     uniforms: Mapping[str, Array]
     checked: tuple[str, ...] = ()
     not_checked: tuple[str, ...] = ()
+    #: What the draws were held against.
+    reference: str = "exact posterior"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -102,6 +102,8 @@ def _named(name: str, parameters: Mapping[str, Any]) -> Family:
 def _of_ours(distribution: Distribution) -> Family | None:
     if not is_family(distribution):
         return None
+    if isinstance(distribution, distributions.Binomial) and np.all(np.equal(distribution.trials, 1)):
+        return _named("Bernoulli", {"p": np.broadcast_to(distribution.rate, distribution.shape)})
     kind, fields = type(distribution).__name__, distribution.parameters()
     name, *words = _WORDS.get(kind, (kind, *(field.replace("_", " ") for field in fields)))
     values = list(fields.values())

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bayes_ppl.checks.claims.markov import Chain
 from bayes_ppl.checks.identity import blocks, parameters
 from bayes_ppl.checks.identity.parameters import MOST_FAULTS
 from bayes_ppl.checks.identity.parts import Variable, alternatives
@@ -149,6 +150,8 @@ class _Report:
         self.slices[-1].append(piece)
 
     def _add_block(self, variable: Variable, part: int, value: Array) -> None:
+        if isinstance(variable.factor, Chain) and self._add_step(variable, variable.factor):
+            return
         block = blocks.of_part(variable, part)
         if block and (located := parameters.wrong_parameters(block)):
             self.found[-1] += [fault for fault, _ in located]
@@ -165,6 +168,21 @@ class _Report:
         message = f"{label} is wrong. Along one line through it, {fault.message}"
         self.found[-1].append(Fault(label, fault.kind, message))
         self.slices[-1].append(piece)
+
+    def _add_step(self, variable: Variable, chain: Chain) -> bool:
+        """Name the last wrong step of a chain. It also moves the residual along the element before it."""
+        single = variable.by_element()
+        parts, values, _ = single.wrong_parts()
+        if not len(parts):
+            return False
+        width = len(variable.labels) // len(chain.order)
+        last = int(np.argmax(np.argsort(chain.order)[parts // width]))
+        fault, piece = self._follow(single, values[last], True)
+        message = f"{fault.message} It is the last step of the chain that is wrong"
+        message += "; earlier ones may be too." if len(set(parts // width)) > 2 else "."
+        self.found[-1].append(replace(fault, message=message))
+        self.slices[-1].append(piece)
+        return True
 
     def _add_elements(self, variable: Variable, part: int) -> bool:
         """Say in which elements the model departs from the family of a claimed Normal or t."""

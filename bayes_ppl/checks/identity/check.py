@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayes_ppl.checks.claim import undefined
+from bayes_ppl.checks.claims.functions import undefined
 from bayes_ppl.checks.identity.attribution import attribute
 from bayes_ppl.checks.identity.probes import elsewhere
 from bayes_ppl.checks.identity.residual import Baseline, Residuals, stack, take

@@ -1,0 +1,264 @@
+"""A model on the scale on which its posterior is claimed: a variance for an sd, a precision, a logarithm.
+
+The model is moved and not the claim, so that faults and corrections come in the user's own terms.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.checks.claims.functions import ARRAY_REFUSALS, ManyDraws, meanings
+from bayes_ppl.checks.claims.inverses import Inverse, Map, inverse_of, somewhere
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.protocols import LogDensity, Support
+
+#: A log density that stands for one that rounding has lost: possible, but of no weight.
+_LOST = -1e300
+
+
+class Wrapped(LogDensity):
+    """A density that says all that ``inner`` says, until a subclass says otherwise."""
+
+    def __init__(self, inner: LogDensity) -> None:
+        self.inner = inner
+        for member in ("shapes", "supports", "dims", "coords", "deterministics", "equations", "constants"):
+            setattr(self, member, getattr(inner, member))
+        self.data_size, self.vectorised = inner.data_size, inner.vectorised
+        self.epsilon, self.normalised = inner.epsilon, inner.normalised
+
+    def log_density(self, values: Values) -> Array:
+        return self.evaluate(values)[0]
+
+    def evaluate(self, values: Values) -> tuple[Array, Array]:
+        return self.inner.evaluate(values)
+
+    def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
+        return self.inner.draw_prior(size, rng)
+
+    def start(self, rng: np.random.Generator) -> Values | None:
+        return self.inner.start(rng)
+
+    def compute(self, values: Values) -> dict[str, Array]:
+        return self.inner.compute(values)
+
+
+class OfOneDraw:
+    """A user's function of one value of each variable that it names, applied to many draws."""
+
+    def __init__(self, what: str, function: Any, trial: Values) -> None:
+        if not callable(function):
+            raise InputError(f"{what} must be a function of the model's variables; got {function!r:.60}.")
+        self._what, self._function, self.arguments = what, function, {}
+        for word, argument in inspect.signature(function).parameters.items():
+            if argument.kind is argument.VAR_KEYWORD:
+                self.arguments = {
+                    name: name for name in trial if name not in self.arguments.values()
+                } | self.arguments
+            elif len(found := meanings(word, "", list(trial))) == 1:
+                self.arguments[word] = found[0]
+            elif argument.default is argument.empty:
+                raise InputError(
+                    f"{what} may take only the model's variables ({', '.join(trial):.200}); got the argument {word}."
+                )
+        if not self.arguments:
+            raise InputError(f"{what} must take some of the model's variables ({', '.join(trial):.200}).")
+        self.vectorised = False
+        slow = self(trial)
+        self.shape, self.vectorised = slow.shape[1:], True
+        try:
+            # The number of draws may happen to be the length of a vector, so two numbers are tried.
+            fast = [self({name: x[:size] for name, x in trial.items()}) for size in (2, len(slow))]
+            self.vectorised = all(
+                x.shape == slow[: len(x)].shape and np.allclose(x, slow[: len(x)], 1e-13, 0, equal_nan=True)
+                for x in fast
+            )
+        except ARRAY_REFUSALS:
+            self.vectorised = False
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: Values) -> Array:
+        used = {word: values[name] for word, name in self.arguments.items()}
+        size = len(next(iter(used.values())))
+        if self.vectorised:
+            # With the draws last, ``theta[1]`` and ``mu + tau * z`` mean what they do for one draw.
+            found = self._function(
+                **{w: np.moveaxis(x, 0, -1).copy().view(ManyDraws) for w, x in used.items()}
+            )
+            return np.moveaxis(np.asarray(found, dtype=float).reshape(*self.shape, size), -1, 0)
+        rows = [self._at({word: x[i].copy() for word, x in used.items()}) for i in range(size)]
+        return np.array(np.broadcast_arrays(*rows))
+
+    def _at(self, point: Values) -> Array:
+        try:
+            found = np.asarray(self._function(**point))
+        except (ValueError, ArithmeticError):
+            return np.array(np.nan)  # as math.log raises where np.log gives NaN
+        if found.dtype.kind not in "biuf":
+            raise InputError(f"{self._what} must return numbers; got {found.tolist()!r:.60}.")
+        return found.astype(float)
+
+
+class WithDeterministics(Wrapped):
+    """A model with further ``functions`` of its variables."""
+
+    def __init__(self, inner: LogDensity, functions: Any) -> None:
+        super().__init__(inner)
+        if not isinstance(functions, Mapping):
+            raise InputError(
+                'deterministics must be functions by name, as in {"variance": lambda sd: sd**2}; got '
+                f"{functions!r:.60}."
+            )
+        if taken := [name for name in functions if name in inner.shapes or name in inner.deterministics]:
+            raise InputError(
+                f"deterministics must have names of their own; got {taken[0]!r}, which is taken."
+            )
+        trial = trial_points(inner)
+        trial |= inner.compute(trial)
+        self._functions = {n: OfOneDraw(f"the function for {n}", f, trial) for n, f in functions.items()}
+        self.deterministics = {**inner.deterministics, **{n: f.shape for n, f in self._functions.items()}}
+
+    def gradient(self, values: Values) -> dict[str, Array] | None:
+        return self.inner.gradient(values)
+
+    def compute(self, values: Values) -> dict[str, Array]:
+        own = self.inner.compute(values)
+        return own | {name: function({**values, **own}) for name, function in self._functions.items()}
+
+
+def trial_points(density: LogDensity) -> dict[str, Array]:
+    """Return a few unrelated values of each variable, within its support."""
+    rng = np.random.default_rng(0)
+    start = density.start(rng) or {}
+    points = {}
+    for name, shape in density.shapes.items():
+        support = density.supports.get(name, Support())
+        if (support.discrete or support.multivariate) and name in start:
+            points[name] = np.repeat(np.asarray(start[name])[None], 7, axis=0)
+        else:
+            points[name] = somewhere(support, rng.normal(size=(7, *shape)))
+    tied = [name for name in density.multivariate if name not in density.discrete]
+    if tied and (prior := density.draw_prior(7, rng)):
+        points |= {name: prior[name] for name in tied}
+    return points
+
+
+@dataclass(frozen=True)
+class Change:
+    """The variable ``old`` gives way to the function ``new`` of it."""
+
+    new: str
+    old: str
+    undo: Inverse
+
+
+class Rescaled(Wrapped):
+    """The density of a model after ``changes`` of variable, each of which may use those before it."""
+
+    def __init__(self, inner: LogDensity, changes: Sequence[Change], trial: Values) -> None:
+        super().__init__(inner)
+        self.changes, self._filler = changes, {change.old: trial[change.old][:1] for change in changes}
+        renamed = {change.old: change.new for change in changes}
+        self.shapes = {renamed.get(name, name): shape for name, shape in inner.shapes.items()}
+        self.supports = {n: s for n, s in inner.supports.items() if n not in renamed}
+        self.supports |= {change.new: change.undo.support for change in changes}
+        self.dims = {renamed[n]: dims for n, dims in inner.dims.items() if n in renamed} | {**inner.dims}
+        self.deterministics = {n: s for n, s in inner.deterministics.items() if n not in self.shapes}
+        self.deterministics |= {old: inner.shapes[old] for old in renamed}
+        self.vectorised = False
+
+    def forward(self, values: Values) -> dict[str, Array]:
+        """Return points of the inner model on the new scale."""
+        known = {**values, **self.inner.compute(values)}
+        return {name: known[name] for name in self.shapes}
+
+    @np.errstate(all="ignore")
+    def _backward(self, values: Values) -> tuple[dict[str, Array], Array, Array]:
+        """Return the inner model's points, the log of the Jacobian, and its error."""
+        size = len(values[self.names[0]])
+        points = {name: values[name] for name in self.inner.shapes if name not in self._filler}
+        points |= {name: np.repeat(x, size, axis=0) for name, x in self._filler.items()}
+        jacobian, error = np.zeros(size), np.zeros(size)
+        for change in self.changes:
+            function = _along(self.inner, change.new, change.old, points)
+            x, term, own = change.undo(function, np.asarray(values[change.new], dtype=float))
+            # Where there is no such point, any value will do for the steps that follow.
+            points[change.old] = np.where(
+                (term == -np.inf).reshape(-1, *[1] * (x.ndim - 1)), points[change.old], x
+            )
+            jacobian, error = jacobian + term, error + own
+        return points, jacobian, error
+
+    @np.errstate(all="ignore")
+    def evaluate(self, values: Values) -> tuple[Array, Array]:
+        points, jacobian, error = self._backward(values)
+        density, terms = self.inner.evaluate(points)
+        lost = (density > -np.inf) & ~(error < 1)
+        density = np.where(jacobian == -np.inf, -np.inf, np.where(lost, _LOST, density + jacobian))
+        return density, np.where(lost, np.inf, terms + 8 * error / self.epsilon)
+
+    @np.errstate(all="ignore")
+    def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
+        drawn = self.inner.draw_prior(size, rng)
+        return self.forward(drawn) if drawn else None
+
+    def start(self, rng: np.random.Generator) -> Values | None:
+        start = self.inner.start(rng) or {name: x[0] for name, x in trial_points(self.inner).items()}
+        return {n: x[0] for n, x in self.forward({n: np.asarray(x)[None] for n, x in start.items()}).items()}
+
+    def compute(self, values: Values) -> dict[str, Array]:
+        points = self._backward(values)[0]
+        known = points | self.inner.compute(points)
+        return {name: known[name] for name in self.deterministics}
+
+
+def _along(density: LogDensity, new: str, old: str, points: Values) -> Map:
+    def function(x: Array) -> Array:
+        repeats = len(x)
+        stacked = {name: np.concatenate([value] * repeats) for name, value in points.items() if name != old}
+        return np.reshape(density.compute({**stacked, old: x.reshape(-1, *x.shape[2:])})[new], x.shape)
+
+    return function
+
+
+@np.errstate(all="ignore")
+def on_scale_of(density: LogDensity, names: Collection[str]) -> LogDensity:
+    """Return the model with each variable that is not among ``names`` replaced by a Deterministic that is.
+
+    A variable stays as it is unless such a Deterministic determines it, given the other variables.
+    """
+    left = [name for name in density.shapes if name not in names and name not in density.discrete]
+    claimed = [name for name in names if name in density.deterministics]
+    if not left or not claimed:
+        return density
+    trial = trial_points(density)
+    before = density.compute(trial)
+    moved = {old: density.compute({**trial, old: np.roll(trial[old], 1, axis=0)}) for old in left}
+    changes: list[Change] = []
+    while True:
+        for new in claimed:
+            needs = [old for old in left if not np.allclose(moved[old][new], before[new], 1e-13, 0, True)]
+            if len(needs) == 1 and density.deterministics[new] == density.shapes[old := needs[0]]:
+                alone = (
+                    not any(
+                        not np.allclose(
+                            density.compute({**trial, n: np.roll(trial[n], 1, axis=0)})[new], before[new]
+                        )
+                        for n in density.shapes
+                        if n != old
+                    )
+                    and not density.discrete
+                )
+                support = density.supports.get(old, Support())
+                if undo := inverse_of(_along(density, new, old, trial), trial[old], support, alone=alone):
+                    changes.append(Change(new, old, undo))
+                    claimed.remove(new)
+                    left.remove(old)
+                    break
+        else:
+            return Rescaled(density, changes, trial) if changes else density
