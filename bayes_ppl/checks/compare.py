@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayes_ppl import backends
 from bayes_ppl.checks.claim import as_joint
+from bayes_ppl.checks.claims.scales import WithDeterministics, on_scale_of
 from bayes_ppl.checks.referee import Progress, Referee, SamplerChoice
 from bayes_ppl.checks.result import Result
 from bayes_ppl.core import inputs
@@ -77,6 +78,7 @@ def verify(
     model: pm.Model | LogDensity,
     claim: Any,
     *,
+    deterministics: Any = None,
     log_evidence: float | None = None,
     seed: Seed = None,
     draws: Any = 1000,
@@ -108,7 +110,12 @@ def verify(
     """
     referee = Referee(seed, draws, sample, sampler, quantities, tolerance, max_draws, progress)
     density = backends.log_density(model)
-    exact = as_joint(claim, density.shapes, dims=density.dims, coords=density.coords)
+    if deterministics is not None:
+        density = WithDeterministics(density, deterministics)
+    exact = as_joint(
+        claim, {**density.shapes, **density.deterministics}, dims=density.dims, coords=density.coords
+    )
+    density = on_scale_of(density, exact.names)
     if log_evidence is None:
         return referee.judge(model, density, exact, getattr(exact, "log_evidence", None))
     return referee.judge(model, density, exact, inputs.number("log_evidence", log_evidence))

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayes_ppl import backends
 from bayes_ppl.checks.answers.check import AnswersCheck
+from bayes_ppl.checks.claims.scales import Rescaled
 from bayes_ppl.checks.draws import external
 from bayes_ppl.checks.draws.check import MOST_VALUES, examine, require_room
 from bayes_ppl.checks.identity.check import check_identity
@@ -31,6 +32,9 @@ type Progress = Callable[[str], object] | bool | None
 type SamplerChoice = Literal["auto", "pymc"] | Sampler
 
 TOLERANCE = 0.1
+NO_EVIDENCE = "the log evidence, as none was given"
+DROPS_CONSTANTS = "the log evidence, as the model's density may leave out constants"
+FIT = "whether the model fits the data"
 _CHAINS = 4
 
 
@@ -60,30 +64,31 @@ class Referee:
     progress: Progress
 
     def __post_init__(self) -> None:
-        self._seed = inputs.seed_number(self.seed)
-        self._identity_rng, self._rng, self._answers_rng = inputs.generator(self._seed).spawn(3)
-        self._external = not isinstance(self.draws, int | float | np.number)
+        self.seed_number = inputs.seed_number(self.seed)
+        self._identity_rng, self._rng, self._answers_rng = inputs.generator(self.seed_number).spawn(3)
+        self.external = not isinstance(self.draws, int | float | np.number)
         self.max_draws = inputs.count("max_draws", self.max_draws, least=1)
-        if not self._external:
+        if not self.external:
             self.draws = inputs.count("draws", self.draws, least=1)
             fit.require_room(_CHAINS, self.draws, 1)
-        default = external.TOLERANCE if self._external else TOLERANCE
+        default = external.TOLERANCE if self.external else TOLERANCE
         self._tolerance = default if self.tolerance is None else inputs.positive("tolerance", self.tolerance)
         own = hasattr(self.sampler, "sample") and not isinstance(self.sampler, type)
         if not own and self.sampler not in ("auto", "pymc"):
             raise InputError(
                 f"sampler must be 'auto', 'pymc' or a bp.Sampler instance; got sampler={self.sampler!r:.60}."
             )
-        if self._external and self.sampler != "auto":
+        if self.external and self.sampler != "auto":
             raise InputError(
                 "sampler must be left out when you give draws of your own; give one or the other."
             )
-        if not self.sample and (self._external or self.sampler != "auto" or self.quantities is not None):
+        if not self.sample and (self.external or self.sampler != "auto" or self.quantities is not None):
             raise InputError(
                 "sample=False would leave the draws, sampler or quantities unchecked; leave one out."
             )
 
-    def _say(self, line: str) -> None:
+    def say(self, line: str) -> None:
+        """Report one step, if progress is shown."""
         if callable(self.progress):
             self.progress(line)
         elif self.progress or (self.progress is None and sys.stderr.isatty()):
@@ -93,7 +98,8 @@ class Referee:
         """Hold ``exact`` against the model that was ``given``, whose log density is ``density``."""
         model = given if isinstance(given, Model) else None
         self._fit_options_to(given, density, exact)
-        self._say("checking the density identity")
+        self.say("checking the density identity")
+        claimed_evidence, log_evidence = log_evidence, log_evidence if density.normalised else None
         identity = check_identity(density, exact, log_evidence, self._identity_rng)
         answers = self._answers(model, density, exact, identity) if identity.holds else None
         faults = tuple(answers.faults) if answers else ()
@@ -109,12 +115,24 @@ class Referee:
         elif test and answers and not faults:
             test = dataclasses.replace(test, faults=answers.against_sampler(*_pooled(drawn.tree, test)))
 
-        if (model and log_evidence is None) or (answers and not answers.normalised):
+        if (model and log_evidence is None) or not density.normalised or (answers and not answers.normalised):
             identity = dataclasses.replace(identity, log_evidence=None)
+        identity = dataclasses.replace(identity, claimed_log_evidence=claimed_evidence)
         verdict, cause, reasons = decide(identity, test, *drawn.doubts, answers=faults)
-        checked, not_checked = _scope(identity, answers, drawn, exact)
+        checked, not_checked = _scope(identity, answers, drawn, density, exact)
         return Result(
-            *(verdict, cause, reasons, identity, test, exact, model, drawn.tree, drawn.name, self._seed),
+            *(
+                verdict,
+                cause,
+                reasons,
+                identity,
+                test,
+                exact,
+                model,
+                drawn.tree,
+                drawn.name,
+                self.seed_number,
+            ),
             equations=() if model else tuple(density.equations),
             checked=checked,
             not_checked=not_checked,
@@ -126,7 +144,7 @@ class Referee:
     def _fit_options_to(self, given: object, density: LogDensity, exact: Joint) -> None:
         """Check the options that depend on the model."""
         self.quantities = as_quantities(self.quantities, exact.names) or None
-        if self._external:
+        if self.external:
             return
         if self.sampler == "auto" and not (isinstance(given, Model) or backends.is_pymc(given)):
             self.sample = False
@@ -137,7 +155,7 @@ class Referee:
 
     def _draw(self, given: object, density: LogDensity, exact: Joint, *, once: bool) -> _Drawn:
         """Test the external draws, or else those of a sampler, if one is to run."""
-        if self._external:
+        if self.external:
             test, tree = external.examine_external(
                 self.draws, exact, self._tolerance, self._rng, quantities=self.quantities
             )
@@ -146,7 +164,7 @@ class Referee:
             return _Drawn()
         try:
             sampler = self._choose(given)
-            run, test = self._sample(sampler, exact, once=once)
+            run, test = self._sample(sampler, density, exact, once=once)
         except (SamplerError, TooLongToSampleError) as error:
             return _Drawn(doubts=(f"No draws were checked. {error}",))
         # Draws that a formula fills in are no second witness for that formula.
@@ -166,7 +184,7 @@ class Referee:
     ) -> AnswersCheck | None:
         if not isinstance(exact, Posterior):
             return None
-        self._say("checking the marginals and the reported answers")
+        self.say("checking the marginals and the reported answers")
         answers = AnswersCheck(exact, self._answers_rng)
         answers.constants()
         answers.marginals()
@@ -174,7 +192,7 @@ class Referee:
             answers.answers(model)
             answers.prior_and_likelihood(model, density, identity.tolerance)
             answers.maximum_likelihood(model)
-            if self.sampler == "auto" and not self._external:
+            if self.sampler == "auto" and not self.external:
                 answers.counterpart(model, density)
         return answers
 
@@ -183,14 +201,16 @@ class Referee:
             return fit.plain_sampler(given) if self.sampler == "pymc" else fit.default_sampler(given)
         return adopt(Sampler, self.sampler)  # type: ignore[type-abstract]
 
-    def _sample(self, sampler: Sampler, exact: Joint, *, once: bool) -> tuple[Run, DrawsTest]:
+    def _sample(
+        self, sampler: Sampler, density: LogDensity, exact: Joint, *, once: bool
+    ) -> tuple[Run, DrawsTest]:
         """Sample afresh until the draws agree, or differ twice running, or nothing more can be tried."""
         draws, suspected, spare = self.draws, False, 1
         room = MOST_VALUES // (_CHAINS * sum(map(math.prod, exact.shapes.values())))
         most = max(draws, min(self.max_draws, room))
         while True:
-            self._say(f"sampling {_CHAINS} chains of {draws:,} draws")
-            run = _checked(sampler.sample(draws, _CHAINS, self._rng), exact, draws)
+            self.say(f"sampling {_CHAINS} chains of {draws:,} draws")
+            run = _checked(sampler.sample(draws, _CHAINS, self._rng), density, draws)
             divergences = int(run.stats["diverging"].sum()) if "diverging" in run.stats else None
             test = examine(
                 run.values,
@@ -229,7 +249,7 @@ class Referee:
 
 
 def _scope(
-    identity: Identity, answers: AnswersCheck | None, drawn: _Drawn, exact: Joint
+    identity: Identity, answers: AnswersCheck | None, drawn: _Drawn, density: LogDensity, exact: Joint
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return what the verdict covers, and what it leaves out."""
     checked, not_checked = [], []
@@ -238,7 +258,9 @@ def _scope(
     else:
         checked.append("the joint density, by the density identity")
     if identity.claimed_log_evidence is None:
-        not_checked.append("the log evidence, as none was given")
+        not_checked.append(NO_EVIDENCE)
+    elif not density.normalised:
+        not_checked.append(DROPS_CONSTANTS)
     elif identity.log_evidence is None or identity.holds is None:
         not_checked.append("the log evidence")
     else:
@@ -256,16 +278,19 @@ def _scope(
         not_checked.append("any sampler's draws")
     if drawn.filled_in:
         not_checked.append(f"{', '.join(drawn.filled_in)} by a sampler, which sampler='pymc' would do")
-    return tuple(checked), (*not_checked, "whether the model fits the data")
+    return tuple(checked), (*not_checked, FIT)
 
 
-def _checked(run: object, exact: Joint, draws: int) -> Run:
-    """Return a sampler's run, with arrays of the right shapes."""
+def _checked(run: object, density: LogDensity, draws: int) -> Run:
+    """Return a sampler's run, with arrays of the right shapes, and on the scale of the claim."""
+    if isinstance(density, Rescaled):
+        own = _checked(run, density.inner, draws)
+        return Run(density.of_chains(own.values), own.stats)
     values, stats = (run.values, run.stats) if isinstance(run, Run) else ({}, {})
     source = "the sampler must return a bp.Run"
     shapes = {name: np.shape(x)[2:] for name, x in stats.items()}
     return Run(
-        require_values(f"{source} of draws by name", values, exact.shapes, _CHAINS, draws),
+        require_values(f"{source} of draws by name", values, density.shapes, _CHAINS, draws),
         require_values(f"{source} whose stats have an entry for each draw", stats, shapes, _CHAINS, draws),
     )
 

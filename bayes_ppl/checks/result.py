@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import bayes_ppl
 from bayes_ppl.core.display import Displayed, Headline, Section
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 type Verdict = Literal["agree", "disagree", "inconclusive"]
 type Cause = Literal["formula", "sampler"]
+type Subject = Literal["posterior", "marginals", "evidence"]
 type Kind = Literal["location", "spread", "shape", "support", "dependence", "evidence", "mixing", "answer"]
 
 
@@ -127,11 +129,26 @@ class Result(Displayed):
     filled_in: tuple[str, ...] = ()
     #: What is off in the marginals, constants and reported answers of a posterior whose identity holds.
     answer_faults: tuple[Fault, ...] = ()
+    #: On "disagree", the distribution that the model implies for each wrong variable of a known family.
+    correction: Mapping[str, Distribution] = field(default_factory=dict)
+    #: The values of other variables at which each of those is taken.
+    correction_given: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
+    #: The corrections in words, beside what was claimed. A line that starts with "- " is one difference.
+    correction_lines: tuple[str, ...] = ()
+    #: For ``verify``, what was claimed: "posterior", "marginals" or "evidence".
+    subject: Subject | None = None
+    #: For ``verify``, the claim in words, one line for each variable.
+    claim_lines: tuple[str, ...] = ()
+    #: Claimed marginals beside the model's, and the model's own by name.
+    marginal_table: Table | None = None
+    implied: Joint | None = None
+    #: The log evidence that ``derive`` found, if it ran.
+    derived_log_evidence: float | None = None
 
     @property
     def table(self) -> Table | None:
         """For each variable, the exact and sampled summaries, the error and the diagnostics."""
-        return self.draws_test.table if self.draws_test else None
+        return self.draws_test.table if self.draws_test else self.marginal_table
 
     @property
     def bound(self) -> float | None:
@@ -140,14 +157,15 @@ class Result(Displayed):
 
     @property
     def log_evidence(self) -> float | None:
-        """The log evidence that the identity implies."""
-        return self.identity.log_evidence if self.identity else None
+        """The log evidence that the identity implies, or else that ``derive`` found."""
+        implied = self.identity.log_evidence if self.identity else None
+        return self.derived_log_evidence if implied is None else implied
 
     @property
     def faults(self) -> tuple[Fault, ...]:
         """What is off, on "disagree"."""
         first, last = (part.faults if part else () for part in (self.identity, self.draws_test))
-        return (first or self.answer_faults or last) if self.verdict == "disagree" else ()
+        return (first + self.answer_faults or last) if self.verdict == "disagree" else ()
 
     @property
     def headline(self) -> str:
@@ -172,7 +190,7 @@ class Result(Displayed):
             if phrases
             for line in (f"{title}:", *(f"- {each}" for each in phrases))
         ]
-        return [lines, listed, [self.table] if self.table else []]
+        return [lines, self.correction_lines, listed, [self.table] if self.table else []]
 
     def __bool__(self) -> bool:
         """Only "agree" is true, so that ``assert bp.compare(model)`` can fail."""

@@ -2,13 +2,51 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from bayes_ppl.checks.result import Cause, DrawsTest, Fault, Identity, Verdict
+from bayes_ppl.checks.result import Cause, DrawsTest, Fault, Identity, Result, Verdict
 
 #: Past this many faults, the rest are only named.
 _MOST_SENTENCES, _MOST_NAMED = 8, 30
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """What one more check found: ``faults`` in the formula, ``doubts`` that rule out "agree", or ``notes``.
+
+    ``fields`` are those of the result that it fills.
+    """
+
+    faults: Sequence[Fault] = ()
+    doubts: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    checked: Sequence[str] = ()
+    not_checked: Sequence[str] = ()
+    fields: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def include(result: Result, finding: Finding) -> Result:
+    """Return ``result`` with ``finding`` among its grounds. The worse verdict stands."""
+    verdict, cause = result.verdict, result.cause
+    if finding.faults:
+        verdict, cause = "disagree", "formula"
+    elif finding.doubts and verdict == "agree":
+        verdict = "inconclusive"
+    new = (*_sentences(finding.faults), *finding.doubts, *finding.notes)
+    changed = (verdict, cause) != (result.verdict, result.cause)
+    return dataclasses.replace(
+        result,
+        verdict=verdict,
+        cause=cause,
+        reasons=(*new, *result.reasons) if changed else (*result.reasons, *new),
+        answer_faults=(*result.answer_faults, *finding.faults),
+        checked=(*result.checked, *finding.checked),
+        not_checked=(*finding.not_checked, *result.not_checked),
+        **finding.fields,
+    )
 
 
 def decide(

@@ -21,6 +21,7 @@ from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import compiled, reusable
+from bayes_ppl.backends.pymc.equations import latex
 from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type, labels, shape_function
 from bayes_ppl.backends.pymc.loops import Vectorised, is_looped
 from bayes_ppl.backends.pymc.supports import Starts, is_discrete, support
@@ -77,7 +78,7 @@ class PyMCDensity(PyMCVariables, LogDensity):
 
     @cached_property
     def equations(self) -> Sequence[str]:  # type: ignore[override]
-        return internals.latex(self.model)
+        return latex(self.model)
 
     def log_density(self, values: Values) -> Array:
         return self._joint()(values, sizes=False)[0]

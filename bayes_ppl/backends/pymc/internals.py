@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -14,16 +15,16 @@ from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import CircularTransform, IntervalTransform, Transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
-from pymc.printing import str_for_dist, str_for_potential_or_deterministic
 from pymc.pytensorf import reseed_rngs
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import FunctionGraph, ancestors, clone_replace, rewrite_graph
 from pytensor.graph.basic import Variable, equal_computations
 from pytensor.graph.rewriting.basic import in2out
+from pytensor.tensor import TensorType
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
-_MOST_EQUATIONS = 40
 #: Steps that make a log density random, and the one that ``total_size`` adds to scale it.
 MINIBATCH, SIMULATED, SCALED = MinibatchOp, SimulatorRV, MinibatchRandomVariable
 INTERVAL = IntervalTransform
@@ -95,11 +96,11 @@ def reseed(generators: Sequence[SharedVariable], seed: np.integer) -> None:
     reseed_rngs(generators, int(seed))
 
 
-def latex(model: pm.Model) -> tuple[str, ...]:
-    """Return a line of LaTeX for each of the model's first variables and potentials."""
-    lines = [str_for_dist(variable, formatting="latex") for variable in model.basic_RVs[:_MOST_EQUATIONS]]
-    lines += [
-        str_for_potential_or_deterministic(term, "latex", dist_name="Potential")
-        for term in model.potentials[:_MOST_EQUATIONS]
-    ]
-    return tuple(line.strip("$") for line in lines)
+def family(variable: Variable) -> tuple[str, list[Variable]] | None:
+    """Return the name of a random variable's distribution, and its parameters; None for any other."""
+    op, inputs = variable.owner.op, variable.owner.inputs
+    if not hasattr(op, "_print_name"):
+        return None
+    if isinstance(op, RandomVariable) or getattr(op, "extended_signature", None):
+        inputs = op.dist_params(variable.owner)
+    return re.sub(r"\W", "", op._print_name[0]), [x for x in inputs if isinstance(x.type, TensorType)]

@@ -15,7 +15,7 @@ from bayes_ppl.core.protocols import Support
 #: A function of one variable. Its argument and its result have the axes (trial, point, ...).
 type Map = Callable[[Array], Array]
 
-_EPSILON, _LARGEST = float(np.finfo(float).eps), 1e300
+_EPSILON = float(np.finfo(float).eps)
 #: A call costs about as much for this many numbers as for one, so a search tries that many at once.
 _FREE = 4096
 #: The steps of a numerical derivative, as shares of the room around the point.
@@ -67,11 +67,7 @@ class _Monotone(Inverse):
     def __call__(self, function: Map, y: Array) -> tuple[Array, Array, Array]:
         anchors = np.array([somewhere(self.domain, np.full(y.shape, z)) for z in (-1.0, 1.0)])
         rising = np.where(np.subtract(*function(anchors)) > 0, -1, 1)
-        ends = (
-            np.clip(end + np.zeros(y.shape), -_LARGEST, _LARGEST)
-            for end in (self.domain.lower, self.domain.upper)
-        )
-        low, high = map(_ordinal, ends)
+        low, high = (_ordinal(end + np.zeros(y.shape)) for end in (self.domain.lower, self.domain.upper))
         ways = int(np.clip(_FREE // y.size, 2, 256))
         cuts = np.arange(1, ways, dtype=np.uint64).reshape(-1, *[1] * y.ndim)
         while (high - low > 1).any():
@@ -108,7 +104,7 @@ class _Monotone(Inverse):
 
 @dataclass(frozen=True)
 class _Linear(Inverse):
-    """A shift plus a matrix times the variable, such as a cumulative sum. Both may vary with other variables."""
+    """A shift plus a matrix times the variable, as a cumulative sum is. Both may use other variables."""
 
     def __call__(self, function: Map, y: Array) -> tuple[Array, Array, Array]:
         size = y[0].size

@@ -64,7 +64,7 @@ class OfOneDraw:
                 self.arguments[word] = found[0]
             elif argument.default is argument.empty:
                 raise InputError(
-                    f"{what} may take only the model's variables ({', '.join(trial):.200}); got the argument {word}."
+                    f"{what} may take only the model's variables ({', '.join(trial):.200}); got {word}."
                 )
         if not self.arguments:
             raise InputError(f"{what} must take some of the model's variables ({', '.join(trial):.200}).")
@@ -177,6 +177,12 @@ class Rescaled(Wrapped):
         known = {**values, **self.inner.compute(values)}
         return {name: known[name] for name in self.shapes}
 
+    def of_chains(self, values: Values) -> dict[str, Array]:
+        """Return (chain, draw, ...) arrays of the inner model's variables on the new scale."""
+        lead = next(iter(values.values())).shape[:2]
+        moved = self.forward({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
+        return {name: x.reshape(*lead, *x.shape[1:]) for name, x in moved.items()}
+
     @np.errstate(all="ignore")
     def _backward(self, values: Values) -> tuple[dict[str, Array], Array, Array]:
         """Return the inner model's points, the log of the Jacobian, and its error."""
@@ -198,7 +204,7 @@ class Rescaled(Wrapped):
     def evaluate(self, values: Values) -> tuple[Array, Array]:
         points, jacobian, error = self._backward(values)
         density, terms = self.inner.evaluate(points)
-        lost = (density > -np.inf) & ~(error < 1)
+        lost = ~(error < 1)
         density = np.where(jacobian == -np.inf, -np.inf, np.where(lost, _LOST, density + jacobian))
         return density, np.where(lost, np.inf, terms + 8 * error / self.epsilon)
 
@@ -238,27 +244,20 @@ def on_scale_of(density: LogDensity, names: Collection[str]) -> LogDensity:
         return density
     trial = trial_points(density)
     before = density.compute(trial)
-    moved = {old: density.compute({**trial, old: np.roll(trial[old], 1, axis=0)}) for old in left}
+    moved = {name: density.compute({**trial, name: np.roll(x, 1, axis=0)}) for name, x in trial.items()}
+    uses = {
+        new: {old for old in moved if not np.allclose(moved[old][new], before[new], 1e-13, 0, True)}
+        for new in claimed
+    }
     changes: list[Change] = []
-    while True:
-        for new in claimed:
-            needs = [old for old in left if not np.allclose(moved[old][new], before[new], 1e-13, 0, True)]
-            if len(needs) == 1 and density.deterministics[new] == density.shapes[old := needs[0]]:
-                alone = (
-                    not any(
-                        not np.allclose(
-                            density.compute({**trial, n: np.roll(trial[n], 1, axis=0)})[new], before[new]
-                        )
-                        for n in density.shapes
-                        if n != old
-                    )
-                    and not density.discrete
-                )
-                support = density.supports.get(old, Support())
-                if undo := inverse_of(_along(density, new, old, trial), trial[old], support, alone=alone):
-                    changes.append(Change(new, old, undo))
-                    claimed.remove(new)
-                    left.remove(old)
-                    break
-        else:
-            return Rescaled(density, changes, trial) if changes else density
+    for new in claimed * len(claimed):
+        needs = uses[new].intersection(left)
+        if len(needs) == 1 and density.deterministics[new] == density.shapes[old := needs.pop()]:
+            alone = uses[new] == {old} and not density.discrete and not density.multivariate
+            function, support = _along(density, new, old, trial), density.supports.get(old, Support())
+            if undo := inverse_of(function, trial[old], support, alone=alone):
+                changes.append(Change(new, old, undo))
+                left.remove(old)
+            else:
+                uses[new] = set()
+    return Rescaled(density, changes, trial) if changes else density
