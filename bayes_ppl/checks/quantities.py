@@ -43,16 +43,15 @@ def needs(quantity: Quantity, variables: Collection[str]) -> list[str]:
     return [name for name in inspect.signature(quantity).parameters if name in variables]
 
 
-def evaluate(name: str, quantity: Quantity, values: Values, data: Any) -> Array:
-    """Return a quantity at each of ``values``, from one call for each."""
-    fixed = {"data": data} if needs(quantity, {"data"} - set(values)) else {}
-    if fixed and data is None:
-        raise MisuseError(f"the quantity {name!r} takes data, which only a model's own posterior has.")
+def evaluate(name: str, quantity: Quantity, values: Values, data: Any = None, each: Any = None) -> Array:
+    """Return a quantity at each of ``values``, with the same ``data`` or with one of ``each``."""
     # Copies, as the function may sort or centre its argument in place.
     used = {key: values[key].copy() for key in needs(quantity, values)}
-    results = [
-        quantity(**fixed, **dict(zip(used, row, strict=True))) for row in zip(*used.values(), strict=True)
-    ]
+    if needs(quantity, {"data"} - set(values)):
+        if data is None and each is None:
+            raise MisuseError(f"the quantity {name!r} takes data, which only a model's own posterior has.")
+        used["data"] = each or [data] * len(next(iter(used.values())))
+    results = [quantity(**dict(zip(used, row, strict=True))) for row in zip(*used.values(), strict=True)]
     if np.size(results[0]) != 1 or np.asarray(results[0]).dtype.kind not in "biuf":
         raise MisuseError(f"the quantity {name!r} must return one number; got {results[0]!r:.60}.")
     return np.array(results, dtype=float).ravel()

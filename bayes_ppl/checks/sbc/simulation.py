@@ -77,10 +77,15 @@ def require_drawable(simulator: Simulator) -> None:
             lost += 1
         except ValueError:
             continue  # Data out of range are counted in the run itself.
-    if lost > _MOST_LOST * _TRIALS:
+    require_few_lost(lost, _TRIALS)
+
+
+def require_few_lost(lost: int, trials: int) -> None:
+    """Refuse a prior if too many of its trial draws overflowed."""
+    if lost > _MOST_LOST * trials:
         raise InputError(
-            f"the prior cannot be drawn from: {lost} of {_TRIALS} draws went beyond the range of floating "
-            "point, as those of InverseGamma(0.001, 0.001) do. Calibrate under a narrower prior."
+            f"the prior cannot be drawn from: {lost} of {trials} draws went beyond the range of floating "
+            "point, as those of InverseGamma(0.001, 0.001) do. Test under a narrower prior."
         )
 
 

@@ -1,0 +1,101 @@
+"""A PyMC model's joint distribution of unknowns and data, many draws at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
+
+from bayes_ppl.backends.pymc import internals
+from bayes_ppl.backends.pymc.cache import reusable
+from bayes_ppl.backends.pymc.graph import Batched, Forward, shape_function
+from bayes_ppl.core.batches import Batches
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+
+
+class PyMCBatches(Batches):
+    """``fixed`` holds each ``pm.Data`` that is not observed."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self._graphs = reusable(model, _Graphs)
+        self.equations = internals.latex(model)
+        observed = set(ancestors([model.rvs_to_values[v] for v in model.observed_RVs]))
+        self.fixed = {
+            v.name: v.get_value() if isinstance(v, SharedVariable) else v.data
+            for v in model.data_vars
+            if isinstance(v, SharedVariable | Constant) and v not in observed
+        }
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Values, Values]:
+        graphs, drawn = self._graphs(), dict[str, Array]()
+        for name, (parents, draw) in graphs.samplers.items():
+            drawn[name] = draw([drawn[parent] for parent in parents], size, rng)
+        return {name: drawn.pop(name) for name in graphs.free}, drawn
+
+    def log_terms(self, values: Values, data: Values) -> dict[str, Array]:
+        graphs, both = self._graphs(), {**values, **data}
+        return dict(zip(graphs.names, graphs.terms(*(both[name] for name in graphs.names)), strict=True))
+
+    def score(self, values: Values, data: Values) -> dict[str, Array] | None:
+        graphs, both = self._graphs(), {**values, **data}
+        if graphs.slopes is None:
+            return None
+        return dict(zip(graphs.continuous, graphs.slopes(*(both[n] for n in graphs.names)), strict=True))
+
+
+class _Graphs:
+    """What is built once for all models with the same graph. The observations are inputs like any other."""
+
+    def __init__(self, model: pm.Model) -> None:
+        variables = model.basic_RVs
+        self.free, self.names = [v.name for v in model.free_RVs], [v.name for v in variables]
+        self._points = [v.type() for v in variables]
+        terms = internals.stabilised(internals.log_terms(dict(zip(variables, self._points, strict=True))))
+        self._sums = [term.sum() for term in terms]
+        self.terms = Batched(self._points, self._sums)
+        self.continuous = [v.name for v in model.free_RVs if v.dtype.startswith("float")]
+        self.samplers = {}
+        # A variable has more ancestors than any of its parents.
+        for variable in sorted(variables, key=lambda v: len(set(ancestors([v])))):
+            near = set(ancestors(variable.owner.inputs, blockers=variables))
+            parents = [v for v in variables if v in near]
+            self.samplers[variable.name] = [v.name for v in parents], sampler(variable, parents)
+
+    @cached_property
+    def slopes(self) -> Batched | None:
+        points = [self._points[self.names.index(name)] for name in self.continuous]
+        try:
+            slopes = pt.grad(pt.add(0.0, *self._sums), points, disconnected_inputs="ignore") if points else []
+        except (NotImplementedError, NullTypeGradError):
+            return None
+        return Batched(self._points, slopes) if slopes else None
+
+
+def sampler(
+    variable: Variable, given: Sequence[Variable]
+) -> Callable[[Sequence[Array], int, np.random.Generator], Array]:
+    """Return what draws ``variable`` once for each of so many draws of ``given``, which hold its parents."""
+    op, (shape,) = variable.owner.op, shape_function([variable])()
+    if isinstance(op, RandomVariable):
+        # The parameters of a plain distribution can be worked out for many draws at once.
+        parameters = Batched([*given, pt.scalar()], op.dist_params(variable.owner))
+        batch = shape[: len(shape) - op.ndim_supp]
+        return lambda columns, size, rng: np.asarray(
+            op.rng_fn(rng, *parameters(*columns, np.zeros(size)), (size, *batch)), variable.dtype
+        )
+    forward = Forward(given, [variable])
+
+    def one_by_one(columns: Sequence[Array], size: int, rng: np.random.Generator) -> Array:
+        forward.seed(rng)
+        return np.stack([forward(*(column[i] for column in columns))[0] for i in range(size)])
+
+    return one_by_one

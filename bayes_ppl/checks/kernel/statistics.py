@@ -1,0 +1,155 @@
+"""The functions of a state and its data whose means a right kernel leaves unchanged.
+
+Any fixed function would do, so what is learnt from a reference sample, on which the kernel never runs,
+affects only the power of the test.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_ppl.checks.kernel.scores import NormalScores
+from bayes_ppl.checks.kernel.source import LIKELIHOOD, PRIOR, Source, flat
+from bayes_ppl.checks.quantities import Quantity, evaluate, needs
+from bayes_ppl.checks.result import Kind
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+
+#: Each variable is paired with the next so many, in the tests of dependence.
+_NEIGHBOURS = 8
+_LEVEL, _SPREAD = ("too low", "too high"), ("too narrow", "too wide")
+#: A score is positive where the variable lies below the mode of its conditional.
+_GIVEN = ("too high given the rest", "too low given the rest")
+_GIVEN_SPREAD = ("too narrow given the rest", "too wide given the rest")
+_DEPENDENT = ("wrongly dependent",) * 2
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """``readings`` say what a fall and a rise in its mean make of ``subject``, a part of ``variable``."""
+
+    label: str
+    subject: str
+    variable: str
+    kind: Kind
+    readings: tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Each draw's quantities, their normal scores, its statistics, and whether the model rules it out."""
+
+    raw: Array
+    scores: Array
+    statistics: Array
+    impossible: Array
+
+
+class Statistics:
+    """The level and the spread of each element, its score, each log density and a user's quantities.
+
+    Their sums over a variable's elements follow, and then products that show dependence. Without a log
+    density, an element's residual from a regression on the data stands in for its score.
+    """
+
+    def __init__(
+        self, source: Source, quantities: Mapping[str, Quantity], reference: Sequence[tuple[Values, Values]]
+    ) -> None:
+        self.source, self.quantities = source, quantities
+        x = np.vstack([flat(values) for values, _ in reference])
+        self.size, self.continuous = x.shape[1], (x % 1 != 0).any(axis=0)
+        self._positive = (x >= 0).all(axis=0)[self.continuous]
+        self._scored = np.flatnonzero(self.continuous) if source.has_density else np.arange(self.size)
+        self._regression: tuple[NormalScores, NormalScores, Array] | None = None
+        if not source.has_density:
+            summaries = np.vstack([source.summaries(data) for _, data in reference])
+            own, theirs = NormalScores(x), NormalScores(summaries)
+            self._regression = own, theirs, np.linalg.lstsq(_design(theirs, summaries), own(x), rcond=1e-8)[0]
+        parts = [self._raw(*batch) for batch in reference]
+        raw, names = np.vstack([table for table, _ in parts]), list(parts[0][1])
+        self.scores = NormalScores(raw)
+        #: Whether any statistic involves the data. If none does, a kernel that ignored them would pass.
+        self.sees_data = (
+            self._regression is None
+            or self._regression[1].varies.any()
+            or LIKELIHOOD in names
+            or any(needs(quantity, ["data"]) for quantity in quantities.values())
+        )
+        #: For each element, an upper limit on the posterior variance of its normal score.
+        self.variance = self.scores(raw)[:, : self.size].var(axis=0)
+        if self._regression is not None:
+            fitted = 1 + self._regression[1].varies.sum()
+            self.variance = raw[:, self.size : 2 * self.size].var(axis=0) * len(x) / max(1, len(x) - fitted)
+        self._describe(names)
+
+    def _raw(self, values: Values, data: Values) -> tuple[Array, dict[str, Array]]:
+        x, (more, score) = flat(values), self.source.evaluate(values, data, self.continuous)
+        if self._regression is None:
+            # On the log scale, the score of a positive variable hardly depends on its size.
+            score = score * np.where(self._positive, x[:, self.continuous], 1)
+        else:
+            own, theirs, slopes = self._regression
+            score = _design(theirs, self.source.summaries(data)) @ slopes - own(x)
+        for name, quantity in self.quantities.items():
+            more[name] = evaluate(name, quantity, values, each=self.source.handed(data))
+        return np.column_stack([x, score, *more.values()]), more
+
+    def _describe(self, others: Sequence[str]) -> None:
+        """Lay out the statistics, in the order in which ``__call__`` gives them."""
+        source, word = self.source, "score" if self._regression is None else "residual"
+        columns = [(e, e, str(v), False) for e, v in zip(source.elements, source.owners, strict=True)]
+        columns += [(f"{word} of {columns[j][0]}", *columns[j][1:3], True) for j in self._scored]
+        for name in others:
+            subject = name if name in self.quantities else f"the {name}"
+            columns.append((name, subject, name.removeprefix("log density of "), False))
+        self._groups: list[Array] = []
+        pooled, scored = [], {}
+        for name, given in itertools.product(source.shapes, (False, True)):
+            own = source.owners[self._scored] == name if given else source.owners == name
+            if len(group := np.flatnonzero(own) + given * self.size) > 1:
+                self._groups.append(group)
+                pooled.append((f"{word} of {name}" if given else name, name, name, given))
+            if len(group):
+                # A variable is represented by its scores if it has any, and by their sum if there are many.
+                scored[name] = len(columns) + len(pooled) - 1 if len(group) > 1 else int(group[0])
+        self.list = [
+            Statistic(label, subject, variable, "location", _GIVEN if given else _LEVEL)
+            for label, subject, variable, given in columns + pooled
+        ] + [
+            Statistic(f"spread of {label}", subject, variable, "spread", _GIVEN_SPREAD if given else _SPREAD)
+            for label, subject, variable, given in columns + pooled
+        ]
+        for label, name, _, _ in pooled:
+            subject = f"each element of {name} and the next"
+            self.list.append(Statistic(f"neighbours in {label}", subject, name, "dependence", _DEPENDENT))
+        names, half, pairs = list(scored), len(columns) + len(pooled), []
+        for i, a in enumerate(names):
+            for b, j, k in itertools.product(names[i + 1 :][:_NEIGHBOURS], (0, half), (0, half)):
+                pairs.append((scored[a] + j, scored[b] + k))
+                label = " with ".join(self.list[column].label for column in pairs[-1])
+                self.list.append(Statistic(label, f"{a} and {b}", f"{a}, {b}", "dependence", _DEPENDENT))
+        self._pairs = np.array(pairs, dtype=int).reshape(-1, 2).T
+
+    def __call__(self, values: Values, data: Values, before: Measured | None = None) -> Measured:
+        """Measure these states. What has not changed since ``before`` is not ranked again."""
+        raw, more = self._raw(values, data)
+        level = self.scores(raw, before and (before.raw, before.scores))
+        parts = [level.T, level.T**2 - 1]
+        rows = np.vstack(
+            [r for p in parts for r in (p, *(p[g].sum(0) / len(g) ** 0.5 for g in self._groups))]
+        )
+        neighbours = [(parts[0][g[1:]] * parts[0][g[:-1]]).sum(axis=0) for g in self._groups]
+        # A product of two squares has long tails, which would slow the approach to normality.
+        first, second = (np.clip(rows[columns], -3, 3) for columns in self._pairs)
+        impossible = np.zeros(len(raw), dtype=bool)
+        for name in more.keys() & {LIKELIHOOD, PRIOR}:
+            impossible |= ~(more[name] > -np.inf)
+        return Measured(raw, level, np.vstack([rows, *neighbours, first * second]), impossible)
+
+
+def _design(scores: NormalScores, summaries: Array) -> Array:
+    return np.column_stack([np.ones(len(summaries)), scores(summaries)[:, scores.varies]])
