@@ -44,6 +44,7 @@ from .samplers.fit import fit as fit
 
 __version__: str
 from .checks.bayes_factor import bayes_factor as bayes_factor
+from .checks.kernel.check import check_kernel as check_kernel
 from .checks.ppc.check import ppc as ppc
 from .checks.sbc.check import sbc as sbc
 from .checks.sensitivity.check import sensitivity as sensitivity

@@ -9,6 +9,7 @@ from typing import Any
 
 import bayes_ppl as bp
 from bayes_ppl.checks.base import Check
+from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.checks.result import Result
 
 _MEANING = {
@@ -46,3 +47,9 @@ def assert_engines_agree(model: bp.Model, *, seed: int = 0, **options: Any) -> R
     """Fail unless a model's ``solve`` and ``to_pymc`` agree; ``options`` go to ``compare``."""
     __tracebackhide__ = True
     return assert_agrees(bp.compare(model, seed=seed, **options))
+
+
+def assert_kernel(model: Any, step: Any, *, seed: int = 0, **options: Any) -> KernelCheck:
+    """Fail unless ``step`` keeps the posterior of ``model``; ``options`` go to ``check_kernel``."""
+    __tracebackhide__ = True
+    return assert_agrees(bp.check_kernel(model, step, seed=seed, **options))

@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from bayes_ppl.core.batches import Batches
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -150,6 +151,10 @@ class Simulator(Variables, Protocol):
     def derive(self, data: Any, values: Values) -> dict[str, Array]:
         """Return more to rank at each of ``values``, such as the "log likelihood" and the "log prior"."""
         return {}
+
+    def batches(self) -> Batches | None:
+        """Return a quicker way to simulate many data sets at once, if there is one."""
+        return None
 
     def replicate(self, values: Values | None, size: int, rng: np.random.Generator) -> Values:
         """Return a data set, by observed variable, for each of ``size`` draws; for None, from the prior."""

@@ -64,7 +64,10 @@ def _looks(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
             axes.plot(steps, values, ".-", label=literal(name, 24), **style)  # type: ignore[arg-type]
     evidence.axhline(check.threshold, color=PRIOR, linestyle="--", label="limit")
     bound.axhline(check.tolerance, color=PRIOR, linestyle="--")
-    for axes, label in ((evidence, "largest change, in standard errors"), (bound, "bound on the bias, in sds")):
+    for axes, label in (
+        (evidence, "largest change, in standard errors"),
+        (bound, "bound on the bias, in sds"),
+    ):
         axes.set(xscale="log", xlabel="steps", ylabel=label)
         axes.set_ylim(bottom=0)
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if check.steps > 5000 else (1, 2, 3, 5)))

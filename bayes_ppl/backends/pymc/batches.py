@@ -13,6 +13,7 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import reusable
@@ -20,6 +21,8 @@ from bayes_ppl.backends.pymc.graph import Batched, Forward, shape_function
 from bayes_ppl.core.batches import Batches
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
+
+type Drawer = Callable[[Sequence[Array], int, np.random.Generator], Values]
 
 
 class PyMCBatches(Batches):
@@ -37,8 +40,8 @@ class PyMCBatches(Batches):
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Values, Values]:
         graphs, drawn = self._graphs(), dict[str, Array]()
-        for name, (parents, draw) in graphs.samplers.items():
-            drawn[name] = draw([drawn[parent] for parent in parents], size, rng)
+        for parents, draw in graphs.drawers:
+            drawn |= draw([drawn[parent] for parent in parents], size, rng)
         return {name: drawn.pop(name) for name in graphs.free}, drawn
 
     def log_terms(self, values: Values, data: Values) -> dict[str, Array]:
@@ -63,12 +66,12 @@ class _Graphs:
         self._sums = [term.sum() for term in terms]
         self.terms = Batched(self._points, self._sums)
         self.continuous = [v.name for v in model.free_RVs if v.dtype.startswith("float")]
-        self.samplers = {}
+        self.drawers = []
         # A variable has more ancestors than any of its parents.
         for variable in sorted(variables, key=lambda v: len(set(ancestors([v])))):
             near = set(ancestors(variable.owner.inputs, blockers=variables))
             parents = [v for v in variables if v in near]
-            self.samplers[variable.name] = [v.name for v in parents], sampler(variable, parents)
+            self.drawers.append(([v.name for v in parents], drawer([variable], parents)))
 
     @cached_property
     def slopes(self) -> Batched | None:
@@ -80,22 +83,27 @@ class _Graphs:
         return Batched(self._points, slopes) if slopes else None
 
 
-def sampler(
-    variable: Variable, given: Sequence[Variable]
-) -> Callable[[Sequence[Array], int, np.random.Generator], Array]:
-    """Return what draws ``variable`` once for each of so many draws of ``given``, which hold its parents."""
-    op, (shape,) = variable.owner.op, shape_function([variable])()
-    if isinstance(op, RandomVariable):
-        # The parameters of a plain distribution can be worked out for many draws at once.
-        parameters = Batched([*given, pt.scalar()], op.dist_params(variable.owner))
-        batch = shape[: len(shape) - op.ndim_supp]
-        return lambda columns, size, rng: np.asarray(
-            op.rng_fn(rng, *parameters(*columns, np.zeros(size)), (size, *batch)), variable.dtype
-        )
-    forward = Forward(given, [variable])
+def drawer(variables: Sequence[Variable], given: Sequence[Variable]) -> Drawer:
+    """Return what draws ``variables`` from each draw of ``given``; any others come from their priors."""
+    first, op = variables[0], variables[0].owner.op
+    if len(variables) == 1 and isinstance(op, RandomVariable):
+        parameters = op.dist_params(first.owner)
+        if not any(isinstance(v.type, RandomType) for v in ancestors(parameters, blockers=given)):
+            # The parameters of a plain distribution can be worked out for many draws at once.
+            batched, (shape,) = Batched([*given, pt.scalar()], parameters), shape_function(variables)()
+            batch = shape[: len(shape) - op.ndim_supp]
+            return lambda columns, size, rng: {
+                first.name: np.asarray(
+                    op.rng_fn(rng, *batched(*columns, np.zeros(size)), (size, *batch)), first.dtype
+                )
+            }
+    forward = Forward(given, variables)
 
-    def one_by_one(columns: Sequence[Array], size: int, rng: np.random.Generator) -> Array:
+    def one_by_one(columns: Sequence[Array], size: int, rng: np.random.Generator) -> Values:
         forward.seed(rng)
-        return np.stack([forward(*(column[i] for column in columns))[0] for i in range(size)])
+        rows = [forward(*(column[i] for column in columns)) for i in range(size)]
+        return {
+            v.name: np.stack(column) for v, column in zip(variables, zip(*rows, strict=True), strict=True)
+        }
 
     return one_by_one

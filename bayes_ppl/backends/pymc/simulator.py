@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
-from pytensor.graph.basic import Variable
-from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.backends.pymc import internals
+from bayes_ppl.backends.pymc.batches import Drawer, PyMCBatches, drawer
 from bayes_ppl.backends.pymc.cache import keep
 from bayes_ppl.backends.pymc.density import require_fixed_density
 from bayes_ppl.backends.pymc.graph import Batched, Forward, copied, labels, shape_function
@@ -85,6 +84,9 @@ class PyMCSimulator(Simulator):
         drawn = {variable.name: value for variable, value in zip(variables, self._forward(), strict=True)}
         return {name: drawn.pop(name) for name in self.shapes}, drawn
 
+    def batches(self) -> PyMCBatches:
+        return PyMCBatches(self._given)
+
     def derive(self, data: Values, values: Values) -> dict[str, Array]:
         self.given(data)
         return dict(zip(self.derived, self._more(*(values[name] for name in self.shapes)), strict=True))
@@ -99,32 +101,8 @@ class PyMCSimulator(Simulator):
         return self._replicators(tuple(given))(list(given.values()), size, rng)
 
     @cached_property
-    def _replicators(self) -> Callable[[tuple[str, ...]], _Replicator]:
-        return cache(lambda names: _replicator(self._given, [self._given[name] for name in names]))
-
-
-type _Replicator = Callable[[list[Array], int, np.random.Generator], Values]
-
-
-def _replicator(model: pm.Model, given: list[Variable]) -> _Replicator:
-    """Return what draws data from the ``given`` variables; any others come from their priors."""
-    observed = model.observed_RVs
-    op = observed[0].owner.op
-    if len(given) == len(model.free_RVs) and len(observed) == 1 and isinstance(op, RandomVariable):
-        # The parameters of a plain distribution can be worked out for many draws at once.
-        parameters, shape = Batched(given, op.dist_params(observed[0].owner)), shape_function(observed)()[0]
-        batch = shape[: len(shape) - op.ndim_supp]
-        return lambda columns, size, rng: {
-            observed[0].name: op.rng_fn(rng, *parameters(*columns), (size, *batch))
-        }
-    forward = Forward(given, observed)
-
-    def one_by_one(columns: list[Array], size: int, rng: np.random.Generator) -> Values:
-        forward.seed(rng)
-        rows = [forward(*(column[i] for column in columns)) for i in range(size)]
-        return {v.name: np.stack(column) for v, column in zip(observed, zip(*rows, strict=True), strict=True)}
-
-    return one_by_one
+    def _replicators(self) -> Callable[[tuple[str, ...]], Drawer]:
+        return cache(lambda names: drawer(self._given.observed_RVs, [self._given[name] for name in names]))
 
 
 def require_drawable(model: pm.Model) -> None:

@@ -18,6 +18,8 @@ from bayes_ppl.core.inputs import Array
 ERRORS = 3
 #: An element that has changed fewer times than this counts as moving that much less, whatever its jumps.
 _FEWEST_MOVES = 100
+#: A well-tuned random walk in one dimension has a movement of about 0.4.
+_SLOW = 0.2
 #: A p-value below this, before allowing for the looks, is looked into although the bound is met.
 _SUSPECT = 0.02
 
@@ -79,6 +81,11 @@ class Evidence:
         """The elements that move too little for the bound to be met by the last look."""
         best = _bias(2 * ERRORS / self.plan.looks[-1] ** 0.5, self._ratio[-1])
         return self.plan.scope & (best > self.plan.tolerance)
+
+    @property
+    def slow(self) -> Array:
+        """The elements whose small moves, and not a want of steps, keep the bound from being met."""
+        return self.out_of_reach & (self.movement[-1] < _SLOW) & (self.bounds[-1] > self.plan.tolerance)
 
     @property
     def settled(self) -> bool:

@@ -1,4 +1,4 @@
-"""One block of work: draw states with their data, apply each update, and sum the changes in the statistics."""
+"""One block of work: draw states with their data, apply each update, and sum the changes."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
     reasons += [f"In {n:,} of the draws, {text}." for text, n in list(errors.items())[:_MOST_FAULTS]]
     if tally.lost:
         reasons.append(f"{tally.lost:,} draws from the prior were beyond the range of floating point.")
-    covered = plan.scope & ~found.out_of_reach & (tally.moves[-1] > 0)
+    covered = plan.scope & ~found.slow & (tally.moves[-1] > 0)
     left = pairs.statistics.scores.varies[: len(covered)] & ~covered
     checked = [f"the moves of {_listed(source, covered)}"] if covered.any() else []
     checked += [f"{len(names) - 1} updates, alone and in turn"] if len(names) > 1 else []
@@ -161,8 +161,8 @@ def _doubts(found: Evidence, pairs: Pairs) -> list[str]:
     idle = [update.name for update, moves in zip(pairs.updates, tally.moves, strict=True) if not moves.any()]
     if tally.moves[-1].any():
         doubts += [f"The update {name!r} never moved, so it was not tested." for name in idle]
-    slow = found.out_of_reach & ~still & (found.movement[-1] < 0.25)
-    if slow.any() and found.bounds[-1] > plan.tolerance:
+    slow = found.slow & ~still
+    if slow.any():
         doubts.append(
             f"The step barely moves {_listed(source, slow)}: its mean squared jump is as low as "
             f"{found.movement[-1, slow].min():.2g} of an exact draw's. Tune it, repeat it within one step, "

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl import distributions, models
+from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result, Slice
 from bayes_ppl.checks.sbc.result import RankCalibration
@@ -44,6 +45,7 @@ TAGS: dict[str, type] = {
     "PredictiveCheck": PredictiveCheck,
     "Sensitivity": Sensitivity,
     "RankCalibration": RankCalibration,
+    "KernelCheck": KernelCheck,
     "Table": Table,
     "Tabulated": QuantileTable,
     "TabulatedCounts": CountQuantiles,
