@@ -17,6 +17,7 @@ from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import reusable
+from bayes_ppl.backends.pymc.equations import latex
 from bayes_ppl.backends.pymc.graph import Batched, Forward, shape_function
 from bayes_ppl.core.batches import Batches
 from bayes_ppl.core.inputs import Array
@@ -30,7 +31,7 @@ class PyMCBatches(Batches):
 
     def __init__(self, model: pm.Model) -> None:
         self._graphs = reusable(model, _Graphs)
-        self.equations = internals.latex(model)
+        self.equations = latex(model)
         observed = set(ancestors([model.rvs_to_values[v] for v in model.observed_RVs]))
         self.fixed = {
             v.name: v.get_value() if isinstance(v, SharedVariable) else v.data
