@@ -44,7 +44,7 @@ def check_identity(
             f"got {density.data_size:,}. A formula can be checked on part of the data, and solve() takes "
             "all of it."
         )
-    _require_same_variables(density, claim)
+    require_same_variables(density, claim)
     with np.errstate(all="ignore"):
         bulk = claim.draw(_BULK, rng)
     wrong_kind = tuple(_wrong_kinds(density, claim, bulk))
@@ -127,7 +127,8 @@ def _ruled_out(residuals: Residuals) -> Fault:
     return Fault(names, "support", message)
 
 
-def _require_same_variables(density: LogDensity, claim: Joint) -> None:
+def require_same_variables(density: LogDensity, claim: Joint) -> None:
+    """Refuse a claim that does not have the model's variables, in their shapes."""
     left_out = [name for name in density.names if name not in claim.names]
     unknown = [name for name in claim.names if name not in density.names]
     if left_out or unknown:
