@@ -12,14 +12,17 @@ from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import CategoricalRV, DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from scipy import special
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import reusable
 from bayes_ppl.backends.pymc.equations import latex
 from bayes_ppl.backends.pymc.graph import Batched, Forward, shape_function
 from bayes_ppl.core.batches import Batches
+from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 
@@ -93,9 +96,10 @@ def drawer(variables: Sequence[Variable], given: Sequence[Variable]) -> Drawer:
             # The parameters of a plain distribution can be worked out for many draws at once.
             batched, (shape,) = Batched([*given, pt.scalar()], parameters), shape_function(variables)()
             batch = shape[: len(shape) - op.ndim_supp]
+            draw = _QUICK.get(type(op), op.rng_fn)
             return lambda columns, size, rng: {
                 first.name: np.asarray(
-                    op.rng_fn(rng, *batched(*columns, np.zeros(size)), (size, *batch)), first.dtype
+                    draw(rng, *batched(*columns, np.zeros(size)), (size, *batch)), first.dtype
                 )
             }
     forward = Forward(given, variables)
@@ -108,3 +112,19 @@ def drawer(variables: Sequence[Variable], given: Sequence[Variable]) -> Drawer:
         }
 
     return one_by_one
+
+
+def _categorical(rng: np.random.Generator, shares: Array, size: Shape) -> Array:
+    return (shares.cumsum(axis=-1)[..., :-1] <= rng.random((*size, 1))).sum(axis=-1)
+
+
+def _dirichlet(rng: np.random.Generator, counts: Array, size: Shape) -> Array:
+    """Normalise Gamma draws, each made in logs from one of a larger shape, as a small shape underflows."""
+    shape = (*size, counts.shape[-1])
+    return special.softmax(
+        np.log(rng.gamma(counts + 1, size=shape)) - rng.exponential(size=shape) / counts, -1
+    )
+
+
+#: PyTensor draws from these in a Python loop.
+_QUICK: dict[type, Callable[..., Array]] = {CategoricalRV: _categorical, DirichletRV: _dirichlet}

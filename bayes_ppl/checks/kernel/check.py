@@ -126,8 +126,8 @@ def check_kernel(
     pairs = Pairs(statistics, updates, number)
     history = _run(pairs, design, block, workers=workers, client=client, show=progress)
     with quietly():
-        blind = history[-1].wrong.any() and ignores_data(whole, source, *trial)
-    return judge(history, pairs, bool(blind))
+        blind = ignores_data(whole, source, *trial)
+    return judge(history, pairs, blind)
 
 
 def _looks(steps: int | None, most: int) -> tuple[int, ...]:
@@ -148,7 +148,7 @@ def _trial(source: Source, rng: np.random.Generator) -> tuple[tuple[Values, Valu
     if not data:
         source.simulator.simulate(rng)  # Not one draw worked, so its error is no matter of range.
     require_few_lost(_TRIALS - len(next(iter(values.values()))), _TRIALS)
-    size = sum(np.size(array[0]) for array in (*values.values(), *data.values()))
+    size = sum(array[:1].size for array in (*values.values(), *data.values()))
     inputs.within_limit({"unknowns and observations": size}, most=MOST_NUMBERS, advice=advice)
     return (values, data), min(_BLOCK, _BLOCK_NUMBERS // size)
 

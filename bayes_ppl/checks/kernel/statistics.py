@@ -72,13 +72,9 @@ class Statistics:
         parts = [self._raw(*batch) for batch in reference]
         raw, names = np.vstack([table for table, _ in parts]), list(parts[0][1])
         self.scores = NormalScores(raw)
-        #: Whether any statistic involves the data. If none does, a kernel that ignored them would pass.
-        self.sees_data = (
-            self._regression is None
-            or self._regression[1].varies.any()
-            or LIKELIHOOD in names
-            or any(needs(quantity, ["data"]) for quantity in quantities.values())
-        )
+        #: Whether a statistic is made to tie the unknowns to the data, and whether any involves the data.
+        self.links_data = LIKELIHOOD in names or any(needs(q, ["data"]) for q in quantities.values())
+        self.reads_data = self._regression is None or self._regression[1].varies.any()
         #: For each element, an upper limit on the posterior variance of its normal score.
         self.variance = self.scores(raw)[:, : self.size].var(axis=0)
         if self._regression is not None:

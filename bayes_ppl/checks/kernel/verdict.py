@@ -30,7 +30,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
     faults = {row: _faults(found, pairs, row) for row in sorted(wrong, key=lambda row: -found.largest[row])}
     reasons = [fault.message for each in faults.values() for fault in each]
     errors = {f"{spoken(names[u])} {text}": n for (u, text), n in tally.errors.most_common()}
-    doubts = [] if faults else _doubts(found, pairs)
+    doubts = [] if faults else _doubts(found, pairs, blind)
     reasons += _hints(found, pairs, blind) if faults else doubts
     bound, p_value = float(found.bounds[-1]), float(found.p_value(found.largest.max()))
     reasons.append(
@@ -60,6 +60,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
         not_checked=(
             *([f"any update of {_listed(source, left)}"] if left.any() else []),
             *([f"the {tally.failed.max():,} draws that failed"] if tally.failed.any() else []),
+            *([] if pairs.statistics.links_data else ["dependence on the data that a regression misses"]),
             "how fast a chain mixes, and whether it reaches every mode",
             "the observed data, and others that the prior seldom gives",
         ),
@@ -95,7 +96,9 @@ def _faults(found: Evidence, pairs: Pairs, row: int) -> list[Fault]:
     if found.exits[row] >= found.threshold:
         share = found.tally.errors[row, RULED_OUT] / found.tally.steps
         signs[""] = (name, "support", f"{100 * share:.2g}% of the states are ones that the model rules out")
-    failing = [(t, s) for t, s in enumerate(pairs.statistics.list) if found.size[row, t] >= found.threshold]
+    # The update has failed already, so a near miss in what it moves is the plainest account of why.
+    limits = [found.threshold - (s.variable in moved) for s in pairs.statistics.list]
+    failing = [(t, s) for t, s in enumerate(pairs.statistics.list) if found.size[row, t] >= limits[t]]
     failing.sort(key=lambda each: (each[1].variable not in moved, -found.size[row, each[0]]))
     for t, s in failing:
         verb, z = "are" if s.kind == "dependence" else "is", found.z[row, t]
@@ -113,7 +116,7 @@ def _hints(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
     """Say what else than a slip in a formula gives such a result."""
     tally, hints = found.tally, []
     still = pairs.statistics.scores.varies[: pairs.statistics.size] & (tally.moves[-1] == 0)
-    if blind:
+    if blind and not still.any():
         hints.append("The step ignores its data argument. It must use that, and not the real observations.")
     elif len(pairs.updates) > 1 and not found.wrong[:-1].any():
         hints.append(
@@ -135,7 +138,7 @@ def _hints(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
     return hints
 
 
-def _doubts(found: Evidence, pairs: Pairs) -> list[str]:
+def _doubts(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
     """Return the reasons why "agree" cannot be said, although no fault was found."""
     tally, plan, source, doubts = found.tally, found.plan, pairs.statistics.source, []
     if found.too_many_failed or found.exits.max() > _CHANCE_EXITS:
@@ -143,10 +146,10 @@ def _doubts(found: Evidence, pairs: Pairs) -> list[str]:
             f"{tally.failed.max():,} of {tally.steps:,} draws failed, and they might hide a fault. "
             "Mend the step, or test under a narrower prior."
         ]
-    if not pairs.statistics.sees_data:
+    if not pairs.statistics.links_data and (blind or not pairs.statistics.reads_data):
         doubts.append(
-            "The data hold no numbers that could be read, so a step that ignored them would pass. Let the "
-            "simulator derive the log likelihood, or pass quantities that take data."
+            "Nothing that was tested ties the unknowns to the data, so a step that ignores them can pass. "
+            "Let the simulator derive the log likelihood, or pass quantities that take data."
         )
     still = plan.scope & (tally.moves[-1] == 0)
     if not tally.moves[-1].any():

@@ -1,0 +1,37 @@
+"""A PyMC model's joint distribution, many draws at a time, against SciPy."""
+
+import numpy as np
+import pymc as pm
+from scipy import stats
+
+from bayes_ppl import backends
+
+COUNTS = np.array([0.3, 1.0, 4.0])
+
+
+def test_draws_densities_and_scores_are_those_of_the_model():
+    with pm.Model() as model:
+        shares = pm.Dirichlet("shares", COUNTS)
+        z = pm.Categorical("z", shares, shape=2)
+        first = pm.Normal("first", z, 1, observed=np.zeros(2))
+        mu = pm.Truncated("mu", pm.Logistic.dist(first[0], 1), lower=0)
+        pm.Normal("second", mu, 2, observed=0.0)
+    batches = backends.simulator(model).batches()
+    values, data = batches.draw(1000, np.random.default_rng(0))
+    centre, mu = data["first"][:, 0], values["mu"]
+    uniforms = [
+        *stats.beta.cdf(values["shares"], COUNTS, COUNTS.sum() - COUNTS).T,
+        stats.norm.cdf(data["first"] - values["z"]).ravel(),
+        stats.logistic.sf(mu, centre) / stats.logistic.sf(0, centre),
+        stats.norm.cdf(data["second"], mu, 2),
+    ]
+    assert min(stats.kstest(each, "uniform").pvalue for each in uniforms) > 1e-4
+    surprise = (values["z"][..., None] == np.arange(3)) - values["shares"][:, None]
+    for weighted in (surprise, surprise * values["shares"][:, None]):
+        assert np.all(np.abs(weighted.sum(axis=(0, 1))) < 4 * np.sqrt((weighted**2).sum(axis=(0, 1))))
+
+    terms = batches.log_terms(values, data)
+    np.testing.assert_allclose(terms["first"], stats.norm.logpdf(data["first"], values["z"]).sum(axis=1))
+    np.testing.assert_allclose(terms["shares"], stats.dirichlet.logpdf(values["shares"].T, COUNTS))
+    slope = (data["second"] - mu) / 4 - np.tanh((mu - centre) / 2)
+    np.testing.assert_allclose(batches.score(values, data)["mu"], slope, atol=1e-9)
