@@ -29,7 +29,7 @@ def gibbs_jumps(statistics: Statistics, values: Values, data: Values, rng: np.ra
     source, limit = statistics.source, 2 * statistics.variance
     if not source.has_density:
         return limit
-    width = 2 * _RUNGS * (statistics.size + sum(array[0].size for array in data.values()))
+    width = 2 * _RUNGS * (statistics.size + sum(array[:1].size for array in data.values()))
     size = max(2, min(int(np.clip(_BUDGET // statistics.size, 32, 256)), _MOST_NUMBERS // width))
     values, data = take(values, slice(size)), take(data, slice(size))
     x, scores = flat(values), statistics(values, data).scores
