@@ -30,6 +30,8 @@ DIVISOR = {"ml": 0, "map": 2, "mean": -3, "predictive": -1}
 FARTHEST = 1e4
 #: The share of a feature's overall variance that is added by default, as in scikit-learn.
 SMOOTHING = 1e-9
+#: A constant class of fewer rows than this is widened less than one further departure would widen it.
+MANY_ROWS = 100
 
 
 def least_variance(tally: Moments, spread: Array) -> Array:
@@ -47,9 +49,12 @@ def least_variance(tally: Moments, spread: Array) -> Array:
     # Weights that sum to under 1 do not count rows.
     rows = np.where(tally.count >= 1, tally.count, np.where(constant, 1, np.inf))
     tied = _tied_share(tally, constant, rounding)
-    # within / (1 - tied) is the square of a usual departure from the tie, and one more row could make one.
-    # The fourth power turns this off where ties are few, as a wider class would then claim its neighbours.
-    floor = within * np.maximum(0.25 ** (rows - 1), share(tied**4, 1 - tied) / rows)
+    # The square of a usual departure from the tie. A floor in proportion lets each feature's count alike.
+    departure = share(within * tally.count.sum(axis=0), (1 - tied) * (tally.count * ~constant).sum(axis=0))
+    # One more row could make a departure. But a wider class claims the others' small departures too, so this
+    # is damped where under half tie, and in a small class, which it would make nearly as wide as the others.
+    damping = tied / 2 * np.minimum(2 * tied, 1) ** 4 / (1 + (MANY_ROWS / rows) ** 2)
+    floor = np.maximum(within * 0.25 ** (rows - 1), damping * departure / rows)
     for k, alone in enumerate(constant & (tied == 0) & (spread > 0)):
         sd = np.sqrt(share(tally.squares[:, alone], tally.count[:, alone]))
         gaps = np.maximum(np.abs(tally.mean[:, alone] - tally.mean[k, alone]) - 3 * sd, 0)

@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits, load_wine
 
 from bayes_ppl import data
 from bayes_ppl.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB
+from tests.oracles import sparse_tables
 
 PRIOR = {"fraud": 0.02, "honest": 0.98}
 CHANCES = {"fraud": [0.7, 0.8, 0.5], "honest": [0.1, 0.15, 0.05]}
@@ -205,17 +206,23 @@ def test_a_class_that_is_always_zero_takes_no_rows_from_its_neighbour(shape, siz
     assert ours.score(X[size:], y[size:]) > theirs.score(X[size:], y[size:]) - 0.02
 
 
+@pytest.mark.parametrize(("kind", "width", "classes", "rows"), [("own", 5, 2, 20), ("varied", 30, 3, 60)])
+def test_mostly_zero_features_in_few_rows_cost_no_accuracy(kind, width, classes, rows):
+    gaps = sparse_tables.gaps(kind, width, classes, rows, tables=40, rng=np.random.default_rng(0))
+    assert gaps.mean() > -0.02
+
+
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_constant_class_whose_value_others_share_allows_for_one_departure(layout, sign):
     X = sign * np.array([0] * 10 + [0, 0, 5, np.nan, -7])[:, None]
     y, weights = np.repeat([0, 1], [10, 5]), np.array([1] * 10 + [4, 4, 2, 1, 0])
-    tied, within = 0.8, 40 / 20
+    tied, departure = 0.8, 40 / 2
     whole, parts = GaussianNB().fit(layout(X), y, weights), GaussianNB()
     for rows in np.split(np.arange(15)[::-1], [4, 9]):
         parts.partial_fit(layout(X[rows]), y[rows], [0, 1], weights[rows])
     for model in (whole, parts):
-        assert model.var_[:, 0] == pytest.approx([within * tied**4 / (1 - tied) / 10, 4])
+        assert model.var_[:, 0] == pytest.approx([departure * tied / 2 / (10 + 100**2 / 10), 4])
 
 
 def test_narrow_classes_beside_a_wide_one_stay_narrow():
