@@ -25,6 +25,7 @@ from .models.ab.ab_log_normal import ABLogNormal as ABLogNormal
 from .models.ab.ab_normal import ABNormal as ABNormal
 from .models.ab.ab_ratings import ABRatings as ABRatings
 from .models.ab.ab_revenue import ABRevenue as ABRevenue
+from .models.ab.ab_summary import ABSummary as ABSummary
 from .models.ab.ab_test import ABTest as ABTest
 from .models.ab.ab_waiting import ABWaiting as ABWaiting
 from .models.change_point.change_point import ChangePoint as ChangePoint

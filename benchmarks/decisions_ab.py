@@ -20,6 +20,8 @@ PAIRS = (
     ("three prices", "Gamma(4)"),
     ("Weibull(0.7)", "Weibull(2)"),
     ("two humps", "Gamma(1)"),
+    ("LogNormal(1.5)", "Gamma(1)"),
+    ("three prices", "Gamma(1)"),
 )
 
 

@@ -50,6 +50,9 @@ def add_parser(subparsers: Any) -> None:
     data.add_argument("--running-totals", action=argparse.BooleanOptionalAction, help="counts are cumulative")
     test = parser.add_argument_group("test")
     test.add_argument("--control", metavar="LABEL", help="the arm in use now (default: the first)")
+    test.add_argument(
+        "--split", nargs="+", metavar="COLUMN_OR_NUMBER", help="the intended share of traffic in each arm"
+    )
     test.add_argument("--lower-is-better", action="store_true", help="the best arm is the lowest")
     test.add_argument("--trust-model", action="store_true", help="pool the batches even where that misleads")
     for name in ("alpha", "beta"):
@@ -84,12 +87,25 @@ def _rule(arguments: argparse.Namespace) -> Rule:
     return kind(**given)
 
 
+def _shares(words: list[str]) -> list[float]:
+    try:
+        return [float(share) for word in words for share in word.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--split must be a column, or a number for each arm; got {' '.join(words)}."
+        ) from None
+
+
 def _columns(arguments: argparse.Namespace) -> dict[str, Any]:
     names = {name: getattr(arguments, name) for name in ("successes", "trials", "arms", "batches", "strata")}
     sheet = table_from(arguments, [column for column in names.values() if column])
     told = len(sheet.notes)
     columns = {name: sheet.numbers(names[name]) for name in ("successes", "trials") if names[name]}
     columns |= {name: sheet.labels(names[name]) for name in ("arms", "batches", "strata") if names[name]}
+    if (split := arguments.split) and len(split) == 1 and sheet.has(split[0]):
+        columns["split"] = sheet.numbers(split[0])
+    elif split:
+        columns["split"] = _shares(split)
     if names["batches"]:
         # Labels that are neither numbers nor dates, such as "week one", keep their order in the file.
         with suppress(InputError):
@@ -116,6 +132,7 @@ def run(arguments: argparse.Namespace) -> int:
         "stopped": test.stopped,
         "winner": test.winner,
         "stopped_at": test.stopped_at,
+        "split_p_value": test.split_test and test.split_test.p_value,
         "looks": len(test.batches),
         "rule": {"name": rule.name, **vars(rule)},
         "findings": findings,

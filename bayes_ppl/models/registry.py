@@ -15,6 +15,7 @@ CATALOGUE = {
     "ab-normal": "ABNormal",
     "ab-ratings": "ABRatings",
     "ab-revenue": "ABRevenue",
+    "ab-summary": "ABSummary",
     "ab-test": "ABTest",
     "ab-waiting": "ABWaiting",
     "change-point": "ChangePoint",

@@ -71,6 +71,15 @@ def test_the_bootstrap_agrees_and_a_slip_in_it_does_not(kind, monkeypatch):
     assert verdict(model()) == "disagree"
 
 
+def test_the_bootstraps_weights_are_held_against_pymc(monkeypatch):
+    model = experiment("normal", ("Gamma(0.3)", "three prices"), 40, np.random.default_rng(0))
+    assert "weights in 1, by the density identity" in " ".join(
+        bp.compare(model, sample=False, seed=0).checked
+    )
+    monkeypatch.setattr(bootstrap, "Dirichlet", lambda counts: bp.distributions.Dirichlet(counts + 1))
+    assert verdict(model) == "disagree"
+
+
 def test_an_undefined_end_of_an_interval_does_not_agree(monkeypatch):
     monkeypatch.setattr(Lift, "interval", lambda self, confidence=0.95: (float(self.ppf(0.025)), np.nan))
     assert verdict(bp.ABTest.example()) == "disagree"

@@ -77,6 +77,38 @@ def test_eight_points_stand_for_all_the_values(shape, size):
     assert stats.ks_2samp(short, full).pvalue > 1e-4
 
 
+@pytest.mark.parametrize("shape", ["LogNormal(1.5)", "Gamma(0.3)", "two humps"])
+@pytest.mark.parametrize("size", [12, 50, 500])
+def test_the_bootstraps_distribution_is_that_of_all_the_values(shape, size):
+    def cdf(points, counts, at):
+        """Imhof's formula for the chance that the Gamma-weighted sum of ``points - at`` is below 0."""
+        logs, step = np.linspace(-22, 12, 1500, retstep=True)
+        z = np.outer(np.exp(logs), points - at)
+        return 0.5 - np.sin(np.arctan(z) @ counts) @ np.exp(-np.log1p(z * z) @ counts / 2) * step / np.pi
+
+    x = SHAPES[shape](np.random.default_rng(0), size)
+    mean = bootstrap.mean_of(x, positive=True, cautious=True)
+    whole = np.append(x, mean.points[-1]), np.append(np.ones(size), mean.counts[-1])
+    at = np.quantile(mean.draw(20_000, np.random.default_rng(0)), [0.05, 0.5, 0.95])
+    exact = [cdf(*whole, each) for each in at]
+    assert exact == pytest.approx([0.05, 0.5, 0.95], abs=0.015)
+    assert [cdf(*mean, each) for each in at] == pytest.approx(exact, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "shapes"),
+    [
+        ("normal", ("LogNormal(1.5)", "Gamma(4)")),
+        ("censored", ("three prices", "Gamma(4)")),
+        ("censored", ("LogNormal(1.5)", "Gamma(1)")),
+    ],
+)
+def test_a_tail_that_fifty_values_often_miss_wins_no_more_than_is_allowed(kind, shapes):
+    rng = np.random.default_rng(0)
+    assert chosen(experiment(kind, shapes, 50, rng) for _ in range(1500)).max() <= 0.075
+
+
 def test_the_weibull_fit_is_scipys_and_its_variances_are_right():
     rng = np.random.default_rng(0)
     times = 3 * rng.weibull(0.7, (400, 500))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayes_ppl.decisions.stopping.rules import EValue, ProbabilityThreshold, Rul
 from bayes_ppl.models.ab import rows
 from bayes_ppl.models.ab.ab_test import MOST_TRIALS
 from bayes_ppl.models.ab.posterior import ArmsPosterior, chance
+from bayes_ppl.models.ab.split import SplitTest, check_split
 from bayes_ppl.models.ab.strata import too_thin
 
 _COLUMNS = ("successes", "trials", "rate", "prob_best", "expected_loss", "e_value")
@@ -33,7 +35,7 @@ def _looks(count: int) -> str:
 class SequentialTest:
     """A test that takes one batch at a time, and applies a stopping rule after each.
 
-    The first decision stands; later batches only extend the trajectory.
+    The first decision stands, unless the traffic comes to contradict ``split``.
 
     Parameters
     ----------
@@ -41,6 +43,8 @@ class SequentialTest:
         The number of arms, or their labels.
     rule : Rule or str
         A rule from ``bayes_ppl.decisions``, or the name "e-value" or "probability".
+    split : array_like or mapping, optional
+        The intended share of traffic in each arm. While the trials contradict it, there is no winner.
     **settings
         Those of ``ABTest``: ``alpha``, ``beta``, ``control``, ``lower_is_better`` and ``trust_model``.
 
@@ -53,16 +57,20 @@ class SequentialTest:
     ('new', 3)
     """
 
-    def __init__(self, arms: Any = 2, rule: Rule | str = "e-value", **settings: Any) -> None:
+    def __init__(
+        self, arms: Any = 2, rule: Rule | str = "e-value", *, split: Any = None, **settings: Any
+    ) -> None:
         self.rule = rule if isinstance(rule, Rule) else _NAMED[inputs.choice("rule", rule, list(_NAMED))]
         self._empty = empty_test(arms, **settings)
+        if split is not None:
+            self._empty = self._empty.replace(split=split)
         self._evidence = Evidence(setting_of(self._empty), len(self.arms))
         self._history: list[Array] = []
         #: The label of each look.
         self.batches: list[str] = []
-        #: The arm that the rule chose, and the number of the look, from 1; None while it has not stopped.
-        self.winner: str | None = None
-        self.stopped_at: int | None = None
+        self._stop: tuple[str, int] | None = None
+        # Under a split, the trials of each look, and of each stratum.
+        self._traffic: tuple[dict[str, Array], dict[str, Array]] = {}, {}
         #: Remarks on how the data were divided into looks.
         self.notes: list[str] = []
 
@@ -75,6 +83,25 @@ class SequentialTest:
     def control(self) -> str:
         """The label of the control."""
         return self._empty.control
+
+    @cached_property
+    def split_test(self) -> SplitTest | None:
+        """The test of all traffic so far against ``split``: in total, by batch and by stratum."""
+        if self._empty.split is None:
+            return None
+        return check_split(self._empty.split, self.arms, self._evidence.trials, "users", *self._traffic)
+
+    @property
+    def winner(self) -> str | None:
+        """The arm that the rule chose; None until then, and while the traffic contradicts ``split``."""
+        return (
+            self._stop[0] if self._stop and not (self.split_test and self.split_test.contradicted) else None
+        )
+
+    @property
+    def stopped_at(self) -> int | None:
+        """The number of the look, from 1, at which the winner was chosen."""
+        return self._stop[1] if self._stop and self.stopped else None
 
     @property
     def stopped(self) -> bool:
@@ -119,8 +146,15 @@ class SequentialTest:
             np.vstack([evidence.successes, evidence.trials, rates, *evidence.ranking, e_values])
         )
         self.batches.append(str(len(self._history) if batch is None else batch))
-        if not self.stopped and (reached := self.rule.winners(evidence)[0]).any():
-            self.winner, self.stopped_at = self.arms[int(reached.argmax())], len(self._history)
+        if self._empty.split is not None:
+            vars(self).pop("split_test", None)
+            for part, keys in zip(
+                self._traffic, ([f"batch {self.batches[-1]}"] * len(n), names), strict=True
+            ):
+                for key, row in zip(keys, n, strict=True):
+                    part[key] = part.get(key, 0) + row
+        if not self._stop and (reached := self.rule.winners(evidence)[0]).any():
+            self._stop = self.arms[int(reached.argmax())], len(self._history)
         return self
 
     def _counts(self, name: str, value: Any, strata: Any) -> Array:
@@ -205,6 +239,8 @@ class SequentialTest:
             )
         held, trials = sum(n.sum() for _, n in self._evidence.held.values()), self._evidence.trials.sum()
         notes = list(self.notes)
+        if self.split_test and not self.split_test.contradicted:
+            notes.append(str(self.split_test))
         if self._evidence.counts[2][0]:
             notes.append("The arms are compared within batches and any strata, so rate is standardised.")
         if isinstance(self.rule, EValue) and held > _NOTABLE_SHARE * trials:
@@ -212,6 +248,8 @@ class SequentialTest:
         return [self._decision(), rule, *notes, f"Prior: {self._empty.describe_prior()}"]
 
     def _decision(self) -> str:
+        if self.split_test and self.split_test.contradicted:
+            return f"No winner after {_looks(len(self._history))}. {self.split_test}"
         look = self.stopped_at or len(self._history)
         now = dict(zip(_COLUMNS, self._history[look - 1], strict=True))
         arm = self.arms.index(self.winner) if self.winner is not None else int(now["prob_best"].argmax())

@@ -76,6 +76,8 @@ def sequential(
     else:
         if arms is None:
             raise InputError("arms must give the label of each row; got arms=None.")
+        if settings.get("split") is not None:
+            settings["split"] = rows.by_arm("split", settings["split"], arms)
         successes, trials, arms, batches, strata = _in_one_order(
             successes=successes, trials=trials, arms=arms, batches=batches, strata=strata
         ).values()

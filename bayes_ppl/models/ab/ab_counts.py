@@ -57,6 +57,7 @@ class ABCounts(BatchesModel):
     counts: Column = like(GammaPoisson, "counts")
     exposure: Column = like(GammaPoisson, "exposure")
     order: Names = like(ObservationsModel, "order")
+    cautious_shapes: bool = like(ObservationsModel, "cautious_shapes")
     prior_shape: float = like(GammaPoisson, "prior_shape")
     prior_rate: Defaulted = like(GammaPoisson, "prior_rate")
 
@@ -84,6 +85,27 @@ class ABCounts(BatchesModel):
         pooled = GammaPoisson(**{name: getattr(self, name) for name in GammaPoisson.specs})
         self._set(**pooled.fields(), _pooled=pooled, scaled_from_data=pooled.scaled_from_data)
         self._arrange()
+        if self.split is not None and self._rows_are_totals:
+            rule = "count the users of each row, as whole numbers, for split to be tested"
+            inputs.require("exposure", self.exposure, self.exposure % 1 == 0, rule)
+
+    @property
+    def _rows_are_totals(self) -> bool:
+        """Whether there are too few rows in each cell for them to be users."""
+        most = np.bincount(self._cells.of_row).max()
+        return bool(most == 1 if self._cells.strata else most < bootstrap.LEAST_VALUES)
+
+    def _traffic(self) -> tuple[Array, str]:
+        cells, exposure = self._cells, self.exposure
+        if self._rows_are_totals:
+            return cells.sums(exposure), "units of exposure"
+        tables = strata.paired(cells.arm_of_row, self.counts, exposure)
+        if not tables or tables[1].shape[1] < 2 or np.any(exposure % 1) or np.all(exposure == 1):
+            return cells.sums(np.ones(len(exposure))), "rows"
+        # Rows that pair up may be batches or users. Exposure counts for as many users as its scatter shows.
+        expected = np.outer(tables[1].sum(axis=1), tables[1].sum(axis=0)) / exposure.sum()
+        scatter = np.sum((tables[1] - expected) ** 2 / expected) / np.prod(np.subtract(expected.shape, 1))
+        return cells.sums(exposure) / max(scatter, 1), "effective units of exposure"
 
     def _joint(self, shape: Any, rate: Any) -> dict[str, Any]:
         each, coords = np.ones(self._cells.shape), self._cells.coords
@@ -126,9 +148,10 @@ class ABCounts(BatchesModel):
 
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
         rates = answers.over_strata(self, values["rate"], self.exposure)
-        return answers.with_bootstrap(
-            self, rates, lambda own: answers.ratio_terms(self.counts[own], self.exposure[own]), rng
-        )
+        return answers.with_bootstrap(self, rates, rng)
+
+    def _values_of(self, own: Array) -> Array:
+        return answers.ratio_terms(self.counts[own], self.exposure[own])
 
     def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.poisson(values["rate"])
@@ -184,7 +207,7 @@ class ABCounts(BatchesModel):
             return {}
         arms = {
             arm: (self.counts[own], self.exposure[own])
-            for arm, own in enumerate(self._rows)
+            for arm, own in enumerate(self._arm_rows)
             if min(len(own), self.counts[own].sum()) >= bootstrap.LEAST_VALUES
         }
         if not any(bootstrap.overdispersed(*columns, len(arms)) for columns in arms.values()):

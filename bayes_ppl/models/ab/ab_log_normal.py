@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -64,15 +65,16 @@ class ABLogNormal(ObservationsModel):
 
     def _pool(self) -> Model:
         pooled = LogNormal(x=self.x, **normal.prior_of(self))
-        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._rows))
+        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._arm_rows))
 
     def _misfitting_values(self) -> dict[int, Array]:
-        return bootstrap.where_rejected((self.x[each] for each in self._rows), bootstrap.not_log_normal)
+        rejects = partial(bootstrap.not_log_normal, cautious=self.cautious_shapes)
+        return bootstrap.where_rejected((self.x[each] for each in self._arm_rows), rejects)
 
     def solve(self) -> ArmsPosterior:
         """Return the posterior: each arm's logarithms update the prior. ``predictive()`` is one new value."""
         after = normal.update(self._each_arm())
-        joint = normal.joint(after, self.names)
+        joint = normal.joint(after, self._cells)
 
         def draw(size: int, rng: np.random.Generator) -> Array:
             return self._shape_free(normal.log_mean(Joint(**joint).draw(size, rng)), rng, np.log)
@@ -95,13 +97,13 @@ class ABLogNormal(ObservationsModel):
 
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
         logs = values["mu"] + values["variance"] / 2
-        return answers.with_bootstrap(self, logs, lambda own: self.x[own], rng, np.log)
+        return answers.with_bootstrap(self, logs, rng, np.log)
 
     def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.lognormal(values["mu"], np.sqrt(values["variance"]))
 
     def prior_distribution(self) -> Joint:
-        return Joint(**normal.joint(normal.prior_of(self), self.names))
+        return Joint(**normal.joint(normal.prior_of(self), self._cells))
 
     def likelihood(self, values: Values) -> LogNormalValue:
         spread = self._cells.spread

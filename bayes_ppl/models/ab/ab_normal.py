@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Defaulted
-from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.fields import Column, Converted, Defaulted
+from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.models.ab import answers, bootstrap, normal
+from bayes_ppl.models.ab.ab_summary import ABSummary
 from bayes_ppl.models.ab.observations import ObservationsModel, like
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.gaussian.gaussian import Gaussian
@@ -30,6 +31,8 @@ class ABNormal(ObservationsModel):
     ----------
     x : array_like
         One value for each row.
+    mean, sd, n : array_like
+        Or each arm's mean, standard deviation and number of values. The model is then an ``ABSummary``.
     arms : array_like
         The arm of each row.
     prior_mean, prior_count, prior_shape, prior_scale : float, optional
@@ -42,7 +45,11 @@ class ABNormal(ObservationsModel):
     array([0.02, 0.98])
     """
 
-    x: Column = like(Gaussian, "x")
+    x: Column = like(Gaussian, "x", default=None)
+    mean: Column = like(ABSummary, "mean", default=None)
+    sd: Column = like(ABSummary, "sd", default=None)
+    n: Column = like(ABSummary, "n", default=None)
+    arms: Converted[Any, Any] = like(ABSummary, "arms")
     prior_mean: Defaulted = like(Gaussian, "prior_mean")
     prior_count: Defaulted = like(Gaussian, "prior_count")
     prior_shape: Defaulted = like(Gaussian, "prior_shape")
@@ -58,6 +65,19 @@ class ABNormal(ObservationsModel):
         r"x_i \mid \mu, \sigma^2 \sim \mathrm{Normal}(\mu_{j(i)}, \sigma_{j(i)}^2)",
     )
 
+    def __new__(cls, *_: Any, **given: Any) -> Any:
+        stated = {name: value for name, value in given.items() if value is not None}
+        data = [name for name in ("x", "mean", "sd", "n") if name in stated]
+        if data == ["mean", "sd", "n"]:
+            for name in stated:
+                inputs.choice("a field beside mean, sd and n", name, list(ABSummary.specs))
+            return ABSummary(**stated)
+        if data == ["x"] and "arms" not in stated:
+            raise InputError("arms must give the label of each value in x; got arms=None.")
+        if given and data != ["x"]:
+            raise InputError(f"give either x, or mean, sd and n; got {', '.join(data) or 'neither'}.")
+        return super().__new__(cls, **given)
+
     @classmethod
     def example(cls) -> Self:
         x = np.random.default_rng(0).normal([5.0, 5.8] * 20, [1.0, 1.4] * 20)
@@ -65,10 +85,10 @@ class ABNormal(ObservationsModel):
 
     def _pool(self) -> Model:
         pooled = Gaussian(x=self.x, **normal.prior_of(self))
-        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._rows))
+        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._arm_rows))
 
     def _misfitting_values(self) -> dict[int, Array]:
-        return bootstrap.where_rejected((self.x[each] for each in self._rows), bootstrap.skewed)
+        return bootstrap.where_rejected((self.x[each] for each in self._arm_rows), bootstrap.skewed)
 
     def solve(self) -> ArmsPosterior:
         """Return the posterior: each arm's rows update the prior, and its ``mu`` alone is Student's t.
@@ -78,7 +98,7 @@ class ABNormal(ObservationsModel):
         after = normal.update(self._each_arm())
         return ArmsPosterior(
             self,
-            **normal.joint(after, self.names),
+            **normal.joint(after, self._cells),
             comparison=self._compare(normal.student(after)),
             log_evidence=self._log_evidence,
             predictive=lambda points=1: normal.student(after, 1 / inputs.count("points", points, least=1)),
@@ -93,13 +113,13 @@ class ABNormal(ObservationsModel):
         return model
 
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
-        return answers.with_bootstrap(self, values["mu"], lambda own: self.x[own], rng)
+        return answers.with_bootstrap(self, values["mu"], rng)
 
     def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.normal(values["mu"], np.sqrt(values["variance"]))
 
     def prior_distribution(self) -> Joint:
-        return Joint(**normal.joint(normal.prior_of(self), self.names))
+        return Joint(**normal.joint(normal.prior_of(self), self._cells))
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(self._cells.spread(values["mu"]), self._cells.spread(np.sqrt(values["variance"])))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -91,13 +92,14 @@ class ABRevenue(ObservationsModel):
         return LogNormal(x=paid, **normal.prior_of(self))
 
     def _paid(self) -> Iterator[Array]:
-        return (x[x > 0] for x in map(self.x.__getitem__, self._rows))
+        return (x[x > 0] for x in map(self.x.__getitem__, self._arm_rows))
 
     def _each_arm(self) -> Iterator[Model]:
         return (self._pooled.replace(x=paid) for paid in self._paid())
 
     def _misfitting_values(self) -> dict[int, Array]:
-        return bootstrap.where_rejected(self._paid(), bootstrap.not_log_normal)
+        rejects = partial(bootstrap.not_log_normal, cautious=self.cautious_shapes)
+        return bootstrap.where_rejected(self._paid(), rejects)
 
     def solve(self) -> ArmsPosterior:
         """Return the posterior: who paid updates ``theta``, and what they paid ``mu`` and ``variance``.
@@ -107,7 +109,7 @@ class ABRevenue(ObservationsModel):
         k, n = self._cells.sums(self.x > 0), self._sizes
         theta = Beta(*beta_prior.update(self.alpha, self.beta, k, n - k))
         after = normal.update(self._each_arm())
-        amounts = Joint(**normal.joint(after, self.names))
+        amounts = Joint(**normal.joint(after, self._cells))
 
         def draw(size: int, rng: np.random.Generator) -> Array:
             # Gamma(a) is Gamma(a + 1) times U^(1/a); in logs, a tiny chance of paying does not round to 0.
@@ -125,7 +127,7 @@ class ABRevenue(ObservationsModel):
 
         return ArmsPosterior(
             self,
-            **normal.joint(after, self.names, theta=theta),
+            **normal.joint(after, self._cells, theta=theta),
             comparison=self._monte_carlo(draw, logarithmic=True),
             log_evidence=log_evidence,
             predictive=lambda: Hurdle(theta.mean(), LogStudentT(**normal.student(after, 1).parameters())),
@@ -143,15 +145,18 @@ class ABRevenue(ObservationsModel):
     @np.errstate(divide="ignore")
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
         logs = values["mu"] + values["variance"] / 2
-        amount = answers.with_bootstrap(self, logs, lambda own: self.x[own & (self.x != 0)], rng, np.log)
+        amount = answers.with_bootstrap(self, logs, rng, np.log)
         return np.log(values["theta"]) + amount
+
+    def _values_of(self, own: Array) -> Array:
+        return self.x[own & (self.x != 0)]
 
     def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.binomial(1, values["theta"]) * rng.lognormal(values["mu"], np.sqrt(values["variance"]))
 
     def prior_distribution(self) -> Joint:
         theta = Beta(*(np.full(len(self.names), shape) for shape in (self.alpha, self.beta)))
-        return Joint(**normal.joint(normal.prior_of(self), self.names, theta=theta))
+        return Joint(**normal.joint(normal.prior_of(self), self._cells, theta=theta))
 
     def describe_prior(self) -> str:
         theta = f"theta ~ Beta({self.alpha:.12g}, {self.beta:.12g})"

@@ -19,6 +19,9 @@ from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial
 from bayes_ppl.models.ab import answers, rows
 from bayes_ppl.models.ab.batches import BatchesModel
 from bayes_ppl.models.ab.posterior import ArmsPosterior
+from bayes_ppl.models.ab.ranking import valued
+from bayes_ppl.models.ab.ranking.comparison import Comparison
+from bayes_ppl.models.conjugate.model import one_for_each
 from bayes_ppl.models.conjugate.proportions.beta_prior import update
 from bayes_ppl.numerics.special import log_beta_binomial, log_binomial
 
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 
 #: Beyond these, rounding the rates alone would cost the stated accuracy.
 MOST_TRIALS, LEAST_PRIOR = 1e14, 1e-6
+#: The values of more arms are left to the table.
+_MOST_LISTED = 6
 
 
 def _shape(name: str, value: Any) -> float | Array:
@@ -52,6 +57,10 @@ class ABTest(BatchesModel):
     strata : array_like, optional
         The batch, day or segment of each row. Each then has its own rate in each arm, and the arms are
         compared on one weighted mean of these. Left out, an arm's rows are pooled where that is safe.
+    value : float, array_like or mapping, optional
+        What one success is worth in each arm, such as its price. Arms are then compared on value per trial.
+    split : array_like or mapping, optional
+        The intended share of traffic in each arm. If the trials contradict it, no winner is named.
     alpha, beta : float or array_like
         The Beta prior's shapes: one for all arms, or one for each.
 
@@ -68,6 +77,14 @@ class ABTest(BatchesModel):
 
     successes: Column = field("data", "column", None, "the successes, or raw 0/1 outcomes")
     trials: Column = field("data", "column", inputs.counts, "the trials; omit for raw outcomes", default=None)
+    value: Column = field(
+        "setting",
+        "column",
+        inputs.positives,
+        "what a success is worth in each arm",
+        default=None,
+        axes=("arm",),
+    )
     alpha: Any = field("prior", "number", _shape, "the Beta prior's successes", default=1.0, axes=("arm",))
     beta: Any = field("prior", "number", _shape, "the Beta prior's failures", default=1.0, axes=("arm",))
 
@@ -88,7 +105,9 @@ class ABTest(BatchesModel):
         self._code_arms(len(self.trials))
         self._sum_rows("successes", "trials")
         self.successes.flags.writeable = self.trials.flags.writeable = False
-        self._match("arm", self.names, "arms")
+        if self.value is not None:
+            value = one_for_each("value", self.value, len(self.names), "arms")
+            self._set(value=value, metric="value per trial")
         self._arrange()
         totals = self.trials if self._one_row_each else self._cells.by_arm(self.trials)
         if (most := max(totals.tolist())) > MOST_TRIALS:
@@ -96,7 +115,7 @@ class ABTest(BatchesModel):
         for name, shape in (("alpha", self.alpha), ("beta", self.beta)):
             if type(shape) is not float and len(shape) != (arms := len(self.names)):
                 raise InputError(f"{name} must be one number or {arms}, one an arm; got {len(shape)}.")
-        if self.rope and self.rope >= 1:
+        if self.rope and self.rope >= 1 and self.value is None:
             raise InputError(f"rope must be a difference of rates, below 1; got rope={self.rope:.15g}.")
 
     @classmethod
@@ -108,11 +127,11 @@ class ABTest(BatchesModel):
         return self.trials
 
     def _totals(self, data: Array) -> Array:
-        return data
+        return data if self.value is None else data * self.value[self._cells.arm_of_row]
 
     def _unit_variance(self) -> float:
         rate = self.successes.sum() / max(self.trials.sum(), 1)
-        return rate * (1 - rate)
+        return rate * (1 - rate) * (1 if self.value is None else np.mean(self.value**2))
 
     def _prior(self) -> tuple[Any, Any]:
         """Return the shapes of each cell's prior."""
@@ -151,12 +170,24 @@ class ABTest(BatchesModel):
         return ArmsPosterior(
             self,
             {"theta": theta},
-            self._compare(theta),
+            self._compare(theta) if self.value is None else self._compare_values(theta),
             log_evidence=log_evidence,
             predictive=predictive,
             dims={"theta": list(cells.coords)} | ({"successes": ["arm"]} if self._one_row_each else {}),
             coords=cells.coords,
         )
+
+    def _compare_values(self, theta: Beta) -> Comparison:
+        cells = self._cells
+        if not cells.strata and len(cells.arms) <= valued.MOST_ARMS:
+            return valued.ValuedComparison(theta.alpha, theta.beta, self.value)
+        weights = cells.weights if cells.strata else np.ones(1)
+
+        def draw(size: int, rng: np.random.Generator) -> Array:
+            rates = theta.draw(rng, (size, *cells.shape)).reshape(size, len(cells.arms), -1)
+            return rates @ weights * self.value
+
+        return self._monte_carlo(draw)
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
@@ -175,7 +206,8 @@ class ABTest(BatchesModel):
         return model
 
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
-        return answers.over_strata(self, values["theta"], self.trials)
+        rates = answers.over_strata(self, values["theta"], self.trials)
+        return rates if self.value is None else rates * self.value
 
     def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.binomial(1, values["theta"])
@@ -220,7 +252,15 @@ class ABTest(BatchesModel):
         counts = {
             name: self._cells.by_arm(getattr(self, name)).astype(int) for name in ("successes", "trials")
         }
-        return counts | self._means("rate")
+        if self.value is None:
+            return counts | self._means("rate")
+        return counts | {"value": self.value} | self._means("value_per_trial")
+
+    def remarks(self) -> list[str]:
+        if self.value is None or len(self.names) > _MOST_LISTED:
+            return super().remarks()
+        each = (f"{value:.6g} in {arm}" for arm, value in zip(self.names, self.value, strict=True))
+        return [f"A success is worth {', '.join(each)}.", *super().remarks()]
 
     def statistics(self) -> dict[str, Statistic]:
         overall = {"overall rate": lambda data: data.sum(axis=1) / max(self.trials.sum(), 1)}

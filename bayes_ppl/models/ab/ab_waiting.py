@@ -78,7 +78,7 @@ class ABWaiting(ObservationsModel):
     def _misfitting_values(self) -> dict[int, Array]:
         if self.censored.any():
             return {}
-        return bootstrap.where_rejected((self.x[each] for each in self._rows), bootstrap.not_exponential)
+        return bootstrap.where_rejected((self.x[each] for each in self._arm_rows), bootstrap.not_exponential)
 
     def _joint(self, shape: Any, rate: Any) -> dict[str, Any]:
         each = np.ones(len(self.names))
@@ -114,7 +114,7 @@ class ABWaiting(ObservationsModel):
         return model
 
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
-        return answers.with_bootstrap(self, 1 / values["rate"], lambda own: self.x[own], rng)
+        return answers.with_bootstrap(self, 1 / values["rate"], rng)
 
     def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.exponential(1 / values["rate"])
@@ -133,7 +133,7 @@ class ABWaiting(ObservationsModel):
     def as_recorded(self, data: Array, rng: np.random.Generator) -> Array:
         """Censor simulated waiting times as the real ones of their arm were censored."""
         recorded = np.empty_like(data)
-        for own, arm in zip(self._rows, self._each_arm(), strict=True):
+        for own, arm in zip(self._arm_rows, self._each_arm(), strict=True):
             recorded[:, own] = arm.as_recorded(data[:, own], rng)
         return recorded
 
@@ -148,7 +148,7 @@ class ABWaiting(ObservationsModel):
         """Censoring makes the exponential's mean depend on the hazard's shape; a lead must survive that."""
         if self.trust_model or not self.censored.any():
             return None
-        seen = (own[self.x[own] > 0] for own in self._rows)
+        seen = (own[self.x[own] > 0] for own in self._arm_rows)
         arms = {
             arm: (self.x[own], 1.0 - self.censored[own])
             for arm, own in enumerate(seen)

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_ppl.core.answers import Answer, Expectation, OfDraws, Recomputed
+from bayes_ppl.core.answers import Answer, Evidence, Expectation, OfDraws, Recomputed, Unchecked
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Values
+from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.table import figure
-from bayes_ppl.models.ab.bootstrap import PRIOR_REACH, PRIOR_WEIGHT
+from bayes_ppl.models.ab.bootstrap import PRIOR_REACH, PRIOR_WEIGHT, weights_of
 
 if TYPE_CHECKING:
+    import pymc as pm
     from pytensor.tensor import TensorVariable
 
 _LEVELS = np.array([0.025, 0.5, 0.975])
@@ -27,6 +28,8 @@ _ROUNDING = 1e-14
 _KURTOSIS = 20
 #: The bootstrap weighs this many extreme values one by one. The sum of the rest is as good as Normal.
 _WEIGHED = 400
+#: The density identity sees the weights of this many values, and their sum over the rest, in so many arms.
+_WEIGHTS_IN_PYMC, _ARMS_IN_PYMC = 20, 3
 
 
 def positions(labels: Any, names: tuple[str, ...]) -> Array:
@@ -96,19 +99,56 @@ def over_strata(model: Any, metric: Array, sizes: Array) -> Array:
     return metric @ stratum_weights(model, sizes) if model._cells.strata else metric
 
 
-def with_bootstrap(
-    model: Any,
-    means: Array,
-    values_of: Callable[[Array], Array],
-    rng: np.random.Generator,
-    scale: Any = np.asarray,
-) -> Array:
-    """Return draws of ``means``, with those of bootstrapped arms from the ``values_of`` their rows."""
+def with_bootstrap(model: Any, means: Array, rng: np.random.Generator, scale: Any = np.asarray) -> Array:
+    """Return draws of ``means``, with those of bootstrapped arms from their rows, on that ``scale``."""
     means = np.array(means)
     for arm in model._bootstrapped:
-        values = values_of(model.arms == model.names[arm])
-        means[:, arm] = scale(_bootstrap_mean(values, len(means), rng, positive=model._positive))
+        means[:, arm] = scale(_bootstrap_mean(*_support(model, arm), len(means), rng))
     return means
+
+
+def _support(model: Any, arm: int) -> tuple[Array, float]:
+    """Return an arm's values, the farthest from their mean first, and the value of the bootstrap's prior."""
+    values = model._values_of(np.equal(model.arms, model.names[arm], dtype=object).astype(bool))
+    values, distinct = values[np.argsort(-np.abs(values - values.mean()))], np.unique(values)
+    below = not model._positive and distinct[0] + distinct[-1] < 2 * values.mean()
+    (farthest, second), (reach, gaps) = (
+        distinct[[0, 1] if below else [-1, -2]],
+        PRIOR_REACH[model.cautious_shapes],
+    )
+    return values, values.mean() + reach * (farthest - values.mean()) + gaps * (farthest - second)
+
+
+def bootstrap_model(values: Array, points: Array) -> pm.Model:
+    """Return the PyMC model of the weights of ``points``, of all other ``values``, and of the prior's one."""
+    import pymc as pm
+
+    counts = [np.count_nonzero(values == point) for point in points]
+    counts += [len(values) - sum(counts)] if sum(counts) < len(values) else []
+    with pm.Model() as model:
+        weights = pm.Dirichlet("weights", a=np.append(np.ones(len(counts)), PRIOR_WEIGHT))
+        # The values that were seen have no prior weight, which is Haldane's limit of the Dirichlet.
+        pm.Potential("haldane", -pm.math.log(weights[:-1]).sum())
+        pm.Multinomial("counts", n=len(values), p=weights, observed=[*counts, 0])
+    return model
+
+
+def of_bootstrap(model: Any) -> Iterator[Answer]:
+    """Yield the bootstrap's weights, for PyMC, and the moments of the points that stand for the values."""
+    found, reference, powers = [], [], np.arange(9)[:, None]
+    for place, (arm, mean) in enumerate(model._bootstrapped.items()):
+        values, unseen = _support(model, arm)
+        # On this scale no moment is near 0, so each keeps its digits.
+        points, raw = (
+            1 + (x - values.min()) / np.ptp(values) for x in (mean.points, np.append(values, unseen))
+        )
+        found.append([*points[:-1] ** powers @ mean.counts[:-1], points[-1], mean.counts[-1]])
+        reference.append([*(np.sum(raw[:-1] ** power) for power in powers[:, 0]), raw[-1], PRIOR_WEIGHT])
+        if place < _ARMS_IN_PYMC:
+            weights, log_evidence = weights_of(values, far := np.unique(values[:_WEIGHTS_IN_PYMC]))
+            name = f"the Bayesian bootstrap's weights in {model.names[arm]}"
+            yield Evidence(name, log_evidence, Joint({"weights": weights}), bootstrap_model(values, far))
+    yield Recomputed("the moments behind the Bayesian bootstrap", np.array(found), np.array(reference))
 
 
 def ratio_terms(numerators: Array, denominators: Array) -> Array:
@@ -117,12 +157,10 @@ def ratio_terms(numerators: Array, denominators: Array) -> Array:
     return top / bottom * (1 + numerators / top - denominators / bottom)
 
 
-def _bootstrap_mean(values: Array, size: int, rng: np.random.Generator, *, positive: bool) -> Array:
+def _bootstrap_mean(values: Array, unseen: float, size: int, rng: np.random.Generator) -> Array:
     """Return draws of the mean of ``values`` and the prior's one value, under Dirichlet weights."""
-    values = values[np.argsort(-np.abs(values - values.mean()))]
-    farthest = values.max() if positive else values[0]
     far, near = values[:_WEIGHED], values[_WEIGHED:]
-    points = np.append(far, values.mean() + PRIOR_REACH * (farthest - values.mean()))
+    points = np.append(far, unseen)
     weights = rng.gamma(np.append(np.ones(len(far)), PRIOR_WEIGHT), size=(size, len(points)))
     if not len(near):
         return weights @ points / weights.sum(axis=1)
@@ -131,6 +169,25 @@ def _bootstrap_mean(values: Array, size: int, rng: np.random.Generator, *, posit
         rng.normal(near.mean(), near.std() / np.sqrt(len(near) + 1), size),
     )
     return (weights @ points + weight * mean) / (weights.sum(axis=1) + weight)
+
+
+def of_split(model: Any) -> Answer:
+    """Hold the p-value of the split against SciPy's binomial and chi-squared distributions."""
+    from scipy import stats
+
+    def p_value(counts: Array) -> float:
+        binomial = stats.binom(counts.sum(), model.split)
+        tail = min(binomial.cdf(counts).min(), binomial.sf(counts - 1).min())
+        return min(1, 2 * tail * (1 if len(counts) == 2 else len(counts)))
+
+    traffic = model._traffic()[0]
+    if np.any(traffic % 1):
+        return Unchecked("the p-value of the split")
+    p = p_value(traffic.sum(axis=1) if traffic.ndim > 1 else traffic)
+    if traffic.ndim > 1:
+        each = [max(p_value(column), 1e-300) for column in traffic.T]
+        p = min(1, 2 * p, 4 * len(each) * min(each), 4 * stats.combine_pvalues(each).pvalue)
+    return Recomputed("the p-value of the split", max(model.split_test.p_value, 1e-100), max(p, 1e-100))
 
 
 def spelled(labels: list[Any]) -> list[str]:

@@ -49,6 +49,9 @@ class BatchesModel(ArmsModel):
     def _unit_variance(self) -> float:
         """Return the variance of the total of a row of size 1, over all arms."""
 
+    def _traffic(self) -> tuple[Array, str]:
+        return self._cells.sums(self._sizes), "users"
+
     def _may_be_batches(self) -> bool:
         """Return False if the rows may as well be single users, whose differences confound nothing."""
         return True

@@ -7,18 +7,20 @@ low, as most samples miss the tail. So a Dirichlet-process prior adds one value 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.ab.ranking.comparison import Drawer
+from bayes_ppl.distributions.dirichlet import Dirichlet
 from bayes_ppl.models.ab.strata import Cells
 
-#: The prior's weight, and how many times as far from the mean as the farthest value it lies. Their product
-#: is 1. Both were set by simulation, for the fewest false wins on either side of a skewed arm.
-PRIOR_WEIGHT, PRIOR_REACH = 1 / 7, 7.0
+#: The prior's weight. It and the reach were set by simulation, for few false wins on either side.
+PRIOR_WEIGHT = 1 / 7
+#: How far from the mean the prior's value lies, by ``cautious_shapes``: so many times the distance of the
+#: farthest value, plus so many times that value's gap from the next.
+PRIOR_REACH = {True: (6.0, 12.0), False: (7.0, 0.0)}
 #: Fewer values say too little of a shape, and their arm keeps the model's posterior.
 LEAST_VALUES = 10
 #: How often, over all arms, a test of shape rejects data that the model does fit.
@@ -26,7 +28,7 @@ _LEVEL = 0.05
 #: How many standard errors from the mean of the amounts the log-normal may put theirs.
 _MOST_BIAS = 2.0
 #: Skewness under this many times the root of the sample size moves a 5% tail by under 0.5%.
-_HARMLESS_SKEW = 0.05
+HARMLESS_SKEW = 0.05
 #: A caution needs this many standard errors, and a variance this many times too large (a tenth of an sd).
 _PLAIN, _NOTABLE = 4.0, 1.2
 _NODES = 8
@@ -51,18 +53,39 @@ def gauss_rule(values: Array) -> tuple[Array, Array]:
     return np.clip(mean + sd * nodes, values.min(), values.max()), len(values) * vectors[0] ** 2
 
 
-def mean_drawer(values: Array, *, positive: bool) -> Drawer:
-    """Return a function that draws the mean of ``values``. A ``positive`` one has its unseen tail above."""
+class DirichletMean(NamedTuple):
+    """The mean of ``points`` under Dirichlet(``counts``) weights. The last point is the prior's."""
+
+    points: Array
+    counts: Array
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """Return independent draws."""
+        weights = np.array([rng.standard_gamma(count, size) for count in self.counts])
+        return self.points @ weights / weights.sum(axis=0)
+
+
+def mean_of(values: Array, *, positive: bool, cautious: bool) -> DirichletMean:
+    """Return the posterior of the mean of ``values``. A ``positive`` one has its unseen tail above."""
     points, counts = gauss_rule(values)
-    mean = values.mean()
-    above, below = values.max() - mean, values.min() - mean
-    unseen = mean + PRIOR_REACH * (above if positive or above >= -below else below)
-    return partial(_dirichlet_means, np.append(points, unseen), np.append(counts, PRIOR_WEIGHT))
+    mean, (reach, gaps) = values.mean(), PRIOR_REACH[cautious]
+    side = 1 if positive or values.max() - mean >= mean - values.min() else -1
+    distances = side * (values - mean)
+    farthest = distances.max()
+    gap = farthest - distances.max(where=distances < farthest, initial=distances.min())
+    unseen = mean + side * (reach * farthest + gaps * gap)
+    return DirichletMean(np.append(points, unseen), np.append(counts, PRIOR_WEIGHT))
 
 
-def _dirichlet_means(points: Array, counts: Array, size: int, rng: np.random.Generator) -> Array:
-    weights = np.array([rng.standard_gamma(count, size) for count in counts])
-    return points @ weights / weights.sum(axis=0)
+def weights_of(values: Array, points: Array) -> tuple[Dirichlet, float]:
+    """Return the posterior of the weights of sorted ``points``, all other values, and the prior's value.
+
+    Beside it is the log evidence of their counts, with Haldane's prior as ``answers.bootstrap_model`` has it.
+    """
+    counts = np.bincount(np.where(np.isin(values, points), np.searchsorted(points, values), len(points)))
+    n, c = len(values), PRIOR_WEIGHT
+    beta = special.gammaln(len(counts) + c) - special.gammaln(n + c)
+    return Dirichlet(np.append(counts, c)), float(beta + special.gammaln(n + 1) - np.log(counts).sum())
 
 
 def _skewness_and_kurtosis(values: Array) -> tuple[float, float]:
@@ -74,21 +97,26 @@ def _skewness_and_kurtosis(values: Array) -> tuple[float, float]:
     return skewness / np.sqrt(6 * (n - 2) / ((n + 1) * (n + 3))), kurtosis / np.sqrt(spread)
 
 
-def not_log_normal(amounts: Array, arms: int) -> bool:
-    """Return whether the logarithms of one of ``arms`` fail the Jarque-Bera test, or misplace its mean."""
+def not_log_normal(amounts: Array, arms: int, *, cautious: bool) -> bool:
+    """Return whether the logarithms of one of ``arms`` fail the Jarque-Bera test, or misplace its mean.
+
+    A skew to the left makes the log-normal overstate the mean, so the ``cautious`` test looks for that too.
+    """
     logs = np.log(amounts)
     if not np.ptp(logs):
         return False
     error = amounts.std() / amounts.mean() / np.sqrt(len(amounts))
     if abs(logs.mean() + logs.var() / 2 - np.log(amounts.mean())) > _MOST_BIAS * error:
         return True
-    return bool(np.square(_skewness_and_kurtosis(logs)).sum() > -2 * np.log(_LEVEL / arms))
+    skewness, kurtosis = _skewness_and_kurtosis(logs)
+    left = cautious and skewness < special.ndtri(2 * _LEVEL / arms)
+    return bool(left or skewness**2 + kurtosis**2 > -2 * np.log(_LEVEL / arms))
 
 
 def skewed(values: Array, arms: int) -> bool:
     """Return whether one of ``arms`` is plainly skewed, and by enough to mislead Student's t."""
     z = abs(_skewness_and_kurtosis(values)[0])
-    return bool(z > -special.ndtri(_LEVEL / 2 / arms) and z * np.sqrt(6) / len(values) > _HARMLESS_SKEW)
+    return bool(z > -special.ndtri(_LEVEL / 2 / arms) and z * np.sqrt(6) / len(values) > HARMLESS_SKEW)
 
 
 def overdispersed(events: Array, exposure: Array, arms: int) -> bool:

@@ -16,6 +16,10 @@ _MOST_SHAPE = 100.0
 _SHAPES_DIFFER = 1.28
 #: Kolmogorov's statistic passes this by chance one time in twenty.
 _CURVES_DIFFER = 1.36
+#: By the end of watching, the arm that seems shorter must have fewer still waiting, by this z-score.
+_FEWER_WAITING = 1.96
+#: A sample may hold no time from a long tail, so this many more than were seen are taken to be waiting.
+_UNSEEN = 2
 #: An arm whose curve is surely this near the exponential's is taken to stay exponential.
 _NEAR = 0.075
 #: Under hazards of unlike shape, those still waiting may last this many times as long as they were watched.
@@ -78,18 +82,39 @@ def _time_on_test(times: Array, events: Array) -> tuple[Array, float]:
     return curve, float(np.prod(1 - ended / at_risk))
 
 
+def _stays_shorter(shorter: tuple[Array, Array], longer: tuple[Array, Array]) -> bool:
+    """Return whether the hazards seem proportional, and plainly fewer of ``shorter`` outlast the watch.
+
+    The first is Lin, Wei and Ying's test, on the running score of Cox's model; the second uses Greenwood's
+    variance of the Kaplan-Meier estimate.
+    """
+    arms, times = (shorter, longer), np.unique(np.concatenate([shorter[0], longer[0]]))
+    at_risk = np.array([len(x) - np.searchsorted(np.sort(x), times) for x, _ in arms], dtype=float)
+    ended = np.array([np.bincount(np.searchsorted(times, x), events, len(times)) for x, events in arms])
+    at_risk, ended = (table[:, at_risk.all(axis=0)] for table in (at_risk, ended))
+    # Mantel and Haenszel's hazard ratio is one of these over the other.
+    hazards = (ended * at_risk[::-1] / at_risk.sum(axis=0)).sum(axis=1, keepdims=True) + 0.5
+    share, both = (hazards * at_risk)[0] / (hazards * at_risk).sum(axis=0), ended.sum(axis=0)
+    score, information = np.cumsum(ended[0] - both * share), np.cumsum(both * share * (1 - share))
+    bridge = np.abs(score * information[-1] - score[-1] * information).max()
+    waiting = np.prod(1 - ended / at_risk, axis=1)
+    variance = waiting**2 @ np.sum(ended / at_risk / np.maximum(at_risk - ended, 1), axis=1)
+    fewer = waiting[1] - waiting[0] > _FEWER_WAITING * np.sqrt(variance)
+    return bool(fewer and bridge <= _CURVES_DIFFER * information[-1] ** 1.5)
+
+
 def tail_doubt(shorter: tuple[Array, Array], longer: tuple[Array, Array]) -> str | None:
     """Return why the arm that seems ``shorter`` may not be, if a tail that nobody watched could decide.
 
-    Each arm is its times and events. Hazards of one shape are taken to stay alike after watching ends.
+    Each arm is its times and events. Hazards that were proportional are taken to stay so.
     """
-    (curve, waiting), (other, _) = _time_on_test(*shorter), _time_on_test(*longer)
+    curve, waiting = _time_on_test(*shorter)
     (time, count), (other_time, other_count) = np.sum(shorter, axis=1), np.sum(longer, axis=1)
-    alike = np.abs(curve - other).max() <= _CURVES_DIFFER * np.sqrt(1 / count + 1 / other_count)
     exponential = np.abs(curve - _GRID).max() + count**-0.5 < _NEAR
-    if alike or exponential or time / count + waiting * _REACH * shorter[0].max() < other_time / other_count:
+    tail = (waiting + _UNSEEN / len(shorter[0])) * _REACH * shorter[0].max()
+    if exponential or time / count + tail < other_time / other_count or _stays_shorter(shorter, longer):
         return None
     return (
-        f"In the arm that seems shorter, {100 * waiting:.2g}% outlast the watch, and how long they last "
+        f"In the arm that seems shorter, {100 * waiting:.2g}% outlast the watch, and a few long times "
         "could reverse the answer. Watch for longer, or give ABTest the share of events by a fixed time."
     )

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayes_ppl.core import inputs, labels
-from bayes_ppl.core.alignment import ROW
+from bayes_ppl.core.alignment import ROW, Alignment
 from bayes_ppl.core.answers import Answer, Derived, Recomputed, Unchecked
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.fields import Converted, Defaulted, field
+from bayes_ppl.core.fields import Column, Converted, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
@@ -25,6 +25,7 @@ from bayes_ppl.models.ab.ranking.comparison import (
     QuadratureComparison,
 )
 from bayes_ppl.models.ab.rows import MOST_ARMS
+from bayes_ppl.models.ab.split import SplitTest, check_split, intended_shares
 from bayes_ppl.models.ab.strata import Cells
 from bayes_ppl.models.conjugate.model import Conjugate, flag
 
@@ -50,6 +51,14 @@ class ArmsModel(Conjugate):
     )
     control: Converted[object, str] = field(
         "setting", "text", None, "the arm that lifts are measured from; left out, the first", default=None
+    )
+    split: Column = field(
+        "setting",
+        "column",
+        inputs.positives,
+        "the intended share of traffic in each arm; if the traffic contradicts it, no winner is named",
+        default=None,
+        axes=("arm",),
     )
     lower_is_better: bool = field("setting", "flag", flag, "the best arm is the lowest", default=False)
     rope: Defaulted = field(
@@ -95,6 +104,27 @@ class ArmsModel(Conjugate):
             )
         )
 
+    def _align(self, values: dict[str, Any]) -> Alignment | None:
+        for name, spec in self.specs.items():
+            if (spec.role, spec.axes) == ("setting", ("arm",)) and values.get(name) is not None:
+                values[name] = rows.by_arm(name, values[name], values.get("arms"))
+        return super()._align(values)
+
+    @abstractmethod
+    def _traffic(self) -> tuple[Array, str]:
+        """Return how many of the units that were assigned at random each cell has, and what they are."""
+
+    @cached_property
+    def split_test(self) -> SplitTest | None:
+        """The test of the traffic against ``split``: its ``p_value``, and whether it is ``contradicted``."""
+        if self.split is None:
+            return None
+        traffic, unit = self._traffic()
+        by_stratum = dict(zip(self._cells.strata, traffic.T, strict=False))
+        return check_split(
+            self.split, self.names, traffic.reshape(len(traffic), -1).sum(axis=1), unit, by_stratum
+        )
+
     @abstractmethod
     def _extended(self, data: Mapping[str, Any]) -> Self:
         """Return this model with a further batch, whose field names have been checked."""
@@ -117,7 +147,7 @@ class ArmsModel(Conjugate):
         return self._cells.arms
 
     @cached_property
-    def _rows(self) -> list[Array]:
+    def _arm_rows(self) -> list[Array]:
         """The positions of each arm's rows."""
         codes = self._cells.arm_of_row
         return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
@@ -147,6 +177,9 @@ class ArmsModel(Conjugate):
         else:
             control = inputs.choice("control", str(self.control), names)
         self._set(arms=arms, control=control, _cells=Cells(names, codes, codes))
+        self._match("arm", names, "arms")
+        if self.split is not None:
+            self._set(split=intended_shares(self.split, len(names)))
 
     def with_more(self, **data: Any) -> Self:
         """Return this model with a further batch of data, and the prior held fixed."""
@@ -175,14 +208,21 @@ class ArmsModel(Conjugate):
         return {}
 
     @cached_property
-    def _bootstrapped(self) -> dict[int, Drawer]:
+    def _bootstrapped(self) -> dict[int, bootstrap.DirichletMean]:
         values = {} if self.trust_model else self._misfitting_values()
-        return {arm: bootstrap.mean_drawer(each, positive=self._positive) for arm, each in values.items()}
+        return {
+            arm: bootstrap.mean_of(each, positive=self._positive, cautious=self.fields()["cautious_shapes"])
+            for arm, each in values.items()
+        }
+
+    def _values_of(self, own: Array) -> Array:
+        """For the referee: return the values whose mean the bootstrap gives, in the rows marked ``own``."""
+        return self.observed[own]
 
     def _shape_free(self, means: Array, rng: np.random.Generator, scale: Any = np.asarray) -> Array:
         """Return the model's draws of the ``means``, with the bootstrap's, on that ``scale``, put in."""
-        for arm, draw in self._bootstrapped.items():
-            means[:, arm] = scale(draw(len(means), rng))
+        for arm, mean in self._bootstrapped.items():
+            means[:, arm] = scale(mean.draw(len(means), rng))
         return means
 
     def objection(self, leader: int) -> str | None:
@@ -247,7 +287,10 @@ class ArmsModel(Conjugate):
     def answers(self, posterior: Any) -> Iterator[Answer]:
         yield from answers.of_comparison(posterior, self._metric_of)
         yield Derived("the predictive distribution", posterior.predictive(), self._new_data)
+        if self.split_test:
+            yield answers.of_split(self)
         if self._bootstrapped:
+            yield from answers.of_bootstrap(self)
             yield Unchecked("the test of shape that chose the Bayesian bootstrap")
         for name in sorted(self._sample.keys() & {"arms", "strata"}):
             kept = getattr(self, name)[rows.spaced(len(getattr(self, name)))]

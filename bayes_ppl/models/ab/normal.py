@@ -12,6 +12,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
 from bayes_ppl.models.ab.answers import pymc_rows
+from bayes_ppl.models.ab.strata import Cells
 from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma
 from bayes_ppl.models.conjugate.model import WEAK
 
@@ -45,20 +46,27 @@ def scaled_within_arms(pooled: Any, arms: Iterable[Array]) -> Any:
         return pooled
     sizes, gaps, squares = np.transpose([pooled.replace(x=x)._moments(pooled.prior_mean) for x in arms])
     if squares.any():
-        # Arms count alike, so that a large quiet arm does not make a small noisy one too sure.
-        spread, half = np.mean(squares[sizes > 1] / (sizes[sizes > 1] - 1)), pooled.prior_shape + 0.5
-        scale = half * spread if "prior_scale" in scaled else pooled.prior_scale
-        spread = max(spread, scale / half)
-        within = {"prior_scale": scale, "prior_count": WEAK * spread / (spread + np.square(gaps).max())}
-        pooled._set(
-            **{name: inputs.positive(f"{name} (scaled from the data)", within[name]) for name in scaled}
-        )
+        given = None if "prior_scale" in scaled else pooled.prior_scale
+        within = default_spread(sizes, gaps, squares, pooled.prior_shape, given)
+        pooled._set(**{name: within[name] for name in scaled})
     return pooled
 
 
-def joint(parameters: Parameters, arms: tuple[str, ...], **first: Any) -> dict[str, Any]:
+def default_spread(
+    sizes: Array, gaps: Array, squares: Array, shape: float, scale: float | None
+) -> dict[str, float]:
+    """Return ``prior_scale`` and ``prior_count``, from the arms' ``gaps`` to the prior's mean."""
+    # Arms count alike, so that a large quiet arm does not make a small noisy one too sure.
+    spread, half = np.mean(squares[sizes > 1] / (sizes[sizes > 1] - 1)), shape + 0.5
+    scale = half * spread if scale is None else scale
+    spread = max(spread, scale / half)
+    within = {"prior_scale": scale, "prior_count": WEAK * spread / (spread + np.square(gaps).max())}
+    return {name: inputs.positive(f"{name} (scaled from the data)", each) for name, each in within.items()}
+
+
+def joint(parameters: Parameters, cells: Cells, **first: Any) -> dict[str, Any]:
     """Return the arguments of the ``Joint`` that ``parameters`` describe, after any ``first`` factors."""
-    mean, count, shape, scale = (np.broadcast_to(parameters[name], len(arms)) for name in FIELDS)
+    mean, count, shape, scale = (np.broadcast_to(parameters[name], cells.shape) for name in FIELDS)
     factors = first | {
         "variance": InverseGamma(shape, scale),
         "mu": lambda variance: Normal(mean, np.sqrt(variance / count)),
@@ -66,8 +74,8 @@ def joint(parameters: Parameters, arms: tuple[str, ...], **first: Any) -> dict[s
     return {
         "factors": factors,
         "marginals": {"mu": student(dict(zip(FIELDS, (mean, count, shape, scale), strict=True)))},
-        "dims": {name: ["arm"] for name in factors},
-        "coords": {"arm": arms},
+        "dims": {name: list(cells.coords) for name in factors},
+        "coords": cells.coords,
     }
 
 
@@ -83,12 +91,14 @@ def log_mean(values: Values) -> Array:
     return np.fmin(values["mu"] + values["variance"] / 2, 1e300)
 
 
-def pymc_prior(model: Any) -> tuple[TensorVariable, TensorVariable, tuple[TensorVariable, ...]]:
+def pymc_prior(
+    model: Any, share: Any = 1.0
+) -> tuple[TensorVariable, TensorVariable, tuple[TensorVariable, ...]]:
     """Add the variables to the PyMC model that is being built; return each row's mean, sd and arm."""
     import pymc as pm
 
-    m, k, a, b = map(model._data, FIELDS)
-    variance = pm.InverseGamma("variance", alpha=a, beta=b, dims="arm")
-    mu = pm.Normal("mu", mu=m, sigma=pm.math.sqrt(variance / k), dims="arm")
+    (m, k, a, b), dims = map(model._data, FIELDS), tuple(model._cells.coords)
+    variance = pm.InverseGamma("variance", alpha=a, beta=b, dims=dims)
+    mu = pm.Normal("mu", mu=m, sigma=pm.math.sqrt(variance / (k * share)), dims=dims)
     arm = pymc_rows(model)
     return mu[arm], pm.math.sqrt(variance)[arm], arm

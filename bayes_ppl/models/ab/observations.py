@@ -17,19 +17,21 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.models.ab import rows
 from bayes_ppl.models.ab.model import ArmsModel
+from bayes_ppl.models.conjugate.model import flag
 
 
 def like(model: Any, name: str, **default: Any) -> Any:
     """Declare a field as another ``model`` does, with the same default unless another is given."""
     spec = model.specs[name]
-    return field(spec.role, spec.kind, spec.check, spec.help, **{"default": spec.default} | default)
+    same = {"default": spec.default, "if_absent": spec.if_absent, "names": spec.names}
+    return field(spec.role, spec.kind, spec.check, spec.help, **same | default)
 
 
 def batch_columns(model: Model, data: Mapping[str, Any]) -> dict[str, Array]:
     """Return the numeric columns of a further batch of rows; one number holds for every row."""
     arms, columns = labels.column("arms", data.get("arms")), {}
     for name, spec in model.specs.items():
-        if (spec.role, spec.kind) == ("data", "column"):
+        if (spec.role, spec.kind) == ("data", "column") and getattr(model, name) is not None:
             column = inputs.numbers(name, data.get(name, spec.default))
             columns[name] = (
                 np.repeat(column, len(arms)) if len(column) == 1 and name != model.outcome else column
@@ -46,6 +48,14 @@ class ObservationsModel(ArmsModel):
 
     arms: Converted[Any, Any] = field("data", "labels", None, "the arm of each row", names=ROW)
     order: Names = field("setting", "labels", None, "the arms to list first, in order", default=None)
+    cautious_shapes: bool = field(
+        "setting",
+        "flag",
+        flag,
+        "allow more for an unseen tail in the Bayesian bootstrap, and give up the log-normal sooner",
+        default=True,
+        if_absent=False,
+    )
 
     # Set on the instance: the model of one arm, on the rows of all.
     _pooled: ClassVar[Any]
@@ -76,11 +86,15 @@ class ObservationsModel(ArmsModel):
     def _sizes(self) -> Array:
         return np.bincount(self._cells.arm_of_row)
 
+    def _traffic(self) -> tuple[Array, str]:
+        return self._sizes, "rows"
+
     def _each_arm(self) -> Iterator[Model]:
         """Yield the model of each arm alone."""
         data = [name for name, spec in self._pooled.specs.items() if spec.role == "data"]
         return (
-            self._pooled.replace(**{name: getattr(self, name)[each] for name in data}) for each in self._rows
+            self._pooled.replace(**{name: getattr(self, name)[each] for name in data})
+            for each in self._arm_rows
         )
 
     def _log_evidence(self) -> float:

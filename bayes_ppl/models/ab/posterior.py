@@ -152,6 +152,8 @@ class ArmsPosterior(Posterior):
     def recommendation(self) -> Recommendation:
         """What to do, judged by the model's ``threshold`` and ``rope``, for a test that is looked at once."""
         model, leader = self.model, int(np.argmax(self.prob_best))
+        if model.split_test and model.split_test.contradicted:
+            return Recommendation("undecided", model.control, f"Undecided. {model.split_test}")
         if objection := model.objection(leader):
             return Recommendation("undecided", model.control, f"Undecided: {objection}")
         if model.rope and (least := min(map(self.prob_equivalent, self.challengers))) >= model.threshold:
@@ -232,7 +234,23 @@ class ArmsPosterior(Posterior):
             f"The lift of {self.challengers[0]} over {self.model.control} is {middle} (95% interval "
             f"{low} to {high}), or {shares[0]} ({shares[1]} to {shares[2]})."
         )
-        return [self.recommendation.reason, *self.model.remarks(), lift, *self._describe_prior_effect()]
+        if self.recommendation.action == "choose" and absolute.interval()[0] <= 0 <= absolute.interval()[1]:
+            level = 2 * self.model.threshold - 1
+            low, high = map(figure, absolute.interval(level))
+            lift += (
+                f" That interval includes 0 as it leaves out only 2.5% on each side, and the threshold "
+                f"allows {100 * (1 - self.model.threshold):.4g}% on one: the {100 * level:.4g}% interval is "
+                f"{low} to {high}."
+            )
+        split = self.model.split_test
+        traffic = [str(split)] if split and not split.contradicted else []
+        return [
+            self.recommendation.reason,
+            *self.model.remarks(),
+            lift,
+            *traffic,
+            *self._describe_prior_effect(),
+        ]
 
     def _describe_prior_effect(self) -> list[str]:
         shifts = {name: np.abs(p.prob_best - self.prob_best) for name, p in self.prior_effects.items()}

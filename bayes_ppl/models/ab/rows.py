@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from bayes_ppl.core import inputs, labels
+from bayes_ppl.core.alignment import arranged, read
 from bayes_ppl.core.inputs import Array, InputError
 
 MOST_ARMS = 1000
@@ -85,6 +86,19 @@ def count_outcomes(successes: Any, arms: Any, strata: Any = None) -> dict[str, A
     return {"successes": hits, "trials": failures + hits} | label_cells(
         ordered, () if codes is None else names
     )
+
+
+def by_arm(name: str, value: Any, arms: Any) -> Any:
+    """Return a setting of each arm by label, if ``value`` repeats it on every row; otherwise ``value``."""
+    if arms is None or isinstance(value, Mapping) or np.size(value) != len(labels.column("arms", arms)):
+        return value
+    codes, names = labels.encode("arms", arms, most=MOST_ARMS)
+    if len(names) == len(codes):
+        return value
+    column = inputs.numbers(name, arranged(name, value, read("arms", arms)[1], "arms"))
+    each = column[np.unique(codes, return_index=True)[1]]
+    inputs.require(name, column, column == each[codes], "be the same in all rows of an arm")
+    return dict(zip(names, each.tolist(), strict=True))
 
 
 def label_cells(arms: Any, strata: tuple[str, ...]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from bayes_ppl.distributions.continuous import Beta, Gamma, InverseGamma, Studen
 from bayes_ppl.models.ab.ranking.densities import BetaDensities, Densities, GammaDensities, StudentDensities
 from bayes_ppl.models.ab.ranking.lift import Lift, MonteCarloLift, QuadratureLift
 from bayes_ppl.models.ab.ranking.prob_best import Ranking, rank_arms
+from bayes_ppl.models.ab.ranking.valued import ValuedComparison
 
 #: Takes a number of draws and a generator.
 type Drawer = Callable[[int, np.random.Generator], Array]
@@ -101,4 +102,4 @@ class MonteCarloComparison:
         return MonteCarloLift(np.copysign(size, gap), False)
 
 
-type Comparison = QuadratureComparison | MonteCarloComparison
+type Comparison = QuadratureComparison | ValuedComparison | MonteCarloComparison

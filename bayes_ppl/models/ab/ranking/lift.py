@@ -66,7 +66,7 @@ class Lift(ABC):
         return f"Lift(median {figure(self.median())}, 95% interval {figure(low)} to {figure(high)})"
 
 
-class _Tabulated:
+class Tabulated:
     """One arm's density and distribution function, on panels that resolve all but a negligible mass."""
 
     def __init__(self, single: Densities) -> None:
@@ -90,7 +90,7 @@ class QuadratureLift(Lift):
 
     def __init__(self, densities: Densities, arm: int, control: int, relative: bool) -> None:
         self._pair, self._relative = densities.take([control, arm]), relative
-        self._control, self._arm = (_Tabulated(densities.take([i])) for i in (control, arm))
+        self._control, self._arm = (Tabulated(densities.take([i])) for i in (control, arm))
         self._lowest = -1.0 if relative and densities.positive else -math.inf
         self._cdf = functools.lru_cache(256)(self._integrate)
 
@@ -126,9 +126,10 @@ class QuadratureLift(Lift):
 
     def _quantile(self, q: float) -> float:
         if not 0 < q < 1:
-            ends = self._pair.value(np.array([-math.inf, math.inf]))
-            widest = math.inf if self._relative else float(ends[1] - ends[0])
-            return {0: max(self._lowest, -widest), 1: widest}.get(q, math.nan)  # type: ignore[call-overload]
+            # The control at one end of its range, and the arm at the other.
+            ends = self._pair.value(np.array([math.inf, -math.inf]) * (-1 if q else 1))
+            extreme = (math.inf if q else self._lowest) if self._relative else float(ends[1] - ends[0])
+            return extreme if q in (0, 1) else math.nan
         z = float(special.ndtri(q))
 
         def excess(lift: Any) -> Any:
