@@ -128,6 +128,16 @@ def test_a_walk_that_barely_moves_or_rarely_accepts_does_not_agree(size):
     assert result.steps < 50_000
 
 
+def test_a_slow_rotation_is_not_called_wrong():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 1) + 0 * pm.Uniform("angle", 0, 1), 1, observed=0.0)
+
+    def step(state, data, rng):
+        return {"angle": (state["angle"] + 2e-4) % 1, "mu": rng.normal(data["y"] / 2, 0.5**0.5)}
+
+    assert {many(model, step, seed=seed, **ROUGH).verdict for seed in range(3)} == {"inconclusive"}
+
+
 def test_one_element_that_is_skipped_or_barely_moves_is_named():
     with pm.Model(coords={"group": list("abc")}) as model:
         pm.Normal("y", pm.Normal("theta", 0, 30, dims="group"), 1, observed=np.zeros(3))

@@ -43,8 +43,10 @@ class Evidence:
 
     def __init__(self, tally: Tally, plan: Plan) -> None:
         self.tally, self.plan, steps = tally, plan, tally.steps
+        # Many tiny moves one way, as round a circle, may be balanced by a rare jump that is yet to be seen.
+        unseen = np.pad(_FEWEST_MOVES * plan.jumps, (0, tally.squares.shape[1] - len(plan.jumps)))
         #: Each statistic's mean change, in standard errors.
-        self.z = np.divide(tally.changes, tally.squares**0.5, where=tally.squares > 0, out=0 * tally.changes)
+        self.z = tally.changes / np.maximum(tally.squares, unseen + 1e-300) ** 0.5
         # Each draw that gave no pair might have cancelled one that did, which moves z by at most this.
         self._slack = np.sqrt(tally.failed)
         self.size = np.maximum(0, np.abs(self.z) - self._slack[:, None])
@@ -58,7 +60,8 @@ class Evidence:
         self._ratio = np.minimum(1, jumps / np.maximum(plan.jumps, 1e-300))
         #: Each element's mean squared jump, as a share of an exact Gibbs update's.
         self.movement = np.minimum(self._ratio, tally.moves / _FEWEST_MOVES)
-        self._drift = (np.abs(self.z).max(axis=1) + ERRORS + self._slack) / np.sqrt(steps)
+        plain = np.abs(tally.changes) / np.maximum(tally.squares, 1e-300) ** 0.5
+        self._drift = (plain.max(axis=1) + ERRORS + self._slack) / np.sqrt(steps)
 
     def p_value(self, z: Array) -> Array:
         """Return p-values that allow for every test and look."""
