@@ -168,6 +168,11 @@ class Result(Displayed):
         return (first + self.answer_faults or last) if self.verdict == "disagree" else ()
 
     @property
+    def is_claim(self) -> bool:
+        """Whether a user's claim was judged, and not a model's own solution or draws alone."""
+        return self.subject is not None or (self.model is None and self.identity is not None)
+
+    @property
     def headline(self) -> str:
         """The verdict, with its cause."""
         return self.verdict + (f" ({self.cause})" if self.cause else "")

@@ -13,6 +13,12 @@ from bayes_ppl.io.results.record import Record
 
 #: What a saved comparison holds besides its verdict, unless the caller says otherwise.
 USUAL_CHECKS = ("ppc", "sensitivity")
+_TITLES = {
+    None: "A claimed posterior",
+    "posterior": "A claimed posterior",
+    "marginals": "Claimed marginals",
+    "evidence": "A claimed log evidence",
+}
 
 
 def load_pymc(tell: Callable[[str], object]) -> None:
@@ -64,8 +70,14 @@ def gather(
         attempt("ppc", "The predictive check", lambda: ppc(model, engine=engine, fit=fit, seed=seed))
         attempt("sensitivity", "The check of other priors", lambda: sensitivity(model))
     if title is None:
-        claimed = result is not None and result.identity is not None
-        title = model.name if model else "A claimed posterior" if claimed else "Draws from a sampler"
+        claimed = result is not None and result.is_claim
+        title = (
+            model.name
+            if model
+            else _TITLES[result.subject]
+            if result is not None and claimed
+            else "Draws from a sampler"
+        )
     return Record(
         title=title, seed=seed, model=model, exact=exact, result=result, notes=tuple(remarks), **done
     )

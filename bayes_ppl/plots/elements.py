@@ -32,6 +32,8 @@ class Variable:
     prior: Distribution | None = None
     draws: Array | None = None
     uniforms: Array | None = None
+    #: The marginal that the model implies, where ``exact`` is a claim.
+    implied: Distribution | None = None
 
     @cached_property
     def distances(self) -> Array:
@@ -102,10 +104,11 @@ class Element:
 
     @cached_property
     def _quantiles(self) -> Array:
-        """One row of quantiles for the exact distribution, and one for the draws."""
+        """One row of quantiles for each known distribution, and one for the draws."""
         rows = []
-        if self.variable.exact is not None:
-            rows.append(self.evaluate(self.variable.exact, "ppf", _LEVELS))
+        for known in (self.variable.exact, self.variable.implied):
+            if known is not None:
+                rows.append(self.evaluate(known, "ppf", _LEVELS))
         if self.draws is not None and (finite := self.draws[np.isfinite(self.draws)]).size:
             # The outermost few draws would set the range by chance.
             rows.append(np.quantile(finite, np.clip(_LEVELS, 0.005, 0.995), method="nearest"))
@@ -145,6 +148,10 @@ def variables_of(exact: Joint | None, prior: Joint | None, result: Result | None
     groups: Mapping[str, Any] = {} if result is None or result.fit is None else result.fit.children
     sampled = groups["posterior"].data_vars if "posterior" in groups else {}
     uniforms = result.draws_test.uniforms if result is not None and result.draws_test else {}
+    implied: dict[str, Distribution] = {}
+    if result is not None:
+        implied = {n: x for n, x in result.correction.items() if not result.correction_given.get(n)}
+        implied |= result.implied or {}
     for name in sampled if exact is None else exact.names:
         marginal = exact[name] if exact is not None and name in exact else None
         draws = sampled[name].transpose("chain", "draw", ...).to_numpy() if name in sampled else None
@@ -162,6 +169,7 @@ def variables_of(exact: Joint | None, prior: Joint | None, result: Result | None
             prior[name] if prior is not None and name in prior else None,
             draws,
             uniforms.get(name),
+            implied.get(name),
         )
 
 

@@ -133,9 +133,11 @@ def _prior(model: Model | None) -> Joint | None:
 def comparison(exact: Joint | None, model: Model | None, result: Result | None) -> Iterator[Captioned | None]:
     """Yield the posterior with any draws over it, then the figures that judge the draws and the formula."""
     model = exact.model if isinstance(exact, Posterior) else model
-    claimed = model is None and result is not None and result.identity is not None
+    claimed = model is None and result is not None and result.is_claim
     identity = None if result is None else result.identity
     wrong = identity is not None and any(fault.kind != "evidence" for fault in identity.faults)
+    if result is not None and result.subject == "marginals":
+        wrong = any(fault.kind != "evidence" for fault in result.faults)
     exact_name = "claim" if claimed else "formula" if wrong else "exact posterior"
     variables = list(variables_of(exact, _prior(model), result))
     elements = choose(variables, [] if result is None else [fault.variable for fault in result.faults])

@@ -9,7 +9,17 @@ from matplotlib.ticker import MaxNLocator
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.elements import Element, Variable
-from bayes_ppl.plots.style import EXACT, PRIOR, SAMPLED, Captioned, canvas, legend_above, literal, panels
+from bayes_ppl.plots.style import (
+    ALERT,
+    EXACT,
+    PRIOR,
+    SAMPLED,
+    Captioned,
+    canvas,
+    legend_above,
+    literal,
+    panels,
+)
 
 _BINS = 40
 _POINTS_A_BIN = 3
@@ -23,13 +33,14 @@ def densities(elements: list[Element], exact_name: str, note: str, *, trusted: b
     remarks = [
         remark
         for each, element in zip(axes, elements, strict=True)
-        for remark in _panel(each, element, exact_name)
+        for remark in _panel(each, element, exact_name, EXACT if trusted else ALERT)
     ]
     legend_above(figure)
     variables = [element.variable for element in elements]
     parts = {
         "the prior (dashed)": any(v.prior is not None for v in variables),
-        f"the {exact_name} (blue)": any(v.exact is not None for v in variables),
+        f"the {exact_name} ({'blue' if trusted else 'red'})": any(v.exact is not None for v in variables),
+        "what the model implies (pale blue)": any(v.implied is not None for v in variables),
         "the draws (orange)": any(v.draws is not None for v in variables),
     }
     *others, last = (part for part, shown in parts.items() if shown)
@@ -39,7 +50,7 @@ def densities(elements: list[Element], exact_name: str, note: str, *, trusted: b
         caption.append(
             "Correct draws follow the blue, up to sampling noise."
             if trusted
-            else f"The {exact_name} is wrong, so correct draws need not follow the blue."
+            else f"The {exact_name} is wrong, so correct draws need not follow it."
         )
     return Captioned("posterior", figure, " ".join(filter(None, [*caption, note, *remarks])))
 
@@ -61,16 +72,18 @@ def _grid(element: Element) -> tuple[Array, Array, Array, int]:
     return edges, cuts, np.diff(edges), finer
 
 
-def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
+def _panel(axes: Axes, element: Element, exact_name: str, colour: str) -> list[str]:
     """Draw one element, and return remarks on what the panel leaves out."""
     scale = element.window[0]
     edges, cuts, widths, finer = _grid(element)
     bins, bin_widths = edges[::finer], widths.reshape(-1, finer).sum(axis=1)
 
     # Differences of the CDF stay finite at a pole, and cannot step over a narrow peak.
+    variable = element.variable
+    known = {exact_name: variable.exact, "prior": variable.prior, "model": variable.implied}
     masses = {
         name: np.diff(element.evaluate(distribution, "cdf", cuts))
-        for name, distribution in ((exact_name, element.variable.exact), ("prior", element.variable.prior))
+        for name, distribution in known.items()
         if distribution is not None
     }
     binned = {name: mass.reshape(-1, finer).sum(axis=1) / bin_widths for name, mass in masses.items()}
@@ -95,13 +108,15 @@ def _panel(axes: Axes, element: Element, exact_name: str) -> list[str]:
             remarks.append(f"{lost:,} draws of {element.label} are not finite, and are left out.")
         if (beyond := finite.size - counts.sum()) > 0.02 * finite.size:
             remarks.append(f"{beyond / finite.size:.0%} of the draws of {element.label} lie beyond the axis.")
-    if (curve := curves.get(exact_name)) is not None:
-        peak = np.nanmax([peak, *curve])
+    for name, own, alpha, weight in (("model", EXACT, 0.4, 2.5), (exact_name, colour, None, 1)):
+        if (curve := curves.get(name)) is None:
+            continue
+        peak, look = np.nanmax([peak, *curve]), {"color": own, "alpha": alpha, "label": name}
         if element.discrete and widths[0] == 1:
             size, possible = 4 if len(curve) < 40 else 2, np.where(curve > 0, curve, np.nan)
-            axes.plot(centres, possible, "o", color=EXACT, markersize=size, label=exact_name, clip_on=False)
+            axes.plot(centres, possible, "o", markersize=size * weight, clip_on=False, **look)
         else:
-            axes.plot(centres, curve, color=EXACT, linewidth=1.8, label=exact_name)
+            axes.plot(centres, curve, linewidth=1.8 * weight, **look)
     if (prior := curves.get("prior")) is not None:
         style = "steps-mid" if element.discrete else "default"
         axes.plot(

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayes_ppl.checks.result import Identity, Slice
 from bayes_ppl.plots.axis_scale import AxisScale
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, SAMPLED, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
 
 _MOST_ROWS = 4
 
@@ -27,9 +27,10 @@ def residuals(identity: Identity, exact_name: str) -> Captioned | None:
     if identity.holds is False:
         pieces.sort(key=lambda piece: (piece.variable not in blamed, -_excess(piece)))
     shown = pieces[: _MOST_ROWS if identity.holds is False else 2]
+    wrong = any(fault.kind != "evidence" for fault in identity.faults)
     figure, axes = canvas(len(shown), 2, size=(7.0, 2.0 * len(shown) + 0.8))
     for piece, left, right in zip(shown, axes[::2], axes[1::2], strict=True):
-        _row(piece, left, right, exact_name)
+        _row(piece, left, right, exact_name, ALERT if wrong else EXACT)
     legend_above(figure, columns=4 if not any(np.isinf(p.residual).any() for p in shown) else 3)
     caption = [
         f"Left: the model's density, and that of the {exact_name}"
@@ -43,7 +44,7 @@ def residuals(identity: Identity, exact_name: str) -> Captioned | None:
     return Captioned("residual", figure, " ".join(caption))
 
 
-def _row(piece: Slice, left: Axes, right: Axes, exact_name: str) -> None:
+def _row(piece: Slice, left: Axes, right: Axes, exact_name: str, colour: str) -> None:
     low, high = piece.x.min(), piece.x.max()
     spread_out = low > 0 and high > 30 * np.median(piece.x) and not piece.discrete
     scale = AxisScale(log=True) if spread_out else AxisScale.over(low, high)
@@ -54,7 +55,8 @@ def _row(piece: Slice, left: Axes, right: Axes, exact_name: str) -> None:
         x,
         piece.model * stretch,
         "o" if dots else "-",
-        color=SAMPLED,
+        color=EXACT,
+        alpha=0.4,
         linewidth=4,
         markersize=6,
         label="model",
@@ -63,7 +65,7 @@ def _row(piece: Slice, left: Axes, right: Axes, exact_name: str) -> None:
         x,
         piece.claim * stretch,
         "." if dots else "-",
-        color=EXACT,
+        color=colour,
         linewidth=1.5,
         markersize=5,
         label=exact_name,

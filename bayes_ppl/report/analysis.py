@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,8 @@ def page(record: Record, figures: Sequence[SectionFigure]) -> str:
         if model is None and part is not None and part.equations:
             report.heading("The model")
             report.maths(part.equations)
+    if record.result is not None:
+        _claim(report, record.result)
     if record.notes:
         report.subheading("Notes")
         report.bullets(record.notes)
@@ -114,6 +117,19 @@ def _model(report: Page, model: Model) -> None:
     report.facts({name: _value(value) for name, value in model.fields().items() if value is not None})
 
 
+def _claim(report: Page, result: Result) -> None:
+    if result.claim_lines:
+        report.heading("The claim")
+        report.bullets(result.claim_lines)
+    if result.correction_lines:
+        report.heading("The correction")
+        for listed, lines in itertools.groupby(result.correction_lines, lambda line: line.startswith("- ")):
+            if listed:
+                report.bullets(line.removeprefix("- ") for line in lines)
+            else:
+                report.text(*lines)
+
+
 def _posterior(report: Page, posterior: Posterior) -> None:
     error = f", with an estimated error of {posterior.error:.1e}" if posterior.error else ""
     evidence = (
@@ -142,7 +158,6 @@ def _agreement(report: Page, result: Result) -> None:
     _grounds(report, result)
     if not result.checked and result.model is not None:
         report.text("This verdict covers the posterior alone, and not the answers that are derived from it.")
-    report.subheading("In numbers")
     facts: dict[str, str] = {}
     if (identity := result.identity) is not None:
         outcome = {True: "holds", False: "fails", None: "undecided"}[identity.holds]
@@ -161,9 +176,13 @@ def _agreement(report: Page, result: Result) -> None:
             facts["p-value"] = f"{test.p_value:.2g}, allowing for {test.tests:,} tests"
         if np.isfinite(test.bound):
             facts["bound on the error"] = f"{test.bound:.2g} posterior sd; agreement needs {test.tolerance:g}"
-    report.facts(facts)
+    if result.derived_log_evidence is not None:
+        facts["derived log evidence"] = f"{result.derived_log_evidence:.10g}"
+    if facts or result.table is not None:
+        report.subheading("In numbers")
+        report.facts(facts)
     if result.table is not None:
-        word = "claimed_" if result.model is None and result.identity is not None else "exact_"
+        word = "claimed_" if result.is_claim else "exact_"
         columns = {name.replace("exact_", word): values for name, values in result.table.columns.items()}
         located = [name.replace("exact_", word) for name in result.table.located]
         spread = result.table.spread and result.table.spread.replace("exact_", word)

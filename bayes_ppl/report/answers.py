@@ -20,7 +20,13 @@ CALIBRATION = "Is the posterior calibrated?"
 
 _TONES: dict[str, Tone] = {"agree": "good", "disagree": "bad", "inconclusive": "unsure"}
 _WORDS = {"agree": "Yes", "disagree": "No", "inconclusive": "Inconclusive"}
+_QUESTIONS: dict[str | None, str] = {
+    "marginals": "Are the claimed marginals right?",
+    "evidence": "Is the claimed log evidence right?",
+}
 _UNCHECKED = "Not checked"
+#: A longer correction is left to its own section.
+_LONGEST_DETAIL = 200
 
 
 def estimate(record: Record) -> Answer | None:
@@ -38,6 +44,8 @@ def estimate(record: Record) -> Answer | None:
 
 def agreement_question(result: Result | None) -> str:
     """Return what the referee was asked."""
+    if result is not None and result.subject in _QUESTIONS:
+        return _QUESTIONS[result.subject]
     if result is not None and result.identity is None:
         return "Do the draws match the exact posterior?"
     if result is not None and result.model is None:
@@ -59,14 +67,17 @@ def agreement(result: Result | None) -> Answer:
         )
     subject = "the claim" if result.model is None and result.identity else "the exact solution"
     details = [fault.message for fault in result.faults[:2]]
-    if result.verdict == "inconclusive":
+    details += [line for line in result.correction_lines[:1] if len(line) < _LONGEST_DETAIL]
+    if result.subject in _QUESTIONS:
+        words, details = _WORDS[result.verdict], details or list(result.reasons[:1])
+    elif result.verdict == "inconclusive":
         words = "Inconclusive"
         doubts = result.draws_test.doubts if result.draws_test else ()
         details = list(doubts or result.reasons)[:2]
     elif only_evidence_is_wrong(result):
         words = "The posterior is right, but the log evidence is wrong"
     elif result.answer_faults:
-        words = "No: a reported answer is wrong"
+        words = "No: a claimed marginal is wrong" if result.implied else "No: a reported answer is wrong"
         if {fault.variable for fault in result.answer_faults} == {"counterpart"}:
             words = "No: the sampler was given another model"
         details.append(f"The joint density of {subject} matches the model's.")

@@ -47,7 +47,7 @@ class Conditional:
         self.arguments = _arguments(name, function, earlier, names)
         parents = {parent: earlier[parent] for parent in self.arguments}
         self.whole = {parent for parent, value in parents.items() if value.dtype.kind == "i"}
-        self.example = self._at({parent: value[0] for parent, value in parents.items()})
+        self.example = self.at({parent: value[0] for parent, value in parents.items()})
         require_valid(name, self.example)
         slow = self._one_by_one(parents)
         points = slow.draw(np.random.default_rng(0), slow.shape)
@@ -74,7 +74,8 @@ class Conditional:
             raise InputError(f"the function for {self.name} must return a distribution; got {result!r:.60}.")
         return result
 
-    def _at(self, point: Mapping[str, Any]) -> Distribution:
+    def at(self, point: Mapping[str, Any]) -> Distribution:
+        """Return the distribution given one value of each parent."""
         try:
             result = self._call(point)
         except InputError:
@@ -98,7 +99,7 @@ class Conditional:
         for index, row in enumerate(first):
             point = {name: value[row] for name, value in parents.items()}
             try:
-                each.append(self._at(point))
+                each.append(self.at(point))
             except InputError as error:
                 # The identity visits extreme points, at which a right function may well overflow.
                 each.append(self.example)

@@ -13,7 +13,7 @@ from bayes_ppl.core.joint import Values
 
 MOST_SLICES = 4
 #: The levels of the median, and of one and two standard deviations either side of it in a Normal.
-_LEVELS = np.array([0.02275, 0.158655, 0.5, 0.841345, 0.97725])
+LEVELS = np.array([0.02275, 0.158655, 0.5, 0.841345, 0.97725])
 #: An error of this many sds is mentioned beside a larger one of another kind.
 _NOTABLE = 0.02
 #: An error below this many sds may well come from rounded constants.
@@ -194,8 +194,13 @@ def as_wide(ratio: float) -> str:
 
 def _moments(piece: Slice, held: bool) -> Fault:
     true, claimed = (
-        np.interp(_LEVELS, _area(piece.x, np.log(side))[1], piece.x) for side in (piece.model, piece.claim)
+        np.interp(LEVELS, _area(piece.x, np.log(side))[1], piece.x) for side in (piece.model, piece.claim)
     )
+    return misfit(piece.variable, true, claimed, held=held)
+
+
+def misfit(label: str, true: Array, claimed: Array, *, held: bool = False) -> Fault:
+    """Word the chief difference between two distributions, given their quantiles at ``LEVELS``."""
     sd, claimed_sd = (true[3] - true[1]) / 2, (claimed[3] - claimed[1]) / 2
     shift, stretch = (claimed[2] - true[2]) / sd, np.log(claimed_sd / sd)
     leftover = np.abs((claimed - claimed[2]) / claimed_sd - (true - true[2]) / sd).max() / 2
@@ -209,5 +214,5 @@ def _moments(piece: Slice, held: bool) -> Fault:
         detail = f"the claim {details[kind]}, and {details[lesser]}"
     else:
         detail = f"the claim {details[kind]}"
-    message = f"{piece.variable} has the wrong {kind}{', given the rest' if held else ''}: {detail}."
-    return Fault(piece.variable, kind, message + (ROUNDED if sizes[kind] < TINY else ""))
+    message = f"{label} has the wrong {kind}{', given the rest' if held else ''}: {detail}."
+    return Fault(label, kind, message + (ROUNDED if sizes[kind] < TINY else ""))

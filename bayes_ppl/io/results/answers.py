@@ -41,11 +41,22 @@ def result_answer(result: Result) -> dict[str, Any]:
     """Return the verdict with its grounds, and then the exact answer if there is a model."""
     return {
         **(_pick(result, "verdict cause reasons faults checked not_checked sampler form seed") or {}),
+        **({"claim": result.claim_lines, "correction": _correction(result)} if result.subject else {}),
+        **({"marginals": result.marginal_table} if result.marginal_table else {}),
+        **({"derived_log_evidence": found} if (found := result.derived_log_evidence) is not None else {}),
         "identity": _pick(result.identity, "holds spread tolerance points log_evidence claimed_log_evidence"),
         "draws_test": _pick(
             result.draws_test, "p_value tests bound tolerance chains draws divergences table"
         ),
         **(exact_answer(result.exact) if isinstance(result.exact, Posterior) else {}),
+    }
+
+
+def _correction(result: Result) -> dict[str, Any]:
+    return {
+        name: {"family": type(implied).__name__, "parameters": implied.parameters()}
+        | {"given": result.correction_given.get(name, {})}
+        for name, implied in result.correction.items()
     }
 
 
