@@ -6,7 +6,10 @@ A language is imported only for a model that is written in it.
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -30,6 +33,58 @@ def double_precision() -> AbstractContextManager[None]:
         if pytensor.config.floatX == "float64"
         else pytensor.config.change_flags(floatX="float64")
     )
+
+
+def from_numpyro(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> LogDensity:
+    """Return a model that every check takes, from a NumPyro model and the arguments that give it its data.
+
+    It runs in 64 bits, and JAX's own setting is left as it is.
+
+    Parameters
+    ----------
+    function
+        The model, as for ``numpyro.infer.NUTS``.
+    *args, **kwargs
+        As for ``MCMC.run``, after the key.
+
+    Returns
+    -------
+    LogDensity
+    """
+    _require("numpyro", "numpyro")
+    from bayes_ppl.backends.numpyro.density import NumPyroDensity
+
+    return NumPyroDensity.of(function, args, kwargs)
+
+
+def from_stan(program: str | PathLike[str], data: Any = None) -> LogDensity:
+    """Return a model that every check takes, from a Stan program and its data.
+
+    A program is compiled the first time that it is seen, which takes about half a minute.
+
+    Parameters
+    ----------
+    program
+        The path of a Stan file, or a ``CmdStanModel``.
+    data
+        A dictionary, or the path of a JSON file, as for CmdStanPy.
+
+    Returns
+    -------
+    LogDensity
+    """
+    _require("cmdstanpy", "stan")
+    from bayes_ppl.backends.stan.density import StanDensity
+
+    return StanDensity(program, data)
+
+
+def _require(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        more = ", and CmdStan with: conda install -c conda-forge cmdstan" if extra == "stan" else ""
+        raise ImportError(
+            f"from_{extra} needs {module}. Install it with: pip install 'bayes-ppl[{extra}]'{more}"
+        )
 
 
 def log_density(model: Any) -> LogDensity:
@@ -59,6 +114,8 @@ def simulator(model: Any, *, from_prior: bool = True) -> Simulator:
         from bayes_ppl.backends.pymc.simulator import PyMCSimulator
 
         return PyMCSimulator(model, from_prior=from_prior)
+    if LogDensity in type(model).__mro__ and not hasattr(model, "simulate"):
+        model = model.simulator()
     own = _own(Simulator, "simulate", model)
     try:
         drawn = own.simulate(np.random.default_rng(0)) if from_prior else None
@@ -84,7 +141,8 @@ def _own(protocol: Any, method: str, model: Any) -> Any:
     if isinstance(model, type) or not hasattr(model, method) or not shapes:
         hint = " For one of this package's, pass model.to_pymc()." if hasattr(model, "to_pymc") else ""
         raise InputError(
-            f"model must be a pymc.Model, or an instance of bp.{protocol.__name__} with shapes and {method}; "
+            "model must be a pymc.Model, what from_function, from_numpyro or from_stan returns, or an instance "
+            f"of bp.{protocol.__name__} with shapes and {method}; "
             f"got {type(model).__name__}.{hint}"
         )
     if not hasattr(shapes, "values") or not all(isinstance(shape, tuple) for shape in shapes.values()):

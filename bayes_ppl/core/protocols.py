@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Literal, Protocol
 
@@ -21,6 +21,8 @@ from bayes_ppl.core.joint import Values
 #: Terms that cancel are found by short steps, which whole numbers cannot take. Terms of this many times
 #: ``epsilon ** -0.5`` are then allowed for: 7e8 in float64, so that errors from about 1e-6 up still show.
 _UNSEEN_TERMS = 10
+#: How far a sum that is constrained may be off, relative to its terms: about the rounding of float32.
+_SLACK = 1e-6
 
 #: How elements are tied: along the last axis for the first two, and the last two axes for the others.
 type Constraint = Literal[
@@ -41,6 +43,14 @@ class Support:
     #: the last, of orthonormal coordinates for "zero-sum", and of the free entries of a lower triangle: with
     #: its diagonal for "positive-definite" and "cholesky", and without for the two kinds of correlation.
     constraint: Constraint | None = None
+
+    def holds(self, x: Array) -> Array:
+        """Say of each of the points ``x`` whether it is within the bounds, and keeps any constraint."""
+        inside = (x >= self.lower) & (x <= self.upper)
+        if self.constraint in ("simplex", "zero-sum"):
+            total = x.sum(axis=-1, keepdims=True) - (self.constraint == "simplex")
+            inside &= abs(total) <= _SLACK * abs(x).sum(axis=-1, keepdims=True)
+        return inside.all(axis=tuple(range(1, x.ndim)))
 
 
 class Variables(Protocol):
@@ -95,14 +105,28 @@ class LogDensity(Variables, Protocol):
         """Return each of ``deterministics`` at each point."""
         return {}
 
+    def sampler(self) -> Sampler | None:
+        """Return the sampler of the model's own language, if it has one."""
+        return None
+
+    def simulator(self) -> Simulator:
+        """Return what draws from the model's prior and likelihood."""
+        raise InputError(
+            "model must be able to simulate data, as one in PyMC or NumPyro, or a bp.Simulator, can; got "
+            f"{type(self).__name__}, which has only a log density."
+        )
+
+    def within_bounds(self, values: Values) -> Array:
+        """Say of each point whether it is within ``supports``."""
+        inside = np.ones(len(values[self.names[0]]), dtype=bool)
+        for name, support in self.supports.items():
+            inside &= support.holds(np.asarray(values[name]))
+        return inside
+
     def evaluate(self, values: Values) -> tuple[Array, Array]:
         """Return the log density, and the total size of the terms summed for it, a bound on rounding."""
-        size = len(values[self.names[0]])
-        inside = np.ones(size, dtype=bool)
-        for name, support in self.supports.items():
-            allowed = (values[name] >= support.lower) & (values[name] <= support.upper)
-            inside &= allowed.reshape(size, -1).all(axis=1)
-        density, epsilon = np.full(size, -np.inf), self.epsilon
+        inside = self.within_bounds(values)
+        density, epsilon = np.full(len(inside), -np.inf), self.epsilon
         if inside.any():
             try:
                 with np.errstate(all="ignore"):
@@ -191,6 +215,23 @@ class Sampler(Protocol):
     def stricter(self) -> Sampler | None:
         """Return the sampler to try after this one has diverged, if there is one."""
         return None
+
+
+@dataclass
+class AdaptiveSampler(Sampler):
+    """NUTS on the model as written. Each run that diverges is followed by one with smaller steps."""
+
+    target_accept: float = field(default=0.8, kw_only=True)
+    form = "the model as written"
+
+    def stricter(self) -> Sampler | None:
+        rate = next_acceptance(self.target_accept)
+        return None if rate is None else replace(self, target_accept=rate)
+
+
+def next_acceptance(rate: float) -> float | None:
+    """Return the target acceptance rate to try after NUTS has diverged at ``rate``."""
+    return next((higher for higher in (0.95, 0.99) if higher > rate), None)
 
 
 def require_values(source: str, values: object, shapes: Mapping[str, Shape], *lead: int) -> dict[str, Array]:

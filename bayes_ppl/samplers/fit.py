@@ -15,7 +15,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.model import Counterpart, Model
 from bayes_ppl.core.pointwise import with_pointwise
-from bayes_ppl.core.protocols import Run, Sampler, Variables
+from bayes_ppl.core.protocols import Run, Sampler, Variables, next_acceptance
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,8 +26,6 @@ _TUNING_STEPS = 400
 _STATISTICS = 20
 #: A run holds each number about three times over.
 MOST_NUMBERS = 100_000_000
-#: Each run that diverges is followed by one at the next of these target acceptance rates.
-_ACCEPTANCE = (0.95, 0.99)
 
 
 @dataclasses.dataclass
@@ -70,7 +68,7 @@ class CounterpartSampler(Sampler):
         return [name for name in names if name not in sampled]
 
     def stricter(self) -> Sampler | None:
-        rate = next((rate for rate in _ACCEPTANCE if rate > self.counterpart.target_accept), None)
+        rate = next_acceptance(self.counterpart.target_accept)
         if rate is None:
             return None
         return dataclasses.replace(
@@ -78,8 +76,15 @@ class CounterpartSampler(Sampler):
         )
 
 
-def default_sampler(model: Any, cores: int | None = None) -> CounterpartSampler:
-    """Return the sampler for one of this package's models, or for a PyMC model."""
+def has_sampler(model: Any) -> bool:
+    """Say whether ``model`` is one of this package's, or is in a language that can sample it."""
+    if isinstance(model, Model) or backends.is_pymc(model):
+        return True
+    return hasattr(model, "sampler") and model.sampler() is not None
+
+
+def default_sampler(model: Any, cores: int | None = None) -> Sampler:
+    """Return the sampler for one of this package's models, or that of a model's own language."""
     if isinstance(model, Model):
         with backends.double_precision():
             counterpart = model.counterpart()
@@ -91,14 +96,15 @@ def default_sampler(model: Any, cores: int | None = None) -> CounterpartSampler:
 
         smooth = not model.discrete_value_vars and has_gradient(model)
         return CounterpartSampler(Counterpart(model, "nuts" if smooth else "smc"), cores)
-    raise InputError(
-        f"model must be one of this package's models or a PyMC model; got {type(model).__name__}."
-    )
+    if sampler := backends.log_density(model).sampler():
+        return sampler
+    raise InputError(f"model must be one that can be sampled; got {type(model).__name__}, with no sampler.")
 
 
 def plain_sampler(model: object) -> Sampler:
     """Return ``pm.sample`` on the textbook form of one of this package's models, or on a PyMC model."""
-    default_sampler(model)  # refuses data too long to sample, and any other kind of model
+    if not isinstance(default_sampler(model), CounterpartSampler):  # refuses data too long to sample
+        raise InputError("sampler='pymc' needs a PyMC model; leave sampler out to use the model's own.")
     from bayes_ppl.samplers.pymc import PlainSampler
 
     return (
@@ -131,14 +137,15 @@ def to_tree(run: Run, variables: Variables, model: Model | None) -> xr.DataTree:
 def fit(
     model: Any, *, draws: int = 1000, chains: int = 4, seed: Seed = None, pointwise: bool | None = None
 ) -> xr.DataTree:
-    """Sample a model with PyMC. Nothing is checked, not even convergence: ``compare`` does that.
+    """Sample a model. Nothing is checked, not even convergence: ``compare`` does that.
 
     The first call compiles; later calls with other data or priors do not.
 
     Parameters
     ----------
     model
-        One of this package's models, whose PyMC counterpart is sampled, or a PyMC model of your own.
+        One of this package's models, whose PyMC counterpart is sampled, or your own: a PyMC model, or what
+        ``from_numpyro``, ``from_stan`` or ``from_function`` returns.
     draws, chains
         The draws in each chain, and the number of chains.
     pointwise
@@ -154,10 +161,12 @@ def fit(
     sampler, own = default_sampler(model), model if isinstance(model, Model) else None
     if own is None and pointwise:
         raise InputError("pointwise needs one of this package's models; use pm.compute_log_likelihood.")
-    from bayes_ppl.backends.pymc.density import PyMCVariables
+    variables: Variables = model
+    if isinstance(sampler, CounterpartSampler):
+        from bayes_ppl.backends.pymc.density import PyMCVariables
 
-    rewritten = own and type(own).counterpart is not Model.counterpart
-    variables = PyMCVariables(model.to_pymc() if rewritten else sampler.counterpart.model)
+        rewritten = own and type(own).counterpart is not Model.counterpart
+        variables = PyMCVariables(model.to_pymc() if rewritten else sampler.counterpart.model)
     require_room(chains, draws, sum(map(math.prod, variables.shapes.values())))
     tree = to_tree(sampler.sample(draws, chains, inputs.generator(seed)), variables, own)
     return with_pointwise(tree, own, pointwise) if own else tree

@@ -1,0 +1,1 @@
+"""Stan programs, through CmdStan."""

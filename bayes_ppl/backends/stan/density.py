@@ -1,0 +1,247 @@
+"""A Stan program as a ``LogDensity`` and a ``Sampler``."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import re
+import tempfile
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cmdstanpy
+import numpy as np
+import stanio
+
+from bayes_ppl.backends.stan.process import Process, Task, canonical, compiled
+from bayes_ppl.core.distribution import Shape
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.protocols import AdaptiveSampler, LogDensity, Run, Sampler, SamplerError, Support
+
+#: The types whose elements are tied together.
+_TIED = {
+    "simplex": Support(0, 1, constraint="simplex"),
+    "row_stochastic_matrix": Support(0, 1, constraint="simplex"),
+    "column_stochastic_matrix": Support(0, 1),
+    "sum_to_zero_vector": Support(constraint="zero-sum"),
+    "sum_to_zero_matrix": Support(),
+    "ordered": Support(),
+    "positive_ordered": Support(0),
+    "cov_matrix": Support(constraint="positive-definite"),
+    "cholesky_factor_cov": Support(constraint="cholesky"),
+    "corr_matrix": Support(constraint="correlation"),
+    "cholesky_factor_corr": Support(constraint="cholesky-correlation"),
+}
+_STATS = {"diverging": "divergent__", "energy": "energy__", "lp": "lp__", "step_size": "stepsize__"}
+
+
+class StanDensity(LogDensity):
+    """The program's ``target``, without the Jacobians of its declared constraints."""
+
+    def __init__(self, program: Any, data: Any) -> None:
+        path = Path(getattr(program, "stan_file", program))
+        if not path.is_file():
+            raise InputError(f"program must be the path of a Stan file; got {str(path)!r:.80}.")
+        self._source, self._data = canonical(path), _json(data)
+        code = re.sub(r'"[^"]*"', "", self._source)
+        declared = _block(code, "parameters")
+        if odd := re.search(r"\b(tuple|complex\w*|unit_vector)\b", declared):
+            raise InputError(f"the program's parameters must be real, and off the sphere; got a {odd[1]}.")
+        if not declared:
+            raise InputError("the Stan program must have parameters; got none.")
+        self._executable, self._running = compiled(self._source), None
+        shapes = self._process.shapes
+
+        def within(text: str) -> dict[str, Shape]:
+            return {name: shape for name, shape in shapes.items() if re.search(rf"\b{name}\b", text)}
+
+        self.shapes = {name: shape for name, shape in within(declared).items() if math.prod(shape)}
+        # Generated quantities that draw random numbers are no functions of the parameters.
+        random = re.search(r"_rng\b", generated := _block(code, "generated quantities"))
+        written = within(declared + _block(code, "transformed parameters") + ("" if random else generated))
+        self._task, self._written = Task.TRANSFORMED if random else Task.GENERATED, written
+        more = {
+            name: shape for name, shape in written.items() if name not in self.shapes and math.prod(shape)
+        }
+        self.deterministics = {} if re.search(r"\b(tuple|complex)", code) else more
+        self.normalised = not re.search(r"~|_lup[dm]f\b", code)
+        self.constants = [x for x in map(np.array, json.loads(self._data).values()) if x.dtype.kind in "if"]
+        self.data_size = max([1, *map(np.size, self.constants)])
+        self.equations = [_latex(line) for line in _block(self._source, "model").splitlines()[:40]]
+
+        self._task_of_density, self._fixed = (
+            Task.DENSITY,
+            not re.search(r"\b(offset|multiplier)\s*=", declared),
+        )
+        self.supports = {name: self._support(name, declared) for name in self.shapes}
+        if re.search(r"\bjacobian\s*\+=|_jacobian\s*\(", code):
+            if not self._fixed:
+                raise InputError(
+                    "a program that adds to jacobian must have only constant bounds on its parameters. Add "
+                    "that term to target instead."
+                )
+            self._task_of_density = Task.DENSITY_WITH_JACOBIAN
+        if self.start(np.random.default_rng(0)) is None:
+            said = self._process.last_message or "its target is not finite"
+            raise InputError(f"the Stan program must allow some values, but at all those tried: {said}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_running": None}
+
+    @property
+    def _process(self) -> Process:
+        if not (self._running and self._running.running):
+            self._running = Process(self._executable, self._data)  # type: ignore[assignment]
+        return self._running  # type: ignore[return-value]
+
+    def _constrained(self, real: Array) -> dict[str, Array]:
+        return _named(self._process.ask(Task.CONSTRAIN, real, _length(self.shapes)), self.shapes)
+
+    def _ask(self, task: Task, values: Values, length: int) -> Array:
+        columns = [np.reshape(values[n], (-1, math.prod(s)), order="F") for n, s in self.shapes.items()]
+        return self._process.ask(task, np.hstack(columns, dtype=float), length)
+
+    def _support(self, name: str, declared: str) -> Support:
+        """Bounds may be any expression, so they are found by sending coordinates far out either way."""
+        statement = next(part for part in declared.split(";") if re.search(rf"\b{name}\b", part))
+        if tied := next((word for word in re.findall(r"\w+", statement) if word in _TIED), None):
+            self._fixed = False
+            return dataclasses.replace(_TIED[tied], multivariate=True)
+        own, steps = self._process.coordinates == name, np.array([0, 1, -30, 30, -33, 33, -np.inf, np.inf])
+        # The other variables take several values, some of them extreme, to show any bound that moves.
+        others = np.random.default_rng(0).normal(size=(16, len(own))) * np.geomspace(0.1, 8, 16)[:, None]
+        real = np.where(own, steps[:, None, None], others).reshape(-1, len(own))
+        x = self._constrained(real)[name].reshape(len(steps), len(others), -1)
+        if not (valid := np.isfinite(x[:2]).all(axis=(0, 2))).any():
+            self._fixed = False
+            return Support()
+        x = x[:, valid]
+        with np.errstate(all="ignore"):
+            slack = 1e-12 * (abs(x[1] - x[0]) + abs(x[0])).max(axis=0)
+            self._fixed &= bool(valid.all() and (np.ptp(x[:2], axis=1) <= slack).all())
+            ends = np.where(np.isfinite(x[6:, 0]), x[6:, 0], x[4:6, 0])
+            settled = (abs(x[2:4] - ends[:, None]) <= slack).all(axis=1)
+        lower = np.where(settled & (ends < x[0, 0]), ends, -np.inf).max(axis=0)
+        upper = np.where(settled & (ends > x[0, 0]), ends, np.inf).min(axis=0)
+        return Support(
+            *(float(b[0]) if (b == b[0]).all() else b.reshape(self.shapes[name]) for b in (lower, upper))
+        )
+
+    def _stretches(self, values: Values) -> dict[str, Array]:
+        """Return the derivative of each element by its unconstrained coordinate, for constant bounds."""
+        found = {}
+        for name, support in self.supports.items():
+            gaps = (values[name] - support.lower, support.upper - values[name], support.upper - support.lower)
+            above, below, width = (np.where(np.isinf(gap), 1, gap) for gap in gaps)
+            falls = np.isinf(support.lower) & np.isfinite(support.upper)
+            found[name] = np.where(falls, -1, 1) * above * below / width
+        return found
+
+    @np.errstate(all="ignore")
+    def log_density(self, values: Values) -> Array:
+        density = self._ask(self._task_of_density, values, 1)[:, 0]
+        if self._task_of_density == Task.DENSITY_WITH_JACOBIAN:
+            density -= sum(
+                np.log(abs(x)).sum(tuple(range(1, x.ndim))) for x in self._stretches(values).values()
+            )
+        return np.where(np.isnan(density), -np.inf, density)
+
+    @np.errstate(all="ignore")
+    def gradient(self, values: Values) -> dict[str, Array] | None:
+        if not self._fixed or self._task_of_density != Task.DENSITY:
+            return None
+        slopes = _named(self._ask(Task.GRADIENT, values, _length(self.shapes))[:, self._order], self.shapes)
+        return {name: slopes[name] / stretch for name, stretch in self._stretches(values).items()}
+
+    @cached_property
+    def _order(self) -> Array:
+        """The coordinate of each element: Stan keeps an array's in another order than it writes them."""
+        size = _length(self.shapes)
+        bits = np.arange(size) >> np.arange(size.bit_length())[:, None] & 1
+        moved = self._process.ask(Task.CONSTRAIN, np.vstack([np.zeros(size), bits]), size)
+        return 2 ** np.arange(len(bits)) @ (moved[1:] != moved[0])
+
+    def compute(self, values: Values) -> dict[str, Array]:
+        if not self.deterministics:
+            return {}
+        found = _named(self._ask(self._task, values, _length(self._written)), self._written)
+        return {name: found[name] for name in self.deterministics}
+
+    def start(self, rng: np.random.Generator) -> Values | None:
+        spreads = np.repeat([1, 2, 0.1, 8], 25)[:, None]
+        points = self._constrained(spreads * rng.uniform(-1, 1, (100, len(self._process.coordinates))))
+        allowed = np.isfinite(self.log_density(points))
+        return {name: x[allowed.argmax()] for name, x in points.items()} if allowed.any() else None
+
+    def sampler(self) -> Sampler:
+        return _Nuts(self)
+
+
+@dataclasses.dataclass
+class _Nuts(AdaptiveSampler):
+    model: StanDensity
+    name = "Stan's NUTS"
+
+    def sample(self, draws: int, chains: int, rng: np.random.Generator) -> Run:
+        model = self.model
+        with tempfile.TemporaryDirectory() as folder, cmdstanpy.disable_logging():
+            try:
+                fit = cmdstanpy.CmdStanModel(exe_file=model._executable).sample(
+                    data=str(model._process.data),
+                    chains=chains,
+                    iter_sampling=draws,
+                    seed=int(rng.integers(2**31)),
+                    adapt_delta=self.target_accept,
+                    output_dir=folder,
+                    sig_figs=18,
+                    show_progress=False,
+                )
+            except RuntimeError as error:
+                raise SamplerError(f"Stan failed: {' '.join(str(error).split()):.300}") from error
+            names = [*model.shapes, *model.deterministics]
+            values = {name: fit.stan_variable(name) for name in names}
+            stats = fit.method_variables()
+        return Run(
+            {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in values.items()},
+            {
+                ours: stats[own].T.astype(bool if ours == "diverging" else float)
+                for ours, own in _STATS.items()
+            },
+        )
+
+
+def _json(data: Any) -> str:
+    try:
+        if not isinstance(data, Mapping | None):
+            data = json.loads(Path(data).read_text(encoding="utf-8-sig"))
+        return stanio.dump_stan_json(data or {})
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"data must be a dictionary of numbers, or the path of one in JSON: {error}."
+        ) from error
+
+
+def _block(code: str, name: str) -> str:
+    """Return the body of a block, which stanc lays out with its braces at the margin."""
+    found = re.search(rf"^{name} {{\n(.*?)^}}", code, re.MULTILINE | re.DOTALL)
+    return found[1].strip("\n ") + "\n" if found and found[1].strip() else ""
+
+
+def _latex(line: str) -> str:
+    return rf"\text{{{line.strip().translate({ord(c): None for c in '{}$\\'})}}}"
+
+
+def _length(shapes: Mapping[str, Shape]) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+def _named(rows: Array, shapes: Mapping[str, Shape]) -> dict[str, Array]:
+    """Stan writes each array with its first index running fastest."""
+    parts = np.split(rows, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1], axis=1)
+    return {
+        n: part.reshape(len(rows), *s, order="F") for (n, s), part in zip(shapes.items(), parts, strict=True)
+    }
