@@ -4,6 +4,9 @@ from . import distributions as distributions
 from . import models as models
 from . import naive_bayes as naive_bayes
 from . import testing as testing
+from .backends import from_numpyro as from_numpyro
+from .backends import from_stan as from_stan
+from .backends.function import from_function as from_function
 from .checks.compare import compare as compare
 from .checks.compare import verify as verify
 from .checks.draws.external import check_draws as check_draws

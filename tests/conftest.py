@@ -1,5 +1,6 @@
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,15 @@ def outside():
     if not folder.is_dir():
         pytest.skip("the data in ../shared/data/outside are absent")
     return folder
+
+
+def pytest_runtest_setup(item):
+    """A test marked with a language skips without it, unless BAYES_PPL_LANGUAGES says that all are there."""
+    present = {"numpyro": find_spec("numpyro"), "stan": find_spec("cmdstanpy") and os.environ.get("CMDSTAN")}
+    for language in (mark.name for mark in item.iter_markers() if mark.name in present):
+        if not present[language]:
+            missing = pytest.fail if os.environ.get("BAYES_PPL_LANGUAGES") else pytest.skip
+            missing(f"{language} is not installed; see docs/backends.md")
 
 
 @pytest.fixture(scope="module")

@@ -30,10 +30,13 @@ def test_no_file_imports_another_in_a_circle(imports):
 
 def test_every_library_that_is_imported_is_declared(imports):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]} | {"distributed"}
+    extras = [
+        line for extra in ("numpyro", "stan", "languages") for line in project["optional-dependencies"][extra]
+    ]
+    declared = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"] + extras} | {"distributed"}
     providers = metadata.packages_distributions()
     for name in {name.partition(".")[0] for name in imports} - {"bayes_ppl", *sys.stdlib_module_names}:
-        assert {each.lower().replace("_", "-") for each in providers[name]} & declared, name
+        assert {each.lower().replace("_", "-") for each in providers.get(name, [name])} & declared, name
 
 
 def test_the_registry_holds_every_public_model_under_its_own_name():

@@ -100,7 +100,8 @@ def log_density(model: Any) -> LogDensity:
                 "supports must map names in shapes to a bp.Support, with lower below upper and both of the "
                 f"variable's shape or single numbers; got {name!r}: {support!r:.80}."
             )
-    if (draws := density.draw_prior(2, np.random.default_rng(0))) is not None:
+    ours = type(density).__module__.startswith(__name__)
+    if not ours and (draws := density.draw_prior(2, np.random.default_rng(0))) is not None:
         require_values("draw_prior(2, rng) must return a dictionary", draws, density.shapes, 2)
     return density
 
@@ -141,8 +142,8 @@ def _own(protocol: Any, method: str, model: Any) -> Any:
     if isinstance(model, type) or not hasattr(model, method) or not shapes:
         hint = " For one of this package's, pass model.to_pymc()." if hasattr(model, "to_pymc") else ""
         raise InputError(
-            "model must be a pymc.Model, what from_function, from_numpyro or from_stan returns, or an instance "
-            f"of bp.{protocol.__name__} with shapes and {method}; "
+            "model must be a pymc.Model, what from_function, from_numpyro or from_stan returns, or an "
+            f"instance of bp.{protocol.__name__} with shapes and {method}; "
             f"got {type(model).__name__}.{hint}"
         )
     if not hasattr(shapes, "values") or not all(isinstance(shape, tuple) for shape in shapes.values()):

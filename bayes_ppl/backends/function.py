@@ -171,16 +171,15 @@ def _start(start: object) -> dict[str, Array]:
 
 
 def _by_name(role: str, function: Any, start: Values) -> Callable[[Values], Any]:
-    """Return a function of a dictionary. That is what ``function`` takes if its one argument is no variable."""
+    """Return a function of a dictionary, as ``function`` is already if its one argument is no variable."""
     if not callable(function):
         raise InputError(f"{role} must be a function; got {type(function).__name__}.")
     signature = inspect.signature(function)
     try:
         signature.bind(**start)
     except TypeError as error:
-        if len(signature.parameters) == 1 and len(start) > 1 and not set(signature.parameters) & set(start):
-            return function
-        if list(signature.parameters) in (["values"], ["params"], ["point"]):
+        lone = len(signature.parameters) == 1 and set(signature.parameters).isdisjoint(start)
+        if lone and (len(start) > 1 or set(signature.parameters) <= {"values", "params", "point"}):
             return function
         raise InputError(
             f"{role} must take the variables of start by name, ({', '.join(start)}); got {signature}."

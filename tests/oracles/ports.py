@@ -12,7 +12,7 @@ COUNTS = np.array([3, 5, 4, 6])
 X, Y = np.column_stack([np.ones(6), np.arange(6.0)]), np.array([0.3, 1.4, 1.6, 3.3, 4.1, 4.6])
 EFFECTS, SES = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 VOTES, WEIGHTS = np.array([7, 2, 4]), np.array([2.0, 1.0, 3.0])
-DATA = dict(counts=COUNTS, X=X, y=Y, effects=EFFECTS, ses=SES, votes=VOTES, weights=WEIGHTS)
+DATA = {"counts": COUNTS, "X": X, "y": Y, "effects": EFFECTS, "ses": SES, "votes": VOTES, "weights": WEIGHTS}
 MODELS = ("pair", "regression", "schools", "simplex", "bound")
 
 
@@ -124,7 +124,7 @@ def _regression_claim(error):
 
 
 def claim(name, error=0.0):
-    """Return the posterior, with ``error`` added to one parameter; None for the schools, which have no such form."""
+    """Return the posterior, with ``error`` added to one parameter; None for the schools."""
     rate = stats.gamma(20 + error, scale=1 / 5)
     return {
         "pair": {"rate": rate},

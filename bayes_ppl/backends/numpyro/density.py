@@ -111,8 +111,8 @@ class _Simulator(Simulator, Batches):
         reasons = program.undrawable or ["nothing is observed"][bool(program.observed) :]
         if reasons or set(program.observed) - set(program.draw({}, 1, np.random.default_rng(0))):
             raise InputError(
-                "the NumPyro model must be one that simulation follows, with a proper prior and plain observed "
-                f"sites; here {(reasons or ['a site is observed inside scan'])[0]}."
+                "the NumPyro model must be one that simulation follows, with a proper prior and plain "
+                f"observed sites; here {(reasons or ['a site is observed inside scan'])[0]}."
             )
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Values, Values]:

@@ -32,6 +32,12 @@ _CONSTRAINTS: dict[type, Constraint] = {
     type(constraints.corr_matrix): "correlation",
     type(constraints.corr_cholesky): "cholesky-correlation",
 }
+#: The bounds of constraints that do not state them.
+_ENDS = {
+    type(constraints.boolean): (0, 1),
+    type(constraints.simplex): (0, 1),
+    type(constraints.positive_ordered_vector): (0, np.inf),
+}
 #: JAX compiles anew for each number of points, so they go in blocks of one of two sizes. The larger has
 #: about this many numbers in each array.
 FEW, _BLOCK = 32, 1 << 18
@@ -92,8 +98,8 @@ class Program:
         for name, site in self.trace(lambda s: feasible(s) + zero.astype(_dtype(s))).items():
             if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
                 raise InputError(
-                    f"the NumPyro model must not subsample, as its density then changes with every batch; got "
-                    f"subsample_size on the plate {name}. Observe the whole data."
+                    f"the NumPyro model must not subsample, as its density then changes with every batch; "
+                    f"got subsample_size on the plate {name}. Observe the whole data."
                 )
             if site["type"] == "deterministic":
                 self.deterministics[name] = jnp.shape(site["value"])
@@ -117,7 +123,7 @@ class Program:
                     self.dims[name] = tuple(frame.name for frame in plates)
 
     def terms(self, values: Values, data: Values) -> dict[str, Any]:
-        """Return the log density of each site, which NumPyro by itself may leave finite outside its support."""
+        """Return each site's log density, which NumPyro alone may leave finite outside its support."""
         terms, trace = compute_log_probs(handlers.seed(self.model, 0), (), {}, {**values, **data})
         for name, term in terms.items():
             site = trace[name]
@@ -228,12 +234,7 @@ def _base(family: Any) -> Any:
 def _support(constraint: Any, shape: Shape) -> Support:
     while hasattr(constraint, "base_constraint"):
         constraint = constraint.base_constraint
-    ends = {
-        constraints.boolean: (0, 1),
-        constraints.simplex: (0, 1),
-        constraints.positive_ordered_vector: (0, np.inf),
-    }
-    known = next((pair for kind, pair in ends.items() if type(kind) is type(constraint)), (-np.inf, np.inf))
+    known = _ENDS.get(type(constraint), (-np.inf, np.inf))
     bounds = []
     for side, default in zip(("lower_bound", "upper_bound"), known, strict=True):
         bound = default if constraint.event_dim else getattr(constraint, side, default)
