@@ -135,7 +135,7 @@ def test_a_slow_rotation_is_not_called_wrong():
     def step(state, data, rng):
         return {"angle": (state["angle"] + 2e-4) % 1, "mu": rng.normal(data["y"] / 2, 0.5**0.5)}
 
-    assert {many(model, step, seed=seed, **ROUGH).verdict for seed in range(3)} == {"inconclusive"}
+    assert {many(model, step, seed=seed, steps=1000).verdict for seed in range(3)} == {"inconclusive"}
 
 
 def test_one_element_that_is_skipped_or_barely_moves_is_named():
