@@ -56,6 +56,7 @@ from .checks.sweep import sweep as sweep
 from .core.pointwise import add_pointwise as add_pointwise
 from .distributions.elicitation import beta_prior as beta_prior
 from .distributions.elicitation import normal_prior as normal_prior
+from .io.fits import read_draws as read_draws
 from .io.results.record import Record as Record
 from .io.results.saved import load as load
 from .io.study import Study as Study

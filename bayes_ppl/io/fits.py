@@ -14,6 +14,7 @@ import numpy as np
 
 from bayes_ppl.checks.draws.arrays import DIVERGING, columns_of
 from bayes_ppl.checks.draws.check import require_room
+from bayes_ppl.checks.draws.sources import BOOKKEEPING, CHAIN, NETCDF, rows_by_chain
 from bayes_ppl.checks.draws.weights import WEIGHTS
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.io.reader import parse
@@ -22,18 +23,32 @@ from bayes_ppl.io.tables.layout import Layout
 from bayes_ppl.io.tables.sheet import Sheet
 from bayes_ppl.io.tables.source import naming, read_bytes
 
-#: What programs call the columns that number chains and draws. The plain names may be a model's variables.
-CHAIN = ("chain__", ".chain", "chain")
-DRAW = ("draw__", ".draw", "iter__", ".iteration", "draw", "iteration")
 
+def read_draws(
+    paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], names: Sequence[str] | None = None
+) -> Any:
+    """Read another sampler's draws, as ``check_draws`` and the command line do.
 
-def read_draws(paths: Sequence[str | os.PathLike[str]], names: Sequence[str]) -> Any:
-    """Return the draws of the variables ``names`` in one file, or in a table for each chain."""
+    Parameters
+    ----------
+    paths
+        A netCDF file, an .npz archive, or tables such as CmdStan's: one for all chains, or one for each.
+    names
+        The variables to read; by default, all.
+
+    Returns
+    -------
+    dict or xarray.DataTree
+        A (chain, draw, ...) array for each column; or the tree in a netCDF file.
+    """
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not paths:
+        raise InputError("paths must name at least one file of draws; got none.")
     parts = []
     for path in paths:
         with naming(path):
             raw = read_bytes(path)
-            if raw.startswith((b"\x89HDF", b"CDF")):
+            if raw.startswith(NETCDF):
                 if len(paths) > 1:
                     raise InputError("a netCDF file holds all the chains, so give it alone.")
                 return from_netcdf(raw)
@@ -44,15 +59,19 @@ def read_draws(paths: Sequence[str | os.PathLike[str]], names: Sequence[str]) ->
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _wanted(columns: Sequence[str], names: Sequence[str]) -> list[str]:
+def _wanted(columns: Sequence[str], names: Sequence[str] | None) -> list[str]:
     """Return the columns that hold the variables, and those that mark divergences or give weights."""
-    own = [column for name in names for column in columns_of(name, columns, names)]
+    if names is None:
+        own = [column for column in columns if not BOOKKEEPING.fullmatch(column)]
+    else:
+        own = [column for name in names for column in columns_of(name, columns, names)]
     if not own:
-        raise InputError(f"the draws must be named {', '.join(names)}; got {', '.join(columns):.200}.")
+        wanted = f"be named {', '.join(names)}" if names else "hold a variable"
+        raise InputError(f"the draws must {wanted}; got {', '.join(columns) or 'no numbers':.200}.")
     return own + [column for column in columns if column in DIVERGING or WEIGHTS.fullmatch(column)]
 
 
-def _from_npz(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
+def _from_npz(raw: bytes, names: Sequence[str] | None) -> dict[str, Array]:
     try:
         with np.load(io.BytesIO(raw), allow_pickle=False) as archive:
             wanted = _wanted(archive.files, names)
@@ -68,7 +87,7 @@ def _from_npz(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
     return arrays
 
 
-def _from_table(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
+def _from_table(raw: bytes, names: Sequence[str] | None) -> dict[str, Array]:
     if raw.startswith(b"#"):
         if re.search(rb"(?m)^#\s*save_warmup ?= ?(1|true)", raw):
             if b"\n# Adaptation terminated" not in raw:
@@ -77,13 +96,13 @@ def _from_table(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
         raw = re.sub(rb"(?m)^#.*\n?", b"", raw).lstrip()
         if raw.startswith((b"lp__,", b"lp_approx__,")):
             return _from_cmdstan(raw, names)
-    sheet = Sheet(parse(raw, Layout(), [*names, *CHAIN]), Layout())
-    wanted = _wanted(sheet.names, names)
-    rows = _rows_by_chain(sheet, names)
+    sheet = Sheet(parse(raw, Layout(), [*(names or ()), *CHAIN]), Layout())
+    wanted = _wanted([c for c in sheet.names if names or c in DIVERGING or sheet.is_numeric(c)], names)
+    rows = rows_by_chain(sheet.names, names or (), sheet.rows, lambda c: sheet.levels(c)[1], sheet.numbers)
     return {column: sheet.numbers(column, missing=True)[rows] for column in wanted}
 
 
-def _from_cmdstan(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
+def _from_cmdstan(raw: bytes, names: Sequence[str] | None) -> dict[str, Array]:
     """Read one chain, in the order of its rows. Only the columns wanted are parsed, of however many."""
     header, *rows = raw.decode(errors="replace").strip().splitlines()
     places = {column: i for i, column in enumerate(header.split(","))}
@@ -99,21 +118,3 @@ def _from_cmdstan(raw: bytes, names: Sequence[str]) -> dict[str, Array]:
     except ValueError as error:
         raise InputError(f"CmdStan's output must hold numbers alone: {error}") from error
     return dict(zip(wanted, table.T[:, None], strict=True))
-
-
-def _rows_by_chain(sheet: Sheet, names: Sequence[str]) -> Array:
-    """Return the index of each (chain, draw) among the rows."""
-    # Whatever follows Stan's lp__ under a plain name is a variable of the model.
-    variables = {*names, *(sheet.names[sheet.names.index("lp__") :] if "lp__" in sheet.names else ())}
-    free = {name.lower(): name for name in sheet.names if name not in variables or not name.isalpha()}
-    chain, draw = (next((free[name] for name in each if name in free), None) for each in (CHAIN, DRAW))
-    chains = sheet.levels(chain)[1] if chain else np.zeros(len(sheet), dtype=int)
-    sizes = np.bincount(chains)
-    if len(set(sizes)) > 1:
-        raise InputError(f"the chains must be equally long; got lengths {sizes.tolist()!r:.100}.")
-    numbers = sheet.numbers(draw) if draw else sheet.rows
-    rows = np.lexsort((numbers, chains)).reshape(len(sizes), -1)
-    if (numbers % 1).any() or not np.diff(numbers[rows]).all():
-        # A column with fractions or repeats does not number the draws of a chain.
-        rows = np.argsort(chains, kind="stable").reshape(rows.shape)
-    return rows

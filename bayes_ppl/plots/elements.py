@@ -32,6 +32,8 @@ class Variable:
     prior: Distribution | None = None
     draws: Array | None = None
     uniforms: Array | None = None
+    #: Where the reference is other chains, the effective sample size of each element in them.
+    reference_ess: Array | None = None
     #: The marginal that the model implies, where ``exact`` is a claim.
     implied: Distribution | None = None
 
@@ -92,6 +94,8 @@ class Element:
     def reference_size(self) -> float:
         """How many draws the exact marginal was estimated from: infinitely many, if it is known."""
         exact = self.variable.exact
+        if self.variable.reference_ess is not None:
+            return float(self.variable.reference_ess[self.index])
         return len(exact.draws) if isinstance(exact, Empirical) else np.inf
 
     def evaluate(self, distribution: Distribution, method: str, points: Array) -> Array:
@@ -152,6 +156,8 @@ def variables_of(exact: Joint | None, prior: Joint | None, result: Result | None
     if result is not None:
         implied = {n: x for n, x in result.correction.items() if not result.correction_given.get(n)}
         implied |= result.implied or {}
+    columns = result.table.columns if result is not None and result.table else {}
+    ess = dict(zip(columns.get("variable", ()), columns.get("reference_ess", ()), strict=False))
     for name in sampled if exact is None else exact.names:
         marginal = exact[name] if exact is not None and name in exact else None
         draws = sampled[name].transpose("chain", "draw", ...).to_numpy() if name in sampled else None
@@ -161,14 +167,16 @@ def variables_of(exact: Joint | None, prior: Joint | None, result: Result | None
             draws, shape = None, marginal.shape
         else:
             continue
+        labels = (Joint({}) if exact is None else exact).element_names(name, shape)
         yield Variable(
             name,
             shape,
-            (Joint({}) if exact is None else exact).element_names(name, shape),
+            labels,
             marginal,
             prior[name] if prior is not None and name in prior else None,
             draws,
             uniforms.get(name),
+            np.array([ess.get(label, np.inf) for label in labels]) if ess else None,
             implied.get(name),
         )
 

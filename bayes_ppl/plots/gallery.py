@@ -139,6 +139,8 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
     if result is not None and result.subject == "marginals":
         wrong = any(fault.kind != "evidence" for fault in result.faults)
     exact_name = "claim" if claimed else "formula" if wrong else "exact posterior"
+    if result is not None and result.draws_test and identity is None:
+        exact_name = result.draws_test.reference
     variables = list(variables_of(exact, _prior(model), result))
     elements = choose(variables, [] if result is None else [fault.variable for fault in result.faults])
     total = sum(len(variable.labels) for variable in variables)

@@ -47,7 +47,7 @@ def agreement_question(result: Result | None) -> str:
     if result is not None and result.subject in _QUESTIONS:
         return _QUESTIONS[result.subject]
     if result is not None and result.identity is None:
-        return "Do the draws match the exact posterior?"
+        return f"Do the draws match the {result.draws_test.reference if result.draws_test else 'posterior'}?"
     if result is not None and result.model is None:
         return "Is the claimed posterior right?"
     return "Do the engines agree?"

@@ -31,8 +31,8 @@ def unpack(draws: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
     draws = getattr(draws, "data_vars", draws)
     if not isinstance(draws, Mapping):
         raise InputError(
-            'draws must be a dictionary such as {"theta": array}, a DataTree or a netCDF file; '
-            f"got {type(draws).__name__}."
+            'draws must be a dictionary such as {"theta": array}, a DataTree, a data frame, the path of a '
+            f"file, or a fit from CmdStanPy, NumPyro or emcee; got {type(draws).__name__}."
         )
     return draws, draws
 

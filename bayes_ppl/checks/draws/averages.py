@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -79,36 +80,56 @@ def averages(
     variance: Array | float = 1.0,
     floor: Array | float = 0.0,
     tests: int | None = None,
+    other: Array | None = None,
 ) -> Averages:
-    """Average (element, chain, draw) ``series`` of at most ``variance``; ``floor`` adds to that of a mean."""
+    """Average (element, chain, draw) ``series`` of at most ``variance``; ``floor`` adds to that of a mean.
+
+    The averages of any ``other`` series, from independent chains, are taken away.
+    """
     ess = np.minimum(ess_of_mean(series), 2 * series[0].size)
     mean, error = series.mean(axis=(1, 2), dtype=float), np.sqrt(variance / ess + floor)
+    if other is not None:
+        theirs = np.minimum(ess_of_mean(other), 2 * other[0].size)
+        mean, error = mean - other.mean(axis=(1, 2), dtype=float), np.sqrt(error**2 + variance / theirs)
+        # Welch and Satterthwaite's rule for the precision of a sum of two variances.
+        ess = (1 / ess + 1 / theirs) ** 2 / (ess**-3.0 + theirs**-3.0)
     tests, slope = tests or len(subjects), SLOPES.get(degree, 1.0)
     return Averages(kind, subjects, mean, error, ess, weight, tests, words, scope, degree, slope)
 
 
-def cross_products(subjects: Sequence[Subject], scores: Array, sums: int, weight: float) -> Averages:
-    """Average products of two series' polynomials; ``scores`` is (2, series, chain, draw).
+def cross_products(
+    subjects: Sequence[Subject], scores: Array, sums: int, weight: float, other: Array | None = None
+) -> Averages:
+    """Average products of two series' polynomials; ``scores`` is (2, series, chain, draw), as is ``other``.
 
     Each is centred first, so that two wrong marginals do not pass for dependence. The first ``sums`` series
     sum over a variable, and are not paired with its elements.
     """
-    size, scores = len(subjects), scores - scores.mean(axis=(2, 3), keepdims=True)
-    flat = scores.reshape(2, size, -1)
+    size = len(subjects)
+    sides = [x - x.mean(axis=(2, 3), keepdims=True) for x in (scores, other) if x is not None]
     anchors = min(size, max(1, (ALL_PAIRS + sums) ** 2 // size))
-    first, second = np.triu_indices(anchors, 1, size)
-    head = flat[:, :anchors].reshape(2 * anchors, -1)
-    far = (head @ flat.reshape(2 * size, -1).T).reshape(2, anchors, 2, size)[:, first, :, second]
-    near = np.einsum("aid,bid->iab", flat[:, anchors:-1], flat[:, anchors + 1 :])
-    first = np.append(first, np.arange(anchors, size - 1))
-    second = np.append(second, np.arange(anchors + 1, size))
+    rows, columns = np.triu_indices(anchors, 1, size)
+
+    def means(side: Array) -> Array:
+        flat = side.reshape(2, size, -1)
+        head = flat[:, :anchors].reshape(2 * anchors, -1)
+        far = (head @ flat.reshape(2 * size, -1).T).reshape(2, anchors, 2, size)[:, rows, :, columns]
+        near = np.einsum("aid,bid->iab", flat[:, anchors:-1], flat[:, anchors + 1 :])
+        return np.concatenate([far, near]) / flat.shape[2]
+
+    first = np.append(rows, np.arange(anchors, size - 1))
+    second = np.append(columns, np.arange(anchors + 1, size))
     owner = np.unique([subject.variable for subject in subjects], return_inverse=True)[1]
     apart = (first >= sums) | (owner[first] != owner[second])
-    first, second, sizes = first[apart], second[apart], np.abs(np.concatenate([far, near])[apart])
+    first, second, sizes = first[apart], second[apart], np.abs(reduce(np.subtract, map(means, sides))[apart])
 
     largest = np.argpartition(-sizes, min(_SHORTLIST, sizes.size - 1), axis=None)[:_SHORTLIST]
     pair, a, b = np.unravel_index(largest, sizes.shape)
-    one, other = scores[a, first[pair]], scores[b, second[pair]]
+    factors = [(side[a, first[pair]], side[b, second[pair]]) for side in sides]
+    products = [x * y for x, y in factors]
+    # Against an exact posterior the two factors are independent; against other draws they need not be.
+    variances = [x.var(axis=(1, 2)) * y.var(axis=(1, 2)) for x, y in factors]
+    variances += [] if other is None else [np.mean([x.var(axis=(1, 2)) for x in products], axis=0)]
 
     def words(phrase: str, size: float) -> str:
         return f"{phrase} do not vary together as they should: a correlation is off by {abs(size):.2g}"
@@ -116,13 +137,14 @@ def cross_products(subjects: Sequence[Subject], scores: Array, sums: int, weight
     return averages(
         "dependence",
         [_both(subjects[i], subjects[j]) for i, j in zip(first[pair], second[pair], strict=True)],
-        one * other,
+        products[0],
         words,
         weight=weight,
         scope=Scope.CONDITIONAL,
         degree=0,
-        variance=np.maximum(1, one.var(axis=(1, 2)) * other.var(axis=(1, 2))),
+        variance=np.max(variances, axis=0, initial=1),
         tests=sizes.size,
+        other=None if other is None else products[1],
     )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,10 +24,9 @@ from bayes_ppl.core.table import Table
 
 #: The most chains times draws times elements that are tested. Each takes 75 to 200 bytes: up to 10 GB.
 MOST_VALUES = 50_000_000
-#: With at least this ESS in every element, the two halves of a chain are all but independent.
-_MIXING_ESS = 100
-#: An R-hat above this shows a sampler in trouble, and not merely a short run.
-_TROUBLED_R_HAT = 1.05
+
+#: Takes the draws end to end, the number of chains and the least ESS; returns averages and faults.
+type Together = Callable[[Values, int, float], tuple[list[Averages], list[Fault]]]
 
 
 def require_room(values: int) -> None:
@@ -44,16 +44,17 @@ def examine(
     rng: np.random.Generator,
     joint: bool = True,
     quantities: Quantities = None,
+    errors: Mapping[str, float] | None = None,
+    together: Together | None = None,
 ) -> DrawsTest:
-    """Test (chain, draw, ...) arrays against ``exact``. Without ``joint``, dependence is not tested."""
+    """Test (chain, draw, ...) arrays against ``exact``. Without ``joint``, dependence is not tested.
+
+    A numerical posterior gives the ``errors`` of its CDFs, and tests dependence by ``together``.
+    """
     require_room(sum(array.size for array in draws.values()))
     chains, length = next(iter(draws.values())).shape[:2]
     flat, doubts = testable(draws, exact)
-    if divergences:
-        doubts.insert(
-            0,
-            f"The sampler diverged {divergences:,} times; raise its target acceptance, or reparameterise.",
-        )
+    doubts[:0] = divergence_doubts(divergences)
     marginals = {name: exact[name].marginal() for name in exact if name in flat}
     values, own = dict(flat), as_quantities(quantities, exact.names)
     for name, quantity in own.items():
@@ -76,10 +77,11 @@ def examine(
     labels = [subject.label for subject in subjects]
     raw = [scores.by_element(values[name], chains) for name in marginals]
     spans = {name: scores.spans(marginal, values[name], chains) for name, marginal in marginals.items()}
+    spans |= {n: replace(spans[n], error=e) for n, e in (errors or {}).items() if n in spans}
     each, sizes = list(spans.values()), [len(x) for x in raw]
     columns = diagnostics.join(list(map(diagnostics.describe, marginals.values(), raw)))
     polynomials = np.concatenate([one.polynomials(4) for one in each], axis=1)
-    floor = np.repeat([one.variance for one in each], sizes)
+    floor = np.repeat([one.floor for one in each], sizes)
     discrete = np.repeat([one.discrete for one in each], sizes)
 
     families = uniformity(subjects, polynomials, Scope.MARGINAL, 1.0, floor)
@@ -90,8 +92,9 @@ def examine(
     stuck, constant = pathologies.stuck(labels, raw, each, polynomials)
     del polynomials
     if joint and not faults:
-        together, faults = _together(exact, flat, spans, chains, families[0].ess.min() >= _MIXING_ESS)
-        families += together
+        ess = float(families[0].ess.min())
+        more, faults = together(flat, chains, ess) if together else _together(exact, flat, spans, chains, ess)
+        families += more
     faults += stuck
     blamed = {fault.variable for fault in faults}
     p_value, differences = judge(families, blamed | {s.variable for s in subjects if s.label in blamed})
@@ -103,41 +106,54 @@ def examine(
 
     reached, whose = bound(families)
     doubts += diagnostics.convergence_doubts(labels, columns, ~constant)
-    if not reached <= tolerance and not faults:
-        doubts.append(
-            f"The error in the {whose} is bounded only by {reached:.3g} posterior sd, and {tolerance:g} is "
-            "needed; take more draws."
-        )
+    doubts += [] if faults else loose_bound(reached, whose, tolerance)
     excuse = pathologies.copied_chains(raw)
-    if not excuse and (faults or divergences or (columns["r_hat"] > _TROUBLED_R_HAT).any()):
+    if not excuse and (faults or divergences or (columns["r_hat"] > diagnostics.TROUBLED_R_HAT).any()):
         excuse = pathologies.underflow(
             labels, np.concatenate([*map(scores.beyond_floats, marginals.values())])
         )
     if excuse:
         faults, doubts = [], [excuse]
 
-    run = f"{chains} chain{'s' if chains > 1 else ''} of {length:,} draws"
-    run += f"; divergences: {'not recorded' if divergences is None else divergences}."
-    table = diagnostics.table(labels, columns, estimated=bool(floor.any()), last=run)
+    run = describe_run(chains, length, divergences)
+    table = diagnostics.table(labels, columns, estimated=any(one.variance for one in each), last=run)
     uniforms = {
         name: np.moveaxis(one.randomised(rng), 0, -1).reshape(draws[name].shape)
         for name, one in spans.items()
         if name in draws
     }
     elements = sum(x[0].size for x in flat.values())
-    checked, not_checked = _coverage(list(marginals), elements, families, divergences)
+    checked, not_checked = coverage(list(marginals), elements, families, divergences)
     tests, not_checked = sum(family.tests for family in families), (*left_out, *not_checked)
     return DrawsTest(
         table, p_value, tests, reached, *facts, tuple(faults), tuple(doubts), uniforms, checked, not_checked
     )
 
 
+def divergence_doubts(divergences: int | None) -> list[str]:
+    """Return the doubt that any divergence raises."""
+    advice = "raise its target acceptance, or reparameterise"
+    return [f"The sampler diverged {divergences:,} times; {advice}."] if divergences else []
+
+
+def loose_bound(reached: float, whose: str, tolerance: float) -> list[str]:
+    """Return the doubt about a bound that is not within the tolerance."""
+    said = f"The error in the {whose} is bounded only by {reached:.3g} posterior sd"
+    return [] if reached <= tolerance else [f"{said}, and {tolerance:g} is needed; take more draws."]
+
+
+def describe_run(chains: int, length: int, *divergences: int | None) -> str:
+    """Return the size of a run, with its ``divergences`` if they are given."""
+    counted = "".join(f"; divergences: {'not recorded' if n is None else n}" for n in divergences)
+    return f"{chains} chain{'s' if chains > 1 else ''} of {length:,} draws{counted}."
+
+
 def _together(
-    exact: Joint, flat: Values, spans: Mapping[str, Spans], chains: int, mixing: bool
+    exact: Joint, flat: Values, spans: Mapping[str, Spans], chains: int, ess: float
 ) -> tuple[list[Averages], list[Fault]]:
     """Return the averages of the elements together, and any wild draws that only a conditional shows."""
     found = conditionals(exact, flat, spans, chains)
-    families = joint_families(found, spans, mixing)
+    families = joint_families(found, spans, ess >= diagnostics.MIXING_ESS)
     if len(found) < len(exact.names) == len(flat):
         families.append(density_family(exact, flat, chains))
     unseen = [c for c in found if c.whole.variable not in spans or spans[c.whole.variable].variance]
@@ -145,7 +161,7 @@ def _together(
     return families, pathologies.outliers(labels, [each.spans for each in unseen]) if unseen else []
 
 
-def _coverage(
+def coverage(
     names: list[str], elements: int, families: list[Averages], divergences: int | None
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return what the test covered, and what it left out, in short phrases."""

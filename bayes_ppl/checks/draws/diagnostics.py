@@ -13,6 +13,10 @@ from bayes_ppl.core.table import Table
 
 #: The limits of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 MOST_R_HAT, LEAST_ESS = 1.01, 400
+#: With at least this ESS in every element, the two halves of a chain are all but independent.
+MIXING_ESS = 100
+#: An R-hat above this shows a sampler in trouble, and not merely a short run.
+TROUBLED_R_HAT = 1.05
 _SUMMARIES = [f"{side}_{name}" for name in ("mean", "sd", "lower", "upper") for side in ("exact", "sampled")]
 
 
@@ -24,13 +28,19 @@ def join(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
 @np.errstate(all="ignore")
 def describe(marginal: Distribution, draws: Array) -> dict[str, Array]:
     """Return the table's columns for one variable, from its (element, chain, draw) draws."""
-    columns = join([_sampled(block.astype(float)) for block in blocks(draws)])
+    columns = sampled(draws)
     exact = [marginal.mean(), marginal.std(), *marginal.interval(0.95)]
     for name, number in zip(_SUMMARIES[::2], exact, strict=True):
         columns[name] = np.broadcast_to(number, marginal.shape).ravel().astype(float)
     # Means are taken about the first draw, which keeps their digits far from zero.
-    first, offset = draws[:, 0, 0], columns.pop("offset")
-    return columns | {"sampled_mean": first + offset, "error": (first - columns["exact_mean"]) + offset}
+    return columns | {"error": (draws[:, 0, 0] - columns["exact_mean"]) + columns["offset"]}
+
+
+@np.errstate(all="ignore")
+def sampled(draws: Array) -> dict[str, Array]:
+    """Return the summaries and diagnostics of (element, chain, draw) draws."""
+    columns = join([_sampled(block.astype(float)) for block in blocks(draws)])
+    return columns | {"sampled_mean": draws[:, 0, 0] + columns["offset"]}
 
 
 def _sampled(draws: Array) -> dict[str, Array]:
@@ -62,6 +72,32 @@ def table(labels: Sequence[str], columns: dict[str, Array], *, estimated: bool, 
     return Table(
         {"variable": list(labels), **shown}, notes=[*notes, last], spread="exact_sd", located=located
     )
+
+
+def table_of_two(
+    labels: Sequence[str], ours: dict[str, Array], theirs: dict[str, Array], errors: Array, last: str
+) -> Table:
+    """Return the table of a test against other draws, whose means differ by ``errors`` standard errors."""
+    columns = {}
+    for name in ("mean", "sd", "lower", "upper"):
+        columns |= {
+            f"reference_{name}": theirs[f"sampled_{name}"],
+            f"sampled_{name}": ours[f"sampled_{name}"],
+        }
+    located = [name for name in columns if not name.endswith("sd")]
+    columns |= {"error_in_mcse": errors, **{name: ours[name] for name in ("r_hat", "ess_bulk", "ess_tail")}}
+    columns |= {"reference_r_hat": theirs["r_hat"], "reference_ess": theirs["ess_bulk"]}
+    note = (
+        "lower and upper bound the central 95% interval; error_in_mcse is the difference between the means, "
+        "over its standard error."
+    )
+    return Table({"variable": list(labels), **columns}, [note, last], "reference_sd", located)
+
+
+def badly_mixed(columns: dict[str, Array], judged: Array) -> bool:
+    """Say whether any ``judged`` element mixes so badly that not even its standard errors can be trusted."""
+    sound = (columns["r_hat"] <= TROUBLED_R_HAT) & (columns["ess_bulk"] >= MIXING_ESS)
+    return not sound[judged].all()
 
 
 def convergence_doubts(labels: Sequence[str], columns: dict[str, Array], judged: Array) -> list[str]:

@@ -7,7 +7,8 @@ them show a fault between a few elements. One that is spread thinly over many sh
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -22,7 +23,7 @@ from bayes_ppl.checks.draws.averages import (
     averages,
     cross_products,
 )
-from bayes_ppl.checks.draws.marginals import DEGREES, uniformity
+from bayes_ppl.checks.draws.marginals import DEGREES, pick, uniformity
 from bayes_ppl.checks.draws.scores import Spans
 from bayes_ppl.checks.result import Kind
 from bayes_ppl.core.inputs import Array
@@ -74,20 +75,21 @@ def conditionals(exact: Joint, flat: Values, marginal: Mapping[str, Spans], chai
     return found
 
 
-def _saying(sentence: str, above: str = "", below: str = "") -> Words:
+def saying(sentence: str, above: str = "", below: str = "") -> Words:
+    """Return a sentence with places for the subject, and for the word that suits the average's sign."""
     return lambda phrase, size: sentence.format(phrase, above if size > 0 else below)
 
 
-_APART = "The elements of {} do not vary together as they should"
+APART = "The elements of {} do not vary together as they should"
 #: For a sum and for a sum of squares, what the first two polynomials detect.
 _SUMS: tuple[tuple[tuple[Kind, Words], ...], ...] = (
     (
-        ("location", _saying("Taken together, the elements of {} lie too {}", "high", "low")),
-        ("dependence", _saying(_APART + ": their sum varies too {}", "much", "little")),
+        ("location", saying("Taken together, the elements of {} lie too {}", "high", "low")),
+        ("dependence", saying(APART + ": their sum varies too {}", "much", "little")),
     ),
     (
-        ("spread", _saying("Taken together, the elements of {} are too {}", "scattered", "concentrated")),
-        ("dependence", _saying(_APART + ": their sum of squares varies too {}", "much", "little")),
+        ("spread", saying("Taken together, the elements of {} are too {}", "scattered", "concentrated")),
+        ("dependence", saying(APART + ": their sum of squares varies too {}", "much", "little")),
     ),
 )
 
@@ -102,10 +104,10 @@ def joint_families(found: list[Conditional], marginal: Mapping[str, Spans], mixi
         families += uniformity(*_stack(plain, 4), Scope.CONDITIONAL, 0.25)
     if mixed := [c for c in found if c.mixed]:
         subjects, polynomials = _stack(mixed, 4)
-        shifted = _saying("Each element of {} looks right alone, but a weighted sum of them is off centre")
+        shifted = saying("Each element of {} looks right alone, but a weighted sum of them is off centre")
         for i, (series, (_, _, share)) in enumerate(zip(polynomials, DEGREES, strict=True)):
             kind: Kind = "dependence" if i else "location"
-            words, scope = _saying(_APART) if i else shifted, Scope.CONDITIONAL
+            words, scope = saying(APART) if i else shifted, Scope.CONDITIONAL
             families.append(
                 averages(kind, subjects, series, words, weight=share / 4, scope=scope, degree=i + 1)
             )
@@ -119,18 +121,15 @@ def joint_families(found: list[Conditional], marginal: Mapping[str, Spans], mixi
     subjects, polynomials = _stack(found, 2)
     if summed:
         wholes = [whole for whole, _ in summed]
-        families += _sum_families(wholes, np.stack([sums for _, sums in summed], axis=2), Scope.VARIABLE)
-        names = ("sum", "sum of squares")
-        subjects = [
-            w._replace(phrase=f"the {name} of {w.phrase}") for w in wholes for name in names
-        ] + subjects
+        families += sum_families(wholes, np.stack([sums for _, sums in summed], axis=2), Scope.VARIABLE)
+        subjects = sum_subjects(wholes) + subjects
         polynomials = np.concatenate([*(sums for _, sums in summed), polynomials], axis=1)
     families.append(cross_products(subjects, polynomials, 2 * len(summed), 0.25))
 
     if sum(len(z) for _, z in normal) >= FEWEST_SUMMED:
-        everything, z = _together([whole.variable for whole, _ in normal]), np.vstack([z for _, z in normal])
+        everything, z = together([whole.variable for whole, _ in normal]), np.vstack([z for _, z in normal])
         if len(normal) > 1:
-            families += _sum_families([everything], _sums(z)[:, :, None], Scope.POSTERIOR)
+            families += sum_families([everything], _sums(z)[:, :, None], Scope.POSTERIOR)
         if mixing and len(z) <= ALL_PAIRS:
             families.append(_extreme_directions(everything, z))
     return families
@@ -141,7 +140,15 @@ def _stack(found: list[Conditional], degrees: int) -> tuple[list[Subject], Array
     return subjects, np.concatenate([each.spans.polynomials(degrees) for each in found], axis=1)
 
 
-def _together(names: list[str]) -> Subject:
+def sum_subjects(wholes: list[Subject]) -> list[Subject]:
+    """Return the subjects of the two sums over each variable."""
+    return [
+        w._replace(phrase=f"the {name} of {w.phrase}") for w in wholes for name in ("sum", "sum of squares")
+    ]
+
+
+def together(names: list[str]) -> Subject:
+    """Return several variables as one subject."""
     label = ", ".join(names) if len(names) <= 5 else f"{names[0]} and {len(names) - 1:,} other variables"
     return Subject(label, label)
 
@@ -157,9 +164,13 @@ def _sums(z: Array) -> Array:
     return Spans(uniforms, uniforms).polynomials(2)
 
 
-def _sum_families(subjects: list[Subject], polynomials: Array, scope: Scope) -> list[Averages]:
+def sum_families(
+    subjects: list[Subject], polynomials: Array, scope: Scope, other: Array | None = None
+) -> list[Averages]:
+    """Average the (degree, which sum, subject, chain, draw) polynomials of sums, less any ``other`` ones."""
+    average = partial(averages, weight=0.025, scope=scope)
     return [
-        averages(kind, subjects, polynomials[i, which], words, weight=0.025, scope=scope, degree=i + 1)
+        average(kind, subjects, polynomials[i, which], words, degree=i + 1, other=pick(other, i, which))
         for which, readings in enumerate(_SUMS)
         for i, (kind, words) in enumerate(readings)
     ]
@@ -170,7 +181,7 @@ def _extreme_directions(subject: Subject, z: Array) -> Averages:
     first, second = np.array_split(z, 2, axis=2)
     axes = np.linalg.eigh(np.cov(first.reshape(len(z), -1), dtype=np.float32))[1][:, [0, -1]]
     uniforms = special.ndtr(np.tensordot(axes, second, (0, 0)))
-    words = _saying(_APART + ": a weighted sum of them varies too {}", "much", "little")
+    words = saying(APART + ": a weighted sum of them varies too {}", "much", "little")
     series = Spans(uniforms, uniforms).polynomials(2)[1]
     return averages("dependence", [subject] * 2, series, words, weight=0.05, scope=Scope.POSTERIOR, degree=2)
 
@@ -187,13 +198,18 @@ def density_family(exact: Joint, flat: Values, chains: int) -> Averages:
     """Where some conditional has no CDF, rank each draw's joint density among those of exact draws."""
     known = Empirical(np.nan_to_num(reference(exact, exact.log_density)))
     ranks = scores.spans(known, np.nan_to_num(exact.log_density(flat)), chains)
+    return density_averages(list(exact.names), ranks.polynomials(2)[0], floor=ranks.variance)
+
+
+def density_averages(names: list[str], series: Array, **error: Any) -> Averages:
+    """Average the scores of the joint density; ``error`` is the ``floor`` or the ``other`` series."""
     return averages(
         "dependence",
-        [_together(list(exact.names))],
-        ranks.polynomials(2)[0],
-        _saying(_APART + ": their joint density is too {}", "high", "low"),
+        [together(names)],
+        series,
+        saying(APART + ": their joint density is too {}", "high", "low"),
         weight=0.15,
         scope=Scope.POSTERIOR,
         degree=0,
-        floor=ranks.variance,
+        **error,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -38,13 +39,26 @@ DEGREES: tuple[tuple[Kind, Words, float], ...] = (
 
 
 def uniformity(
-    subjects: Sequence[Subject], polynomials: Array, scope: Scope, weight: float, floor: Array | float = 0.0
+    subjects: Sequence[Subject],
+    polynomials: Array,
+    scope: Scope,
+    weight: float,
+    floor: Array | float = 0.0,
+    other: Array | None = None,
 ) -> list[Averages]:
-    """Test that scores are uniform, from their (4, element, chain, draw) polynomials."""
+    """Test that scores are uniform, or like ``other`` ones, from (4, element, chain, draw) polynomials."""
+    average = partial(averages, scope=scope, floor=floor)
     return [
-        averages(kind, subjects, series, words, weight=share * weight, scope=scope, degree=i + 1, floor=floor)
-        for i, (series, (kind, words, share)) in enumerate(zip(polynomials, DEGREES, strict=True))
+        average(
+            kind, subjects, polynomials[i], words, weight=share * weight, degree=i + 1, other=pick(other, i)
+        )
+        for i, (kind, words, share) in enumerate(DEGREES)
     ]
+
+
+def pick(array: Array | None, *index: int) -> Array | None:
+    """Return part of an array, if there is one."""
+    return None if array is None else array[index]
 
 
 @np.errstate(all="ignore")

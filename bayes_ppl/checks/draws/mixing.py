@@ -81,14 +81,24 @@ def _r_hat(halves: Array) -> Array:
     return np.sqrt(between / within + 1 - 1 / halves.shape[2])
 
 
-def _normal_scores(halves: Array) -> Array:
-    """Return the Normal quantile of each value's rank; tied values share their mean rank."""
-    flat = halves.reshape(len(halves), -1)
+def ranks(flat: Array) -> tuple[Array, Array]:
+    """Return the lowest and the highest rank, from 0, of each value's ties within its row."""
     size, order = flat.shape[1], np.argsort(flat, axis=1)
     places, steps = np.arange(size), np.diff(np.take_along_axis(flat, order, 1), axis=1) != 0
+    low = np.empty(flat.shape, dtype=np.int32)
+    if steps.all():
+        np.put_along_axis(low, order, places, 1)
+        return low, low
     first = np.maximum.accumulate(np.insert(steps, 0, True, axis=1) * places, axis=1)
     from_end = np.maximum.accumulate(np.insert(steps[:, ::-1], 0, True, axis=1) * places, axis=1)
+    high = np.empty_like(low)
+    np.put_along_axis(low, order, first, 1)
+    np.put_along_axis(high, order, size - 1 - from_end[:, ::-1], 1)
+    return low, high
+
+
+def _normal_scores(halves: Array) -> Array:
+    """Return the Normal quantile of each value's rank; tied values share their mean rank."""
+    size = halves[0].size
     table = special.ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
-    scores = np.empty(flat.shape)
-    np.put_along_axis(scores, order, table[first + size - 1 - from_end[:, ::-1]], 1)
-    return scores.reshape(halves.shape)
+    return table[np.add(*ranks(halves.reshape(len(halves), -1)))].reshape(halves.shape)

@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from bayes_ppl.checks.draws import mixing
+from bayes_ppl.checks.draws import mixing, rounding
 from bayes_ppl.checks.draws.scores import Spans
 from bayes_ppl.checks.result import Fault
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.protocols import LogDensity, Support
 
 #: With more probability than this beyond floating point, a sampler is not blamed for missing it.
 MOST_LOST = 1e-4
@@ -18,6 +20,8 @@ MOST_LOST = 1e-4
 _RARE, _RARE_TAILS = 1e-5, 1e-4
 #: A chain covers only part of the posterior if a mean score is this large, by this many standard errors.
 _APART, _APART_ERRORS = 0.5, 8
+#: The chance, by a rough model of the tails, of doubting two right samplers for one's far excursion.
+_RARE_EXCURSION = 3e-3
 _TAILS = np.array([1e-3, 1e-4, 1e-5])
 
 
@@ -41,7 +45,7 @@ def heavy_tails(labels: Sequence[str], each: Sequence[Spans], ess: Array) -> lis
     are then no more frequent than independent draws would make them, which is Poisson.
     """
     tails = np.concatenate(
-        [np.ones(s.low.shape) if s.variance else np.minimum(s.high, 1 - s.low) for s in each]
+        [np.ones(s.low.shape) if s.variance else np.minimum(s.high, 1 - s.low) + s.error for s in each]
     )
     size = tails[0].size
     stretch = int(np.clip(4 * size / np.nanmin(ess, initial=size), 10, tails.shape[2]))
@@ -65,7 +69,7 @@ def missed_tails(
     Ranks hardly feel it. A right but slow sampler can miss it too, so it is no fault.
     """
     unseen = np.concatenate([np.maximum(s.low.min(axis=(1, 2)), 1 - s.high.max(axis=(1, 2))) for s in each])
-    floor = np.repeat([s.variance for s in each], [len(s.low) for s in each])
+    floor = np.repeat([s.variance + s.error for s in each], [len(s.low) for s in each])
     visits = unseen / (1 / np.fmin(columns["ess_bulk"], columns["ess_tail"]) + floor)
     exact, sampled = columns["exact_sd"], columns["sampled_sd"]
     visits = np.where(np.isfinite(exact) & (exact - sampled > tolerance * exact), np.nan_to_num(visits), 0)
@@ -76,6 +80,71 @@ def missed_tails(
         f"The draws of {labels[i]} never reach a tail that holds {100 * unseen[i]:.2g}% of its posterior, "
         f"and their sd is {sampled[i]:.3g} where the exact one is {exact[i]:.3g}; look for a missed mode."
     ]
+
+
+@np.errstate(all="ignore")
+def unshared_tails(
+    labels: Sequence[str],
+    raw: Sequence[Array],
+    columns: Sequence[Mapping[str, Array]],
+    tolerance: float,
+    whose: str,
+) -> list[str]:
+    """Doubt two sets of draws whose sds differ because one goes where the other never does.
+
+    Heavy tails do that by chance. So either many draws must lie beyond the other's range, or the farthest
+    must be too far for a Pareto tail fitted to the other's largest 2% (Hill, 1975).
+    """
+    flat, sds = [x.reshape(len(x), -1) for x in raw], [each["sampled_sd"] for each in columns]
+    ess = 1 / sum(1 / np.fmin(each["ess_bulk"], each["ess_tail"]) for each in columns)
+    for wide, narrow in ((0, 1), (1, 0)):
+        for i in np.flatnonzero(sds[wide] - sds[narrow] > tolerance * sds[wide]):
+            middle = np.median(flat[narrow][i])
+            far, near = (np.abs(flat[side][i] - middle) for side in (wide, narrow))
+            top = np.sort(near)[-max(2, len(near) // 50) :]
+            hill = np.log(top / top[0]).mean()
+            expected = len(far) / 50 * (far.max() / top[0]) ** (-1 / hill) if hill > 0 else 1
+            if len(labels) * min(expected, np.exp(-np.mean(far > top[-1]) * ess[i])) < _RARE_EXCURSION:
+                who = ("the draws", whose)
+                return [
+                    f"The sd of {labels[i]} is {sds[0][i]:.3g}, but {sds[1][i]:.3g} in {whose}: only "
+                    f"{who[wide]} went as far as {flat[wide][i, np.argmax(far)]:.3g}. Look for a missed "
+                    "mode, or for wild draws."
+                ]
+    return []
+
+
+def fractions(density: LogDensity, values: Values) -> list[Fault]:
+    """Return a fault for each discrete variable of a model whose draws are not all whole numbers."""
+    return [
+        Fault(name, "support", f"{name} is a whole number in the model, but not in the draws.")
+        for name in density.names
+        if name in density.discrete and (values[name] % 1).any()
+    ]
+
+
+def ruled_out(density: LogDensity, values: Values, impossible: Array) -> list[Fault]:
+    """Return the fault of draws at which the model's density is 0, unless rounding may be the cause."""
+    if any(density.supports.get(n, Support()).constraint or rounding.detect(x) for n, x in values.items()):
+        return []
+    blamed = []
+    for name, x in values.items():
+        support = density.supports.get(name, Support())
+        if name not in density.discrete:
+            on_edge = (x == support.lower) | (x == support.upper) | (x == 0)
+            impossible = impossible & ~on_edge.reshape(len(x), -1).any(axis=1)
+        blamed += [name] if np.any((x < support.lower) | (x > support.upper)) else []
+    names = ", ".join(blamed or values)
+    message = f"{impossible.sum():,} of the draws of {names} lie where the model has no probability."
+    return [Fault(names, "support", message)] if impossible.any() else []
+
+
+def shared_draws(first: Array, second: Array) -> bool:
+    """Say whether two sets of (element, chain, draw) draws are largely the same draws."""
+    x, y = (np.unique(each[np.argmax(np.any(first % 1 != 0, axis=(1, 2)))]) for each in (first, second))
+    # Draws on a grid meet by chance, but then they also repeat within a set.
+    distinct = len(x) > 0.9 * first[0].size and len(y) > 0.9 * second[0].size
+    return distinct and len(np.intersect1d(x, y, assume_unique=True)) > min(len(x), len(y)) / 2
 
 
 def stuck(
@@ -94,7 +163,7 @@ def stuck(
     # A right chain may keep one value for a while, but gets a fresh chance to leave every 50 draws or so.
     frozen = np.prod(np.where(still, mass, 1.0) ** (length / 50), axis=1) < _RARE / len(labels)
     messages = {
-        i: f"A chain of {labels[i]} never moves, though the exact posterior is spread out."
+        i: f"A chain of {labels[i]} never moves, though the posterior is spread out."
         for i in np.flatnonzero(frozen).tolist()
     }
 

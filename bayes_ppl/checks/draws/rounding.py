@@ -42,6 +42,14 @@ class Rounding:
         return f"{self.digits} {self.unit}"
 
 
+def too_coarse(name: str, grid: Rounding) -> str:
+    """Return the doubt about a variable that cannot be tested for its rounding."""
+    return (
+        f"The draws of {name} are rounded to {grid}, and that rounding is too coarse for so narrow a "
+        "posterior, so it was not checked. Keep more digits (in CmdStan, sig_figs=17)."
+    )
+
+
 def detect(x: Array) -> Rounding | None:
     """Return the coarsest grid that the draws ``x`` lie on, if there is one."""
     # A table reader takes 299792 for an integer. Smaller integers are rounded by no program.

@@ -36,6 +36,13 @@ class Spans:
     discrete: bool = False
     #: The Monte Carlo variance of the CDF, if it was estimated from draws.
     variance: float = 0.0
+    #: A bound on the error of the CDF, if it is a numerical one.
+    error: float = 0.0
+
+    @property
+    def floor(self) -> float:
+        """What the CDF's error adds to the variance of an average. It moves one by up to 12 times itself."""
+        return self.variance + (4 * self.error) ** 2
 
     def polynomials(self, degrees: int) -> Array:
         """Return the polynomials of degree 1 to ``degrees``, in single precision.
@@ -55,10 +62,10 @@ class Spans:
     def wild(self, rare: float) -> Array:
         """Count each element's draws that are impossible, or further out than probability ``rare``."""
         out = (
-            (self.high < rare)
-            | (self.low > 1 - rare)
+            (self.high < rare - self.error)
+            | (self.low > 1 - rare + self.error)
             | np.isnan(self.high)
-            | (self.discrete & (self.high == self.low))
+            | ((self.discrete and self.error < rare) & (self.high == self.low))
         )
         return out.sum(axis=(1, 2)) * (not self.variance)
 

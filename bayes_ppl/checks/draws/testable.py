@@ -21,25 +21,28 @@ _MOST_MOVED = 4e-4
 _TRIAL_DRAWS = 200
 
 
-def testable(draws: Mapping[str, Array], exact: Joint) -> tuple[dict[str, Array], list[str]]:
-    """Return the draws that can be tested, with their chains end to end, and a doubt about each other."""
+def usable(draws: Mapping[str, Array]) -> tuple[dict[str, Array], list[str]]:
+    """Return the finite draws, with their chains end to end, and a doubt about each other."""
     chains, length = next(iter(draws.values())).shape[:2]
-    doubts = [f"There are no draws of {n}, so it was not checked." for n in exact.names if n not in draws]
     if length < FEWEST_DRAWS or not chains:
         short = f"Chains of {length} draws are too short to test." if chains else "There are no chains."
-        return {}, [*doubts, f"{short} Arrays are read as (chain, draw, ...)."]
-    flat = {}
+        return {}, [f"{short} Arrays are read as (chain, draw, ...)."]
+    flat, doubts = {}, []
     for name, array in draws.items():
         if bad := int((~np.isfinite(array)).sum()):
             doubts.append(f"{bad:,} of the draws of {name} are NaN or infinite, so it was not checked.")
         else:
             flat[name] = array.reshape(chains * length, *array.shape[2:])
+    return flat, doubts
+
+
+def testable(draws: Mapping[str, Array], exact: Joint) -> tuple[dict[str, Array], list[str]]:
+    """Return the ``usable`` draws that rounding has not spoilt, and a doubt about each other variable."""
+    flat, doubts = usable(draws)
+    doubts[:0] = [f"There are no draws of {n}, so it was not checked." for n in exact.names if n not in draws]
     for name, grid in _too_coarse(flat, exact).items():
         del flat[name]
-        doubts.append(
-            f"The draws of {name} are rounded to {grid}, and that rounding is too coarse for so narrow a "
-            "posterior, so it was not checked. Keep more digits (in CmdStan, sig_figs=17)."
-        )
+        doubts.append(rounding.too_coarse(name, grid))
     return flat, doubts
 
 

@@ -19,7 +19,7 @@ from bayes_ppl.core.inputs import Array, InputError
 #: What samplers call their weights; R's posterior package writes .log_weight.
 WEIGHTS = re.compile(r"\.?(log_?(importance_|sample_)?(w|weights?)|(importance_|sample_)?weights)(__)?")
 #: Above this Pareto shape, no practical number of draws gives a reliable estimate (Vehtari et al., 2024).
-_MOST_PARETO_K = 0.7
+MOST_PARETO_K = 0.7
 #: A run that by chance misses the rare heavy weights understates its own error, so blame needs this p-value.
 _ALPHA = 1e-4
 
@@ -67,7 +67,8 @@ def resample(log_weights: Array, rng: np.random.Generator) -> Array:
 
 def qualify(test: DrawsTest, log_weights: Array) -> DrawsTest:
     """Return the test of resampled draws, with whatever the weights leave in doubt."""
-    test = dataclasses.replace(test, checked=(*test.checked, "the weights, by resampling the draws"))
+    checked = dict.fromkeys([*test.checked, "the weights, by resampling the draws"])
+    test = dataclasses.replace(test, checked=tuple(checked))
     if doubt := _unreliable(log_weights):
         return dataclasses.replace(test, faults=(), doubts=(doubt,))
     if test.faults and test.p_value > _ALPHA:
@@ -76,20 +77,30 @@ def qualify(test: DrawsTest, log_weights: Array) -> DrawsTest:
     return test
 
 
-def _unreliable(log_weights: Array) -> str | None:
-    """Say so if the weights are too uneven for any estimate from them to be trusted."""
+def pareto_k(log_weights: Array) -> float:
+    """Return the shape of the weights' upper tail. They are one set, or (chain, draw) with a constant each.
+
+    It is ``-inf`` if there is no tail to fit: they are all but equal, or the heaviest tie, as when capped.
+    """
     from arviz_stats.base import array_stats
 
-    shares = special.softmax(log_weights, axis=1) / len(log_weights)
-    advice = "so the draws can be neither confirmed nor refuted; use a wider proposal"
-    if (ess := 1 / np.sum(shares**2)) < LEAST_ESS:
-        return f"The weights have an ESS of {ess:.0f}, below the {LEAST_ESS} needed, {advice} or more draws."
-    # There is no tail to fit if the weights are all but equal, or the heaviest are tied, as when capped.
+    shares = special.softmax(np.atleast_2d(log_weights), axis=1)
     tied = np.sum(shares >= (1 - 1e-9) * shares.max(axis=1, keepdims=True))
-    if ess >= 0.9 * shares.size or tied > np.sqrt(shares.size) + len(shares):
-        return None
+    if _ess(shares) >= 0.9 * shares.size or tied > np.sqrt(shares.size) + len(shares):
+        return -np.inf
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        k = float(array_stats.pareto_khat(shares, r_eff=1, tail="right"))
-    if k > _MOST_PARETO_K:
-        return f"The weights have a Pareto k of {k:.2g}, above {_MOST_PARETO_K}, {advice}."
+        return float(array_stats.pareto_khat(shares / len(shares), r_eff=1, tail="right"))
+
+
+def _ess(shares: Array) -> float:
+    return float(shares.sum() ** 2 / np.sum(shares**2))
+
+
+def _unreliable(log_weights: Array) -> str | None:
+    """Say so if the weights are too uneven for any estimate from them to be trusted."""
+    advice = "so the draws can be neither confirmed nor refuted; use a wider proposal"
+    if (ess := _ess(special.softmax(log_weights, axis=1))) < LEAST_ESS:
+        return f"The weights have an ESS of {ess:.0f}, below the {LEAST_ESS} needed, {advice} or more draws."
+    if (k := pareto_k(log_weights)) > MOST_PARETO_K:
+        return f"The weights have a Pareto k of {k:.2g}, above {MOST_PARETO_K}, {advice}."
     return None
