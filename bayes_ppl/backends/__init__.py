@@ -24,6 +24,13 @@ def is_pymc(model: object) -> bool:
     return "pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)
 
 
+def ordinary(model: Any) -> Any:
+    """Return a PyMC model with nothing of ``pymc.dims`` in it, which is ``model`` itself for most."""
+    from bayes_ppl.backends.pymc import dims
+
+    return dims.ordinary(model)
+
+
 def double_precision() -> AbstractContextManager[None]:
     """Build and run this package's own models in float64, whatever PyTensor's ``floatX``."""
     import pytensor
@@ -92,7 +99,7 @@ def log_density(model: Any) -> LogDensity:
     if is_pymc(model):
         from bayes_ppl.backends.pymc.density import PyMCDensity
 
-        return PyMCDensity(model)
+        return PyMCDensity(ordinary(model))
     density = _own(LogDensity, "log_density", model)
     for name, support in density.supports.items():
         if name not in density.shapes or not _fits(support, density.shapes[name]):
@@ -114,7 +121,7 @@ def simulator(model: Any, *, from_prior: bool = True) -> Simulator:
     if is_pymc(model):
         from bayes_ppl.backends.pymc.simulator import PyMCSimulator
 
-        return PyMCSimulator(model, from_prior=from_prior)
+        return PyMCSimulator(ordinary(model), from_prior=from_prior)
     if LogDensity in type(model).__mro__ and not hasattr(model, "simulate"):
         model = model.simulator()
     own = _own(Simulator, "simulate", model)

@@ -94,6 +94,7 @@ def default_sampler(model: Any, cores: int | None = None) -> Sampler:
     if backends.is_pymc(model):
         from bayes_ppl.backends.pymc.density import has_gradient
 
+        model = backends.ordinary(model)
         smooth = not model.discrete_value_vars and has_gradient(model)
         return CounterpartSampler(Counterpart(model, "nuts" if smooth else "smc"), cores)
     if sampler := backends.log_density(model).sampler():

@@ -38,11 +38,6 @@ class PyMCVariables(Variables):
     """The free variables of ``model``."""
 
     def __init__(self, model: pm.Model) -> None:
-        if any(hasattr(variable.type, "dims") for variable in model.basic_RVs):
-            raise InputError(
-                "model must use PyMC's ordinary distributions, with dims= for labels; got some from "
-                "pymc.dims."
-            )
         if not model.free_RVs:
             raise InputError("the PyMC model must have a free variable; got none.")
         require_fixed_density(model)

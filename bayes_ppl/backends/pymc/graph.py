@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -140,12 +139,14 @@ class Batched:
         return [np.ascontiguousarray(np.concatenate(parts)) for parts in zip(*blocks, strict=True)]
 
     def _block_size(self, columns: list[Array]) -> int:
-        sizes = [self.data_size, *(a[..., 0].size for a in columns)]
-        if (key := tuple(sizes)) not in self._rows:
+        sizes = [1, *(a[..., 0].size for a in columns)]
+        if (key := (self.data_size, *sizes)) not in self._rows:
             # Having freed one large array, glibc keeps the memory of smaller ones instead of mapping it anew.
             np.empty(3 * _SCAN_BLOCK)
-            with suppress(*_FAILURES):
-                self._program(*(a[..., :1] for a in columns), sizes=sizes)
+            try:
+                self._program(*(a[..., [0, 0]] for a in columns), sizes=sizes)
+            except _FAILURES:
+                sizes.append(self.data_size)
             rows = (_SCAN_BLOCK if self._program.loops else _BLOCK) // max(sizes)
             self._rows[key] = rows if rows >= _FEWEST_POINTS else 1
         return self._rows[key]

@@ -39,7 +39,7 @@ class Program:
             needed.update(reads)
 
     def __call__(self, *inputs: Any, sizes: list[int] | None = None) -> list[Any]:
-        """Return the outputs. The size of each array on the way is added to ``sizes``."""
+        """Return the outputs. The size, a point, of each array that has several is added to ``sizes``."""
         cells = [*inputs, *self._cells[len(inputs) :]]
         for cell, variable in self._shared:
             cells[cell] = _value(variable, variable.get_value(borrow=True))
@@ -49,8 +49,8 @@ class Program:
                 cells[writes[0]] = found
             else:
                 cells[writes[0] : writes[-1] + 1] = found
-            if sizes is not None:
-                sizes.append(getattr(cells[writes[0]], "size", 1))
+            if sizes is not None and isinstance(x := cells[writes[0]], np.ndarray) and x.shape[-1] > 1:
+                sizes.append(x.size // x.shape[-1])
             for cell in frees:
                 cells[cell] = None
         return [cells[i] for i in self._outputs]

@@ -123,8 +123,10 @@ class StanDensity(LogDensity):
         with np.errstate(all="ignore"):
             slack = 1e-12 * (abs(x[1] - x[0]) + abs(x[0])).max(axis=0)
             self._fixed &= bool(valid.all() and (np.ptp(x[:2], axis=1) <= slack).all())
-            ends = np.where(np.isfinite(x[6:, 0]), x[6:, 0], x[4:6, 0])
-            settled = (abs(x[2:4] - ends[:, None]) <= slack).all(axis=1)
+            # Stan rejects a bound itself if that leaves another variable no room.
+            scale = 10 ** -np.ceil(np.log10(slack))
+            ends = np.where(np.isfinite(x[6:, 0]), x[6:, 0], np.round(x[4:6, 0] * scale) / scale)
+            settled = (abs(x[2:4] - x[4:6, :1]) <= slack).all(axis=1)
         lower = np.where(settled & (ends < x[0, 0]), ends, -np.inf).max(axis=0)
         upper = np.where(settled & (ends > x[0, 0]), ends, np.inf).min(axis=0)
         return Support(
