@@ -85,7 +85,7 @@ def kernel_samplers(runs: int) -> Iterator[list[str]]:
         model = sampler.model()
         counts = Counter(_check(model, sampler.step(), tolerance=0.25, seed=s).verdict for s in range(own))
         blamed = sum(
-            _check(model, sampler.updates(slip), seed=seed).blamed == (update,)
+            _check(model, sampler.updates(slip), seed=seed).wrong == (update,)
             for slip, update in sampler.slips.items()
             for seed in range(few)
         )

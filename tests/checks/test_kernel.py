@@ -14,6 +14,7 @@ from bayes_ppl.cli.main import main
 from tests.oracles import kernels
 from tests.oracles.gibbs import SAMPLERS
 from tests.oracles.kernels import draw_mu, draw_variance, gibbs
+from tests.oracles.ports import port
 
 NORMAL, RATE = kernels.normal_model(), kernels.rate_model()
 UPDATES = {"mu": draw_mu, "variance": draw_variance}
@@ -85,9 +86,9 @@ def test_movement_and_bound_are_those_of_an_autoregression(correlation):
 
 def test_the_wrong_update_is_named_and_two_wrong_ones_are_both_named():
     short = partial(draw_variance, fewer=2)
-    assert many(NORMAL, UPDATES | {"variance": short}).blamed == ("variance",)
+    assert many(NORMAL, UPDATES | {"variance": short}).wrong == ("variance",)
     both = many(NORMAL, {"mu": partial(draw_mu, stretch=1.3), "variance": short}, steps=3000)
-    assert set(both.blamed) == {fault.variable for fault in both.faults} == {"mu", "variance"}
+    assert set(both.wrong) == {fault.variable for fault in both.faults} == {"mu", "variance"}
 
 
 def test_updates_that_are_right_alone_can_fail_in_turn():
@@ -98,7 +99,7 @@ def test_updates_that_are_right_alone_can_fail_in_turn():
         return draw_variance({"mu": state.get("seen", state["mu"])}, data, rng)
 
     result = many(NORMAL, {"mu": mu, "variance": variance})
-    assert (result.verdict, result.blamed) == ("disagree", ())
+    assert (result.verdict, result.wrong) == ("disagree", ())
     assert "No update fails alone" in str(result)
 
 
@@ -344,7 +345,7 @@ def test_the_result_is_asserted_drawn_saved_and_loaded(tmp_path, capsys):
     assert "<b>" not in result._repr_html_()
     record = bp.load(result.save(tmp_path))
     assert (record.verdict, bool(record), record.notes) == ("disagree", False, ())
-    assert (repr(record.check), record.check.blamed) == (repr(result), ("variance",))
+    assert (repr(record.check), record.check.wrong) == (repr(result), ("variance",))
     page = (tmp_path / "report.html").read_text()
     assert "Is the sampler right?" in page
     assert "<b>$mu" not in page
@@ -359,4 +360,17 @@ def test_a_published_sampler_agrees_and_each_of_its_slips_is_blamed(name):
     sampler = SAMPLERS[name]
     assert check(sampler.model(), sampler.step(), tolerance=0.3)
     for slip, update in sampler.slips.items():
-        assert check(sampler.model(), sampler.updates(slip)).blamed == (update,)
+        assert check(sampler.model(), sampler.updates(slip)).wrong == (update,)
+
+
+@pytest.mark.slow
+@pytest.mark.numpyro
+def test_a_numpyro_model_is_simulated_and_its_own_sampler_is_named():
+    model = port("pair", "numpyro")
+
+    def step(state, data, rng, prior_rate):
+        return {"rate": rng.gamma(2 + data["counts"].sum(axis=1)) / (4 + prior_rate)}
+
+    assert many(model, partial(step, prior_rate=1))
+    assert many(model, partial(step, prior_rate=0.8)).verdict == "disagree"
+    assert bp.sbc(model, "sampler", simulations=1, draws=9, seed=0).engine == "model's own sampler"

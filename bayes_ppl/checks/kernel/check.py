@@ -94,7 +94,7 @@ def check_kernel(
     Returns
     -------
     KernelCheck
-        The verdict, its reasons, the updates that are ``blamed``, and a row for each update.
+        The verdict, its reasons, the names of the ``wrong`` updates, and a row for each update.
 
     Examples
     --------

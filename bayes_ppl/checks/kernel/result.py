@@ -16,7 +16,7 @@ class KernelCheck(Check):
     """Whether a step leaves the posterior unchanged.
 
     ``table`` has a row for each update, ``variables`` for each variable, ``tests`` for each statistic under
-    each update, and ``looks`` for each update at each look. ``blamed`` names the updates that are wrong.
+    each update, and ``looks`` for each update at each look. ``wrong`` names the updates at fault.
     A statistic fails at ``threshold`` standard errors. ``bound`` is the most that a mean can plausibly be
     biased, in sds, after ``steps`` draws. ``errors`` counts the failures of the step by message.
     """
@@ -33,7 +33,7 @@ class KernelCheck(Check):
     }
     pictures = ("kernel",)
 
-    blamed: tuple[str, ...]
+    wrong: tuple[str, ...]
     steps: int
     p_value: float
     level: float

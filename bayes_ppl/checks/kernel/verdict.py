@@ -55,7 +55,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
         verdict="disagree" if faults else "inconclusive" if doubts else "agree",
         reasons=tuple(reasons),
         faults=tuple(fault for each in faults.values() for fault in each),
-        blamed=tuple(names[row] for row in faults if names[row] not in (SWEEP, WHOLE)),
+        wrong=tuple(names[row] for row in faults if names[row] not in (SWEEP, WHOLE)),
         checked=(*checked, f"{tally.steps - tally.failed[-1]:,} data sets simulated from the prior"),
         not_checked=(
             *([f"any update of {_listed(source, left)}"] if left.any() else []),

@@ -32,12 +32,12 @@ MOST_DRAWS = 9_999
 MOST_VALUES = {"exact": 50_000_000, "sampler": 5_000_000}
 #: From this many simulations on, all cores repay the seconds that each worker takes to start and compile.
 _ALL_CORES_FROM = {"pymc": 500, "other": 5000}
-_ENGINES = {"exact": "exact solver", "pymc": "PyMC sampler"}
+_ENGINES = {"exact": "exact solver", "pymc": "PyMC sampler", "sampler": "model's own sampler"}
 
 
 def sbc(
     model: Model | pm.Model | Simulator,
-    engine: Literal["pymc", "exact"] | Callable[..., Any] = "pymc",
+    engine: Literal["pymc", "sampler", "exact"] | Callable[..., Any] = "pymc",
     *,
     simulations: int = 1000,
     draws: int = 99,
@@ -55,11 +55,12 @@ def sbc(
     Parameters
     ----------
     model
-        One of this package's models, or a PyMC model. Its prior must be proper. Its observations only
-        give the shape of the data.
+        One of this package's models, a PyMC or NumPyro model, or a ``Simulator``. Its prior must be proper.
+        Its observations only give the shape of the data.
     engine
-        "pymc", "exact", or a posterior function. That takes the simulated data (a model of this package,
-        or for a PyMC model a dictionary of observations), and ``rng`` and ``draws`` if it names them.
+        "exact"; "pymc" or "sampler", which both mean the sampler of the model's own language; or a
+        posterior function. That takes the simulated data (a model of this package, or for a PyMC or
+        NumPyro model a dictionary of observations), and ``rng`` and ``draws`` if it names them.
         It returns a claim as for ``verify``, a dictionary of draws, or a DataTree.
     draws
         How many posterior draws each truth is ranked among, after thinning.
@@ -95,6 +96,7 @@ def sbc(
     level, tolerance = inputs.probability("level", level), inputs.probability("tolerance", tolerance)
     workers = check_workers(workers, client)
     simulator = _simulator(model, engine)
+    engine = "pymc" if engine == "sampler" else engine
     names = ranked_names(simulator)
     own = as_quantities(quantities, simulator.shapes, names)
     names += own
@@ -102,7 +104,9 @@ def sbc(
     most = MOST_VALUES["exact" if engine == "exact" else "sampler"]
     inputs.within_limit({"draws": draws, "quantities": len(names)}, most=most, advice="Take fewer draws.")
     require_drawable(simulator)
-    method = "posterior function" if callable(engine) else _ENGINES[engine]
+    # A Simulator of one's own gives a PyMC model to be fitted; a density brings a sampler with it.
+    own_language = engine == "pymc" and hasattr(model, "log_density")
+    method = "posterior function" if callable(engine) else _ENGINES["sampler" if own_language else engine]
     settings = {
         "check": "sbc",
         "model": model if isinstance(model, Model) else dict(simulator.shapes),
@@ -165,8 +169,8 @@ def _simulator(model: Any, engine: Any) -> Simulator:
         raise InputError(
             "engine must be 'pymc' or a posterior function for a model of your own; got engine='exact'."
         )
-    if engine == "pymc" and type(simulator).given is Simulator.given:
+    if not callable(engine) and type(simulator).given is Simulator.given:
         raise InputError(
-            "engine must be a posterior function for a Simulator without given; got engine='pymc'."
+            f"engine must be a posterior function for a Simulator without given; got engine={engine!r}."
         )
     return simulator
