@@ -100,7 +100,9 @@ def _columns(arguments: argparse.Namespace) -> dict[str, Any]:
     names = {name: getattr(arguments, name) for name in ("successes", "trials", "arms", "batches", "strata")}
     sheet = table_from(arguments, [column for column in names.values() if column])
     told = len(sheet.notes)
-    columns = {name: sheet.numbers(names[name]) for name in ("successes", "trials") if names[name]}
+    columns: dict[str, Any] = {
+        name: sheet.numbers(names[name]) for name in ("successes", "trials") if names[name]
+    }
     columns |= {name: sheet.labels(names[name]) for name in ("arms", "batches", "strata") if names[name]}
     if (split := arguments.split) and len(split) == 1 and sheet.has(split[0]):
         columns["split"] = sheet.numbers(split[0])

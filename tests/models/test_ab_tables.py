@@ -76,7 +76,9 @@ def test_the_dearer_arm_earns_more_with_the_known_probability():
         "successes": np.repeat([1, 0, 1, 0], [40, 110, 33, 107]),
         "arms": np.repeat(["old", "new"], [150, 140]),
     }
+    table = pd.DataFrame(PRICES | {"value": [9, 12]}).sort_values("arms")
     for model in (
+        bp.ABTest(**dict(table.items())),
         bp.ABTest(**PRICES, value=[9, 12]),
         bp.ABTest(**PRICES, value={"new": 12, "old": 9}),
         bp.ABTest(**raw, value=np.repeat([9, 12], [150, 140])),

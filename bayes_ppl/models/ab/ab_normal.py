@@ -72,6 +72,7 @@ class ABNormal(ObservationsModel):
             for name in stated:
                 inputs.choice("a field beside mean, sd and n", name, list(ABSummary.specs))
             return ABSummary(**stated)
+        # Copying and unpickling give no fields at all.
         if data == ["x"] and "arms" not in stated:
             raise InputError("arms must give the label of each value in x; got arms=None.")
         if given and data != ["x"]:

@@ -123,7 +123,7 @@ def bootstrap_model(values: Array, points: Array) -> pm.Model:
     """Return the PyMC model of the weights of ``points``, of all other ``values``, and of the prior's one."""
     import pymc as pm
 
-    counts = [np.count_nonzero(values == point) for point in points]
+    counts = [int(np.sum(values == point)) for point in points]
     counts += [len(values) - sum(counts)] if sum(counts) < len(values) else []
     with pm.Model() as model:
         weights = pm.Dirichlet("weights", a=np.append(np.ones(len(counts)), PRIOR_WEIGHT))

@@ -93,7 +93,9 @@ def by_arm(name: str, value: Any, arms: Any) -> Any:
     if arms is None or isinstance(value, Mapping) or np.size(value) != len(labels.column("arms", arms)):
         return value
     codes, names = labels.encode("arms", arms, most=MOST_ARMS)
-    if len(names) == len(codes):
+    # With a row for each arm, only a column of the same pandas table is surely in the order of the rows.
+    same_table = hasattr(value, "iloc") and hasattr(arms, "iloc") and value.index.equals(arms.index)
+    if len(names) == len(codes) and not same_table:
         return value
     column = inputs.numbers(name, arranged(name, value, read("arms", arms)[1], "arms"))
     each = column[np.unique(codes, return_index=True)[1]]
