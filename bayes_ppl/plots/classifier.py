@@ -10,6 +10,7 @@ from bayes_ppl.decisions.calibration.evaluation import Evaluation
 from bayes_ppl.decisions.calibration.scores import Confusion, Reliability, reliability
 from bayes_ppl.decisions.costs import decision_curve
 from bayes_ppl.decisions.thresholds import GRID, by_threshold, predictive_values
+from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.plots import thresholds
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, literal
 
@@ -28,9 +29,13 @@ def reliability_diagram(versions: Mapping[str, Reliability], event: str = "posit
         filled, width = bins.counts > 0, np.diff(bins.edges) / (len(versions) + 0.4)
         label = f"{literal(name, 24)} (error {bins.error:.3f})"
         firm = bins.counts >= FEW_ROWS
-        top.plot(
-            bins.predicted[firm], bins.observed[firm], marker=marker, color=colour, label=label, linewidth=1
-        )
+        # The line breaks at a bin with few rows, about which it would say too much.
+        joined = np.where(firm, bins.observed, np.nan)
+        top.plot(bins.predicted, joined, marker=marker, color=colour, label=label, linewidth=1)
+        hits, misses = bins.observed * bins.counts, (1 - bins.observed) * bins.counts
+        low, high = Beta(hits[filled] + 0.5, misses[filled] + 0.5).interval()
+        ends = np.minimum(low, bins.observed[filled]), np.maximum(high, bins.observed[filled])
+        top.vlines(bins.predicted[filled], *ends, color=colour, linewidth=1, alpha=0.5)
         top.plot(bins.predicted[~firm], bins.observed[~firm], marker, color=colour, fillstyle="none")
         middles = (bins.edges[:-1] + (i + 0.7) * width)[filled]
         bars = bottom.bar(middles, bins.counts[filled], width[filled], color=colour)
@@ -43,7 +48,8 @@ def reliability_diagram(versions: Mapping[str, Reliability], event: str = "posit
     picture.legend(loc="outside upper center", ncols=3 if len(versions) < 3 else 2, frameon=False, fontsize=9)
     caption = (
         "Rows are binned by predicted probability. Points on the diagonal come true as often as predicted; "
-        f"hollow ones rest on fewer than {FEW_ROWS} rows, and are mostly noise."
+        f"hollow ones rest on fewer than {FEW_ROWS} rows, and are mostly noise. "
+        "Vertical lines are 95% Jeffreys intervals, for independent rows."
     )
     return Captioned("reliability", picture, caption)
 

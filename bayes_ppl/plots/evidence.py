@@ -66,34 +66,35 @@ def waterfall(explanation: Explanation, most: int = 12) -> Captioned:
 
 
 def telling_features(table: Table) -> Captioned:
-    """Draw a classifier's ``telling_features()``, one panel for each class."""
+    """Draw a classifier's ``telling_features()`` on one scale, with a panel for each class."""
     labels = list(dict.fromkeys(table.columns["class"]))
     if not labels:
         raise InputError("table must list a feature that tells the classes apart; got none.")
     shown = labels[:MOST_CLASSES]
     longest, rows = max(list(table.columns["class"]).count(label) for label in shown), (len(shown) + 1) // 2
     picture, panels = canvas(rows, 2, size=(7.5, rows * (1.1 + 0.24 * longest)))
-    records = table.records()
+    records = [record for record in table.records() if record["class"] in shown]
+    records.sort(key=lambda record: -record["expected"])
+    reach = max((record["expected"] for record in records if 0 < record["expected"] < math.inf), default=1)
     for axes, label, colour in zip(panels, shown, SERIES, strict=False):
         own = [record for record in records if record["class"] == label]
-        weights = np.array([record["evidence"] for record in own])
-        finite = np.isfinite(weights)
-        bars = axes.barh(
-            range(len(own)), np.where(finite, weights, 1.2 * weights[finite].max(initial=1)), color=colour
-        )
-        axes.bar_label(bars, ["" if ok else "veto" for ok in finite], label_type="center", fontsize=8)
+        bars = axes.barh(range(len(own)), [min(r["expected"], 1.1 * reach) for r in own], color=colour)
+        amounts = [f"{r['expected']:.2g}" if math.isfinite(r["evidence"]) else "veto" for r in own]
+        axes.bar_label(bars, amounts, padding=3, fontsize=8)
         names = [
             literal(r["feature"], 22) + ("" if r["when"] == "present" else f": {literal(r['when'], 16)}")
             for r in own
         ]
         axes.set_yticks(range(len(own)), names)
-        axes.set(ylim=(longest - 0.4, -0.6), xlabel="log-odds added (nats)")
+        axes.set(xlim=(0, 1.35 * reach), ylim=(longest - 0.4, -0.6), xlabel="expected evidence (nats)")
+        axes.locator_params(axis="x", nbins=4)
         axes.set_title(f"For {literal(label, 24)}", fontsize=10)
     for axes in panels[len(shown) :]:
         axes.set_visible(False)
     caption = (
-        "The features that speak most for each class against the rest, the most telling first. "
-        "Bars give the evidence that each adds when it is seen."
+        f"The most telling feature is {records[0]['feature']}, for {records[0]['class']}. Bars share one "
+        "scale, and give the evidence that a feature is expected to add for the class: its part in the "
+        "Kullback-Leibler divergence of the class from the rest."
     )
     return Captioned("telling-features", picture, caption + _not_drawn(len(labels)))
 

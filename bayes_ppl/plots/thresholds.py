@@ -50,12 +50,30 @@ def cost_curve(curves: Mapping[str, Table], threshold: float) -> Captioned:
     for (name, table), colour, line in zip(curves.items(), SERIES, LINES * 2, strict=False):
         axes.plot(table["threshold"], table["cost"], line, color=colour, label=literal(name))
         _mark(axes, table, "cost", threshold, colour)
-    axes.set_ylim(bottom=0)
+    # Flagging nearly every row, or none, can cost so much that the minimum would be lost in the axis.
+    costs = np.hstack([table["cost"] for table in curves.values()])
+    marked = max(np.interp(threshold, table["threshold"], table["cost"]) for table in curves.values())
+    top = 2.5 * max(marked, costs[costs > 0].min(initial=costs.max()))
+    axes.set_ylim(0, top if (cut_off := top < costs.max()) else None)
+    best = table["cost"] == table["cost"].min()
+    lowest = table["threshold"][best][np.abs(table["threshold"][best] - threshold).argmin()]
+    axes.plot(
+        lowest,
+        table["cost"].min(),
+        "v",
+        color=DATA,
+        fillstyle="none",
+        markersize=10,
+        label="lowest",
+        clip_on=False,
+    )
     _finish(axes, threshold, "mean cost a row (the costs' unit)")
     caption = (
         "The mean cost of mistakes at each threshold. With calibrated probabilities the cost should be "
         "lowest near the marked threshold, which follows from the two costs alone."
     )
+    if cut_off:
+        caption += f" Costs above {top:.3g} are cut off; they reach {costs.max():.3g}."
     return Captioned("cost-curve", picture, caption)
 
 

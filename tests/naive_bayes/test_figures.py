@@ -10,7 +10,7 @@ import bayes_ppl as bp
 from bayes_ppl import data
 from bayes_ppl.decisions import Costs, evaluate
 from bayes_ppl.naive_bayes import MixedNB, MultinomialNB
-from bayes_ppl.plots import evidence
+from bayes_ppl.plots import evidence, thresholds
 from bayes_ppl.report import classifier as report
 
 
@@ -59,3 +59,23 @@ def test_an_evaluation_is_drawn_whatever_the_users_theme(draw):
         held.confusion().counts.flat
     )
     assert {plate.figure.get_facecolor() for plate in plates} == {(1, 1, 1, 1)}
+
+
+def test_telling_features_share_a_scale_and_are_sorted_by_their_bars():
+    X = pd.read_csv(data.path("penguins"))
+    table = MixedNB().fit(X.drop(columns="species"), X.species).telling_features(by="evidence")
+    drawn = evidence.telling_features(table)
+    assert len({axes.get_xlim() for axes in drawn.figure.axes[:3]}) == 1
+    for axes, label in zip(drawn.figure.axes, dict.fromkeys(table["class"]), strict=False):
+        own = table["expected"][table["class"] == label]
+        assert [bar.get_width() for bar in axes.patches] == sorted(own, reverse=True)
+    assert table["feature"][table["expected"].argmax()] in drawn.caption
+
+
+def test_a_spike_does_not_flatten_the_cost_curve():
+    y = np.arange(2000) % 10 == 0
+    chances = 0.05 + 0.9 * (y ^ (np.arange(2000) % 97 == 0))
+    curve = Costs(false_positive=5, false_negative=1).curve(y, chances)
+    drawn = thresholds.cost_curve({"raw": curve}, 5 / 6)
+    assert curve["cost"].min() < drawn.figure.axes[0].get_ylim()[1] < 4 * curve["cost"].min()
+    assert "cut off" in drawn.caption
