@@ -39,6 +39,11 @@ def add_parser(subparsers: Any) -> None:
     methods = ["auto", "platt", "isotonic", "none"]
     add("--calibration", choices=methods, default="auto", help="(default: auto, Platt's where it helps)")
     add("--folds", type=int, default=5, metavar="N", help="for cross-validation, 2 to 20 (default: 5)")
+    add(
+        "--groups",
+        metavar="COLUMN",
+        help="hold out together the rows that share this label, such as a patient",
+    )
     add("--split-repeats", action="store_true", help="identical rows are separate cases, not copies")
     add("--seed", type=int, default=0, metavar="N", help="for dealing out the folds (default: 0)")
     add_table_options(parser)

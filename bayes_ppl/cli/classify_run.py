@@ -6,6 +6,9 @@ import argparse
 import io
 import platform
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -41,6 +44,8 @@ def _check(arguments: argparse.Namespace) -> Costs | None:
         raise InputError(f"--folds must be from 2 to {MOST_FOLDS}; got {arguments.folds}.")
     if arguments.kind and arguments.text is None:
         raise InputError(f"--kind must go with --text; got --kind {arguments.kind} alone.")
+    if arguments.groups and arguments.split_repeats:
+        raise InputError("--groups already says which rows stay together; got --split-repeats too.")
     if arguments.file == arguments.predict == "-":
         raise InputError("only one of FILE and --predict may be standard input; got - for both.")
     if (arguments.cost_fp is None) != (arguments.cost_fn is None):
@@ -72,12 +77,31 @@ def _second_file(
     return sheet, new
 
 
-def _scored(evaluation: Evaluation, sheet: Sheet, features: Features, shares: Array, **more: Any) -> Table:
-    """Return each row's place in its file, its names, its predicted class and its probabilities."""
-    columns = {"row": sheet.rows, **more, "predicted": evaluation.decide(shares)}
+def _groups(sheet: Sheet, arguments: argparse.Namespace) -> Any:
+    """Return what ``evaluate`` takes as ``groups``."""
+    if arguments.groups is None:
+        return range(len(sheet)) if arguments.split_repeats else None
+    column = sheet.find(arguments.groups)
+    others = filter(None, [arguments.target, arguments.text, *arguments.categorical, *arguments.numeric])
+    if column in map(sheet.find, others):
+        raise InputError(
+            f"--groups must name a column that is neither the target nor a feature; got {column!r}."
+        )
+    return sheet.groups(column)[1]
+
+
+def _scored(evaluation: Evaluation, sheet: Sheet, shares: Array, names: Sequence[str], **more: Any) -> Table:
+    """Return each row's place in its file, its own columns ``names``, its class and its probabilities."""
+    columns = {**more, "predicted": evaluation.decide(shares)}
     columns |= {f"P({label})": column for label, column in zip(evaluation.classes, shares.T, strict=True)}
-    names = [name for name in features.identifiers if sheet.has(name) and name not in columns]
-    return Table({"row": sheet.rows} | {name: sheet.labels(name, missing=True) for name in names} | columns)
+    own = {"row": sheet.rows}
+    for name in filter(sheet.has, names):
+        heading = sheet.find(name)
+        while heading in own or heading in columns:
+            heading += " (in the file)"
+        with suppress(InputError):  # A column of lists, or of formulas never computed, has no text.
+            own[heading] = sheet.labels(name, missing=True)
+    return Table(own | columns)
 
 
 def _result(evaluation: Evaluation, features: Features, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -95,14 +119,17 @@ def _result(evaluation: Evaluation, features: Features, arguments: argparse.Name
         "features": {features.text: arguments.kind or "multinomial"} if features.text else features.types,
         **{name: getattr(arguments, name) for name in ("alpha", "calibration", "folds", "seed")},
         "split_repeats": arguments.split_repeats,
+        "groups": arguments.groups,
         "costs": evaluation.costs,
         "threshold": None if evaluation.positive is None else evaluation.threshold,
         "metrics": evaluation.scores(),
+        "intervals": evaluation.intervals(),
         "raw_metrics": evaluation.scores("raw"),
+        "raw_intervals": evaluation.intervals("raw"),
         "base_rate_metrics": evaluation.scores("base rate"),
         "beats_base_rate": evaluation.beats_base_rate,
         "calibrated": bool(getattr(evaluation.model, "maps_", None)),
-        "by_class": evaluation.confusion().by_class(),
+        "by_class": evaluation.by_class(),
         "confusion": evaluation.confusion().counts,
         "reliability": reliability(*evaluation.outcomes()).table(),
         "telling_features": evaluation.classifier.telling_features(),
@@ -115,18 +142,23 @@ def _summary(evaluation: Evaluation) -> str:
         for each in report.answers(evaluation)
     ]
     matrix = evaluation.confusion()
-    tables = [evaluation.table(), matrix.table() if len(matrix.classes) <= 4 else matrix.by_class()]
+    tables = [evaluation.table(), matrix.table() if len(matrix.classes) <= 4 else evaluation.by_class()]
     return "\n\n".join(["\n".join(answers), *map(repr, tables)])
 
 
 def classify(arguments: argparse.Namespace) -> None:
     """Read, evaluate, score and write, as the options say."""
     costs = _check(arguments)
-    sheet = table_from(arguments, [name for name in (arguments.target, arguments.text) if name])
-    told, y = len(sheet.notes), read_target(sheet, arguments.target)
-    features = choose_features(
-        sheet, arguments.target, arguments.text, arguments.ignore, arguments.categorical, arguments.numeric
+    sheet = table_from(
+        arguments, [name for name in (arguments.target, arguments.text, arguments.groups) if name]
     )
+    told, y = len(sheet.notes), read_target(sheet, arguments.target)
+    groups = _groups(sheet, arguments)
+    ignore = [*arguments.ignore, *filter(None, [arguments.groups])]
+    features = choose_features(
+        sheet, arguments.target, arguments.text, ignore, arguments.categorical, arguments.numeric
+    )
+    names = [*features.identifiers, *filter(None, [arguments.groups])]
     X = features.read(sheet)
     for note in sheet.notes[told:] + features.readings():
         say(note)
@@ -142,7 +174,7 @@ def classify(arguments: argparse.Namespace) -> None:
         positive=default_positive(y) if arguments.positive is None else arguments.positive,
         costs=costs,
         folds=arguments.folds,
-        groups=range(len(y)) if arguments.split_repeats else None,
+        groups=groups,
         seed=arguments.seed,
     )
     if 2 * evaluation.repeats > len(y):
@@ -152,9 +184,8 @@ def classify(arguments: argparse.Namespace) -> None:
         )
         say(sheet.notes[-1])
     result = _result(evaluation, features, arguments)
-    predictions = second and _scored(
-        evaluation, second[0], features, evaluation.model.predict_proba(second[1])
-    )
+    scored = second and partial(_scored, evaluation, second[0], evaluation.model.predict_proba(second[1]))
+    predictions = scored and scored(names)
     if arguments.out:
         plates = report.plates(evaluation, X)
         versions = {"python": platform.python_version()} | {
@@ -162,13 +193,13 @@ def classify(arguments: argparse.Namespace) -> None:
         }
         title, facts = f"Predicting {sheet.find(arguments.target)}", {"seed": arguments.seed, **versions}
         held = _scored(
-            evaluation, sheet, features, evaluation.probabilities(), fold=evaluation.fold + 1, truth=y
+            evaluation, sheet, evaluation.probabilities(), names, fold=evaluation.fold + 1, truth=y
         )
         files: dict[str, Any] = {
             "report.html": report.page(evaluation, plates, title=title, notes=sheet.notes, facts=facts),
             "result.json": to_json(result | {"versions": versions}),
             "held_out.csv": to_csv(held),
-            **({"predictions.csv": to_csv(predictions)} if predictions else {}),
+            **({"predictions.csv": to_csv(scored(second[0].names))} if second and scored else {}),
             **{f"figures/{plate.name}.png": plate.png for plate in plates},
         }
         write_folder(arguments.out, files)

@@ -2,6 +2,7 @@ from .calibration.classifier import CalibratedNB as CalibratedNB
 from .calibration.evaluation import Evaluation as Evaluation
 from .calibration.evaluation import evaluate as evaluate
 from .calibration.maps import calibrate as calibrate
+from .calibration.scores import auc as auc
 from .calibration.scores import brier_score as brier_score
 from .calibration.scores import calibration_error as calibration_error
 from .calibration.scores import confusion as confusion

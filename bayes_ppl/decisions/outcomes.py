@@ -38,9 +38,9 @@ def outcomes(y: Any, probability: Any, positive: Any = None) -> tuple[Array, Arr
     return happened, given
 
 
-def log_odds_column(value: Any) -> Array:
+def log_odds_column(value: Any, name: str = "log_odds") -> Array:
     """Return a column of log-odds, which may be infinite."""
     array = np.asarray(value)
     infinite = np.isinf(array) if array.dtype.kind == "f" else np.zeros(array.shape, dtype=bool)
-    column = numbers("log_odds", np.where(infinite, 0, array) if infinite.any() else value, least=1)
+    column = numbers(name, np.where(infinite, 0, array) if infinite.any() else value, least=1)
     return np.where(infinite.ravel(), array.ravel(), column).astype(np.float64)

@@ -11,6 +11,7 @@ from bayes_ppl import naive_bayes as nb
 from bayes_ppl.core.table import Table
 from bayes_ppl.decisions.calibration.classifier import innermost
 from bayes_ppl.decisions.calibration.evaluation import BASE_RATE, Evaluation
+from bayes_ppl.decisions.calibration.intervals import Intervals
 from bayes_ppl.decisions.calibration.scores import reliability
 from bayes_ppl.decisions.thresholds import by_threshold
 from bayes_ppl.report.explorer import add_explorer
@@ -48,7 +49,12 @@ NOISE_FACTOR, ERROR_FLOOR = 2.0, 0.03
 def _usefulness(evaluation: Evaluation) -> Answer:
     scores, matrix, size = evaluation.scores(), evaluation.confusion(), len(evaluation.y)
     shares = matrix.counts.sum(axis=1) / size
-    details = [f"Always guessing {matrix.classes[shares.argmax()]} would get {shares.max():.1%} right."]
+    ends = evaluation.intervals()
+    details = [
+        f"The 95% interval is {ends['accuracy'][0]:.1%} to {ends['accuracy'][1]:.1%}. "
+        f"Always guessing {matrix.classes[shares.argmax()]} would get {shares.max():.1%} right.",
+        f"Its AUC is {scores['auc']:.3f} ({ends['auc'][0]:.3f} to {ends['auc'][1]:.3f}); chance gives 0.5.",
+    ]
     if (positive := evaluation.positive) is not None:
         flagged = f"{scores['precision']:.1%} of the rows that it calls {positive} are so"
         flagged = f"it calls no row {positive}" if np.isnan(scores["precision"]) else flagged
@@ -82,7 +88,10 @@ def _trust(evaluation: Evaluation) -> Answer:
     bins = reliability(*evaluation.outcomes())
     # The mean gap that binomial noise leaves when the probabilities are exactly right.
     spread = np.sqrt(2 / np.pi * bins.counts * np.clip(bins.predicted * (1 - bins.predicted), 0, None))
-    noise = np.nansum(spread) / (size := bins.counts.sum())
+    noise, size = np.nansum(spread) / len(evaluation.y), evaluation.groups.max() + 1
+    if size < len(evaluation.y):  # Rows of one group err together, and so leave more.
+        residuals = Intervals(evaluation.groups).gap_noise(*evaluation.outcomes())
+        noise = max(noise, np.sqrt(2 / np.pi * np.square(residuals).sum(axis=0)).sum())
     details = [
         f"On held-out rows, predicted and observed shares differ by {100 * bins.error:.1f} percentage points "
         f"on average; chance alone would leave about {100 * noise:.1f}."
@@ -136,8 +145,7 @@ def _plates(evaluation: Evaluation, X: Any) -> Iterator[Captioned]:
 
 def tables(evaluation: Evaluation) -> dict[str, Table]:
     """Return the tables of the held-out results by title."""
-    matrix = evaluation.confusion()
-    found = {"Metrics": evaluation.table(), "By class": matrix.by_class()}
+    found = {"Metrics": evaluation.table(), "By class": evaluation.by_class()}
     if evaluation.positive is not None:
         cuts = np.unique([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, evaluation.threshold])
         found["By threshold"] = by_threshold(*evaluation.outcomes(), cuts)
@@ -174,7 +182,8 @@ def page(
     report.facts(
         settings | {"calibration": f"{type(maps[0]).__name__}, on held-out log-odds" if maps else "none"}
     )
-    report.table(Table({"class": inner.classes_.tolist(), "prior": inner.class_prior_}), "Class prior")
+    prior = evaluation.model.class_prior_ if maps else inner.class_prior_
+    report.table(Table({"class": inner.classes_.tolist(), "prior": prior}), "Class prior")
     if hasattr(inner, "types_"):
         report.table(Table({"column": list(inner.types_), "type": list(inner.types_.values())}), "Columns")
     report.heading("Held-out results")

@@ -202,3 +202,25 @@ def test_a_few_messages_are_not_flattened_and_are_said_to_show_nothing(run):
     result = json.loads(run("a.csv", "--target", "y", "--text", "text", "--json").out)
     assert "learnt nothing" in result["answers"][1]["answer"]
     assert result["base_rate_metrics"]["log_loss"] == pytest.approx(np.log(3))
+
+
+def test_groups_are_held_out_whole_and_are_no_feature(run):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(40), 8)
+    traits = rng.normal(size=(40, 30))[patient] + rng.normal(0, 0.1, (320, 30))
+    table = pd.DataFrame(traits).add_prefix("x").assign(patient=patient, y=patient % 2)
+    leaky, _ = scores(run, table, "--ignore", "patient")
+    result, notes = scores(run, table, "--groups", "Patient")
+    assert result["intervals"]["auc"][0] < 0.5 < 0.8 < leaky["intervals"]["auc"][0]
+    assert set(result["intervals"]) == set(result["metrics"])
+    assert "patient" not in result["features"]
+    assert "--split-repeats" not in notes
+    assert "neither the target" in run("a.csv", "--target", "y", "--groups", "y", status=2).err
+
+
+def test_the_file_of_predictions_keeps_the_scored_files_columns(run, monkeypatch):
+    monkeypatch.setattr("bayes_ppl.report.classifier.plates", lambda *_: [])
+    train = "y,x\n" + "".join(f"a,{i / 9:.2f}\nb,{9 + i / 9:.2f}\n" for i in range(9))
+    predicted(run, train, "code,x,predicted,note\n007,-0.50,old,\n008,9.5,new,hi\n", "--out", "out")
+    got = pd.read_csv("out/predictions.csv", dtype=str, keep_default_na=False)
+    assert list(got)[:6] == ["row", "code", "x", "predicted (in the file)", "note", "predicted"]
+    assert got.iloc[0, :6].tolist() == ["2", "007", "-0.50", "old", "", "a"]

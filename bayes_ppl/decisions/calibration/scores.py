@@ -13,7 +13,7 @@ import numpy as np
 from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, count, same_length
 from bayes_ppl.core.table import Table, figure
-from bayes_ppl.decisions.outcomes import outcomes
+from bayes_ppl.decisions.outcomes import events, log_odds_column, outcomes
 from bayes_ppl.naive_bayes.labelled import encode_labels
 
 MOST_BINS = 10_000
@@ -30,6 +30,38 @@ def log_loss(y: Any, probability: Any, *, positive: Any = None) -> float:
     happened, given = outcomes(y, probability, positive)
     with np.errstate(divide="ignore"):
         return float(-np.mean(np.where(happened, np.log(given), np.log1p(-given))) + 0)
+
+
+def placements(happened: Array, scores: Array) -> Array:
+    """Return the share of the other class that each row is rightly ordered against; a tie counts half."""
+    levels, level = np.unique(scores, return_inverse=True)
+    counts = np.array([np.bincount(level[own], minlength=len(levels)) for own in (~happened, happened)])
+    below = (counts.cumsum(axis=1) - counts / 2) / counts.sum(axis=1, keepdims=True)
+    return np.where(happened, below[0, level], 1 - below[1, level])
+
+
+def auc(y: Any, score: Any, *, positive: Any = None) -> float:
+    """Return the area under the ROC curve: the chance that a positive row outscores a negative one.
+
+    ``score`` may be probabilities, log-odds or anything else that orders the rows. A tie counts half.
+
+    Examples
+    --------
+    >>> auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
+    """
+    happened, scores = events(y, positive), log_odds_column(score, "score")
+    same_length(y=happened, score=scores)
+    if happened.all() or not happened.any():
+        raise InputError(
+            f"y must hold both classes; got {happened.sum():,} positive rows of {len(happened):,}."
+        )
+    return float(placements(happened, scores)[happened].mean())
+
+
+def bin_of(given: Array, bins: int) -> Array:
+    """Return which of so many equal bins each probability is in."""
+    return np.searchsorted(np.arange(1, bins) / bins, given, side="right")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,8 +99,7 @@ def reliability(y: Any, probability: Any, bins: int = 10, *, positive: Any = Non
     happened, given = outcomes(y, probability, positive)
     if (bins := count("bins", bins, least=1)) > MOST_BINS:
         raise InputError(f"bins must be at most {MOST_BINS:,}; got bins={bins}.")
-    edges = np.arange(bins + 1) / bins
-    which = np.searchsorted(edges[1:-1], given, side="right")
+    edges, which = np.arange(bins + 1) / bins, bin_of(given, bins)
     counts = np.bincount(which, minlength=bins)
     rows = np.where(counts > 0, counts, np.nan)
     return Reliability(
