@@ -108,6 +108,10 @@ def _sweep(rng: np.random.Generator) -> Iterator[Row]:
         trials = np.floor(10 ** rng.uniform(2, 7, arms)).astype(int)
         work = _printed(bp.ABTest, successes=rng.binomial(trials, 0.07), trials=trials)
         yield Row(f"A/B printed with lifts, {arms} arms of unlike size", timed(work, 0.2))
+    for arms in (2, 10):
+        priced = {"value": rng.uniform(9, 11, arms), "split": np.ones(arms)}
+        work = _printed(bp.ABTest, successes=rng.binomial(1000, 0.1, arms), trials=[1000] * arms, **priced)
+        yield Row(f"A/B printed with values and a split, {arms} arms", timed(work, 0.2))
     for size in (100, 100_000, 1_000_000):
         metrics: dict[Any, Array] = {
             bp.ABCounts: rng.poisson(2, size),
