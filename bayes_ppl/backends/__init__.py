@@ -59,6 +59,8 @@ def from_numpyro(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     LogDensity
     """
     _require("numpyro", "numpyro")
+    if not callable(function):
+        raise InputError(f"the NumPyro model must be a function; got {type(function).__name__}.")
     from bayes_ppl.backends.numpyro.density import NumPyroDensity
 
     return NumPyroDensity.of(function, args, kwargs)

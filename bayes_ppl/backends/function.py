@@ -63,10 +63,12 @@ def from_function(
     >>> model.log_density({"rate": np.array([1.0, -1.0])})
     array([ -5., -inf])
     """
-    model = _Function(log_density, _start(start), vectorised, gradient, deterministics, simulate)
+    point = _start(start)
     if not isinstance(bounds := bounds or {}, Mapping) or set(bounds) - set(start):
         raise InputError(f"bounds must be a dictionary with names from start; got {bounds!r:.60}.")
-    model.supports = {name: _support(name, bounds.get(name), x) for name, x in model.point.items()}
+    supports = {name: _support(name, bounds.get(name), x) for name, x in point.items()}
+    model = _Function(log_density, point, vectorised, gradient, deterministics, simulate)
+    model.supports = supports
     model.normalised, model.dims, model.coords = normalised, dims or {}, coords or {}
     return backends.log_density(model)
 
@@ -82,8 +84,11 @@ class _Function(LogDensity):
         self._compute = compute and _by_name("deterministics", compute, start)
 
         lead = (3,) if vectorised else ()
-        given = {name: np.broadcast_to(x, lead + x.shape).copy()[()] for name, x in start.items()}
-        found = np.asarray(self._function(given))
+
+        def given() -> Values:
+            return {name: np.broadcast_to(x, lead + x.shape).copy()[()] for name, x in start.items()}
+
+        found = np.asarray(self._function(given()))
         if found.shape != lead or found.dtype.kind not in "iuf":
             each = " for each point" if vectorised else ""
             raise InputError(f"log_density must return one number{each}; got {found!r:.60}. Sum its terms.")
@@ -94,9 +99,9 @@ class _Function(LogDensity):
         self._continuous = {name: x.shape for name, x in start.items() if x.dtype.kind == "f"}
         if gradient:
             source = "gradient must return a dictionary"
-            require_values(source, self._gradient(given), self._continuous, *lead)
+            require_values(source, self._gradient(given()), self._continuous, *lead)
         if compute:
-            if not isinstance(more := self._compute(given), Mapping) or set(more) & set(start):
+            if not isinstance(more := self._compute(given()), Mapping) or set(more) & set(start):
                 raise InputError(f"deterministics must return a dictionary of new names; got {more!r:.60}.")
             self.deterministics = {name: np.shape(x)[len(lead) :] for name, x in more.items()}
 
@@ -189,7 +194,7 @@ def _by_name(role: str, function: Any, start: Values) -> Callable[[Values], Any]
 
 def _support(name: str, given: Any, start: Array) -> Support:
     discrete = start.dtype.kind != "f"
-    if isinstance(given, str) and given in _CONSTRAINTS and not discrete:
+    if isinstance(given, str) and given in _CONSTRAINTS and not discrete and start.ndim:
         ends = (0, 1) if given == "simplex" else (-np.inf, np.inf)
         support = Support(*ends, multivariate=True, constraint=given)  # type: ignore[arg-type]
     else:
@@ -201,8 +206,8 @@ def _support(name: str, given: Any, start: Array) -> Support:
             np.broadcast_to(lower < upper, start.shape)
         except (TypeError, ValueError):
             raise InputError(
-                f"the bounds of {name} must be (lower, upper), as numbers or in its shape, or else, if it is "
-                f"continuous, one of {', '.join(_CONSTRAINTS)}; got {given!r:.60}."
+                f"the bounds of {name} must be (lower, upper), as numbers or in its shape, or else, for a "
+                f"continuous array, one of {', '.join(_CONSTRAINTS)}; got {given!r:.60}."
             ) from None
         support = Support(*(x if x.ndim else float(x) for x in (lower, upper)), discrete=discrete)
     if not support.holds(start[None])[0]:

@@ -65,15 +65,20 @@ class NumPyroDensity(LogDensity):
         return {name: drawn[name] for name in self.names}
 
     def start(self, rng: np.random.Generator) -> Values | None:
+        scanned: set[str] = set()
+
         def scattered(site: Any) -> Any:
             if site["fn"].support.is_discrete:
                 return feasible(site)
             transform = dist.biject_to(site["fn"].support)
-            return transform(rng.uniform(-spread, spread, transform.inverse_shape(site_shape(site))))
+            shape = transform.inverse_shape(site_shape(site))
+            # A site in a scan is traced once for all its steps, which only their keys tell apart.
+            shift = jax.random.uniform(site["kwargs"]["rng_key"], shape) if site["name"] in scanned else 0
+            return transform(spread * (2 * ((rng.random(shape) + shift) % 1) - 1))
 
         for spread in (1, 1, 2, 2, 4, 4, 8, 8):  # noqa: B007
             with precisely():
-                trace = self._program.trace(scattered)
+                trace = self._program.trace(scattered, scanned)
             points = {name: np.asarray(trace[name]["value"])[None] for name in self.names}
             if np.isfinite(self.log_density(points)):
                 break
@@ -108,11 +113,10 @@ class _Simulator(Simulator, Batches):
     def __init__(self, program: Program) -> None:
         self._program, self.shapes, self.dims = program, program.shapes, program.dims
         self.equations, self.derived = program.equations, {"log likelihood": (), "log prior": ()}
-        reasons = program.undrawable or ["nothing is observed"][bool(program.observed) :]
-        if reasons or set(program.observed) - set(program.draw({}, 1, np.random.default_rng(0))):
+        if program.undrawable or not program.observed:
             raise InputError(
                 "the NumPyro model must be one that simulation follows, with a proper prior and plain "
-                f"observed sites; here {(reasons or ['a site is observed inside scan'])[0]}."
+                f"observed sites; here {[*program.undrawable, 'nothing is observed'][0]}."
             )
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Values, Values]:

@@ -88,14 +88,21 @@ class Program:
     def model(self) -> None:
         self.function(*self.args, **self.kwargs)
 
-    def trace(self, choose: Callable[[Any], Any]) -> Mapping[str, Any]:
-        """Run the model with what ``choose`` gives for each site that is not observed."""
-        own = handlers.substitute(self.model, substitute_fn=lambda s: choose(s) if _is_latent(s) else None)
+    def trace(self, choose: Callable[[Any], Any], scanned: set[str]) -> Mapping[str, Any]:
+        """Run the model with what ``choose`` gives for latent sites; add those in a scan to ``scanned``."""
+
+        def value(site: Any) -> Any:
+            if "_scan_current_index" in site.get("infer", ()):
+                scanned.add(site["name"])
+            return choose(site) if _is_latent(site) else None
+
+        own = handlers.substitute(self.model, substitute_fn=value)
         return handlers.trace(handlers.seed(own, 0)).get_trace()
 
     def _inspect(self, zero: Any) -> None:
         """Under ``vmap``, whatever depends on a variable is a tracer, and so a bound that moves is known."""
-        for name, site in self.trace(lambda s: feasible(s) + zero.astype(_dtype(s))).items():
+        scanned: set[str] = set()
+        for name, site in self.trace(lambda s: feasible(s) + zero.astype(_dtype(s)), scanned).items():
             if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
                 raise InputError(
                     f"the NumPyro model must not subsample, as its density then changes with every batch; "
@@ -106,8 +113,7 @@ class Program:
             if site["type"] != "sample":
                 continue
             family, shape = _base(site["fn"]), jnp.shape(site["value"])
-            label = name.replace("\\", "").translate({ord(c): " " for c in "{}$"})
-            self.equations.append(rf"\text{{{label}}} \sim \operatorname{{{type(family).__name__}}}")
+            self.equations.append(_equation(name, family))
             if isinstance(family, dist.Unit | dist.ImproperUniform | dist.MaskedDistribution):
                 self.undrawable.append(f"{name} is a factor, a flat prior or masked")
             elif site.get("scale") is not None or isinstance(site["value"], jax.core.Tracer) != _is_latent(
@@ -115,7 +121,15 @@ class Program:
             ):
                 self.undrawable.append(f"{name} is scaled, or observes a function of the variables")
             elif site["is_observed"]:
+                if name in scanned:
+                    self.undrawable.append(f"{name} is observed inside a scan")
                 self.observed[name] = np.asarray(site["value"])
+                allowed = site["fn"].support(jnp.asarray(site["value"]))
+                if not isinstance(allowed, jax.core.Tracer) and not np.all(allowed):
+                    raise InputError(
+                        f"the observations of {name} must be values that a {type(family).__name__} can take; "
+                        "got some that it cannot. Mask any that are missing."
+                    )
             if _is_latent(site):
                 self.shapes[name], self.supports[name] = shape, _support(site["fn"].support, shape)
                 plates = sorted(site["cond_indep_stack"], key=lambda frame: frame.dim)
@@ -130,7 +144,7 @@ class Program:
             if not (
                 site["is_observed"] and isinstance(_base(site["fn"]), dist.MaskedDistribution | dist.Unit)
             ):
-                terms[name] = jnp.where(jnp.all(site["fn"].support(site["value"])), term, -jnp.inf)
+                terms[name] = jnp.where(jnp.all(site["fn"].support(jnp.asarray(site["value"]))), term, -jnp.inf)
         return terms
 
     def total(self, values: Values, data: Values) -> tuple[Any, Any]:
@@ -156,14 +170,16 @@ class Program:
 
     @cached_property
     def _compiled(self) -> Callable[[str], Any]:
-        return cache(lambda method: jax.jit(jax.vmap(getattr(self, method))))
+        # Generators of random numbers take seconds to optimise, and run no faster for it.
+        options = {"drawn": {"xla_backend_optimization_level": 0}}
+        return cache(lambda name: jax.jit(jax.vmap(getattr(self, name)), compiler_options=options.get(name)))
 
     def run(self, method: str, values: Values, more: Values) -> Any:
         """Return what one of the methods above gives at each point."""
         kinds = {name: np.int64 if support.discrete else float for name, support in self.supports.items()}
         given = {name: np.asarray(values[name], kind) for name, kind in kinds.items() if name in values}, more
         size, most = len(jax.tree.leaves(given)[0]), int(np.clip(_BLOCK // self.data_size, 1, 4096))
-        rows = min(most, FEW) if size <= 8 * FEW else most
+        rows = min(most, FEW) if size <= 8 * FEW or method == "drawn" else most
         with precisely():
             blocks = [
                 self._compiled(method)(*jax.tree.map(lambda x, i=i: x.take(i, axis=0, mode="clip"), given))
@@ -229,6 +245,13 @@ def _base(family: Any) -> Any:
     while isinstance(family, dist.ExpandedDistribution | dist.Independent):
         family = family.base_dist
     return family
+
+
+def _equation(name: str, family: Any) -> str:
+    """Return a line of LaTeX, with a dot for each parameter that is an array or depends on a variable."""
+    given = (vars(family)[key] for key in family.arg_constraints if key in vars(family))
+    shown = (r"\cdot" if isinstance(x, jax.core.Tracer) or np.size(x) != 1 else f"{np.ravel(x)[0]:g}" for x in given)
+    return rf"{latex_text(name)} \sim \operatorname{{{type(family).__name__}}}({', '.join(shown)})"
 
 
 def _support(constraint: Any, shape: Shape) -> Support:

@@ -174,10 +174,11 @@ class StanDensity(LogDensity):
         return {name: found[name] for name in self.deterministics}
 
     def start(self, rng: np.random.Generator) -> Values | None:
-        spreads = np.repeat([1, 2, 0.1, 8], 25)[:, None]
-        points = self._constrained(spreads * rng.uniform(-1, 1, (100, len(self._process.coordinates))))
-        allowed = np.isfinite(self.log_density(points))
-        return {name: x[allowed.argmax()] for name, x in points.items()} if allowed.any() else None
+        for spread in (1, 2, 0.1, 8):
+            points = self._constrained(rng.uniform(-spread, spread, (25, len(self._process.coordinates))))
+            if (allowed := np.isfinite(self.log_density(points))).any():
+                return {name: x[allowed.argmax()] for name, x in points.items()}
+        return None
 
     def sampler(self) -> Sampler:
         return _Nuts(self)

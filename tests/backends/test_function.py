@@ -1,0 +1,82 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayes_ppl as bp
+
+RIGHT = {"rate": stats.gamma(20, scale=1 / 5)}
+
+
+def pair(rate):
+    return 19 * math.log(rate) - 5 * rate
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda: bp.from_function(pair, {"rate": 1.0}),
+        lambda: bp.from_function(lambda values: pair(values["rate"]), {"rate": 1.0}, {"rate": (0, None)}),
+        lambda: bp.from_function(lambda rate: 19 * np.log(rate) - 5 * rate, {"rate": 1.0}, vectorised=True),
+    ],
+)
+def test_an_unnormalised_function_is_verified_but_not_its_evidence(model):
+    result = bp.verify(model(), RIGHT, log_evidence=0.0, sample=False, seed=0)
+    assert result.verdict == "agree"
+    assert any("evidence" in phrase for phrase in result.not_checked)
+    assert (
+        bp.verify(model(), {"rate": stats.gamma(20, scale=1 / 4)}, sample=False, seed=0).verdict == "disagree"
+    )
+
+
+def test_an_integer_start_is_discrete():
+    model = bp.from_function(lambda k: [0.0, 1.0, 3.0][k], {"k": 1}, {"k": (0, 2)})
+    assert model.discrete == {"k"}
+    np.testing.assert_equal(model.log_density({"k": np.array([-1, 2, 3])}), [-np.inf, 3, -np.inf])
+
+
+def test_a_function_that_writes_to_its_argument_changes_no_point():
+    def spoiling(b):
+        b -= 1
+        return -b @ b
+
+    points = {"b": np.zeros((2, 3))}
+    model = bp.from_function(spoiling, {"b": np.zeros(3)}, gradient=lambda b: {"b": 2 - 2 * b})
+    np.testing.assert_equal(model.log_density(points), [-3, -3])
+    np.testing.assert_equal(model.gradient(points), {"b": np.full((2, 3), 2)})
+
+
+def test_with_simulate_it_is_calibrated():
+    def simulate(rng):
+        rate = rng.gamma(2)
+        return {"rate": rate}, rng.poisson(rate, 4)
+
+    model, options = bp.from_function(pair, {"rate": 1.0}, simulate=simulate), {"seed": 0, "workers": 1}
+    for count, verdict in ((5, "agree"), (4, "disagree")):
+        result = bp.sbc(
+            model, engine=lambda y, n=count: {"rate": stats.gamma(2 + y.sum(), scale=1 / n)}, **options
+        )
+        assert result.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((pair, {}), "start must give each variable"),
+        ((pair, {"rate": np.nan}), "finite numbers"),
+        ((pair, {"mean": 1.0}), r"by name, \(mean\)"),
+        ((3, {"rate": 1.0}), "must be a function"),
+        ((lambda b: -b, {"b": np.ones(2)}), "one number"),
+        ((lambda rate: None, {"rate": 1.0}), "one number"),
+        ((lambda rate: -np.inf, {"rate": 1.0}), "finite at start"),
+        ((pair, {"rate": 1.0}, {"rat": (0, 1)}), "names from start"),
+        ((pair, {"rate": 1.0}, {"rate": 0}), "must be .lower, upper."),
+        ((pair, {"rate": 1.0}, {"rate": "simplex"}), "must be .lower, upper."),
+        ((pair, {"rate": -1.0}, {"rate": (0, np.inf)}), "within the bounds"),
+        ((lambda p: 0.0, {"p": np.ones(3)}, {"p": "simplex"}), "within the bounds"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(bp.InputError, match=message):
+        bp.from_function(*arguments)
