@@ -26,8 +26,8 @@ lint: .venv/has-dev
 catalogue: .venv/has-dev
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m catalogue
 
-# The tests that take seconds each. CI runs them.
-slow: .venv/has-dev
+# The tests that take seconds each, NumPyro's among them, and Stan's if CMDSTAN is set. CI runs them all.
+slow: .venv/has-languages
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m slow
 
 # The tests that are too slow for every run: each model sampled, over many seeds.
@@ -46,6 +46,7 @@ $(BIN)/pip:
 
 EXTRAS_package := .
 EXTRAS_dev := .[dev]
+EXTRAS_languages := .[dev,languages]
 EXTRAS_peers := .[dev,peers]
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip

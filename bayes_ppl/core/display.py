@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
 
 #: Lines and tables that stand together. A blank line parts one section from the next.
 type Section = Sequence[str | Table]
+
+
+def latex_text(text: str) -> str:
+    """Return a user's name or line of code as LaTeX that shows it as it is."""
+    return r"\text{{{}}}".format(re.sub(r"([_$%&#{}])", r"\\\1", text.replace("\\", "\N{SET MINUS}")))
 
 
 class Headline(str):

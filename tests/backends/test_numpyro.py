@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cloudpickle
 import numpy as np
 import pytest
@@ -122,3 +124,10 @@ def fractions():
 def test_a_model_with_no_fixed_density_is_refused(model, message):
     with pytest.raises(bp.InputError, match=message):
         bp.from_numpyro(model)
+
+
+def test_the_example_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "backends.md").read_text()
+    names = {"bp": bp, "counts": ports.COUNTS}
+    exec(page.split("```py\n")[1].partition("```")[0], names)
+    assert bp.verify(names["model"], ports.claim("pair"), sample=False, seed=0).verdict == "agree"

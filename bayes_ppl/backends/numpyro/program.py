@@ -18,6 +18,7 @@ from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import compute_log_probs
 from numpyro.primitives import Messenger
 
+from bayes_ppl.core.display import latex_text
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -144,7 +145,9 @@ class Program:
             if not (
                 site["is_observed"] and isinstance(_base(site["fn"]), dist.MaskedDistribution | dist.Unit)
             ):
-                terms[name] = jnp.where(jnp.all(site["fn"].support(jnp.asarray(site["value"]))), term, -jnp.inf)
+                terms[name] = jnp.where(
+                    jnp.all(site["fn"].support(jnp.asarray(site["value"]))), term, -jnp.inf
+                )
         return terms
 
     def total(self, values: Values, data: Values) -> tuple[Any, Any]:
@@ -250,7 +253,10 @@ def _base(family: Any) -> Any:
 def _equation(name: str, family: Any) -> str:
     """Return a line of LaTeX, with a dot for each parameter that is an array or depends on a variable."""
     given = (vars(family)[key] for key in family.arg_constraints if key in vars(family))
-    shown = (r"\cdot" if isinstance(x, jax.core.Tracer) or np.size(x) != 1 else f"{np.ravel(x)[0]:g}" for x in given)
+    shown = (
+        r"\cdot" if isinstance(x, jax.core.Tracer) or np.size(x) != 1 else f"{np.ravel(x)[0]:g}"
+        for x in given
+    )
     return rf"{latex_text(name)} \sim \operatorname{{{type(family).__name__}}}({', '.join(shown)})"
 
 

@@ -13,6 +13,7 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.backends.pymc import internals
+from bayes_ppl.core.display import latex_text
 
 _MOST_LINES, _MOST_NUMBERS, _DEEPEST = 40, 8, 6
 #: Each operation's template, and how tightly it binds; its arguments must bind at least as tightly.
@@ -60,16 +61,14 @@ def latex(model: pm.Model) -> tuple[str, ...]:
     for variable in [v for v in named if v not in model.data_vars][:_MOST_LINES]:
         right = _expression(variable, set(named) - {variable})[0]
         if variable in model.potentials:
-            lines.append(rf"\text{{potential }} {_text(variable.name)} = {right}")
+            lines.append(rf"\text{{potential }} {latex_text(variable.name)} = {right}")
         else:
-            lines.append(_text(variable.name) + (r" \sim " if variable in model.basic_RVs else " = ") + right)
+            lines.append(
+                latex_text(variable.name) + (r" \sim " if variable in model.basic_RVs else " = ") + right
+            )
     for variable, value in list(data.items())[:_MOST_LINES]:
-        lines.append(f"{_text(variable.name)} = {_expression(value, set(named) - {variable})[0]}")
+        lines.append(f"{latex_text(variable.name)} = {_expression(value, set(named) - {variable})[0]}")
     return tuple(lines)
-
-
-def _text(name: str) -> str:
-    return r"\text{{{}}}".format(re.sub(r"([_$%&#{}])", r"\\\1", name.replace("\\", "\N{SET MINUS}")))
 
 
 def _numbers(value: Any) -> str:
@@ -102,7 +101,7 @@ def _expression(variable: Variable, named: Collection[Variable], depth: int = 0)
     """Return the LaTeX of ``variable`` in terms of those that are ``named``, and how tightly it binds."""
     variable = _bare(variable, named)
     if variable in named:
-        return _text(variable.name), 3
+        return latex_text(variable.name), 3
     if isinstance(variable, Constant | SharedVariable):
         text = _numbers(variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True))
         return text, 0 if text.startswith("-") else 1 if "times" in text or text.endswith("}") else 3
@@ -131,5 +130,5 @@ def _expression(variable: Variable, named: Collection[Variable], depth: int = 0)
         return template.format(*map(part, inputs, needs)), binding
     if inputs and kind in _FUNCTIONS:
         return rf"\operatorname{{{_FUNCTIONS[kind]}}}({r',\; '.join(map(part, inputs))})", 3
-    used = dict.fromkeys(_text(v.name) for v in ancestors([variable], blockers=named) if v in named)
+    used = dict.fromkeys(latex_text(v.name) for v in ancestors([variable], blockers=named) if v in named)
     return (rf"f({r',\, '.join(list(used)[:_MOST_NUMBERS])})" if used else r"\text{a constant}"), 3

@@ -17,6 +17,7 @@ import numpy as np
 import stanio
 
 from bayes_ppl.backends.stan.process import Process, Task, canonical, compiled
+from bayes_ppl.core.display import latex_text
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -36,6 +37,7 @@ _TIED = {
     "corr_matrix": Support(constraint="correlation"),
     "cholesky_factor_corr": Support(constraint="cholesky-correlation"),
 }
+_MOST_LINES = 40
 _STATS = {"diverging": "divergent__", "energy": "energy__", "lp": "lp__", "step_size": "stepsize__"}
 
 
@@ -71,7 +73,10 @@ class StanDensity(LogDensity):
         self.normalised = not re.search(r"~|_lup[dm]f\b", code)
         self.constants = [x for x in map(np.array, json.loads(self._data).values()) if x.dtype.kind in "if"]
         self.data_size = max([1, *map(np.size, self.constants)])
-        self.equations = [_latex(line) for line in _block(self._source, "model").splitlines()[:40]]
+        blocks = (_block(self._source, name) for name in ("parameters", "transformed parameters", "model"))
+        self.equations = [latex_text(line.strip()) for line in "".join(blocks).splitlines() if line][
+            :_MOST_LINES
+        ]
 
         self._task_of_density, self._fixed = (
             Task.DENSITY,
@@ -232,10 +237,6 @@ def _block(code: str, name: str) -> str:
     """Return the body of a block, which stanc lays out with its braces at the margin."""
     found = re.search(rf"^{name} {{\n(.*?)^}}", code, re.MULTILINE | re.DOTALL)
     return found[1].strip("\n ") + "\n" if found and found[1].strip() else ""
-
-
-def _latex(line: str) -> str:
-    return rf"\text{{{line.strip().translate({ord(c): None for c in '{}$\\'})}}}"
 
 
 def _length(shapes: Mapping[str, Shape]) -> int:
