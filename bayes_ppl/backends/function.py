@@ -195,21 +195,18 @@ def _by_name(role: str, function: Any, start: Values) -> Callable[[Values], Any]
 def _support(name: str, given: Any, start: Array) -> Support:
     discrete = start.dtype.kind != "f"
     if isinstance(given, str) and given in _CONSTRAINTS and not discrete and start.ndim:
-        ends = (0, 1) if given == "simplex" else (-np.inf, np.inf)
-        support = Support(*ends, multivariate=True, constraint=given)  # type: ignore[arg-type]
+        low, high = (0, 1) if given == "simplex" else (-np.inf, np.inf)
+        support = Support.between(low, high, (), multivariate=True, constraint=given)
     else:
         try:
             low, high = (None, None) if given is None else given
-            lower, upper = (
-                np.asarray(d if x is None else x, float) for x, d in ((low, -np.inf), (high, np.inf))
-            )
-            np.broadcast_to(lower < upper, start.shape)
+            low, high = -np.inf if low is None else low, np.inf if high is None else high
+            support = Support.between(low, high, start.shape, discrete=discrete)
         except (TypeError, ValueError):
             raise InputError(
                 f"the bounds of {name} must be (lower, upper), as numbers or in its shape, or else, for a "
                 f"continuous array, one of {', '.join(_CONSTRAINTS)}; got {given!r:.60}."
             ) from None
-        support = Support(*(x if x.ndim else float(x) for x in (lower, upper)), discrete=discrete)
     if not support.holds(start[None])[0]:
         raise InputError(
             f"start must be within the bounds; got {name}={start.tolist()!r:.60} for {given!r:.60}."

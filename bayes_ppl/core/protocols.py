@@ -44,6 +44,13 @@ class Support:
     #: its diagonal for "positive-definite" and "cholesky", and without for the two kinds of correlation.
     constraint: Constraint | None = None
 
+    @classmethod
+    def between(cls, lower: Any, upper: Any, shape: Shape, **rest: Any) -> Support:
+        """Return a support whose bounds are single numbers if they are the same for all the elements."""
+        ends = (np.broadcast_to(np.asarray(end, float), shape) for end in (lower, upper))
+        lower, upper = (float(x.flat[0]) if x.size and (x == x.flat[0]).all() else x.copy() for x in ends)
+        return cls(lower, upper, **rest)
+
     def holds(self, x: Array) -> Array:
         """Say of each of the points ``x`` whether it is within the bounds, and keeps any constraint."""
         inside = (x >= self.lower) & (x <= self.upper)

@@ -15,6 +15,7 @@ INF = np.inf
 FAMILIES = {
     "flat": (lambda s: pm.Flat("x", shape=2), -INF, INF, None),
     "half flat": (lambda s: pm.HalfFlat("x"), 0, INF, None),
+    "a flat parent": (lambda s: pm.Gamma("x", pm.HalfFlat("a"), pm.Data("b", np.ones(2))), 0, INF, None),
     "no transform": (lambda s: pm.Beta("x", 2, s, default_transform=None), 0, 1, None),
     "a chosen transform": (lambda s: pm.Normal("x", transform=transforms.log, initval=1), 0, INF, None),
     "bounds in data": (lambda s: pm.Uniform("x", pm.Data("low", [1.0, 2.0]), 5), [1, 2], 5, None),

@@ -22,8 +22,9 @@ class NumPyroDensity(LogDensity):
 
     def __init__(self, program: Program, data: Values | None = None) -> None:
         self._program, self._data = program, dict(data or {})
-        for name in ("shapes", "supports", "dims", "deterministics", "equations", "constants", "data_size"):
-            setattr(self, name, getattr(program, name))
+        self.shapes, self.supports, self.dims = program.shapes, program.supports, program.dims
+        self.deterministics, self.equations = program.deterministics, program.equations
+        self.constants, self.data_size = program.constants, program.data_size
 
     @classmethod
     def of(cls, function: Callable[..., Any], args: Any, kwargs: Any) -> NumPyroDensity:
@@ -137,7 +138,7 @@ class _Simulator(Simulator, Batches):
 
     def derive(self, data: Values, values: Values) -> dict[str, Array]:
         terms = self.given(data)._run("terms", values)
-        parts = (self._program.observed, self.shapes)
+        parts = (list(self._program.observed), list(self.shapes))
         return {
             key: np.sum([terms[n] for n in part], 0) for key, part in zip(self.derived, parts, strict=True)
         }

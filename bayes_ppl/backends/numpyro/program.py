@@ -87,7 +87,7 @@ class Program:
         return Program, (self.function, self.args, self.kwargs)
 
     def model(self) -> None:
-        self.function(*self.args, **self.kwargs)
+        _InJax(self.function)(*self.args, **self.kwargs)
 
     def trace(self, choose: Callable[[Any], Any], scanned: set[str]) -> Mapping[str, Any]:
         """Run the model with what ``choose`` gives for latent sites; add those in a scan to ``scanned``."""
@@ -125,7 +125,7 @@ class Program:
                 if name in scanned:
                     self.undrawable.append(f"{name} is observed inside a scan")
                 self.observed[name] = np.asarray(site["value"])
-                allowed = site["fn"].support(jnp.asarray(site["value"]))
+                allowed = site["fn"].support(site["value"])
                 if not isinstance(allowed, jax.core.Tracer) and not np.all(allowed):
                     raise InputError(
                         f"the observations of {name} must be values that a {type(family).__name__} can take; "
@@ -145,9 +145,7 @@ class Program:
             if not (
                 site["is_observed"] and isinstance(_base(site["fn"]), dist.MaskedDistribution | dist.Unit)
             ):
-                terms[name] = jnp.where(
-                    jnp.all(site["fn"].support(jnp.asarray(site["value"]))), term, -jnp.inf
-                )
+                terms[name] = jnp.where(jnp.all(site["fn"].support(site["value"])), term, -jnp.inf)
         return terms
 
     def total(self, values: Values, data: Values) -> tuple[Any, Any]:
@@ -204,6 +202,14 @@ class Program:
             return mcmc.get_samples(), mcmc.get_extra_fields()
 
         return jax.jit(run, static_argnums=(2, 3))
+
+
+class _InJax(Messenger):
+    """NumPyro cannot hold an observation that is a NumPy array against a bound that depends on a variable."""
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] == "sample" and message["is_observed"]:
+            message["value"] = jnp.asarray(message["value"])
 
 
 class _Unobserved(Messenger):
@@ -267,13 +273,12 @@ def _support(constraint: Any, shape: Shape) -> Support:
     bounds = []
     for side, default in zip(("lower_bound", "upper_bound"), known, strict=True):
         bound = default if constraint.event_dim else getattr(constraint, side, default)
-        bound = np.asarray(default if isinstance(bound, jax.core.Tracer) else bound, float)
-        bounds.append(
-            np.broadcast_to(bound, shape) if np.ptp(np.nan_to_num(bound / 2)) else float(bound.flat[0])
-        )
+        bounds.append(default if isinstance(bound, jax.core.Tracer) else bound)
     tie = _CONSTRAINTS.get(type(constraint))
-    return Support(
-        *bounds,
+    return Support.between(
+        bounds[0],
+        bounds[1],
+        shape,
         discrete=constraint.is_discrete,
         multivariate=bool(constraint.event_dim),
         constraint=None if tie == "zero-sum" and constraint.event_dim > 1 else tie,

@@ -109,4 +109,4 @@ def _transform(model: pm.Model, variable: Variable, tensor: Variable) -> Any:
 def _aligned(constant: Any, dims: tuple[str, ...]) -> Any:
     own = constant.type.dims
     values = constant.data.transpose([own.index(dim) for dim in dims if dim in own])
-    return np.expand_dims(values, [axis for axis, dim in enumerate(dims) if dim not in own])
+    return np.expand_dims(values, tuple(axis for axis, dim in enumerate(dims) if dim not in own))

@@ -15,7 +15,7 @@ from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import CircularTransform, IntervalTransform, Transform
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
-from pymc.pytensorf import reseed_rngs
+from pymc.pytensorf import reseed_rngs, resolve_shapes
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import FunctionGraph, ancestors, clone_replace, rewrite_graph
@@ -83,7 +83,7 @@ def without_draws(inputs: list[Variable], outputs: list[Variable]) -> tuple[list
     if not any(isinstance(v.type, RandomType) for v in ancestors(outputs, blockers=inputs)):
         return inputs, outputs
     points = {v: v.type() for v in inputs}
-    return list(points.values()), rewrite_graph(clone_replace(outputs, points), include=("ShapeOpt",))
+    return list(points.values()), list(resolve_shapes(clone_replace(outputs, points)))
 
 
 def initial_point_function(model: pm.Model) -> Callable[[int], Mapping[str, np.ndarray]]:

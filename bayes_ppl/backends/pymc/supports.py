@@ -55,19 +55,19 @@ def support(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> Supp
     ranges = [*_ranges(variable), *(_range(part, variable) for part in _parts(chosen)[:1])]
     free, observed = set(model.free_RVs), {v: model.rvs_to_values[v] for v in model.observed_RVs}
 
-    def tightest(side: int, combine: Any, default: float) -> float | Array:
+    def tightest(side: int, combine: Any, default: float) -> Any:
         bounds = [pair[side] for pair in ranges if pair[side] is not None]
         graphs = [b for b in bounds if isinstance(b, Variable) and free.isdisjoint(ancestors([b], observed))]
         fixed = internals.at_values(graphs, observed) if graphs else []
         numbers = [b for b in bounds if not isinstance(b, Variable)] + Batched([], fixed).once()
-        bound = np.broadcast_to(reduce(combine, numbers, np.float64(default)), shape)
-        return float(bound.flat[0]) if bound.size and (bound == bound.flat[0]).all() else bound.copy()
+        return reduce(combine, numbers, np.float64(default))
 
     # A sum that is zero along several axes has no name among the constraints.
     ties = [_CONSTRAINTS.get(type(part)) for part in own if len(getattr(part, "zerosum_axes", ())) < 2]
-    return Support(
-        lower=tightest(0, np.fmax, -np.inf),
-        upper=tightest(1, np.fmin, np.inf),
+    return Support.between(
+        tightest(0, np.fmax, -np.inf),
+        tightest(1, np.fmin, np.inf),
+        shape,
         discrete=is_discrete(variable),
         multivariate=any(getattr(x, "ndim_supp", 0) for x in (variable.owner.op, chosen)),
         constraint=next(filter(None, ties), None),
@@ -138,6 +138,8 @@ class Starts:
             (real,) = there(*values.values())
             if not is_discrete(variable):
                 # Equal elements have no place on an ordered scale, nor has an infinite mean on any.
-                real = np.where(np.isfinite(real), real, 0) + (rng.uniform(-1, 1, real.shape).T * spreads).T
+                real = (
+                    np.where(np.isfinite(real), real, 0) + (spreads * rng.uniform(-1, 1, real.shape[::-1])).T
+                )
             values[variable.name] = back(*values.values(), real)[0].astype(variable.dtype)
         return values

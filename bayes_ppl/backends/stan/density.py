@@ -59,16 +59,14 @@ class StanDensity(LogDensity):
         shapes = self._process.shapes
 
         def within(text: str) -> dict[str, Shape]:
-            return {name: shape for name, shape in shapes.items() if re.search(rf"\b{name}\b", text)}
+            return {n: shape for n, shape in shapes.items() if all(shape) and re.search(rf"\b{n}\b", text)}
 
-        self.shapes = {name: shape for name, shape in within(declared).items() if math.prod(shape)}
+        self.shapes = within(declared)
         # Generated quantities that draw random numbers are no functions of the parameters.
         random = re.search(r"_rng\b", generated := _block(code, "generated quantities"))
         written = within(declared + _block(code, "transformed parameters") + ("" if random else generated))
         self._task, self._written = Task.TRANSFORMED if random else Task.GENERATED, written
-        more = {
-            name: shape for name, shape in written.items() if name not in self.shapes and math.prod(shape)
-        }
+        more = {name: shape for name, shape in written.items() if name not in self.shapes}
         self.deterministics = {} if re.search(r"\b(tuple|complex)", code) else more
         self.normalised = not re.search(r"~|_lup[dm]f\b", code)
         self.constants = [x for x in map(np.array, json.loads(self._data).values()) if x.dtype.kind in "if"]
@@ -134,9 +132,8 @@ class StanDensity(LogDensity):
             settled = (abs(x[2:4] - x[4:6, :1]) <= slack).all(axis=1)
         lower = np.where(settled & (ends < x[0, 0]), ends, -np.inf).max(axis=0)
         upper = np.where(settled & (ends > x[0, 0]), ends, np.inf).min(axis=0)
-        return Support(
-            *(float(b[0]) if (b == b[0]).all() else b.reshape(self.shapes[name]) for b in (lower, upper))
-        )
+        shape = self.shapes[name]
+        return Support.between(lower.reshape(shape), upper.reshape(shape), shape)
 
     def _stretches(self, values: Values) -> dict[str, Array]:
         """Return the derivative of each element by its unconstrained coordinate, for constant bounds."""

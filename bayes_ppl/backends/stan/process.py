@@ -40,7 +40,7 @@ def cmdstan() -> Path:
 def canonical(path: Path) -> str:
     """Return the program in Stan's own layout, with its included files and without its comments."""
     options = ["--auto-format", "--canonicalize=includes,strip-comments", "--include-paths=."]
-    command = [cmdstan() / "bin" / "stanc", *options, f"./{path.name}"]
+    command = [str(cmdstan() / "bin" / "stanc"), *options, f"./{path.name}"]
     done = subprocess.run(command, cwd=path.parent, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise InputError(f"{path.name} must be a valid Stan program; stanc says:\n{done.stderr.strip()}")
