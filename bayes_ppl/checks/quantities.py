@@ -46,7 +46,7 @@ def needs(quantity: Quantity, variables: Collection[str]) -> list[str]:
 def evaluate(name: str, quantity: Quantity, values: Values, data: Any = None, each: Any = None) -> Array:
     """Return a quantity at each of ``values``, with the same ``data`` or with one of ``each``."""
     # Copies, as the function may sort or centre its argument in place.
-    used = {key: values[key].copy() for key in needs(quantity, values)}
+    used: dict[str, Any] = {key: values[key].copy() for key in needs(quantity, values)}
     if needs(quantity, {"data"} - set(values)):
         if data is None and each is None:
             raise MisuseError(f"the quantity {name!r} takes data, which only a model's own posterior has.")

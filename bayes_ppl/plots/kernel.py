@@ -65,7 +65,7 @@ def _looks(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
     evidence.axhline(check.threshold, color=PRIOR, linestyle="--", label="limit")
     bound.axhline(check.tolerance, color=PRIOR, linestyle="--")
     for axes, label in (
-        (evidence, "largest change, in standard errors"),
+        (evidence, "largest change, standard errors"),
         (bound, "bound on the bias, in sds"),
     ):
         axes.set(xscale="log", xlabel="steps", ylabel=label)
@@ -73,7 +73,7 @@ def _looks(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if check.steps > 5000 else (1, 2, 3, 5)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-    legend_above(figure, columns=5)
+    legend_above(figure, columns=3 if len(rows) > 4 else 5)
     caption = (
         "Left: the evidence against a wrong update grows with the steps until it passes the limit, and that "
         "against a right one stays level. Right: agreement needs the whole step's bound (black) to fall to "

@@ -17,6 +17,7 @@ from tests.oracles.gibbs import SAMPLERS
 from tests.oracles.kernels import RIGHT, WRONG
 
 _check = partial(bp.check_kernel, workers=1, progress=False)
+_KERNELS: dict[str, Any] = RIGHT | WRONG
 _VERDICTS = ("agree", "inconclusive", "disagree")
 
 
@@ -33,10 +34,10 @@ def _median_steps(results: list[Any]) -> str:
 def kernel_verdicts(runs: int) -> Iterator[list[str]]:
     """Run right and wrong kernels for 12 observations with default settings, many states to a call."""
     yield ["Kernel", "Runs", *(f'"{each}"' for each in _VERDICTS), "Median steps", "One state a call", "Time"]
-    for number, (name, (make, step)) in enumerate((RIGHT | WRONG).items()):
+    for number, (name, (make, step)) in enumerate(_KERNELS.items()):
         model, own = make(), runs // (10 if name in RIGHT else 20)
         results = [_check(model, step, vectorised=True, seed=number * runs + seed) for seed in range(own)]
-        counts = Counter(result.verdict for result in results)
+        counts = Counter[str](result.verdict for result in results)
         tally = [str(counts[each]) for each in _VERDICTS]
         yield [name, str(own), *tally, _median_steps(results), *_timed(model, step)]
 
@@ -58,7 +59,7 @@ def kernel_power(runs: int) -> Iterator[list[str]]:
     sizes, own = (250, 1000, 4000, 16_000), runs // 20
     yield [f"Caught, of {own} runs: paired / KS", *(f"{size:,} steps" for size in sizes)]
     rng = np.random.default_rng(500)
-    for name, (make, step) in ({"none (Gibbs)": RIGHT["Gibbs"]} | WRONG).items():
+    for name, (make, step) in ((name, _KERNELS[name]) for name in ("Gibbs", *WRONG)):
         model, cells = make(), []
         batches = backends.simulator(model).batches()
         for size in sizes:

@@ -23,6 +23,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Model
+from bayes_ppl.core.progress import progress
 from bayes_ppl.core.protocols import Simulator
 from bayes_ppl.parallel.executor import check_workers, distribute
 
@@ -153,24 +154,22 @@ def _trial(source: Source, rng: np.random.Generator) -> tuple[tuple[Values, Valu
     return (values, data), min(_BLOCK, _BLOCK_NUMBERS // size)
 
 
-def _run(pairs: Pairs, design: Plan, block: int, **where: Any) -> list[Evidence]:
+def _run(pairs: Pairs, design: Plan, block: int, show: bool, **where: Any) -> list[Evidence]:
     """Return the evidence at each look, up to the one that decides."""
     history: list[Evidence] = []
     pace, search = 0.0, np.inf
     for start, stop in zip((0, *design.looks), design.looks, strict=False):
         blocks = [(first, min(block, stop - first)) for first in range(start, stop, block)]
         share, began = pace * (stop - start) > _WORTH_SHARING, time.monotonic()
-        done = distribute(
-            pairs,
-            blocks,
-            label=f"Blocks of steps, up to {stop:,} steps",
-            block=1,
-            all_cores_from=2 if share else len(blocks) + 1,
-            checkpoint=None,
-            **where,
-        )
+        least, done = 2 if share else len(blocks) + 1, {}
+        with progress("Steps before the next look", stop, show=show, done=start) as advance:
+            for number, outcome in distribute(
+                pairs, blocks, label="", block=1, all_cores_from=least, checkpoint=None, show=False, **where
+            ):
+                done[number] = outcome["tally"]
+                advance(done[number].steps)
         # In order, so that the sums round alike wherever the work was done.
-        tallies = [*(e.tally for e in history[-1:]), *(o["tally"] for _, o in sorted(dict(done).items()))]
+        tallies = [*(each.tally for each in history[-1:]), *(done[number] for number in sorted(done))]
         history.append(found := Evidence(sum(tallies[1:], tallies[0]), design))
         pace = pace if share else (time.monotonic() - began) / (stop - start)
         if found.wrong.any():

@@ -75,7 +75,7 @@ class Pairs:
             if before.impossible.any() and not before.impossible.all():
                 values, data = take(values, ~before.impossible), take(data, ~before.impossible)
                 before = statistics(values, data)
-            kept = np.count_nonzero(~before.impossible)
+            kept = int(np.count_nonzero(~before.impossible))
         for row, update in enumerate(self.updates if kept else ()):
             # A stream of its own, so that what one update draws, or a reseeding, cannot affect another.
             moved = update(statistics.source, values, data, rng.spawn(1)[0])
@@ -87,4 +87,4 @@ class Pairs:
             failures = moved.errors + Counter({RULED_OUT: int(after.impossible.sum())})
             errors.update({(row, text): count for text, count in failures.items()})
             extra.update(map(str, moved.extra))
-        return {"tally": Tally(size, size - int(kept), changes, squares, moves, errors, extra)}
+        return {"tally": Tally(size, size - kept, changes, squares, moves, errors, extra)}

@@ -98,7 +98,7 @@ class Statistics:
         """Lay out the statistics, in the order in which ``__call__`` gives them."""
         source, word = self.source, "score" if self._regression is None else "residual"
         columns = [(e, e, str(v), False) for e, v in zip(source.elements, source.owners, strict=True)]
-        columns += [(f"{word} of {columns[j][0]}", *columns[j][1:3], True) for j in self._scored]
+        columns += [(f"{word}({columns[j][0]})", *columns[j][1:3], True) for j in self._scored]
         for name in others:
             subject = name if name in self.quantities else f"the {name}"
             columns.append((name, subject, name.removeprefix("log density of "), False))
@@ -108,7 +108,7 @@ class Statistics:
             own = source.owners[self._scored] == name if given else source.owners == name
             if len(group := np.flatnonzero(own) + given * self.size) > 1:
                 self._groups.append(group)
-                pooled.append((f"{word} of {name}" if given else name, name, name, given))
+                pooled.append((f"{word}({name})" if given else name, name, name, given))
             if len(group):
                 # A variable is represented by its scores if it has any, and by their sum if there are many.
                 scored[name] = len(columns) + len(pooled) - 1 if len(group) > 1 else int(group[0])
@@ -126,14 +126,14 @@ class Statistics:
         for i, a in enumerate(names):
             for b, j, k in itertools.product(names[i + 1 :][:_NEIGHBOURS], (0, half), (0, half)):
                 pairs.append((scored[a] + j, scored[b] + k))
-                label = " with ".join(self.list[column].label for column in pairs[-1])
+                label = " * ".join(self.list[c % half].label + ("^2" if c >= half else "") for c in pairs[-1])
                 self.list.append(Statistic(label, f"{a} and {b}", f"{a}, {b}", "dependence", _DEPENDENT))
         self._pairs = np.array(pairs, dtype=int).reshape(-1, 2).T
 
     def __call__(self, values: Values, data: Values, before: Measured | None = None) -> Measured:
         """Measure these states. What has not changed since ``before`` is not ranked again."""
         raw, more = self._raw(values, data)
-        level = self.scores(raw, before and (before.raw, before.scores))
+        level = self.scores(raw, (before.raw, before.scores) if before else None)
         parts = [level.T, level.T**2 - 1]
         rows = np.vstack(
             [r for p in parts for r in (p, *(p[g].sum(0) / len(g) ** 0.5 for g in self._groups))]

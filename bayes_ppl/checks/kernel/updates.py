@@ -71,7 +71,7 @@ class Update:
                 whole = rows.astype(values[name].dtype) == rows
                 bad[f"gave {name} a value that {values[name].dtype} cannot hold"] = ~whole.all(axis=1)
             for text, where in bad.items():
-                moved.errors += {text: int(np.count_nonzero(where & ~moved.failed))}  # type: ignore[arg-type]
+                moved.errors += Counter({text: int(np.count_nonzero(where & ~moved.failed))})
                 moved.failed |= where
         for name, column in moved.values.items():
             column[moved.failed] = values[name][moved.failed]
@@ -169,7 +169,5 @@ def plan(whole: Update, source: Source, values: Values, data: Values) -> list[Up
 def ignores_data(update: Update, source: Source, values: Values, data: Values) -> bool:
     """Say whether ``update`` gives the same states when the data sets are swapped among them."""
     swapped = {name: np.roll(array, 1, axis=0) for name, array in data.items()}
-    results = (
-        flat(update(source, values, each, np.random.default_rng(0)).values) for each in (data, swapped)
-    )
-    return np.array_equal(*results)
+    own, other = (update(source, values, each, np.random.default_rng(0)) for each in (data, swapped))
+    return np.array_equal(flat(own.values), flat(other.values))

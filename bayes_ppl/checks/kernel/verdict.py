@@ -26,7 +26,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
     found, source = history[-1], pairs.statistics.source
     tally, plan, names = found.tally, found.plan, [update.name for update in pairs.updates]
     # The whole step is blamed only if none of its parts is.
-    wrong = list(np.flatnonzero(found.wrong[:-1]) if found.wrong[:-1].any() else np.flatnonzero(found.wrong))
+    wrong = np.flatnonzero(found.wrong[:-1] if found.wrong[:-1].any() else found.wrong).tolist()
     faults = {row: _faults(found, pairs, row) for row in sorted(wrong, key=lambda row: -found.largest[row])}
     reasons = [fault.message for each in faults.values() for fault in each]
     errors = {f"{spoken(names[u])} {text}": n for (u, text), n in tally.errors.most_common()}
@@ -187,7 +187,10 @@ def _tables(history: Sequence[Evidence], pairs: Pairs) -> dict[str, Any]:
     worst = found.size.argmax(axis=1)
     updates = {
         "update": names,
-        "moves": [", ".join(dict.fromkeys(source.owners[row > 0])) or None for row in tally.moves],
+        "moves": [
+            "all" if len(each) == len(source.shapes) > 1 else ", ".join(each) or None
+            for each in (dict.fromkeys(source.owners[row > 0]) for row in tally.moves)
+        ],
         "worst statistic": [statistics[t].label if found.z[u, t] else None for u, t in enumerate(worst)],
         "z": found.z[np.arange(len(names)), worst],
         "p_value": found.p_value(found.largest),
