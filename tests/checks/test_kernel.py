@@ -45,9 +45,10 @@ def test_a_planted_slip_is_caught_by_default(name):
     assert [many(model(), step, seed=seed).verdict for seed in range(2)] == ["disagree"] * 2
 
 
-def test_a_slip_is_caught_under_a_vague_prior():
-    step = partial(gibbs, first=partial(draw_mu, sd=1000, stretch=1.1))
-    (fault, *_) = many(kernels.normal_model(sd=1000), step).faults
+def test_a_prior_that_is_a_million_times_too_wide_hides_neither_the_moves_nor_a_slip():
+    model = kernels.normal_model(sd=3e5)
+    assert many(model, partial(gibbs, first=partial(draw_mu, sd=3e5)))
+    (fault, *_) = many(model, partial(gibbs, first=partial(draw_mu, sd=3e5, stretch=1.1))).faults
     assert (fault.variable, fault.kind) == ("mu", "spread")
     assert "too wide" in fault.message
 

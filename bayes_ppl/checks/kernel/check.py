@@ -149,6 +149,8 @@ def _trial(source: Source, rng: np.random.Generator) -> tuple[tuple[Values, Valu
     if not data:
         source.simulator.simulate(rng)  # Not one draw worked, so its error is no matter of range.
     require_few_lost(_TRIALS - len(next(iter(values.values()))), _TRIALS)
+    if source.batches is None and all(np.isnan(term).all() for term in source.terms(values, data).values()):
+        source.simulator.derive(data[""][0], values)  # Likewise.
     size = sum(array[:1].size for array in (*values.values(), *data.values()))
     inputs.within_limit({"unknowns and observations": size}, most=MOST_NUMBERS, advice=advice)
     return (values, data), min(_BLOCK, _BLOCK_NUMBERS // size)

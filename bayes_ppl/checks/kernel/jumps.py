@@ -12,8 +12,10 @@ from bayes_ppl.checks.kernel.statistics import Statistics
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 
-#: Each conditional is integrated over jumps in normal score from 6 down to 6e-6, each ``_RATIO`` the next.
-_RATIO, _RUNGS = 2.5, 16
+#: Each conditional is integrated over jumps in normal score from 6 down to 1e-8, each ``_RATIO`` the next.
+_RATIO, _RUNGS = 2.5, 22
+#: A smaller mean square is below the shortest jumps, and so is not resolved.
+_RESOLVED = 1e-14
 #: The draws to use, all elements together; each element gets from 32 to 256.
 _BUDGET = 4096
 #: Of a longer variable, so many elements are measured, and the rest are given their mean.
@@ -66,7 +68,7 @@ def gibbs_jumps(statistics: Statistics, values: Values, data: Values, rng: np.ra
             line = start + rungs[..., None] / 4 * (end - start)
             found[columns] = len(columns) * mean_square(columns, line, np.abs(rungs))
     # A discrete element may truly be pinned by the rest. A continuous one that seems so was not resolved.
-    return np.where(statistics.continuous & (found < 1e-10), limit, np.minimum(found, limit))
+    return np.where(statistics.continuous & (found < _RESOLVED), limit, np.minimum(found, limit))
 
 
 def _tied(draws: Array) -> bool:

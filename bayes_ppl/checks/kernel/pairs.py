@@ -17,7 +17,7 @@ from bayes_ppl.checks.kernel.updates import Update
 from bayes_ppl.core.inputs import Array
 
 #: A smaller change in a normal score is rounding, as from exp(log(x)), and may well have a bias.
-_ROUNDING = 1e-7
+_ROUNDING = 1e-9
 RULED_OUT = "gave a state that the model rules out"
 
 
