@@ -39,9 +39,9 @@ def _changes(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
             label, side = literal(table["worst statistic"][row], 60), "right" if worst > 0 else "left"
             axes.text(worst, place - 0.22, label, ha=side, fontsize=8, color=ALERT)
         elif not len(z):
-            axes.text(0, place, "nothing changed", ha="center", va="center", fontsize=9, color=DATA)
+            axes.text(0, place, "no move to test", ha="center", va="center", fontsize=9, color=DATA)
     axes.set_yticks(range(len(rows)), [literal(name, 24) for name in table["update"][rows]])
-    for tick, wrong in zip(axes.get_yticklabels(), table["wrong"][rows], strict=True):
+    for tick, wrong in zip(axes.get_yticklabels(), table["fault found"][rows], strict=True):
         tick.set_color(ALERT if wrong else DATA)
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.5, -0.6))
     axes.set_xlabel("mean change over one step, in standard errors")
@@ -68,7 +68,12 @@ def _looks(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
         (evidence, "largest change, standard errors"),
         (bound, "bound on the bias, in sds"),
     ):
-        axes.set(xscale="log", xlabel="steps", ylabel=label)
+        axes.set(
+            xlim=(0.85 * check.looks["steps"][0], 1.2 * check.steps),
+            xscale="log",
+            xlabel="steps",
+            ylabel=label,
+        )
         axes.set_ylim(bottom=0)
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if check.steps > 5000 else (1, 2, 3, 5)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

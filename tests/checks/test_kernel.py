@@ -121,6 +121,13 @@ def test_what_does_not_move_does_not_agree(step, words):
     assert result.steps < 20_000
 
 
+@pytest.mark.parametrize("factor", [1, np.nan, -1])
+def test_a_step_that_leaves_nothing_to_test_is_still_drawn(factor):
+    result = many(NORMAL, lambda state, data, rng: {"variance": factor * state["variance"]}, tolerance=0.15)
+    assert not result
+    assert all(each.png for each in bp.figures(result).values())
+
+
 @pytest.mark.parametrize("size", [1e-3, 0.03, 100])
 def test_a_walk_that_barely_moves_or_rarely_accepts_does_not_agree(size):
     result = many(RATE, partial(kernels.multiplicative_walk, size=size))

@@ -33,11 +33,12 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
     doubts = [] if faults else _doubts(found, pairs, blind)
     reasons += _hints(found, pairs, blind) if faults else doubts
     bound, p_value = float(found.bounds[-1]), float(found.p_value(found.largest.max()))
-    reasons.append(
+    tested = (
         f"Over {tally.steps:,} steps and {found.tests:,} tests, the p-value is "
         f"{f'{p_value:.2g}' if p_value >= 1e-300 else 'below 1e-300'}. "
         f"A right kernel is called wrong at most {100 * plan.level:g}% of the time."
     )
+    reasons += [tested] if tally.squares.any() else []
     if not faults and not doubts:
         reasons.insert(
             0,
@@ -51,12 +52,14 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
     left = pairs.statistics.scores.varies[: len(covered)] & ~covered
     checked = [f"the moves of {_listed(source, covered)}"] if covered.any() else []
     checked += [f"{len(names) - 1} updates, alone and in turn"] if len(names) > 1 else []
+    if used := tally.steps - tally.failed[-1]:
+        checked.append(f"{used:,} data sets simulated from the prior")
     return KernelCheck(
         verdict="disagree" if faults else "inconclusive" if doubts else "agree",
         reasons=tuple(reasons),
         faults=tuple(fault for each in faults.values() for fault in each),
         wrong=tuple(names[row] for row in faults if names[row] not in (SWEEP, WHOLE)),
-        checked=(*checked, f"{tally.steps - tally.failed[-1]:,} data sets simulated from the prior"),
+        checked=tuple(checked),
         not_checked=(
             *([f"any update of {_listed(source, left)}"] if left.any() else []),
             *([f"the {tally.failed.max():,} draws that failed"] if tally.failed.any() else []),
@@ -94,8 +97,8 @@ def _faults(found: Evidence, pairs: Pairs, row: int) -> list[Fault]:
     moved = set(source.owners[found.tally.moves[row] > 0].tolist())
     signs: dict[str, tuple[str, Any, str]] = {}
     if found.exits[row] >= found.threshold:
-        share = found.tally.errors[row, RULED_OUT] / found.tally.steps
-        signs[""] = (name, "support", f"{100 * share:.2g}% of the states are ones that the model rules out")
+        share = f"{found.tally.errors[row, RULED_OUT]:,} of {found.tally.steps:,}"
+        signs[""] = (name, "support", f"{share} states are ones that the model rules out")
     # The update has failed already, so a near miss in what it moves is the plainest account of why.
     limits = [found.threshold - (s.variable in moved) for s in pairs.statistics.list]
     failing = [(t, s) for t, s in enumerate(pairs.statistics.list) if found.size[row, t] >= limits[t]]
@@ -123,9 +126,9 @@ def _hints(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
             "No update fails alone. Look for a value that one leaves for another, in the state or elsewhere, "
             "and that is stale when it is read."
         )
-    elif len(pairs.updates) > 1 and not found.wrong[-1]:
+    elif len(pairs.updates) > 1 and found.largest[-1] < found.threshold - 1.5:
         hints.append(
-            "The sweep as a whole has not failed so far. If that update integrates out a variable which a "
+            "The sweep as a whole shows no fault so far. If that update integrates out a variable which a "
             "later one draws afresh, pass the two as one update."
         )
     elif still.any() and not found.exits[-1] > 0:
@@ -184,24 +187,27 @@ def _doubts(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
 def _tables(history: Sequence[Evidence], pairs: Pairs) -> dict[str, Any]:
     found, source, statistics = history[-1], pairs.statistics.source, pairs.statistics.list
     names, tally = [update.name for update in pairs.updates], found.tally
-    worst = found.size.argmax(axis=1)
+    worst = [
+        ("support", exits) if exits > size.max() else (statistics[size.argmax()].label, z[size.argmax()])
+        for z, size, exits in zip(found.z, found.size, found.exits, strict=True)
+    ]
     updates = {
         "update": names,
         "moves": [
             "all" if len(each) == len(source.shapes) > 1 else ", ".join(each) or None
             for each in (dict.fromkeys(source.owners[row > 0]) for row in tally.moves)
         ],
-        "worst statistic": [statistics[t].label if found.z[u, t] else None for u, t in enumerate(worst)],
-        "z": found.z[np.arange(len(names)), worst],
+        "worst statistic": [label if z else None for label, z in worst],
+        "z": [z for _, z in worst],
         "p_value": found.p_value(found.largest),
         "bound": found.bounds,
-        "wrong": found.wrong,
+        "fault found": found.wrong,
     }
     varies = pairs.statistics.scores.varies[: pairs.statistics.size]
     own = {name: mask for name in source.shapes if (mask := varies & (source.owners == name)).any()}
     variables = {
         "variable": list(own),
-        "share moved": [tally.moves[-1, mask].min() / tally.steps for mask in own.values()],
+        "share moved": [float(f"{tally.moves[-1, mask].min() / tally.steps:.2g}") for mask in own.values()],
         "movement": [found.movement[-1, mask].min() for mask in own.values()],
     }
     rows, columns = tally.squares.nonzero()
