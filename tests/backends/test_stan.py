@@ -80,3 +80,44 @@ class TestLayout:
     def test_it_cannot_simulate(self):
         with pytest.raises(bp.InputError, match="able to simulate"):
             bp.sbc(bp.from_stan(PROGRAM, DATA), engine=lambda data: {})
+
+
+@pytest.mark.stan
+@pytest.mark.sweep
+def test_a_term_added_to_the_jacobian_is_kept(tmp_path):
+    (path := tmp_path / "model.stan").write_text(
+        "parameters { real log_rate; real<lower=1, upper=4> u; vector<upper=2>[2] v; }"
+        "transformed parameters { real rate = exp(log_rate); jacobian += log_rate; }"
+        "model { rate ~ gamma(3, 1); target += sum(v); }"
+    )
+    point = {"log_rate": np.array([0.5]), "u": np.array([1.5]), "v": np.array([[-3.0, 1.5]])}
+    assert bp.from_stan(path).log_density(point) == pytest.approx([1.5 - np.exp(0.5) - np.log(2) - 1.5])
+
+
+@pytest.mark.stan
+@pytest.mark.sweep
+def test_tied_parameters_keep_their_places(tmp_path):
+    (path := tmp_path / "model.stan").write_text(
+        "parameters { array[2] simplex[3] p; cov_matrix[2] S; cholesky_factor_corr[2] L;"
+        "  sum_to_zero_vector[3] z; ordered[2] cuts; real<lower=0> sd; real<multiplier=sd> x; }"
+        "model { target += p[2, 1] + S[1, 2] + L[2, 1] + z[3] + cuts[2] + x; }"
+        "generated quantities { matrix[2, 2] R = L * L'; }"
+    )
+    model = bp.from_stan(path)
+    constraints = [support.constraint for support in model.supports.values()]
+    assert constraints == [
+        "simplex",
+        "positive-definite",
+        "cholesky-correlation",
+        "zero-sum",
+        None,
+        None,
+        None,
+    ]
+    assert [model.supports[name].lower for name in ("cuts", "sd", "x")] == [-np.inf, 0, -np.inf]
+    x = model.start(np.random.default_rng(0))
+    expected = x["p"][1, 0] + x["S"][0, 1] + x["L"][1, 0] + x["z"][2] + x["cuts"][1] + x["x"]
+    points = {name: np.stack([value] * 4) for name, value in x.items()}
+    points["cuts"][1], points["z"][2], points["S"][3] = [1, 0], 1, [[1, 2], [2, 1]]
+    assert model.log_density(points) == pytest.approx([expected, -np.inf, -np.inf, -np.inf])
+    np.testing.assert_allclose(model.compute(points)["R"][0], x["L"] @ x["L"].T)

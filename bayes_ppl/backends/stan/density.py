@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import os
 import re
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ import cmdstanpy
 import numpy as np
 import stanio
 
-from bayes_ppl.backends.stan.process import Process, Task, canonical, compiled
+from bayes_ppl.backends.stan.process import Process, Task, canonical, compiled, declarations
 from bayes_ppl.core.display import latex_text
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
@@ -45,49 +47,50 @@ class StanDensity(LogDensity):
     """The program's ``target``, without the Jacobians of its declared constraints."""
 
     def __init__(self, program: Any, data: Any) -> None:
-        path = Path(getattr(program, "stan_file", program))
-        if not path.is_file():
+        path = Path(str(getattr(program, "stan_file", program)))
+        if not os.path.isfile(path):
             raise InputError(f"program must be the path of a Stan file; got {str(path)!r:.80}.")
-        self._source, self._data = canonical(path), _json(data)
-        code = re.sub(r'"[^"]*"', "", self._source)
+        source, blocks, self._data = canonical(path), declarations(path), _json(data)
+        code = re.sub(r'"[^"]*"', "", source)
         declared = _block(code, "parameters")
-        if odd := re.search(r"\b(tuple|complex\w*|unit_vector)\b", declared):
+        if odd := re.search(r"\b(tuple|complex(_\w*(vector|matrix))?|unit_vector)\b", declared):
             raise InputError(f"the program's parameters must be real, and off the sphere; got a {odd[1]}.")
         if not declared:
             raise InputError("the Stan program must have parameters; got none.")
-        self._executable, self._running = compiled(self._source), None
-        shapes = self._process.shapes
+        self._executable = compiled(source)
+        self._running: Process | None = None
 
-        def within(text: str) -> dict[str, Shape]:
-            return {n: shape for n, shape in shapes.items() if all(shape) and re.search(rf"\b{n}\b", text)}
+        def within(block: str) -> dict[str, Shape]:
+            return {n: s for n, s in self._process.shapes.items() if n in blocks[block] and all(s)}
 
-        self.shapes = within(declared)
+        self.shapes, more = within("parameters"), within("transformed parameters")
         # Generated quantities that draw random numbers are no functions of the parameters.
-        random = re.search(r"_rng\b", generated := _block(code, "generated quantities"))
-        written = within(declared + _block(code, "transformed parameters") + ("" if random else generated))
-        self._task, self._written = Task.TRANSFORMED if random else Task.GENERATED, written
-        more = {name: shape for name, shape in written.items() if name not in self.shapes}
+        self._written = (
+            Task.TRANSFORMED if "_rng(" in _block(code, "generated quantities") else Task.GENERATED
+        )
+        more |= within("generated quantities") if self._written == Task.GENERATED else {}
         self.deterministics = {} if re.search(r"\b(tuple|complex)", code) else more
         self.normalised = not re.search(r"~|_lup[dm]f\b", code)
-        self.constants = [x for x in map(np.array, json.loads(self._data).values()) if x.dtype.kind in "if"]
+        self.constants = [x for x in _arrays(json.loads(self._data)) if x.size and x.dtype.kind in "if"]
         self.data_size = max([1, *map(np.size, self.constants)])
-        blocks = (_block(self._source, name) for name in ("parameters", "transformed parameters", "model"))
-        self.equations = [latex_text(line.strip()) for line in "".join(blocks).splitlines() if line][
-            :_MOST_LINES
-        ]
+        shown = "".join(_block(source, name) for name in ("parameters", "transformed parameters", "model"))
+        self.equations = [latex_text(line.strip()) for line in shown.splitlines() if line][:_MOST_LINES]
+        # A sampler would draw other such data than the density holds.
+        self._can_sample = "_rng(" not in _block(code, "transformed data")
 
-        self._task_of_density, self._fixed = (
-            Task.DENSITY,
-            not re.search(r"\b(offset|multiplier)\s*=", declared),
+        # Each name is first met where it is declared. Met again, it moves another's bound.
+        self._statements = {n: next(s for s in declared.split(";") if n in _words(s)) for n in self.shapes}
+        self.supports = {name: self._support(name) for name in self.shapes}
+        words = _words(declared)
+        self._fixed = {"offset", "multiplier", *_TIED}.isdisjoint(words) and all(
+            words.count(name) == 1 for name in self.shapes
         )
-        self.supports = {name: self._support(name, declared) for name in self.shapes}
-        if re.search(r"\bjacobian\s*\+=|_jacobian\s*\(", code):
-            if not self._fixed:
-                raise InputError(
-                    "a program that adds to jacobian must have only constant bounds on its parameters. Add "
-                    "that term to target instead."
-                )
-            self._task_of_density = Task.DENSITY_WITH_JACOBIAN
+        self._adds_jacobian = bool(re.search(r"\bjacobian\s*\+=|_jacobian\(", code))
+        if self._adds_jacobian and not self._fixed:
+            raise InputError(
+                "a program that adds to jacobian must have only constant bounds on its parameters. Add that "
+                "term to target instead."
+            )
         if self.start(np.random.default_rng(0)) is None:
             said = self._process.last_message or "its target is not finite"
             raise InputError(f"the Stan program must allow some values, but at all those tried: {said}")
@@ -98,8 +101,8 @@ class StanDensity(LogDensity):
     @property
     def _process(self) -> Process:
         if not (self._running and self._running.running):
-            self._running = Process(self._executable, self._data)  # type: ignore[assignment]
-        return self._running  # type: ignore[return-value]
+            self._running = Process(self._executable, self._data)
+        return self._running
 
     def _constrained(self, real: Array) -> dict[str, Array]:
         return _named(self._process.ask(Task.CONSTRAIN, real, _length(self.shapes)), self.shapes)
@@ -108,11 +111,9 @@ class StanDensity(LogDensity):
         columns = [np.reshape(values[n], (-1, math.prod(s)), order="F") for n, s in self.shapes.items()]
         return self._process.ask(task, np.hstack(columns, dtype=float), length)
 
-    def _support(self, name: str, declared: str) -> Support:
+    def _support(self, name: str) -> Support:
         """Bounds may be any expression, so they are found by sending coordinates far out either way."""
-        statement = next(part for part in declared.split(";") if re.search(rf"\b{name}\b", part))
-        if tied := next((word for word in re.findall(r"\w+", statement) if word in _TIED), None):
-            self._fixed = False
+        if tied := next((word for word in _words(self._statements[name]) if word in _TIED), None):
             return dataclasses.replace(_TIED[tied], multivariate=True)
         own, steps = self._process.coordinates == name, np.array([0, 1, -30, 30, -33, 33, -np.inf, np.inf])
         # The other variables take several values, some of them extreme, to show any bound that moves.
@@ -120,12 +121,10 @@ class StanDensity(LogDensity):
         real = np.where(own, steps[:, None, None], others).reshape(-1, len(own))
         x = self._constrained(real)[name].reshape(len(steps), len(others), -1)
         if not (valid := np.isfinite(x[:2]).all(axis=(0, 2))).any():
-            self._fixed = False
             return Support()
         x = x[:, valid]
         with np.errstate(all="ignore"):
             slack = 1e-12 * (abs(x[1] - x[0]) + abs(x[0])).max(axis=0)
-            self._fixed &= bool(valid.all() and (np.ptp(x[:2], axis=1) <= slack).all())
             # Stan rejects a bound itself if that leaves another variable no room.
             scale = 10 ** -np.ceil(np.log10(slack))
             ends = np.where(np.isfinite(x[6:, 0]), x[6:, 0], np.round(x[4:6, 0] * scale) / scale)
@@ -147,8 +146,10 @@ class StanDensity(LogDensity):
 
     @np.errstate(all="ignore")
     def log_density(self, values: Values) -> Array:
-        density = self._ask(self._task_of_density, values, 1)[:, 0]
-        if self._task_of_density == Task.DENSITY_WITH_JACOBIAN:
+        density = self._ask(Task.DENSITY_WITH_JACOBIAN if self._adds_jacobian else Task.DENSITY, values, 1)[
+            :, 0
+        ]
+        if self._adds_jacobian:
             density -= sum(
                 np.log(abs(x)).sum(tuple(range(1, x.ndim))) for x in self._stretches(values).values()
             )
@@ -156,7 +157,7 @@ class StanDensity(LogDensity):
 
     @np.errstate(all="ignore")
     def gradient(self, values: Values) -> dict[str, Array] | None:
-        if not self._fixed or self._task_of_density != Task.DENSITY:
+        if not self._fixed or self._adds_jacobian:
             return None
         slopes = _named(self._ask(Task.GRADIENT, values, _length(self.shapes))[:, self._order], self.shapes)
         return {name: slopes[name] / stretch for name, stretch in self._stretches(values).items()}
@@ -172,7 +173,8 @@ class StanDensity(LogDensity):
     def compute(self, values: Values) -> dict[str, Array]:
         if not self.deterministics:
             return {}
-        found = _named(self._ask(self._task, values, _length(self._written)), self._written)
+        shapes = {**self.shapes, **self.deterministics}
+        found = _named(self._ask(self._written, values, _length(shapes)), shapes)
         return {name: found[name] for name in self.deterministics}
 
     def start(self, rng: np.random.Generator) -> Values | None:
@@ -182,8 +184,8 @@ class StanDensity(LogDensity):
                 return {name: x[allowed.argmax()] for name, x in points.items()}
         return None
 
-    def sampler(self) -> Sampler:
-        return _Nuts(self)
+    def sampler(self) -> Sampler | None:
+        return _Nuts(self) if self._can_sample else None
 
 
 @dataclasses.dataclass
@@ -234,6 +236,20 @@ def _block(code: str, name: str) -> str:
     """Return the body of a block, which stanc lays out with its braces at the margin."""
     found = re.search(rf"^{name} {{\n(.*?)^}}", code, re.MULTILINE | re.DOTALL)
     return found[1].strip("\n ") + "\n" if found and found[1].strip() else ""
+
+
+def _words(code: str) -> list[str]:
+    """Return the names in ``code``, but for those of functions."""
+    return re.findall(r"\b[A-Za-z]\w*\b(?!\()", code)
+
+
+def _arrays(data: dict[str, Any]) -> list[Array]:
+    """Return the entries that are arrays; a program may be given others, which it does not read."""
+    found = []
+    for entry in data.values():
+        with suppress(ValueError):
+            found.append(np.array(entry))
+    return found
 
 
 def _length(shapes: Mapping[str, Shape]) -> int:

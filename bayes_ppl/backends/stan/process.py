@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import threading
 import weakref
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import cmdstanpy
 import numpy as np
@@ -20,7 +22,6 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.progress import progress
 
 _HEADER = Path(__file__).with_name("serve.hpp")
-INSTALL = "conda install -c conda-forge cmdstan, and then activate that environment"
 
 
 class Task(IntEnum):
@@ -34,13 +35,24 @@ def cmdstan() -> Path:
     try:
         return Path(cmdstanpy.cmdstan_path())
     except ValueError as error:
-        raise ImportError(f"from_stan needs CmdStan. Install it with: {INSTALL}.") from error
+        raise ImportError(
+            "from_stan needs CmdStan. Install it with: conda install -c conda-forge cmdstan, and then "
+            "activate that environment."
+        ) from error
 
 
 def canonical(path: Path) -> str:
     """Return the program in Stan's own layout, with its included files and without its comments."""
-    options = ["--auto-format", "--canonicalize=includes,strip-comments", "--include-paths=."]
-    command = [str(cmdstan() / "bin" / "stanc"), *options, f"./{path.name}"]
+    return _stanc(path, "--auto-format", "--canonicalize=includes,strip-comments")
+
+
+def declarations(path: Path) -> dict[str, Any]:
+    """Return the variables that each block declares, by the name of the block."""
+    return json.loads(_stanc(path, "--info"))
+
+
+def _stanc(path: Path, *options: str) -> str:
+    command = [str(cmdstan() / "bin" / "stanc"), *options, "--include-paths=.", f"./{path.name}"]
     done = subprocess.run(command, cwd=path.parent, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise InputError(f"{path.name} must be a valid Stan program; stanc says:\n{done.stderr.strip()}")
@@ -99,7 +111,7 @@ class Process:
     @property
     def running(self) -> bool:
         """Whether it can still answer."""
-        return self._stop.alive
+        return self._child.poll() is None
 
     @property
     def last_message(self) -> str:
