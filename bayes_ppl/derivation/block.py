@@ -1,0 +1,186 @@
+"""Coordinates whose conditional is of a known family, and the density that is left without them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation.space import BLOCK, Space, Target
+from bayes_ppl.derivation.support import constants
+
+#: Blocks of more coordinates than this are fitted from the gradient, where there is one.
+MANY = 14
+#: A fit is repeated from its own answer while it misses the density by more than this, plus rounding.
+_REFIT = 1e-10
+#: A family may miss a conditional by this many roundings, plus these absolute and relative errors.
+_ROUNDINGS, _ABSOLUTE, _RELATIVE = 200, 1e-9, 1e-10
+#: How many of its own sds from the centre a conditional is confirmed at.
+_REACHES = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7)
+
+
+class Block(ABC):
+    """The coordinates ``index``, given all others. ``params`` has a row for each state of those others."""
+
+    #: How many points of the parent density one fit takes.
+    probes: float
+    #: The parameters at one state, from which every fit starts.
+    reference: Array
+    #: Whether its members are whole numbers.
+    discrete = False
+    #: How far from its centre a coordinate can go before the family's own terms overflow.
+    reach = np.inf
+
+    def __init__(self, space: Space, index: Array) -> None:
+        self.space, self.index = space, index
+        self.interval = space.interval[index]
+        #: How many Normal scores one draw takes.
+        self.scores = len(index)
+
+    @abstractmethod
+    def prepare(self, target: Target, states: Array) -> bool:
+        """Find the ``reference`` at the first of ``states``; say whether there is one."""
+
+    @abstractmethod
+    def fit(self, target: Target, u: Array, guess: Array) -> tuple[Array, Array | float]:
+        """Return the parameters at each row of ``u``, NaN if there are none, and any error in them."""
+
+    @abstractmethod
+    def centre(self, params: Array) -> Array:
+        """Return a typical value of each coordinate."""
+
+    @abstractmethod
+    def log_density(self, params: Array, at: Array) -> Array:
+        """Return the normalised log density at (rows, probes, coordinates)."""
+
+    @abstractmethod
+    def quantile(self, params: Array, z: Array) -> Array:
+        """Return draws, as (rows, probes, coordinates), that are made from the Normal scores ``z``."""
+
+    def scatter(self, params: Array, z: Array) -> Array:
+        """Return points about ``z`` sds from the centre, which floating point can hold."""
+        return self.quantile(params, np.clip(z, -6, 6))
+
+    def summary(self, params: Array) -> Array:
+        """Return what ``marginal`` needs of the parameters."""
+        return params
+
+    @abstractmethod
+    def marginal(self, params: Array, which: Array) -> Distribution:
+        """Return the law, on the natural scale, of the coordinates at the positions ``which``."""
+
+    def scales(self, params: Array, at: Array) -> tuple[Array, Array, Array] | None:
+        """Return functions of the values ``at`` that are Inverse-Gamma, with their shapes and scales."""
+        return None
+
+    @abstractmethod
+    def family(self, which: Array) -> str:
+        """Return the name of the family of the coordinates at the positions ``which``."""
+
+
+class Collapsed(Target):
+    """``parent`` with ``blocks`` integrated out, by ``p(rest) = p(rest, x) / p(x | rest)`` at one ``x``.
+
+    The blocks are independent given the rest. The same ratio at a second ``x`` measures the error, so a
+    family that holds only for some values of the rest does not pass unseen.
+    """
+
+    def __init__(self, parent: Target, blocks: Sequence[Block]) -> None:
+        self.parent, self.blocks = parent, blocks
+        self.space, self.work = parent.space, parent.work
+        self.index = np.concatenate([block.index for block in blocks])
+        self.left = np.setdiff1d(parent.left, self.index)
+        self.cost = parent.cost * (2 + sum(block.probes for block in blocks))
+        fixed = np.random.default_rng(0)
+        self._second = [fixed.choice([-1, 1], b.scores) * fixed.uniform(0.5, 1.5, b.scores) for b in blocks]
+        self._rows = max(1, 2 * BLOCK // (self.space.size + sum(block.reference.size for block in blocks)))
+
+    def __call__(self, u: Array) -> tuple[Array, Array]:
+        parts = [self.solve(u[first : first + self._rows])[:2] for first in range(0, len(u), self._rows)]
+        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+    def solve(self, u: Array) -> tuple[Array, Array, list[Array]]:
+        """Return the log density of the rest, its error, and each block's parameters."""
+        guesses = [
+            np.broadcast_to(block.reference, (len(u), *block.reference.shape)) for block in self.blocks
+        ]
+        value, noise, miss, params = self._attempt(u, guesses)
+        for _ in range(3):
+            if not len(poor := np.flatnonzero(miss > _REFIT + 20 * noise)):
+                break
+            again = self._attempt(u[poor], [each[poor] for each in params])
+            better = again[1] + again[2] < (noise + miss)[poor]
+            stalled = ~(again[2] < miss[poor] / 10)
+            for old, new in zip([value, noise, miss, *params], [*again[:3], *again[3]], strict=True):
+                old[poor[better]] = new[better]
+            noise[poor[stalled]] = np.maximum(noise, miss)[poor[stalled]]
+        return value, np.maximum(noise, miss), params
+
+    def _attempt(self, u: Array, guesses: Sequence[Array]) -> tuple[Array, Array, Array, list[Array]]:
+        u = u.copy()
+        for block, guess in zip(self.blocks, guesses, strict=True):
+            u[:, block.index] = block.centre(guess)
+        fits = [block.fit(self.parent, u, guess) for block, guess in zip(self.blocks, guesses, strict=True)]
+        params = [fit[0] for fit in fits]
+        scores = [np.broadcast_to([0 * z, z], (len(u), 2, len(z))) for z in self._second]
+        at = [block.scatter(p, z) for block, p, z in zip(self.blocks, params, scores, strict=True)]
+        for block, own, points in zip(self.blocks, params, at, strict=True):
+            points[:, 0] = block.centre(own)
+        ratio, noise, _ = self._ratio(u, params, at)
+        value, miss = ratio[:, 0], np.abs(ratio[:, 1] - ratio[:, 0])
+        if len(failed := np.flatnonzero(~np.isfinite(miss))):
+            # Either the rest is itself ruled out, or this is no member of the family.
+            value[failed] = np.where(self.parent(u[failed])[0] == -np.inf, -np.inf, np.nan)
+            value[failed[np.isfinite(ratio[failed]).any(axis=1)]] = np.nan
+            miss[failed] = 0
+        return value, np.nan_to_num(noise[:, 0] + sum(fit[1] for fit in fits)), miss, params
+
+    def _ratio(self, u: Array, params: Sequence[Array], at: Sequence[Array]) -> tuple[Array, Array, Array]:
+        """Return the parent's log density less the conditionals', its error, and the conditionals'."""
+        at = [block.interval.snapped(points) for block, points in zip(self.blocks, at, strict=True)]
+        claimed = sum(block.log_density(p, x) for block, p, x in zip(self.blocks, params, at, strict=True))
+        joint, noise = self.parent.moved(u, self.index, np.concatenate(at, axis=2))
+        return joint - claimed, noise, np.asarray(claimed)
+
+    def holds(self, states: Array, rng: np.random.Generator, *, thorough: bool = False) -> Array:
+        """Say at which states the density identity holds, from the centre to the far tails.
+
+        With ``thorough``, coordinates are also set to the model's own numbers, where a narrow mode may sit.
+        """
+        value, error, params = self.solve(states)
+        at = []
+        for block, own in zip(self.blocks, params, strict=True):
+            z = rng.standard_normal((len(states), len(_REACHES), block.scores)) * np.array(_REACHES)[:, None]
+            at.append(block.scatter(own, np.concatenate([z / 100, z, -z], axis=1)))
+        ratio, noise, claimed = self._ratio(states, params, at)
+        fits = self._within(value, ratio, noise, claimed) & (error <= _ABSOLUTE + _ROUNDINGS * noise[:, 0])
+        if thorough and fits[0]:
+            first = [own[:1] for own in params]
+            if (at := self._at_constants(first, rng))[0].shape[1]:
+                fits[0] = self._within(value[:1], *self._ratio(states[:1], first, at))[0]
+        return fits | (value == -np.inf)
+
+    def _within(self, value: Array, ratio: Array, noise: Array, claimed: Array) -> Array:
+        drop = np.abs(claimed - claimed[:, :1])
+        allowed = _ABSOLUTE + _RELATIVE * drop + _ROUNDINGS * (noise + noise[:, :1] * (1 + drop))
+        # A probe that floating point cannot hold gives NaN, and says nothing.
+        return np.isfinite(ratio[:, 0]) & ~(np.abs(ratio - value[:, None]) > allowed).any(axis=1)
+
+    def _at_constants(self, params: Sequence[Array], rng: np.random.Generator) -> list[Array]:
+        """Return the centre, then points with every coordinate, or one, at each number in the model."""
+        numbers = constants(self.space, int(np.clip(3e6 / self.parent.cost / self.work.point, 16, 1024)))
+        lone = np.arange(len(self.index)) == rng.integers(len(self.index), size=(len(numbers), 1))
+        moved = np.concatenate([np.ones_like(lone), lone][: 1 + (len(self.index) > 1)])
+        centre = np.concatenate(
+            [block.centre(own)[0] for block, own in zip(self.blocks, params, strict=True)]
+        )
+        to = self.space.interval[self.index].free(np.resize(numbers, len(moved))[:, None] + 0 * centre)
+        usable = moved & np.isfinite(to) & ~(self.space.discrete | self.space.tied)[self.index]
+        usable &= np.abs(to - centre) < np.array([b.reach for b in self.blocks]).repeat(
+            [len(b.index) for b in self.blocks]
+        )
+        points = np.concatenate([[centre], np.where(usable, to, centre)[usable.any(axis=1)]])
+        return np.split(points[None], np.cumsum([len(block.index) for block in self.blocks])[:-1], axis=2)

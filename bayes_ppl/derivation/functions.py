@@ -1,0 +1,200 @@
+"""The marginal of a function of the variables, such as a Deterministic, by the best route that it allows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation import numerical
+from bayes_ppl.derivation.conditionals import EntangledError, nodes
+from bayes_ppl.derivation.mapped import Mapped, stacked
+from bayes_ppl.derivation.marginals import Function, Marginal, Marginals, deferred
+from bayes_ppl.derivation.moments import moments
+from bayes_ppl.derivation.normal import NormalBlock
+from bayes_ppl.derivation.space import BLOCK
+from bayes_ppl.derivation.support import FEW, pieces
+
+#: What a function depends on is found at this many points of the posterior.
+_POINTS = 64
+
+
+def of_function(marginals: Marginals, function: Function) -> Marginal:
+    """Return the marginal of ``function``, which takes whole points."""
+    solution, space = marginals.solution, marginals.space
+    u = solution.typical(_POINTS)
+    others = np.roll(u, 1, axis=0)
+    # A function may turn on a rare event, so half of the points are far out.
+    wide = solution.rng.standard_normal(u.shape) * 4 * u.std(axis=0)
+    others[::2] = np.where(
+        space.discrete, np.where(u < space.upper, u + 1, u - 1).clip(space.lower), u + wide
+    )[::2]
+    others = np.where(space.held, u, others)
+    values = function(u)
+
+    def changed(index: Array) -> Array:
+        moved = u.copy()
+        moved[:, index] = others[:, index]
+        found = function(moved)
+        return ((found != values) & ~(np.isnan(found) & np.isnan(values))).any(axis=0)
+
+    used = [piece for piece in pieces(space, solution.problem.model.left) if changed(piece).any()]
+    inputs = np.sort(np.concatenate([np.zeros(0, dtype=int), *used]))
+    if values.dtype.kind == "f" and len(inputs) and not space.discrete[inputs].all():
+        sources = _sources(changed, inputs, values.shape[1:])
+        found = None if sources is None else _monotone(marginals, function, u[0], sources)
+        if found := found or _normal(marginals, function, u, others, inputs):
+            return found
+    return _general(marginals, function, inputs, values.shape[1:])
+
+
+def _sources(changed: Function, inputs: Array, shape: tuple[int, ...]) -> Array | None:
+    """Return the one coordinate that each element depends on, if each has one."""
+    position, alone = np.zeros(shape, dtype=int), changed(inputs)
+    for bit in range((len(inputs) - 1).bit_length()):
+        half = (np.arange(len(inputs)) >> bit) & 1 == 1
+        within = changed(inputs[half])
+        position, alone = position + (within << bit), alone & (within != changed(inputs[~half]))
+    return inputs[position] if np.all(alone) else None
+
+
+def _monotone(marginals: Marginals, function: Function, u: Array, sources: Array) -> Marginal | None:
+    """Carry each coordinate's marginal through the function."""
+    space, sources = marginals.space, np.asarray(sources)
+    if space.discrete[sources].any():
+        return None
+    if len(np.unique(sources)) < sources.size:
+        if sources.size > FEW:
+            return None
+        each = {
+            at: _monotone(marginals, lambda p, at=at: function(p)[:, *at], u, sources[at])
+            for at in np.ndindex(sources.shape)
+        }  # type: ignore[misc]
+        if None in each.values():
+            return None
+        return stacked(sources.shape, lambda at: each[at][0]), lambda: max(one[1]() for one in each.values())  # type: ignore[index]
+    if (
+        space.tied[sources].any()
+        and (block := marginals.block_of(sources))
+        and not isinstance(block, NormalBlock)
+    ):
+        return None
+    law, error = marginals.coordinates(sources)
+
+    def carried(x: Array) -> Array:
+        rows = np.reshape(x, (-1, *sources.shape))
+        points = np.tile(u, (len(rows), 1))
+        points[:, sources] = space.interval[sources].free(rows)
+        return function(points).reshape(np.shape(x))
+
+    mapped = Mapped(law.marginal(), carried)
+    if not mapped.is_monotone():
+        return None
+    if not np.isin(sources, marginals.solution.f.order).all():
+        return mapped, error
+    return deferred(
+        lambda: _on_nodes(marginals, function, len(marginals.solution.levels)).find_moments(),
+        sources.shape,
+        lambda: (mapped, error()),
+    )
+
+
+def _normal(
+    marginals: Marginals, function: Function, u: Array, others: Array, inputs: Array
+) -> Marginal | None:
+    """Return a mixture of Normals, if the function is affine in a Normal block given the rest."""
+    solution = marginals.solution
+    level = next((level for level in solution.levels if np.isin(inputs, level.index).any()), None)
+    block = marginals.block_of(np.intersect1d(inputs, level.index)) if level else None
+    if not isinstance(block, NormalBlock):
+        return None
+    line = np.repeat(u[None], 4, axis=0)
+    line[..., block.index] += np.array([-2.0, -0.5, 1, 2.5])[:, None, None] * (others - u)[:, block.index]
+    along = function(line.reshape(-1, u.shape[1])).reshape(4, len(u), -1)
+    if not (
+        np.abs(np.diff(along, 2, axis=0)) <= 1e-9 * np.ptp(along, axis=0) + 1e-13 * np.abs(along).max(axis=0)
+    ).all():
+        return None
+    if not np.ptp(along, axis=0)[::2].all():
+        return None
+    size = len(block.index)
+
+    def summary(params: Array, points: Array) -> Array:
+        parts = []
+        for rows in np.array_split(
+            np.arange(len(points)), min(len(points), 1 + len(points) * size * points.shape[1] // BLOCK)
+        ):
+            moved = np.repeat(points[rows, None], 1 + size, axis=1)
+            moved[..., block.index] = block.quantile(params[rows], np.eye(1 + size, size, -1)[None])
+            found = function(moved.reshape(-1, points.shape[1])).reshape(len(rows), 1 + size, -1)
+            sd = np.linalg.norm(found[:, 1:] - found[:, :1], axis=1)
+            parts.append(np.stack([found[:, 0], np.maximum(sd, np.spacing(np.abs(found[:, 0])))], axis=-1))
+        return np.concatenate(parts)
+
+    try:
+        return marginals.normal_function(block, summary, function(u[:1]).shape[1:])
+    except EntangledError as entangled:
+        other = marginals.keeping(entangled.index)
+        return _normal(other, function, u, others, inputs) if other else None
+
+
+def _on_nodes(marginals: Marginals, function: Function, depth: int) -> numerical.Weighted:
+    solution = marginals.solution
+    parts = [(weights, function(u)) for weights, u, _ in nodes(solution, solution.integral.rule, depth)]
+    weights, points = (np.concatenate(each) for each in zip(*parts, strict=True))
+    return numerical.Weighted(lambda: moments(weights, points, tails=marginals.unbounded), weights, points)
+
+
+def _general(marginals: Marginals, function: Function, inputs: Array, shape: tuple[int, ...]) -> Marginal:
+    """Take moments by quadrature if the inputs are few, and probabilities by quasi-Monte Carlo."""
+    solution, space = marginals.solution, marginals.space
+    continuous = inputs[~space.discrete[inputs]]
+    depth = next(
+        (i for i, level in enumerate(solution.levels) if np.isin(inputs, level.index).any()),
+        len(solution.levels),
+    )
+    closed = [
+        block.index for level in solution.levels[depth:] for block in level.blocks if not block.discrete
+    ]
+    # The probabilities of discrete inputs may depend on whatever was removed after them.
+    later = [
+        block.index for level in solution.levels[depth + 1 :] for block in level.blocks if not block.discrete
+    ]
+    needed = np.concatenate([continuous, *(later if len(continuous) < len(inputs) else [])])
+    entangled = any(np.isin(needed, index).any() for index in closed)
+
+    def sampled() -> tuple[Distribution, float]:
+        return marginals.sampled(function, int(np.prod(shape)))
+
+    try:
+        if entangled:
+            other = marginals.keeping(needed) if len(np.union1d(needed, solution.f.order)) < 4 else None
+            if other is None or not np.isin(needed, other.solution.f.order).all():
+                return marginals.by_sampling(function)
+            exact = _general(other, function, inputs, shape)
+            if not len(continuous):
+                return exact
+            return deferred(lambda: (exact[0].mean(), exact[0].var()), shape, sampled)
+        law = _on_nodes(marginals, function, depth)
+    except EntangledError:
+        return marginals.by_sampling(function)
+    if not len(continuous):
+        return law, lambda: solution.error
+    if law.discrete or not _is_smooth(marginals, function, depth, law):
+        return marginals.by_sampling(function)
+    return deferred(law.find_moments, shape, sampled)
+
+
+def _is_smooth(marginals: Marginals, function: Function, depth: int, law: numerical.Weighted) -> bool:
+    """Say whether another rule gives the same mean, as it does unless the function has a jump or a kink."""
+    solution = marginals.solution
+    other = next((rule for rule in marginals.every_rule() if rule is not solution.integral.rule), None)
+    if other is None:
+        return True
+    centre, width = law.ppf(0.5), np.maximum(law.ppf(0.999) - law.ppf(0.001), 1e-300) / 3
+    mine = np.tensordot(law.weights, np.arcsinh((law.points - centre) / width), 1)
+    theirs = sum(
+        np.tensordot(w, np.arcsinh((function(u) - centre) / width), 1)
+        for w, u, _ in nodes(solution, other, depth)
+    )
+    return bool(np.abs(mine - theirs).max() < 3 * (numerical.TOLERANCE + solution.error))

@@ -1,0 +1,268 @@
+"""The trapezoid rule in two to four dimensions, on the nodes of a lattice where the density matters.
+
+For a smooth density its error falls exponentially with the number of nodes along an axis. Each lattice is
+finer than the last and shifted at random, so two that agree have converged.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation.frame import Frame
+from bayes_ppl.derivation.integrand import Integrand, Rule
+from bayes_ppl.derivation.modes import Mode
+from bayes_ppl.derivation.numerical import TOLERANCE, Curve
+
+#: A lattice grows until the log density is down by the first; in a tail that holds variance, the second.
+_DEPTH, _DEEPEST = 19.0, 50.0
+#: By dimension, the most nodes in one lattice. A density that needs more is not smooth.
+_MOST_NODES = {2: 80_000, 3: 400_000, 4: 1_200_000}
+#: An axis is fine enough when the weights' spectrum is below this near the highest frequency on it.
+_ALIASED = 3e-3
+
+
+class NotConvergedError(Exception):
+    """The lattices grew too large before two agreed."""
+
+
+class _Patch:
+    """The lattice round one mode."""
+
+    def __init__(self, f: Integrand, mode: Mode, rng: np.random.Generator) -> None:
+        self.f, self.frame, self.rng = f, Frame(f, mode), rng
+        size = f.size
+        self.step, self._fresh = np.full(size, 0.7 + 0.15 * size), True
+        self._radix = (1 << (62 // size)) ** np.arange(size)
+        self._moves = np.array(
+            [m for m in product((-1, 0, 1), repeat=size) if 0 < np.abs(m).sum() <= 1 + (size == 2)]
+        )
+        ball = np.array(list(product(range(-4, 5), repeat=size))) * self.step
+        self._seeds = ball[np.linalg.norm(ball, axis=1) < 4.5]
+        self._middle = self._natural(mode.v[None])[0]
+        self._widths = np.abs(self._natural(mode.v + mode.axes.T / 2) - self._middle).sum(axis=0) * 2
+
+    def _natural(self, v: Array) -> Array:
+        return self.f.interval.value(self.f.to_space(v)[0])
+
+    def _keys(self, k: Array) -> Array:
+        return (k.clip(-self._radix[1] // 2, self._radix[1] // 2 - 1) + self._radix[1] // 2) @ self._radix
+
+    def _nearest(self, y: Array) -> Array:
+        return self._keys(np.nan_to_num(y / self._step - self._offset).clip(-1e9, 1e9).round().astype(int))
+
+    def covers(self, v: Array) -> Array:
+        """Say which points lie in a cell of the last lattice."""
+        return np.isin(self._nearest(self.frame.locate(v)), self._seen)
+
+    def resolves(self, mode: Mode) -> bool:
+        """Say whether the cells at a mode are small enough to see it."""
+        y = self.frame.locate(mode.v[None])
+        return bool(mode.distance(self.frame.place(y + np.diag(self._step))[0]).max() < 2.5)
+
+    def fill(self, peak: float, earlier: Sequence[_Patch], most: float) -> float:
+        """Lay a new lattice, growing it from the last one's nodes; return the highest log density so far."""
+        size = self.f.size
+        self._step, self._offset = self.step.copy(), self.rng.random(size)
+        keys, self._seen, parts = np.unique(self._nearest(self._seeds)), np.zeros(0, dtype=int), []
+        while len(keys):
+            if len(self._seen) + len(keys) > most:
+                raise NotConvergedError
+            k = keys[:, None] // self._radix % self._radix[1] - self._radix[1] // 2
+            v, log_jacobian = self.frame.place((k + self._offset) * self._step)
+            density, noise = self.f(v)
+            density += log_jacobian
+            for patch in earlier:
+                density[patch.covers(v)] = -np.inf
+            peak = max(peak, np.nanmax(density, initial=-np.inf))
+            far = np.log(np.square((self._natural(v) - self._middle) / self._widths).sum(axis=1) / 25)
+            grows = density + np.clip(np.nan_to_num(far), 0, _DEEPEST - _DEPTH) > peak - _DEPTH
+            parts.append((keys, k, v, density, noise, grows))
+            self._seen = np.union1d(self._seen, keys)
+            keys = np.setdiff1d(keys[grows, None] + self._moves @ self._radix, self._seen)
+        keys, self.k, self.v, density, self.noise, grows = (
+            np.concatenate(each) for each in zip(*parts, strict=True)
+        )
+        self.log_weights = density + np.log(self._step).sum()
+        self._seeds = (self.k[grows] + self._offset) * self._step
+        # What lies beyond the edge, or beside nodes that could not be evaluated, is of the order of those.
+        beside = np.isin(keys, keys[np.isnan(density), None] + self._moves @ self._radix)
+        lost = (self.log_weights + np.where(beside, 1.0, -1.0))[(beside | ~grows) & np.isfinite(density)]
+        self.log_lost = special.logsumexp(lost) if len(lost) else -np.inf
+        return peak
+
+    def refine(self) -> None:
+        """Choose the next steps: shorter along every axis, most of all where it is not resolved."""
+        weights = np.nan_to_num(np.exp(self.log_weights - np.nanmax(self.log_weights)))
+        aliased = np.abs(weights @ np.exp(0.9j * np.pi * self.k)) / weights.sum()
+        self.step = self.step * np.clip(
+            (np.log(aliased.clip(1e-30, 0.9)) / np.log(_ALIASED)) ** 0.7, 0.55, 0.9
+        )
+        if self._fresh:
+            z = self.frame.z(self._seeds)
+            lengths = self.step * np.diag(self.frame.spread)
+            self.frame.standardise((self.k + self._offset) * self._step, weights)
+            self._seeds, self._fresh = self.frame.y(z), False
+            self.step = np.clip(lengths / np.diag(self.frame.spread), 0.5, 0.9)
+
+    def favour_first(self) -> None:
+        """Shorten the next step along the first axis, as interpolation needs more nodes than integration."""
+        self.step = self.step * np.append(0.8, np.ones(self.f.size - 1))
+
+    def snapshot(self) -> _Patch:
+        """Return the last lattice as it is now."""
+        patch = copy.copy(self)
+        patch.frame = copy.copy(self.frame)
+        return patch
+
+    @property
+    def next_size(self) -> float:
+        """About how many nodes the next lattice will have."""
+        return len(self.k) * float(np.prod(self._step / self.step))
+
+    def marginal(self, j: int) -> tuple[Callable[[Array], Array], Array]:
+        """Return the log of the integral over all coordinates but the ``j``-th, and its knots."""
+        from scipy.interpolate import make_interp_spline
+
+        top, first = np.nanmax(self.log_weights), self.k[:, j].min()
+        sums = np.bincount(self.k[:, j] - first, np.nan_to_num(np.exp(self.log_weights - top)))
+        knots = np.empty(len(sums))
+        knots[self.k[:, j] - first] = self.v[:, j]
+        # The outermost planes are mostly cut away, and a wall would make the spline ring.
+        kept = np.flatnonzero(sums > sums.max() * np.exp(-_DEEPEST))
+        y = np.zeros((len(kept), self.f.size))
+        y[:, j] = (kept + first + self._offset[j]) * self._step[j]
+        logs, frame = np.log(sums[kept] / self._step[j]) + top, self.frame
+        spline = make_interp_spline(y[:, j], logs, k=min(7, len(kept) - 1))
+
+        def log_density(v: Array) -> Array:
+            at, log_slope = frame.along(j, v)
+            inside = (at >= y[0, j]) & (at <= y[-1, j])
+            return np.where(
+                inside, np.minimum(spline(at), np.interp(at, y[:, j], logs) + 1) - log_slope, -np.inf
+            )
+
+        return log_density, knots[kept]
+
+
+class Lattice:
+    """The integral by lattices round each mode that an earlier one's does not cover."""
+
+    method = "quadrature"
+
+    def __init__(self, f: Integrand, modes: Sequence[Mode], rng: np.random.Generator) -> None:
+        self.f, self.modes, self.rng = f, modes, rng
+        self._patches: dict[Mode, _Patch] = {}
+        self._used: list[_Patch] = []
+
+    def _lay(self, allowance: float) -> tuple[Rule, bool]:
+        """Return the next rule, and whether it sees every mode."""
+        for patch in self._used:
+            patch.refine()
+        most = min(_MOST_NODES[self.f.size], allowance / self.f.cost)
+        if sum(patch.next_size for patch in self._used) > most:
+            raise NotConvergedError
+        used, peak, resolved = list[_Patch](), -np.inf, True
+        for mode in self.modes:
+            if cover := next((patch for patch in used if patch.covers(mode.v[None])[0]), None):
+                resolved &= (
+                    cover.resolves(mode) or mode.log_mass < self.modes[0].log_mass + np.log(TOLERANCE) - 3
+                )
+                continue
+            patch = self._patches[mode] = self._patches.get(mode) or _Patch(self.f, mode, self.rng)
+            peak = patch.fill(peak, used, 1.5 * most)
+            used.append(patch)
+        self._used = used
+        v, log_weights, noise = (
+            np.concatenate([getattr(p, n) for p in used]) for n in ("v", "log_weights", "noise")
+        )
+        return Rule.of(v, log_weights, noise, special.logsumexp([patch.log_lost for patch in used])), resolved
+
+    def _moments(self, rule: Rule) -> Array:
+        t = np.arcsinh((rule.v - self.modes[0].v) / np.linalg.norm(self.modes[0].axes, axis=1) / 3) * 3
+        mean = rule.weights @ t
+        return np.array([mean, np.sqrt(rule.weights @ np.square(t - mean))])
+
+    def converge(self) -> Lattice:
+        """Refine until two rules agree on the integral, and on each mean and sd."""
+        work = self.f.work
+        self.rule = self._lay(work.left / 4)[0]
+        while True:
+            self._earlier, self._earlier_curves = self.rule, self._curves()
+            self.rule, resolved = self._lay(work.left / 2)
+            old, new = self._moments(self._earlier), self._moments(self.rule)
+            change = max(
+                abs(self.rule.log_total - self._earlier.log_total), np.max(np.abs(new - old) / new[1])
+            )
+            if resolved and change <= 0.7 * TOLERANCE + 10 * self.rule.rounding:
+                self.error, self._allowance = float(change) + self.rule.rounding, max(2 * work.done, 1e8)
+                self._final_curves = self._curves()
+                return self
+
+    def rules(self) -> Iterator[Rule]:
+        """Yield the last two rules, and then finer ones while they can be afforded."""
+        yield from (self._earlier, self.rule)
+        try:
+            while True:
+                yield self._lay(self._allowance)[0]
+        except NotConvergedError:
+            return
+
+    def _curves(self) -> dict[int, Callable[[], Curve]]:
+        """Return a way to the marginal of each coordinate that lies along an axis of the last lattices."""
+        patches, f = [patch.snapshot() for patch in self._used], self.f
+
+        def curve(j: int) -> Curve:
+            parts = [patch.marginal(j) for patch in patches]
+            total = special.logsumexp(
+                np.concatenate([p.log_weights[~np.isnan(p.log_weights)] for p in patches])
+            )
+            return Curve(
+                lambda v: special.logsumexp([part[0](v) for part in parts], axis=0) - total,
+                np.unique(np.concatenate([np.append(part[1][::3], part[1][-1]) for part in parts])),
+                self.modes[0].v[j],
+                float(np.linalg.norm(self.modes[0].axes[j])),
+                f.range_of(j, np.zeros(j)),
+            )
+
+        free = [j for j in range(f.size) if not (j and f.faces[:, j].any())]
+        return {j: lambda j=j: curve(j) for j in free if all(p.frame.is_aligned(j) for p in patches)}  # type: ignore[misc]
+
+    def curve(self, j: int) -> Curve | None:
+        """Return a coordinate's marginal: from these lattices if that is accurate, or else from its own."""
+        best = None
+        if j in self._earlier_curves and j in self._final_curves:
+            best = self._final_curves[j]().checked_against(self._earlier_curves[j](), self.error)
+            if best.error <= TOLERANCE + self.error:
+                return best
+        f, turn = self.f.starting_with(j)
+        own = Lattice(f, [_turned(mode, self.f, f, turn) for mode in self.modes], self.rng)
+        last = None
+        try:
+            while True:
+                rule = own._lay(self._allowance)[0]
+                for patch in own._used:
+                    patch.favour_first()
+                found = own._curves()[0]()
+                if last:
+                    found = found.checked_against(
+                        last, self.error + abs(rule.log_total - self.rule.log_total)
+                    )
+                    best = found if best is None or found.error < best.error else best
+                    if found.error <= TOLERANCE + 2 * self.error:
+                        break
+                last = found
+        except NotConvergedError:
+            pass
+        return best
+
+
+def _turned(mode: Mode, old: Integrand, new: Integrand, turn: Array) -> Mode:
+    """Return a mode in the coordinates of ``new``."""
+    v = new.from_space(old.to_space(np.vstack([mode.v, mode.v + mode.axes.T / 100]))[0][:, turn])
+    return Mode(v[0], float(new(v[:1])[0][0]), (v[1:] - v[0]).T * 100)

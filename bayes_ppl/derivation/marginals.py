@@ -1,0 +1,245 @@
+"""The marginal of each variable: a named family where it is one, and otherwise as accurate as can be had."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation import numerical
+from bayes_ppl.derivation.block import Block
+from bayes_ppl.derivation.conditionals import Conditional, EntangledError, Summary
+from bayes_ppl.derivation.errors import DeriveError
+from bayes_ppl.derivation.frame import MOST_DIMENSIONS
+from bayes_ppl.derivation.importance import MARGIN, QuasiMonteCarlo, standard_error
+from bayes_ppl.derivation.integrand import Rule
+from bayes_ppl.derivation.mapped import stacked
+from bayes_ppl.derivation.moments import moments
+from bayes_ppl.derivation.normal import NormalBlock
+from bayes_ppl.derivation.solution import Solution, parameters
+from bayes_ppl.distributions.continuous import Normal, StudentT
+from bayes_ppl.distributions.multivariate import MultivariateNormal
+
+#: A law, and a function that gives the error of its CDF.
+type Marginal = tuple[Distribution, Callable[[], float]]
+#: Takes whole points, and gives an array with a row for each.
+type Function = Callable[[Array], Array]
+
+#: The largest Normal vector whose covariance matrix is formed.
+_MOST_JOINT = 2000
+#: Nodes below this weight cannot move a probability.
+_WEIGHTLESS = 1e-14
+
+
+def deferred(
+    find_moments: Callable[[], tuple], shape: Shape, find: Callable[[], tuple[Distribution, float]]
+) -> Marginal:
+    """Return a marginal whose probabilities are worked out only if they are asked for."""
+    law = numerical.Deferred(find_moments, shape, find)
+    return law, lambda: law.found[1]
+
+
+def weighted(weights: Array, points: Array) -> tuple[Distribution, float]:
+    """Return the law of a quasi-Monte Carlo sample, and the error of its CDF."""
+    law = numerical.Weighted(lambda: moments(weights, points, tails=False), weights, points)
+    below = [(points <= law.ppf(q)).reshape(len(points), -1)[:, :64] for q in (0.1, 0.5, 0.9)]
+    return law, MARGIN * max(float(standard_error(weights, each).max()) for each in below)
+
+
+class Marginals:
+    """The marginals of one solution. Where its plan does not give one, another plan may."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution, self.space = solution, solution.space
+        self.unbounded = bool(solution.f.size) and not isinstance(solution.integral, QuasiMonteCarlo)
+        self._rules, self._finer = list[Rule](), solution.integral.rules()
+        self._others: dict[bytes, Marginals | None] = {}
+        self._conditionals: dict[Block, Callable[[Rule], tuple[Array, Array]]] = {}
+
+    def every_rule(self) -> Iterator[Rule]:
+        """Yield ever finer rules, each of which is laid only once."""
+        for k in itertools.count():
+            if k == len(self._rules):
+                self._rules += itertools.islice(self._finer, 1)
+            if k == len(self._rules):
+                return
+            yield self._rules[k]
+
+    def keeping(self, index: Array) -> Marginals | None:
+        """Return the marginals under a plan that leaves ``index`` to quadrature, if there is such a plan."""
+        keep = np.union1d(index, self.solution.target.left)
+        if (
+            len(keep) > MOST_DIMENSIONS
+            or len(keep) == self.solution.f.size
+            or self.space.discrete[keep].any()
+        ):
+            return None
+        if keep.tobytes() not in self._others:
+            try:
+                other = Marginals(self.solution.problem.solve(keep))
+            except DeriveError:
+                other = None
+            self._others[keep.tobytes()] = other if other and other.unbounded else None
+        return self._others[keep.tobytes()]
+
+    def block_of(self, index: Array) -> Block | None:
+        """Return the block that holds all of ``index``, if one does."""
+        return next((block for block in self.solution.blocks if np.isin(index, block.index).all()), None)
+
+    def coordinates(self, index: Array) -> Marginal:
+        """Return the marginal of coordinates that are not tied, on their natural scale and in their shape."""
+        block, ends = self.block_of(index), self.space.interval[index]
+        alike = all(np.ptp(np.isfinite(end).astype(int)) == 0 for end in (ends.lower, ends.upper))
+        if block and alike:
+            return self.of_block(block, index, lambda u: self.natural(u, index))
+        if not index.ndim:
+            return self._left(int(np.flatnonzero(self.solution.f.order == index)[0]))
+        each = {at: self.coordinates(np.asarray(index[at])) for at in np.ndindex(index.shape)}
+        return stacked(index.shape, lambda at: each[at][0]), lambda: max(
+            error() for _, error in each.values()
+        )
+
+    def natural(self, u: Array, index: Array) -> Array:
+        """Return coordinates of whole points on their natural scale."""
+        x = self.space.interval[index].value(u[:, index])
+        return x.astype(int) if self.space.discrete[index].all() else x
+
+    @cached_property
+    def _left_values(self) -> Array:
+        f = self.solution.f
+        return f.interval.value(f.to_space(self.solution.integral.rule.v)[0])
+
+    def _left(self, j: int) -> Marginal:
+        integral, values = self.solution.integral, self._left_values[:, j]
+
+        def find_moments() -> tuple:
+            return moments(integral.rule.weights, values, tails=self.unbounded)
+
+        def find() -> tuple[Distribution, float]:
+            if not self.unbounded:
+                return weighted(integral.rule.weights, values)
+            if curve := integral.curve(j):
+                return numerical.Integrated(find_moments, curve), curve.error
+            return self.sampled(lambda u: self.natural(u, self.solution.f.order[j]), 1)
+
+        return deferred(find_moments, (), find)
+
+    def of_block(self, block: Block, index: Array, function: Function) -> Marginal:
+        """Return the marginal of a block's coordinates ``index``, which are ``function`` of a whole point."""
+        which = np.searchsorted(block.index, index)
+        # Elements of one Normal block may depend on the rest in different ways.
+        part = (
+            which.ravel()
+            if isinstance(block, NormalBlock) and self.solution.levels[-1].blocks.count(block) == 0
+            else None
+        )
+        try:
+            if part is None:
+                if block not in self._conditionals:
+                    self._conditionals[block] = cache(
+                        Conditional(self.solution, block, lambda p, u: block.summary(p)).at
+                    )
+                found = self.averaged(self._conditionals[block], lambda s: block.marginal(s, which), block)
+            else:
+                at = cache(Conditional(self.solution, block, lambda p, u: block.summary(p)[:, part]).at)
+                found = self.averaged(
+                    at, lambda s: block.marginal(_spread(s, part, len(block.index)), which), block
+                )
+        except EntangledError as entangled:
+            if (other := self.keeping(entangled.index)) is None:
+                return self.by_sampling(function)
+            if self.space.tied[index].any():
+                own = other.block_of(index)
+                return other.of_block(own, index, function) if own else self.by_sampling(function)
+            return other.coordinates(index)
+        return self._joint_normal(block, which, found[0]) or found[0], found[1]
+
+    def _joint_normal(self, block: Block, which: Array, law: Distribution) -> Distribution | None:
+        """Return a Normal vector with its covariances, if they are the same at every node."""
+        if not (
+            isinstance(law, Normal)
+            and isinstance(block, NormalBlock)
+            and which.ndim == 1
+            and len(block.index) <= _MOST_JOINT
+        ):
+            return None
+        level = next(level for level in self.solution.levels if block in level.blocks)
+        params = parameters(level, self.solution.typical(3))[level.blocks.index(block)]
+        columns = block.deviations(params, np.eye(len(block.index))[None])[..., which]
+        correlations = (columns / law.sd).mT @ (columns / law.sd)
+        if (
+            np.abs(correlations - np.eye(len(which))).max() < 1e-12
+            or np.ptp(correlations, axis=0).max() > 1e-9
+        ):
+            return None
+        root = np.linalg.qr(columns[0], mode="r").T
+        return MultivariateNormal(law.loc, root * np.sign(np.diag(root)))
+
+    def normal_function(self, block: Block, summary: Summary, shape: Shape) -> Marginal:
+        """Return the marginal of what is Normal given the rest; ``summary`` gives its means and sds."""
+
+        def law(summaries: Array) -> Distribution:
+            loc, scale, *df = (
+                each.reshape((*each.shape[:-1], *shape))[()] for each in np.moveaxis(summaries, -1, 0)
+            )
+            return (StudentT if df else Normal)(*df, loc, scale)
+
+        return self.averaged(cache(Conditional(self.solution, block, summary).at), law, block)
+
+    def averaged(
+        self, at: Callable[[Rule], tuple[Array, Array]], law: Callable[[Array], Distribution], block: Block
+    ) -> Marginal:
+        """Return the mixture of ``law`` of the summary at each node."""
+        solution = self.solution
+        weights, summaries = at(solution.integral.rule)
+        if block.discrete:
+            return law(np.tensordot(weights, summaries, 1)), lambda: solution.error
+        heaviest = law(summaries[np.argmax(weights)])
+        if len(weights) == 1 or _is_constant(
+            law(summaries[weights > 1e-6 * weights.max()][:: 1 + len(weights) // 2000]), heaviest
+        ):
+            return heaviest, lambda: solution.integral.rule.rounding
+
+        def mixture(rule: Rule) -> numerical.Averaged:
+            weights, summaries = at(rule)
+            kept = weights > _WEIGHTLESS
+            return numerical.mixed(weights[kept], law(summaries[kept]).marginal(), tails=False)
+
+        whole = numerical.mixed(weights, law(summaries).marginal(), tails=self.unbounded)
+        rules = (lambda: map(mixture, self.every_rule())) if solution.f.size else (lambda: iter([whole]))
+        return deferred(
+            whole.find_moments, heaviest.shape, lambda: numerical.converged(rules(), solution.error)
+        )
+
+    def sampled(self, function: Function, width: int) -> tuple[Distribution, float]:
+        """Return the law of ``function`` from a quasi-Monte Carlo sample, and the error of its CDF."""
+        parts = [(logs, function(u)) for logs, u in self.solution.net(width)]
+        logs, points = (np.concatenate(each) for each in zip(*parts, strict=True))
+        law, error = weighted(special.softmax(logs), points)
+        return law, error + self.solution.integral.rule.rounding
+
+    def by_sampling(self, function: Function) -> Marginal:
+        """Return the marginal of any ``function``, moments included, from a quasi-Monte Carlo sample."""
+        law, error = self.sampled(function, function(self.solution.typical(1)).size)
+        return law, lambda: error
+
+
+def _spread(summaries: Array, part: Array, size: int) -> Array:
+    """Put the summaries of some elements back in their places in the block."""
+    whole = np.zeros((*summaries.shape[:-2], size, summaries.shape[-1]))
+    whole[..., part, :] = summaries
+    return whole
+
+
+def _is_constant(laws: Distribution, one: Distribution) -> bool:
+    """Say whether each of ``laws``, along their first axis, is ``one``."""
+    if not np.allclose(
+        laws.mean(), one.mean(), rtol=1e-6, atol=1e-6 * np.nan_to_num(one.std()), equal_nan=True
+    ):
+        return False
+    return all(np.abs(laws.cdf(one.ppf(q)) - q).max() < 1e-9 for q in (0.1, 0.5, 0.9))

@@ -1,0 +1,53 @@
+"""Means and variances over weighted nodes, which are infinite where the tail says so."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.core.inputs import Array
+
+#: The tail begins at the first probability. Nodes must reach the second for its trend to be judged.
+_TAIL, _DEEP = 1e-4, 1e-8
+#: If the far half of the tail adds at least this share of what the near half does, the sum diverges.
+_DIVERGES = 0.3
+
+
+def _beyond(weights: Array, excess: Array) -> float:
+    """Return what the nodes leave out of the mean of a positive ``excess``, by the trend of its tail."""
+    order = np.argsort(-excess)[: np.count_nonzero((excess > 0) & (weights > 0))]
+    survival, terms = np.cumsum(weights[order]), (weights * excess)[order]
+    if (
+        not len(order)
+        or (end := survival[np.searchsorted(-excess[order], -excess[order[0]] * 0.99) - 1]) > _DEEP
+    ):
+        return 0.0
+    far = survival < np.sqrt(end * _TAIL)
+    outer, inner = terms[far].sum(), terms[~far & (survival < _TAIL)].sum()
+    if not inner:
+        return 0.0
+    return np.inf if outer >= _DIVERGES * inner else outer**2 / (inner - outer)
+
+
+def expectation(weights: Array, values: Array, *, tails: bool = True) -> Any:
+    """Return the weighted mean along the first axis. With ``tails``, the range goes on past the nodes."""
+    flat = values.reshape(len(values), -1).astype(float)
+    if not weights.all():
+        flat, weights = flat[weights > 0], weights[weights > 0]
+    anchor = np.nan_to_num(flat[np.argmax(weights)], posinf=0, neginf=0)
+    flat -= anchor
+    mean = weights @ flat
+    if tails:
+        faint = np.where(weights < 1e3 * _DEEP * weights.max(), weights, 0)
+        for i in np.flatnonzero(faint @ np.abs(flat) > 1e-4 * (weights @ np.abs(flat))):
+            mean[i] += _beyond(weights, flat[:, i]) - _beyond(weights, -flat[:, i])
+    return (anchor + mean).reshape(values.shape[1:])[()]
+
+
+def moments(weights: Array, means: Array, variances: Any = 0.0, *, tails: bool = True) -> tuple[Any, Any]:
+    """Return the mean and variance of a mixture, from those of its components."""
+    with np.errstate(all="ignore"):
+        mean = expectation(weights, means, tails=tails)
+        variance = expectation(weights, variances + np.square(means - mean), tails=tails)
+    return mean, np.where(np.isnan(variance), np.inf, variance)[()]

@@ -1,0 +1,281 @@
+"""A plan of elimination, with the integral of what it leaves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation.block import Block, Collapsed
+from bayes_ppl.derivation.errors import DeriveError, ImproperError, TooMuchWorkError
+from bayes_ppl.derivation.frame import MOST_DIMENSIONS
+from bayes_ppl.derivation.importance import Proposal, QuasiMonteCarlo, sobol
+from bayes_ppl.derivation.integrand import Integrand, Rule, find_faces
+from bayes_ppl.derivation.lattice import Lattice, NotConvergedError
+from bayes_ppl.derivation.line import Line
+from bayes_ppl.derivation.modes import find_modes, scan_points
+from bayes_ppl.derivation.numerical import Curve
+from bayes_ppl.derivation.recognise import eliminate, levels
+from bayes_ppl.derivation.space import BLOCK, ModelTarget, Target
+from bayes_ppl.derivation.support import find_bounds, find_start, nearby
+
+#: The most dimensions that are integrated numerically.
+MOST_SAMPLED = 10
+#: Rounding above the first is refused. Below the second times the model's own, no other plan is tried.
+_WORST_ROUNDING, _USUAL_ROUNDING = 1e-3, 300
+_PLANS, _PRIOR_DRAWS = 3, 64
+
+
+class Integral(Protocol):
+    """The integral over the coordinates that no closed form removes."""
+
+    method: str
+    rule: Rule
+    error: float
+
+    def rules(self) -> Iterator[Rule]:
+        """Yield ever finer rules."""
+
+    def curve(self, j: int) -> Curve | None:
+        """Return the marginal density of a coordinate, if it can be had."""
+
+
+class _Nothing:
+    """No coordinate is left."""
+
+    method = "closed form"
+
+    def __init__(self, f: Integrand) -> None:
+        density, noise = f(np.zeros((1, 0)))
+        if not np.isfinite(density[0]):
+            raise DeriveError("the density could not be evaluated once everything had been integrated out")
+        self.rule = Rule.of(np.zeros((1, 0)), density, noise)
+        self.error = self.rule.rounding
+
+    def rules(self) -> Iterator[Rule]:
+        yield self.rule
+
+    def curve(self, j: int) -> None:
+        return None
+
+
+class Problem:
+    """A model's density, with its bounds found and a few generic states at which it is positive."""
+
+    def __init__(self, model: ModelTarget, rng: np.random.Generator) -> None:
+        self.model, self.rng, self.space = model, rng, model.space
+        self.start, self.moving = find_bounds(model, find_start(model, rng), rng)
+        self.states = nearby(model, self.start, 4, rng, 0.5)
+
+    @cached_property
+    def prior(self) -> Array:
+        """Draws from the prior, where there is one."""
+        count = int(np.clip(1e6 / self.space.size, 2, _PRIOR_DRAWS))
+        drawn = self.space.density.draw_prior(count, self.rng)
+        return np.zeros((0, self.space.size)) if drawn is None else self.space.free(drawn)
+
+    def solve(self, keep: Array | None = None) -> Solution:
+        """Plan, integrate, and confirm the plan where the posterior is; where it fails, plan again."""
+        states, best = self.states, None
+        for _ in range(_PLANS):
+            target: Target = self.model
+            try:
+                target = eliminate(self.model, states, self.rng, keep)
+                if best and len(target.left) > max(MOST_DIMENSIONS, best.f.size):
+                    break
+                solution = Solution(self, target, states)
+                failed = solution.failures()
+            except ImproperError:
+                raise
+            except DeriveError as error:
+                if best:
+                    break
+                raise type(error)(_refusal(target, str(error))) from None
+            if not len(failed):
+                best = solution if best is None or solution.error < best.error else best
+                if not len(failed := solution.troubled()):
+                    break
+            states = np.concatenate([solution.typical(2), failed[:3], states[:1]])
+        if best is None:
+            raise DeriveError(
+                _refusal(target, "a conditional that seemed to be of a known family is not, in places")
+            )
+        if (rounding := best.integral.rule.rounding) > _WORST_ROUNDING:
+            raise DeriveError(
+                _refusal(
+                    best.target,
+                    f"rounding, or mass that floating point cannot reach, leaves an error of {rounding:.2g}",
+                )
+            )
+        return best
+
+
+def closed_steps(target: Target) -> list[tuple[str, str, str]]:
+    """Return each closed form as (variables, what they are given, family), the first removed first."""
+    space, steps = target.space, []
+    for level in levels(target):
+        given = space.describe(np.concatenate([level.left, np.flatnonzero(space.held)]))
+        for block in level.blocks:
+            steps.append((space.describe(block.index), given, block.family(np.arange(len(block.index)))))
+    return steps
+
+
+def _refusal(target: Target, reason: str) -> str:
+    found = "; ".join(
+        f"{names}{f' | {given}' if given else ''} ~ {family}" for names, given, family in closed_steps(target)
+    )
+    count = f"{len(target.left):,} unknown{'' if len(target.left) == 1 else 's'}"
+    return (
+        f"derive cannot solve this model: {reason}. "
+        + (f"Found in closed form: {found}. " if found else "No conditional of a known family was found. ")
+        + (f"Left: {target.space.describe(target.left)} ({count})." if len(target.left) else "")
+    ).strip()
+
+
+class Solution:
+    """The posterior as the density of what is left, times each level's conditionals."""
+
+    def __init__(self, problem: Problem, target: Target, states: Array) -> None:
+        self.problem, self.target, self.levels = problem, target, levels(target)
+        self.space, self.rng, left = target.space, problem.rng, target.left
+        if self.space.discrete[left].any():
+            raise DeriveError("its discrete variables have too many combinations to sum over")
+        if len(left) > MOST_SAMPLED:
+            raise DeriveError(f"at most {MOST_SAMPLED} unknowns can be integrated numerically")
+        faces = find_faces(problem.model, states[0], left, problem.moving, self.rng)
+        self.f = Integrand(target, states[0], left, faces)
+        self.integral = self._integrate(self.f.from_space(np.vstack([problem.start, states])[:, left]))
+        self.error = self.integral.error
+
+    def _integrate(self, starts: Array) -> Integral:
+        f = self.f
+        if not f.size:
+            return _Nothing(f)
+        # Refuse at once what could only be refused after long work.
+        f.work.require(f.target.cost * min(12**f.size * 10, 40_000))
+        prior = f.from_space(self.problem.prior[:, f.order])
+        prior = prior[np.isfinite(prior).all(axis=1)]
+        f.work.stage = f"searching for modes in {self.space.describe(f.order)}"
+        self.modes = find_modes(f, starts, prior, self.rng)
+        f.extend_tails(self.modes[0].v)
+        f.work.stage = f"integrating over {self.space.describe(f.order)}"
+        if f.size == 1:
+            return Line(f, self.modes, scan_points(f, self.modes[0], 0, prior))
+        if f.size <= MOST_DIMENSIONS:
+            try:
+                return Lattice(f, self.modes, self.rng).converge()
+            except (NotConvergedError, TooMuchWorkError):
+                pass
+        return QuasiMonteCarlo(f, self.modes, self.rng)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Every block, the first removed first."""
+        return [block for level in self.levels for block in level.blocks]
+
+    def chunks(self, count: int) -> Iterator[slice]:
+        """Split so many rows into runs whose parameters fit in memory."""
+        step = max(1, 4 * BLOCK // (self.space.size + sum(block.reference.size for block in self.blocks)))
+        return (slice(first, first + step) for first in range(0, count, step))
+
+    def complete(self, v: Array, scores: Array) -> Array:
+        """Return whole points: ``v``, and each block at its Normal ``scores``, from the last level on."""
+        u, used = self.f.points(v), 0
+        for level in reversed(self.levels):
+            for block, params in zip(level.blocks, parameters(level, u), strict=True):
+                u[:, block.index] = block.quantile(params, scores[:, None, used : used + block.scores])[:, 0]
+                used += block.scores
+        return u
+
+    @property
+    def scores(self) -> int:
+        """How many Normal scores complete one point."""
+        return sum(block.scores for block in self.blocks)
+
+    def typical(self, count: int) -> Array:
+        """Return points about as the posterior gives them, but on the nodes."""
+        rule = self.integral.rule
+        return self._filled(rule.v[self.rng.choice(len(rule.v), count, p=rule.weights)])
+
+    def _filled(self, v: Array) -> Array:
+        """Complete ``v`` with points that floating point can hold."""
+        u = self.f.points(v)
+        for level in reversed(self.levels):
+            for block, params in zip(level.blocks, parameters(level, u), strict=True):
+                u[:, block.index] = block.scatter(
+                    params, self.rng.standard_normal((len(u), 1, block.scores))
+                )[:, 0]
+        return u
+
+    def failures(self) -> Array:
+        """Return the states, from the bulk of the posterior and its tails, at which a closed form fails."""
+        rule = self.integral.rule
+        ends = np.quantile(rule.v, [1e-3, 1 - 1e-3], axis=0, weights=rule.weights, method="inverted_cdf")
+        tails = [
+            np.argmax(rule.weights * (rule.v[:, j] == end[j])) for end in ends for j in range(self.f.size)
+        ]
+        states = np.vstack([self.typical(3), self._filled(rule.v[tails])] if tails else [self.typical(3)])
+        holds = [level.holds(states, self.rng, thorough=True) for level in self.levels]
+        return states[~np.all(holds, axis=0)] if holds else states[:0]
+
+    def troubled(self) -> Array:
+        """Return the states that add most to an error which the model's own rounding does not explain."""
+        rule = self.integral.rule
+        if (
+            not self.levels
+            or rule.rounding <= 3e-7 + _USUAL_ROUNDING * self.problem.model(self.typical(1))[1][0]
+        ):
+            return np.zeros((0, self.space.size))
+        some = np.unique(self.rng.choice(len(rule.v), 200, p=special.softmax(np.log(rule.weights) / 4)))
+        return self._filled(rule.v[some[np.argsort(-self.f(rule.v[some])[1] * rule.weights[some])[:3]]])
+
+    @cached_property
+    def _proposal(self) -> Proposal:
+        own = isinstance(self.integral, QuasiMonteCarlo)
+        return self.integral.proposal if own else Proposal(self.f, self.modes, np.random.default_rng(0))  # type: ignore[attr-defined]
+
+    @cached_property
+    def _only_curve(self) -> Curve | None:
+        return self.integral.curve(0) if self.f.size == 1 else None
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """Return independent points."""
+        if self._only_curve:
+            v = self._only_curve.ppf(rng.random((size, 1)))
+        else:
+            v = self._proposal.draw(size, rng) if self.f.size else np.zeros((size, 0))
+        parts = [
+            self.complete(v[rows], rng.standard_normal((len(v[rows]), self.scores)))
+            for rows in self.chunks(size)
+        ]
+        return np.concatenate(parts)
+
+    def net(self, width: int) -> Iterator[tuple[Array, Array]]:
+        """Yield log weights and points by quasi-Monte Carlo; ``width`` numbers will be kept for each."""
+        size = self.f.size
+        count = self.f.affordable(
+            6e8, 1 << 12, min(1 << 17, max(1 << 12, 20 * BLOCK // (width + self.scores)))
+        )
+        uniforms = sobol(int(math.log2(count)) - 4, size + 1 + self.scores, np.random.default_rng(0))
+        for rows in self.chunks(len(uniforms)):
+            own = uniforms[rows]
+            v, logs = own[:, :size], np.zeros(len(own))
+            if self._only_curve:
+                v = self._only_curve.ppf(v)
+            elif size:
+                v, logs = self._proposal.weigh(own[:, [*range(size), -1]])[:2]
+                v[logs == -np.inf] = self.modes[0].v
+            yield logs, self.complete(v, special.ndtri(own[:, size:-1]))
+
+
+def parameters(level: Collapsed, u: Array) -> list[Array]:
+    """Return each block's parameters at each row of ``u``, fitting once for rows that are the same."""
+    if len(level.left) > 64:
+        return level.solve(u)[2]
+    _, first, inverse = np.unique(u[:, level.left], axis=0, return_index=True, return_inverse=True)
+    return [params[inverse] for params in level.solve(u[first])[2]]
