@@ -23,6 +23,9 @@ from .core.protocols import Support as Support
 from .core.table import Table as Table
 from .decisions.stopping.stream import SequentialTest as SequentialTest
 from .decisions.stopping.table import sequential as sequential
+from .derivation.derive import derive as derive
+from .derivation.errors import DeriveError as DeriveError
+from .derivation.posterior import DerivedPosterior as DerivedPosterior
 from .models.ab.ab_counts import ABCounts as ABCounts
 from .models.ab.ab_log_normal import ABLogNormal as ABLogNormal
 from .models.ab.ab_normal import ABNormal as ABNormal
