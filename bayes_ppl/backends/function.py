@@ -194,7 +194,9 @@ def _by_name(role: str, function: Any, start: Values) -> Callable[[Values], Any]
 
 def _support(name: str, given: Any, start: Array) -> Support:
     discrete = start.dtype.kind != "f"
-    if isinstance(given, str) and given in _CONSTRAINTS and not discrete and start.ndim:
+    square = start.ndim > 1 and start.shape[-2] == start.shape[-1]
+    names = _CONSTRAINTS if square else ("simplex", "zero-sum") if start.ndim else ()
+    if isinstance(given, str) and not discrete and given in names:
         low, high = (0, 1) if given == "simplex" else (-np.inf, np.inf)
         support = Support.between(low, high, (), multivariate=True, constraint=given)
     else:
@@ -205,7 +207,7 @@ def _support(name: str, given: Any, start: Array) -> Support:
         except (TypeError, ValueError):
             raise InputError(
                 f"the bounds of {name} must be (lower, upper), as numbers or in its shape, or else, for a "
-                f"continuous array, one of {', '.join(_CONSTRAINTS)}; got {given!r:.60}."
+                f"continuous vector or square matrix, one of {', '.join(_CONSTRAINTS)}; got {given!r:.60}."
             ) from None
     if not support.holds(start[None])[0]:
         raise InputError(

@@ -21,7 +21,7 @@ from bayes_ppl.core.joint import Values
 #: Terms that cancel are found by short steps, which whole numbers cannot take. Terms of this many times
 #: ``epsilon ** -0.5`` are then allowed for: 7e8 in float64, so that errors from about 1e-6 up still show.
 _UNSEEN_TERMS = 10
-#: How far a sum that is constrained may be off, relative to its terms: about the rounding of float32.
+#: How far a constraint may be off, relative to its terms: about the rounding of float32.
 _SLACK = 1e-6
 
 #: How elements are tied: along the last axis for the first two, and the last two axes for the others.
@@ -57,7 +57,23 @@ class Support:
         if self.constraint in ("simplex", "zero-sum"):
             total = x.sum(axis=-1, keepdims=True) - (self.constraint == "simplex")
             inside &= abs(total) <= _SLACK * abs(x).sum(axis=-1, keepdims=True)
+        elif self.constraint:
+            inside &= _is_matrix(self.constraint, x)[..., None, None]
         return inside.all(axis=tuple(range(1, x.ndim)))
+
+
+@np.errstate(all="ignore")
+def _is_matrix(kind: str, x: Array) -> Array:
+    diagonal = x.diagonal(0, -2, -1)
+    if kind.startswith("cholesky"):
+        variances, valid = (x**2).sum(axis=-1), (np.triu(x, 1) == 0).all(axis=(-2, -1))
+    else:
+        scaled = np.nan_to_num(x / np.sqrt(diagonal[..., None] * diagonal[..., None, :])).clip(-2, 2)
+        variances, valid = diagonal, (abs(scaled - scaled.mT) <= _SLACK).all(axis=(-2, -1))
+        valid &= np.linalg.eigvalsh(scaled)[..., 0] > 0
+    if kind.endswith("correlation"):
+        valid &= (abs(variances - 1) <= _SLACK).all(axis=-1)
+    return valid & (diagonal > 0).all(axis=-1)
 
 
 class Variables(Protocol):

@@ -80,3 +80,23 @@ def test_with_simulate_it_is_calibrated():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(bp.InputError, match=message):
         bp.from_function(*arguments)
+
+
+def test_a_constraint_on_a_matrix_is_kept():
+    matrices = [
+        [[1, 0.6], [0.6, 1]],
+        [[2, 1], [1, 1]],
+        [[1, 0], [0.6, 0.8]],
+        [[2, 0], [5, 1]],
+        [[1, 2], [2, 1]],
+    ]
+    allowed = {
+        "correlation": [0],
+        "positive-definite": [0, 1],
+        "cholesky-correlation": [2],
+        "cholesky": [2, 3],
+    }
+    for constraint, expected in allowed.items():
+        model = bp.from_function(lambda m: 0.0, {"m": np.eye(2)}, {"m": constraint})
+        found = model.log_density({"m": np.array([*matrices, -np.eye(2), np.full((2, 2), np.nan)])})
+        assert np.flatnonzero(found == 0).tolist() == expected

@@ -153,7 +153,8 @@ class StanDensity(LogDensity):
             density -= sum(
                 np.log(abs(x)).sum(tuple(range(1, x.ndim))) for x in self._stretches(values).values()
             )
-        return np.where(np.isnan(density), -np.inf, density)
+        # Stan takes a covariance matrix on trust when it unconstrains it.
+        return np.where(np.isnan(density) | ~self.within_bounds(values), -np.inf, density)
 
     @np.errstate(all="ignore")
     def gradient(self, values: Values) -> dict[str, Array] | None:
