@@ -44,7 +44,10 @@ from .models.change_point.variance_change_point import VarianceChangePoint as Va
 from .models.conjugate.gaussian.gaussian_mean import GaussianMean as GaussianMean
 from .models.conjugate.proportions.beta_binomial import BetaBinomial as BetaBinomial
 from .models.hierarchical.binomial.model import HierarchicalBinomial as HierarchicalBinomial
+from .models.hierarchical.normal.means import HierarchicalMeans as HierarchicalMeans
+from .models.hierarchical.normal.meta_analysis import MetaAnalysis as MetaAnalysis
 from .models.hierarchical.normal.model import HierarchicalNormal as HierarchicalNormal
+from .models.hierarchical.poisson.model import HierarchicalPoisson as HierarchicalPoisson
 from .plots.gallery import figures as figures
 from .report.folder import save as save
 from .samplers.fit import fit as fit

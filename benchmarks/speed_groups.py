@@ -1,4 +1,4 @@
-"""The speed of the two hierarchies: ``python -m benchmarks.speed_groups``."""
+"""The speed of the hierarchies: ``python -m benchmarks.speed_groups``."""
 
 from __future__ import annotations
 
@@ -51,7 +51,8 @@ def _against_pymc() -> Row:
 
 
 def _whole_process(work: str, model: str) -> Row:
-    script = f"from benchmarks.speed_groups import *; {model}.solve().summary()"
+    script = "from benchmarks.speed_groups import *; from tests.oracles import pooled_grids; "
+    script += f"{model}.solve().summary()"
     seconds, megabytes = process(["-c", script])
     return Row(work, seconds, most_seconds=20, megabytes=megabytes, most_megabytes=2000)
 
@@ -71,6 +72,15 @@ def rows() -> Iterator[Row]:
         yield _whole_process(f"Summary of {size:,} groups of up to 5,000 trials", f"rates({size}, 5000)")
         yield _whole_process(f"Summary of {size:,} Normal groups", f"effects({size})")
     yield _whole_process("Summary of 100,000 groups with one shared rate", "rates(100_000, 5000, 1e15)")
+    for words, (name, *design) in {
+        "Poisson groups": ("events", 0.4, 10),
+        "Poisson groups with one shared rate": ("events", 0, 10),
+        "groups of a million raw rows in all": ("rows", 0.5, 10),
+        "groups of raw rows with one shared mean": ("rows", 0, 10),
+        "2x2 tables": ("trials", 0.3, 5),
+    }.items():
+        code = f"pooled_grids.{name}(np.random.default_rng(), 100_000, *{design})"
+        yield _whole_process(f"Summary of 100,000 {words}", code)
     for make in (rates, effects):
         for size in (6, 100, 1000):
             model = make(size)

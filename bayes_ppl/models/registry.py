@@ -50,7 +50,10 @@ CATALOGUE = {
     "uniform-bound": "UniformBound",
     "von-mises-direction": "VonMisesDirection",
     "hierarchical-binomial": "HierarchicalBinomial",
+    "hierarchical-means": "HierarchicalMeans",
     "hierarchical-normal": "HierarchicalNormal",
+    "hierarchical-poisson": "HierarchicalPoisson",
+    "meta-analysis": "MetaAnalysis",
 }
 _registered: dict[str, type[Model]] = {}
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl.core.model import ImproperPriorError
-from bayes_ppl.models.hierarchical.binomial.likelihood import distinct
+from bayes_ppl.models.hierarchical.binomial.counts import Successes
 from tests.oracles.hierarchies import Rates, precise_likelihood
 from tests.oracles.hierarchy_errors import COUNTS, coverage, likelihood_errors, random_rates, rate_errors
 
@@ -19,7 +19,7 @@ RARE = [9, 11, 10, 10], [50_000] * 4
 seeds = st.integers(0, 2**32)
 
 
-DEFAULT = "logit-normal"
+DEFAULT = "spike-and-slab"
 
 
 def hierarchy(counts, prior="uniform", **more):
@@ -109,7 +109,7 @@ def test_the_likelihood_keeps_its_digits_for_any_counts(seed):
 def test_the_likelihood_keeps_its_digits_at_huge_concentration(concentration, scale):
     model = hierarchy(([3 * scale], [10 * scale]))
     u, v = np.array([np.log(3 / 7)]), np.log([concentration])
-    pairs = distinct(model.successes, model.trials)[0]
+    pairs = Successes.distinct(model.successes, model.trials)[0]
     truth = -1.32115127777 if scale == 1 else precise_likelihood(model, u[0], v[0])
     assert pairs.log_likelihood(u[:, None], v)[0, 0] == pytest.approx(truth, abs=1e-9)
     assert pairs.each(u, v)[0, 0] == pytest.approx(truth, abs=1e-9)
@@ -232,7 +232,7 @@ def test_narrow_types_give_the_same_answer():
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 10))])
-@pytest.mark.parametrize("prior", ["logit-normal", "uniform", "bda3"])
+@pytest.mark.parametrize("prior", [DEFAULT, "uniform", "bda3"])
 @pytest.mark.parametrize("counts", ["six", "rats", "baseball"], indirect=True)
 def test_the_engines_agree_on_real_data(counts, prior, seed):
     result = bp.compare(hierarchy(counts, prior), seed=seed)
@@ -247,7 +247,7 @@ def test_the_engines_agree_on_hard_cases(counts, seed):
     assert result.verdict == "agree", result
 
 
-@pytest.mark.parametrize(("prior", "tail"), [("uniform", 1), (DEFAULT, 8)])
+@pytest.mark.parametrize(("prior", "tail"), [("uniform", 1), ("logit-normal", 8), (DEFAULT, 8)])
 def test_both_engines_draw_the_concentration_from_its_prior(prior, tail):
     import pymc as pm
 
@@ -255,8 +255,9 @@ def test_both_engines_draw_the_concentration_from_its_prior(prior, tail):
     ours, graph = model.prior_distribution().draw(2000, np.random.default_rng(0)), model.to_pymc()
     theirs = pm.draw([graph[name] for name in names], 2000, random_seed=0, mode="FAST_COMPILE")
     for mean, size in ([ours[name] for name in names], theirs):
-        dispersion = 1 / (size * mean * (1 - mean) if prior == DEFAULT else size)
-        assert stats.kstest(dispersion, stats.lomax(tail, scale=tail).cdf).pvalue > 0.001
+        dispersion = 1 / (size * mean * (1 - mean) if tail == 8 else size)
+        slab, spike = (stats.lomax(tail, scale=tail).cdf(each * dispersion) for each in (1, 100))
+        assert stats.kstest(slab + 0.3 * (prior == DEFAULT) * (spike - slab), "uniform").pvalue > 0.001
 
 
 @pytest.mark.parametrize(("counts", "rate"), [(RARE, 2e-4), (([11, 9, 10], [2000] * 3), 5e-3)])
@@ -325,3 +326,22 @@ def test_a_rate_whose_lower_quantiles_underflow_has_its_mode_at_zero():
     model = hierarchy(([0, 1], [12, 176]), "bda3")
     assert model.solve()["theta"].mode()[0] < 1e-300
     assert bp.compare(model, sample=False, seed=0).verdict == "agree"
+
+
+def test_by_default_large_groups_that_agree_are_pooled_heavily():
+    assert bp.HierarchicalBinomial(successes=RARE[0], trials=RARE[1]).solve().shrinkage.min() > 0.8
+
+
+def test_raw_rows_are_counted_by_group_in_sorted_order():
+    model = bp.HierarchicalBinomial(
+        successes=[True, False, True, True, False], groups=["w10", "w2", "w10", "w2", "w3"]
+    )
+    assert (model.groups, list(model.successes), list(model.trials)) == (
+        ("w2", "w3", "w10"),
+        [1, 0, 2],
+        [2, 1, 2],
+    )
+    with pytest.raises(ValueError, match="give trials too"):
+        bp.HierarchicalBinomial(successes=[1, 2], groups=["a", "b"])
+    with pytest.raises(ValueError, match="group of each row"):
+        bp.HierarchicalBinomial(successes=[1, 0])

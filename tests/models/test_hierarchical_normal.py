@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, stats
 
 import bayes_ppl as bp
+from tests.oracles import pooled_grids
 from tests.oracles.hierarchies import Effects
 from tests.oracles.hierarchy_errors import effect_errors, random_effects
 
@@ -166,3 +167,32 @@ def test_the_default_interval_covers_mu_when_three_groups_lie_far_apart():
     y = np.array([0.0, 4.0, 10.0])
     high = bp.HierarchicalNormal(estimates=y, errors=[1e-3] * 3).solve()["mu"].ppf(0.975)
     assert 0.94 < 1 - 2 * stats.t.sf((high - y.mean()) / stats.sem(y), 2) < 0.97
+
+
+@pytest.mark.parametrize("others", [[(3.0, 2.0)], [(-900.0, 1e3)], [(3.0, 2.0), (-40.0, 50.0)]])
+def test_uninformative_studies_do_not_widen_what_one_informative_study_says(others):
+    alone = bp.HierarchicalNormal(estimates=[0.32], errors=[0.1])
+    estimates, errors = zip((0.32, 0.1), *others, strict=True)
+    model = bp.HierarchicalNormal(estimates=estimates, errors=errors)
+    assert model.describe_prior() == alone.describe_prior()
+    assert np.ptp(model.solve()["mu"].interval()) < 1.05 * np.ptp(alone.solve()["mu"].interval())
+    assert any("give spread_scale" in finding for finding in model.solve().findings())
+
+
+def test_an_imprecise_study_that_contradicts_the_precise_one_does_widen_it():
+    assert bp.HierarchicalNormal(estimates=[0.32, 12], errors=[0.1, 2]).solve()["mu"].sf(5) > 0.3
+
+
+@pytest.mark.parametrize("family", ["half-normal", "half-cauchy", "flat"])
+def test_each_prior_of_the_spread_matches_adaptive_integration(family):
+    model = bp.HierarchicalNormal.example().replace(spread_prior=family)
+
+    def density(spread):
+        covariance = np.diag(model.errors**2 + spread**2) + model.prior_sd**2
+        fit = stats.multivariate_normal.logpdf(model.estimates - model.prior_mean, cov=covariance)
+        return np.exp(fit + pooled_grids.spread_prior(model, spread) + 30)
+
+    below, above = (integrate.quad(density, *ends)[0] for ends in ((0, 4), (4, np.inf)))
+    posterior = model.solve()
+    assert posterior["spread"].cdf(4) == pytest.approx(below / (below + above), abs=1e-7)
+    assert posterior.log_evidence == (None if family == "flat" else pytest.approx(np.log(below + above) - 30))

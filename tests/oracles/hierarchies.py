@@ -49,9 +49,10 @@ class Rates:
         m, rest, size = special.expit(u), special.expit(-u), np.exp(v)
         terms = log_beta_binomial(self._k, self._n, (m * size)[..., None], (rest * size)[..., None])
         prior = size**-1.5 if self.model.prior == "bda3" else (1 + size) ** -2.0
-        if self.model.prior == "logit-normal":
-            d = 1 / (size * m * rest)
-            prior = stats.norm.pdf(u, 0, 6) * (1 + d / 8) ** -9.0 * d**2
+        if self.model.prior in ("logit-normal", "spike-and-slab"):
+            d, spike = 1 / (size * m * rest), 0.3 * (self.model.prior == "spike-and-slab")
+            of_d = (1 - spike) * (1 + d / 8) ** -9.0 + spike * 100 * (1 + 100 * d / 8) ** -9.0
+            prior = stats.norm.pdf(u, 0, 6) * of_d * d**2
         return terms @ self._repeats + np.log(m * rest * size * prior)
 
     def _integral(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import bayes_ppl as bp
-from bayes_ppl.models.hierarchical.binomial.likelihood import distinct
+from bayes_ppl.models.hierarchical.binomial.counts import Successes
 from tests.oracles.hierarchies import Effects, Rates, precise_likelihood
 
 COUNTS: list[tuple[Any, ...]] = [
@@ -21,6 +21,10 @@ COUNTS: list[tuple[Any, ...]] = [
     ([0, 1, 0], [1e6, 1e3, 10], "logit-normal"),
     ([1, 1, 2], [1e5] * 3, "logit-normal"),
     ([1e11, 5e8, 9e5], [1e12, 1e9, 1e6], "logit-normal"),
+    ([9, 11, 10, 10], [5e4] * 4, "spike-and-slab"),
+    ([0, 0, 0, 0], [5, 10, 20, 40], "spike-and-slab"),
+    ([1, 1, 2], [1e5] * 3, "spike-and-slab"),
+    ([2, 1, 2], [1e5] * 3, "spike-and-slab"),
 ]
 
 
@@ -45,7 +49,7 @@ def likelihood_errors(model: bp.HierarchicalBinomial) -> dict[str, float]:
     """Return the error of the log likelihood at posterior draws, relative once it is above 1 in size."""
     draws = model.solve().draw(5, np.random.default_rng(0))
     u, v = np.log(draws["population_mean"] / (1 - draws["population_mean"])), np.log(draws["concentration"])
-    ours = distinct(model.successes, model.trials)[0].log_likelihood(u[:, None], v)[:, 0]
+    ours = Successes.distinct(model.successes, model.trials)[0].log_likelihood(u[:, None], v)[:, 0]
     truth = np.array([precise_likelihood(model, *point) for point in zip(u, v, strict=True)])
     return {"log likelihood": float(np.max(np.abs(ours - truth) / np.maximum(np.abs(truth), 1)))}
 
@@ -73,7 +77,7 @@ def random_rates(rng: np.random.Generator) -> bp.HierarchicalBinomial:
     mean, total = 1 / (1 + 10 ** (rng.uniform(-1, 1) * rng.choice([1, 9]))), 10 ** rng.uniform(-3, 14)
     successes = rng.binomial(trials.astype(int), rng.beta(mean * total, (1 - mean) * total, size))
     proper = rng.random() < 0.7 or not np.any((successes > 0) & (successes < trials))
-    prior = str(rng.choice(["logit-normal", "uniform"])) if proper else "bda3"
+    prior = str(rng.choice(["spike-and-slab", "logit-normal", "uniform"])) if proper else "bda3"
     return bp.HierarchicalBinomial(successes=successes, trials=trials, prior=prior)
 
 

@@ -94,7 +94,8 @@ def ppc(
 
     engines = subject.engines(draws, least, {n for each in functions.values() for n in _variables(each)})
     runs = {name: _simulate(name, *each, functions, subject) for name, each in engines.items()}
-    replicated, realised = ({name: run[i] for name, run in runs.items()} for i in (0, 1))
+    replicated = {name: run[0] for name, run in runs.items()}
+    realised = {name: run[1] for name, run in runs.items()}
     first, paired, shown = next(iter(runs.values()))
     observed = {name: observed[name] if name in observed else _typical(name, paired) for name in functions}
     table, p_values, reasons = judge(observed, replicated, realised, level)

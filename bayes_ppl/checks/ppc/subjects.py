@@ -97,8 +97,9 @@ class Catalogued(Subject):
         model = self.model
         of_order, self.notes = order_statistics(model.observed, model.residuals)
         # A group's own parameter follows its data, so only new groups can show that the population misfits.
-        if not self.prior and model.observed.size >= _LEAST_GROUPS:
-            self._anew = list(model.new_groups(self._joint.draw(1, np.random.default_rng(0))))
+        if not self.prior:
+            names = model.new_groups(self._joint.draw(1, np.random.default_rng(0)))
+            self._anew = [name for name in names if math.prod(self.shapes[name]) >= _LEAST_GROUPS]
         if self._anew:
             self.notes.append(
                 f"Each simulated data set has new groups: {', '.join(self._anew)} is drawn from their "

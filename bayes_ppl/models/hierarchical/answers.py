@@ -55,7 +55,7 @@ class Definitions(ABC):
         """Draw theta in a new group, once for each draw of the population."""
 
     @abstractmethod
-    def observe(self, theta: Array, rng: np.random.Generator) -> Array:
+    def observe(self, theta: Array, values: Values, rng: np.random.Generator) -> Array:
         """Draw further data of the given ``design``, once for each ``theta``."""
 
     def answers(self, posterior: PooledPosterior) -> Iterator[Answer]:
@@ -93,7 +93,7 @@ class Definitions(ABC):
         yield Derived(
             "the predictive of a new group",
             predictive(),
-            lambda v, rng: self.observe(self.new_group(v, rng), rng),
+            lambda v, rng: self.observe(self.new_group(v, rng), v, rng),
         )
         for i in dict.fromkeys([0, size - 1]):
             group = posterior.groups[i]
@@ -102,7 +102,7 @@ class Definitions(ABC):
             )
 
     def _again(self, group: int, values: Values, rng: np.random.Generator) -> Array:
-        return self.observe(values["theta"][:, group], rng)
+        return self.observe(values["theta"][:, group], values, rng)
 
     def _maximum(self, reached: float) -> float:
         """Return the highest log likelihood that a general optimiser finds, if that beats ``reached``."""

@@ -1,16 +1,19 @@
-"""What the two hierarchies share: every kind of pooling side by side, and who shrinks most."""
+"""What the hierarchies share: every kind of pooling side by side, and who shrinks most."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
+from bayes_ppl.core import inputs, labels
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure
 
@@ -25,6 +28,33 @@ def pools_completely(values: str, ratio: float, noise: str) -> str:
         return f"lands on complete pooling: the {values} are all equal."
     share = f"{ratio:.2g} times the variance that {noise} would give"
     return f"lands on complete pooling: the {values} have {share}."
+
+
+def coded(groups: Any, **columns: Array) -> tuple[Array, tuple[str, ...]]:
+    """Return the number of each row's group, and the groups' names: sorted, if any has several rows."""
+    codes, names = labels.encode("groups", groups, sort=True, spell=labels.text)
+    inputs.same_length(**dict(islice(columns.items(), 1)), groups=codes)
+    return codes.astype(np.intp), names
+
+
+def by_group(groups: Any, **columns: Array) -> dict[str, Any]:
+    """Return the names of the ``groups``, and each column summed over the rows of each."""
+    codes, names = coded(groups, **columns)
+    return {"groups": names} | {n: inputs.numbers(n, np.bincount(codes, each)) for n, each in columns.items()}
+
+
+def rate_statistics(events: str, sizes: Array) -> dict[str, Statistic]:
+    """Return the predictive check's statistics of counts of ``events``, in groups of these ``sizes``."""
+    statistics: dict[str, Statistic] = {f"total {events}": lambda data: data.sum(axis=1)}
+    tried = sizes > 0
+    if tried.sum() < 2:
+        return statistics
+
+    def of_rates(function: Any) -> Statistic:
+        return lambda data: function(data[:, tried] / sizes[tried], axis=1)
+
+    named = {"spread between groups": np.std, "lowest rate": np.min, "highest rate": np.max}
+    return statistics | {name: of_rates(function) for name, function in named.items()}
 
 
 @dataclass(frozen=True)
@@ -56,6 +86,10 @@ class PooledPosterior(Posterior):
     def groups(self) -> tuple[str, ...]:
         """The labels of the groups."""
         return tuple(self.coords["group"])
+
+    @property
+    def _precision(self) -> Array:
+        return getattr(self.model, self.precision_field)
 
     @property
     def raw(self) -> Array:
@@ -96,8 +130,7 @@ class PooledPosterior(Posterior):
             **{name: np.full(size, fit.theta) for name, fit in self.point_fits.items()},
             "full_bayes": self["theta"].mean(),
         }
-        precision = getattr(self.model, self.precision_field)
-        columns = {"group": self.groups, self.precision_field: precision, **estimates}
+        columns = {"group": self.groups, self.precision_field: self._precision, **estimates}
         notes = [
             "sd is that of full Bayes, and shrinkage its weight on the population, from 0 to 1.",
             "moment_matching and marginal_likelihood are empirical Bayes: they fix the population at one "
@@ -130,7 +163,7 @@ class PooledPosterior(Posterior):
             return ["Fewer than two groups have data, so the prior decides how much groups differ."]
         weights, raw, mean = self.shrinkage, self.raw, self["theta"].mean()
         most, least = seen[np.argmax(weights[seen])], seen[np.argmin(weights[seen])]
-        if np.ptp(getattr(self.model, self.precision_field)[seen]) == 0:
+        if np.ptp(self._precision[seen]) == 0:
             shrunk = (
                 f"Each group with data is as precise as the next, so all shrink {weights[most]:.0%} of the "
                 "way to the population."

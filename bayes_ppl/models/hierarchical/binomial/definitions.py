@@ -63,17 +63,17 @@ class RateDefinitions(Definitions):
         if not spread**2 < mean * (1 - mean):
             return -np.inf
         k, f, step = self.k, self.n - self.k, spread**2 / (mean * (1 - mean) - spread**2)
-        return _log_urn(mean, step, k) + _log_urn(1 - mean, step, f) - _log_urn(1.0, step, self.n)
+        return log_urn(mean, step, k) + log_urn(1 - mean, step, f) - log_urn(1.0, step, self.n)
 
     def new_group(self, values: Values, rng: np.random.Generator) -> Array:
         mean, size = values["population_mean"], values["concentration"]
         return rng.beta(mean * size, (1 - mean) * size)
 
-    def observe(self, theta: Array, rng: np.random.Generator) -> Array:
+    def observe(self, theta: Array, values: Values, rng: np.random.Generator) -> Array:
         return rng.binomial(int(self.design["trials"]), theta)
 
 
-def _log_urn(start: float, step: float, counts: Array) -> float:
+def log_urn(start: float, step: float, counts: Array) -> float:
     """Return the sum over ``counts`` of ``log(start (start + step) ... (start + (count - 1) step))``."""
     shape = start / step if step else np.inf
     if shape < 1e3:

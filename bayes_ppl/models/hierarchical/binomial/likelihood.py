@@ -1,7 +1,4 @@
-"""The Beta-Binomial likelihood of many groups at many population parameters.
-
-Throughout the exact solver, ``u`` is the logit of the population mean and ``v`` the log concentration.
-"""
+"""The Beta-Binomial likelihood of many groups at many population parameters."""
 
 from __future__ import annotations
 
@@ -13,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.models.hierarchical.rates.counts import Counts
 from bayes_ppl.numerics.special import log_binomial, stirling_remainder
 
 #: Up to these many trials in one group and in all, rounding spares differences of log-gamma values.
@@ -20,24 +18,13 @@ _MODEST_TRIALS, _MODEST_TOTAL = 50_000, 1e9
 _BLOCK = 1 << 14
 
 
-def distinct(successes: Array, trials: Array) -> tuple[GroupCounts, Array]:
-    """Return the distinct pairs of counts, and which of them each group has."""
-    pairs, which, repeats = np.unique(successes + 1j * trials, return_inverse=True, return_counts=True)
-    return GroupCounts(pairs.real.copy(), pairs.imag.copy(), repeats.astype(float)), which
-
-
-class GroupCounts:
+class BetaBinomialLikelihood(Counts):
     """Groups with ``k`` successes and ``f`` failures in ``n`` trials, each occurring ``repeats`` times."""
 
     def __init__(self, k: Array, n: Array, repeats: Array) -> None:
-        self.k, self.f, self.n, self.repeats = k, n - k, n, repeats
+        super().__init__(k, n, repeats)
+        self.f = n - k
         self._modest = n.max() <= min(_MODEST_TRIALS, _MODEST_TOTAL / repeats.sum())
-
-    def __getitem__(self, which: Array) -> GroupCounts:
-        return GroupCounts(self.k[which], self.n[which], self.repeats[which])
-
-    def __len__(self) -> int:
-        return len(self.k)
 
     @cached_property
     def _values(self) -> list[tuple[Array, Array, Array]]:
@@ -46,7 +33,6 @@ class GroupCounts:
         return [(values, which, np.bincount(which, self.repeats)) for values, which in found]
 
     def log_likelihood(self, u: Array, v: Array) -> Array:
-        """Return the log probability of all the data at the points ``u[i, j], v[i]``."""
         if not self._modest:
             flat_u, flat_v, rows = u.ravel(), np.repeat(v, u.shape[1]), max(1, _BLOCK // len(self))
             parts = (slice(first, first + rows) for first in range(0, u.size, rows))
@@ -60,7 +46,7 @@ class GroupCounts:
                 shapes = size[rows] * m[rows], size[rows] * rest[rows], size[rows]
                 first, second, both = (self._sum(term, *each) for each in enumerate(shapes))
                 result[rows] = first + second - both
-        result[~low] += self.log_pooled(m[~low], rest[~low])
+        result[~low] += self._log_shared(m[~low], rest[~low])
         return result
 
     def _sum(self, term: Callable[[Array, Array], Array], column: int, shape: Array) -> Array:
@@ -69,7 +55,11 @@ class GroupCounts:
         sums = [term(flat[first : first + rows], values) @ groups for first in range(0, flat.size, rows)]
         return np.concatenate(sums).reshape(shape.shape)
 
-    def log_pooled(self, rate: Any, rest: Any) -> Array:
+    def log_pooled(self) -> float:
+        k, n, _ = self._totals
+        return float(self._log_shared(k / n, (n - k) / n))
+
+    def _log_shared(self, rate: Any, rest: Any) -> Array:
         """Return the log probability of all the data if every group has one ``rate``, or ``1 - rest``."""
         k, n, given_total = self._totals
         return log_binomial(k, n, rate, rest) + given_total
@@ -82,7 +72,6 @@ class GroupCounts:
         return k, n, log_binomial(self.k, self.n, rate, rest) @ self.repeats - log_binomial(k, n, rate, rest)
 
     def each(self, u: Array, v: Array) -> Array:
-        """Return the log probability of each pair of counts, with one row for each point ``u[i], v[i]``."""
         m, rest, size = special.expit(u), special.expit(-u), np.exp(v)
         if self._modest:
             first, second, both = (

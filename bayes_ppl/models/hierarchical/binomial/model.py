@@ -15,8 +15,10 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, Statistic
 from bayes_ppl.distributions.discrete import Binomial
-from bayes_ppl.models.hierarchical.binomial.exact import RatesPosterior
-from bayes_ppl.models.hierarchical.binomial.priors import PRIORS, group_rates, joint_prior
+from bayes_ppl.models.hierarchical.binomial.counts import Successes
+from bayes_ppl.models.hierarchical.binomial.exact import SuccessRates
+from bayes_ppl.models.hierarchical.binomial.priors import PRIORS, group_rates, hyperprior, joint_prior
+from bayes_ppl.models.hierarchical.pooling import by_group, rate_statistics
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -34,12 +36,14 @@ class HierarchicalBinomial(Model):
     Parameters
     ----------
     successes, trials : array_like
-        The counts of each group.
+        The counts of each group. Without ``trials``, ``successes`` is one 0/1 outcome for each row, and the
+        model keeps only the counts, by group in sorted order.
     groups : array_like, optional
-        The name of each group.
-    prior : {"logit-normal", "uniform", "bda3"}
+        The name of each group, or the group of each raw row.
+    prior : {"spike-and-slab", "logit-normal", "uniform", "bda3"}
         The default is broad on logit(m) and on the relative differences between groups, so it suits rare
-        rates as well as common ones. The others take m as uniform, with p(K) = (1 + K)^-2 or the improper
+        rates as well as common ones, and gives a 30% chance that the groups are nearly alike.
+        "logit-normal" lacks that. The others take m as uniform, with p(K) = (1 + K)^-2 or the improper
         p(a, b) = (a + b)^-5/2.
 
     Examples
@@ -49,15 +53,17 @@ class HierarchicalBinomial(Model):
     0.00020
     """
 
-    successes: Column = field("data", "column", _counts, "the successes in each group")
-    trials: Column = field("data", "column", _counts, "the trials in each group")
+    successes: Column = field("data", "column", _counts, "the successes in each group, or raw 0/1 outcomes")
+    trials: Column = field(
+        "data", "column", _counts, "the trials in each group; omit for raw outcomes", default=None
+    )
     groups: Names = field("data", "labels", None, "the name of each group", default=None, names="row")
     prior: str = field(
         "prior",
         "text",
         lambda name, value: inputs.choice(name, value, list(PRIORS)),
-        "the prior of the population: logit-normal, uniform or bda3 (improper)",
-        default="logit-normal",
+        "the prior of the population: spike-and-slab, logit-normal, uniform or bda3 (improper)",
+        default="spike-and-slab",
         if_absent="uniform",
     )
 
@@ -66,6 +72,7 @@ class HierarchicalBinomial(Model):
     equations = (
         r"\mathrm{logit}\, m \sim \mathrm{Normal}(0, 6^2), \; p(d) = (1 + d/8)^{-9}, \; 1/d = K m (1 - m)"
         r" \text{ (logit-normal)}",
+        r"p(d) = 0.7 \, (1 + d/8)^{-9} + 0.3 \cdot 100 \, (1 + 100 d/8)^{-9} \text{ (spike-and-slab)}",
         r"m \sim \mathrm{Uniform}(0, 1), \; p(K) = (1 + K)^{-2} \text{ (uniform) or } K^{-3/2}"
         r" \text{ (bda3)}",
         r"\theta_i \mid m, K \sim \mathrm{Beta}(m K, (1 - m) K)",
@@ -73,16 +80,25 @@ class HierarchicalBinomial(Model):
     )
 
     def _settle(self) -> None:
+        if self.trials is None:
+            self._count_rows()
         inputs.same_length(successes=self.successes, trials=self.trials)
         inputs.successes_within_trials(self.successes, self.trials)
         if self.trials.sum() >= inputs.LARGEST_COUNT:
             raise InputError(f"trials must total less than 2**53; got {self.trials.sum():.15g}.")
         if self.prior == "bda3" and not np.any((self.successes > 0) & (self.successes < self.trials)):
             raise InputError(
-                "prior must be 'logit-normal' or 'uniform' unless some group has both a success and a "
+                "prior must be a proper one, such as the default, unless some group has a success and a "
                 "failure, or the posterior is improper; got prior='bda3'."
             )
         self._set(groups=inputs.labels("groups", self.groups, len(self.trials)))
+
+    def _count_rows(self) -> None:
+        rule = "be 0 or 1 when trials is left out (for summary counts, give trials too)"
+        inputs.require("successes", self.successes, self.successes <= 1, rule)
+        if self.groups is None:
+            raise InputError("groups must name the group of each row when trials is left out; got none.")
+        self._set(**by_group(self.groups, successes=self.successes, trials=np.ones(len(self.successes))))
 
     @classmethod
     def example(cls) -> Self:
@@ -93,13 +109,18 @@ class HierarchicalBinomial(Model):
             prior="uniform",
         )
 
-    def solve(self) -> RatesPosterior:
+    def solve(self) -> SuccessRates:
         """Return the posterior, by quadrature over m and K.
 
         Given them, ``theta_i ~ Beta(m K + k_i, (1 - m) K + n_i - k_i)``. Its
         ``predictive(trials=1, group=None)`` is the distribution of successes in a new or a named group.
         """
-        return RatesPosterior(self, **self.fields())
+        return SuccessRates(
+            self,
+            *Successes.distinct(self.successes, self.trials),
+            hyperprior(self.prior),
+            self.prior != "bda3",
+        )
 
     def to_pymc(self) -> pm.Model:
         from bayes_ppl.models.hierarchical.binomial.pymc_model import textbook
@@ -129,7 +150,7 @@ class HierarchicalBinomial(Model):
     def maximum_likelihood(self) -> dict[str, Array]:
         return {"theta": self.successes / np.where(self.trials > 0, self.trials, np.nan)}
 
-    def answers(self, posterior: RatesPosterior) -> Iterator[Answer]:
+    def answers(self, posterior: SuccessRates) -> Iterator[Answer]:
         from bayes_ppl.models.hierarchical.binomial.definitions import RateDefinitions
 
         return RateDefinitions(self.successes, self.trials).answers(posterior)
@@ -138,13 +159,4 @@ class HierarchicalBinomial(Model):
         """Return None, as groups have no order."""
 
     def statistics(self) -> dict[str, Statistic]:
-        statistics: dict[str, Statistic] = {"total successes": lambda data: data.sum(axis=1)}
-        tried = self.trials > 0
-        if tried.sum() < 2:
-            return statistics
-
-        def of_rates(function: Any) -> Statistic:
-            return lambda data: function(data[:, tried] / self.trials[tried], axis=1)
-
-        named = {"spread between groups": np.std, "lowest rate": np.min, "highest rate": np.max}
-        return statistics | {name: of_rates(function) for name, function in named.items()}
+        return rate_statistics("successes", self.trials)

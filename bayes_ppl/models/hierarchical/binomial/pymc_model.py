@@ -13,46 +13,52 @@ from pytensor.tensor.random.op import RandomVariable
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Counterpart
-from bayes_ppl.models.hierarchical.binomial.priors import LOGIT_SD, TAIL
+from bayes_ppl.models.hierarchical.binomial.priors import LOGIT_SD, NARROWER, SPIKES, TAIL
 
 
 class _InverseLomaxRV(RandomVariable):
-    name, signature, dtype = "inverse_lomax", "(),()->()", "floatX"
+    name, signature, dtype = "inverse_lomax", "(),(),()->()", "floatX"
     _print_name = ("InverseLomax", r"\operatorname{InverseLomax}")
 
     @classmethod
-    def rng_fn(cls, rng: np.random.Generator, shape: Any, scale: Any, size: Any) -> Any:
-        shape, scale = np.broadcast_arrays(shape, scale)
-        return scale / rng.pareto(shape, size)
+    def rng_fn(cls, rng: np.random.Generator, shape: Any, scale: Any, spike: Any, size: Any) -> Any:
+        shape, scale, spike = np.broadcast_arrays(shape, scale, spike)
+        return scale * NARROWER ** rng.binomial(1, spike, size) / rng.pareto(shape, size)
 
 
 class _InverseLomax(PositiveContinuous):
-    """The distribution with CDF ``(1 + scale / x)^-shape``, which PyMC lacks."""
+    """The distribution with CDF ``(1 + scale / x)^-shape``, whose scale is larger with chance ``spike``."""
 
     rv_op = _InverseLomaxRV()
 
     @classmethod
-    def dist(cls, shape: Any, scale: Any, /, **options: Any) -> Any:
-        return super().dist([pt.as_tensor(shape), pt.as_tensor(scale)], **options)
+    def dist(cls, shape: Any, scale: Any, spike: Any, /, **options: Any) -> Any:
+        return super().dist(
+            [pt.as_tensor(shape), pt.as_tensor(scale), pt.as_tensor(np.float64(spike))], **options
+        )
 
     @staticmethod
-    def support_point(rv: Any, size: Any, shape: Any, scale: Any) -> Any:
+    def support_point(rv: Any, size: Any, shape: Any, scale: Any, spike: Any) -> Any:
         return shape * scale * pt.ones(rv.shape)
 
     @staticmethod
-    def logp(value: Any, shape: Any, scale: Any) -> Any:
-        density = pt.log(shape * scale) - 2 * pt.log(value + scale) - (shape - 1) * pt.log1p(scale / value)
+    def logp(value: Any, shape: Any, scale: Any, spike: Any) -> Any:
+        slab, narrow = (
+            pt.log(shape * each) - 2 * pt.log(value + each) - (shape - 1) * pt.log1p(each / value)
+            for each in (scale, NARROWER * scale)
+        )
+        density = slab + pt.log(1 - spike + spike * pt.exp(narrow - slab))
         return pt.switch(value > 0, density, -np.inf)
 
 
 def textbook(successes: Array, trials: Array, groups: tuple[str, ...], prior: str) -> pm.Model:
     """Return the centred model. It is right, but samplers miss its funnel at high concentration."""
     with pm.Model(coords={"group": groups}) as model:
-        if prior == "logit-normal":
+        if prior in SPIKES:
             mean = pm.LogitNormal("population_mean", mu=0, sigma=LOGIT_SD)
-            size = _InverseLomax("concentration", TAIL, 1 / (TAIL * mean * (1 - mean)))
+            size = _InverseLomax("concentration", TAIL, 1 / (TAIL * mean * (1 - mean)), SPIKES[prior])
         elif prior == "uniform":
-            mean, size = pm.Uniform("population_mean", 0, 1), _InverseLomax("concentration", 1.0, 1.0)
+            mean, size = pm.Uniform("population_mean", 0, 1), _InverseLomax("concentration", 1.0, 1.0, 0.0)
         else:
             mean = pm.Uniform("population_mean", 0, 1)
             size = pm.HalfFlat("concentration")
@@ -64,7 +70,7 @@ def textbook(successes: Array, trials: Array, groups: tuple[str, ...], prior: st
     return model
 
 
-def _log_rising(start: Any, steps: Any) -> Any:
+def log_rising(start: Any, steps: Any) -> Any:
     """Return ``log(start (start + 1) ... (start + steps - 1))``, where log-gamma values would cancel too."""
     small, large = pt.minimum(start, 2e3), pt.maximum(start, 5e2)
     end = large + steps
@@ -91,17 +97,21 @@ def collapsed(successes: Array, trials: Array, prior: str) -> Counterpart:
 
         # Each prior is written as a density of the logit of the mean and the log of the concentration.
         log_variance = -pt.softplus(log_odds) - pt.softplus(-log_odds)
-        if prior == "logit-normal":
+        if prior in SPIKES:
             log_d = -log_size - log_variance
             pm.Potential("mean_prior", pm.logp(pm.Normal.dist(0, LOGIT_SD), log_odds))
-            pm.Potential("concentration_prior", log_d - (TAIL + 1) * pt.softplus(log_d - np.log(TAIL)))
+            slab, narrow = (
+                each - (TAIL + 1) * pt.softplus(each - np.log(TAIL))
+                for each in (log_d, log_d + np.log(NARROWER))
+            )
+            pm.Potential("concentration_prior", slab + pt.log1p(SPIKES[prior] * pt.expm1(narrow - slab)))
         else:
             pm.Potential("mean_prior", log_variance)
             density = log_size - 2 * pt.softplus(log_size) if prior == "uniform" else -log_size / 2
             pm.Potential("concentration_prior", density)
-        rising = _log_rising(mean * size, hits) + _log_rising(pt.sigmoid(-log_odds) * size, misses)
+        rising = log_rising(mean * size, hits) + log_rising(pt.sigmoid(-log_odds) * size, misses)
         ways = pt.gammaln(n + 1) - pt.gammaln(hits + 1) - pt.gammaln(misses + 1)
-        pm.Potential("successes", pt.sum(rising - _log_rising(size, n) + ways))
+        pm.Potential("successes", pt.sum(rising - log_rising(size, n) + ways))
 
     def complete(values: Values, rng: np.random.Generator) -> Values:
         m, total = values["population_mean"][..., None], values["concentration"][..., None]

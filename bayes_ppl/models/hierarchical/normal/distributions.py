@@ -1,4 +1,4 @@
-"""The prior of the spread, and the Normal mixtures that integrating it out gives."""
+"""The prior of the population, and the Normal mixtures that integrating out its spread gives."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.piecewise import highest_point
+from bayes_ppl.models.hierarchical.spread_prior import SpreadPrior
 from bayes_ppl.numerics.roots import find_root
 
 _BLOCK = 1 << 16
 
 
 class Prior(NamedTuple):
-    """``mu ~ Normal(mean, sd)`` and ``spread ~ HalfCauchy(spread_scale)``."""
+    """``mu ~ Normal(mean, sd)`` and the prior of the ``spread``."""
 
     mean: float
     sd: float
-    spread_scale: float
+    spread: SpreadPrior
 
 
 class NormalMixture(Distribution):

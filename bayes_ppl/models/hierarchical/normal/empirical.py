@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.hierarchical.normal.spread import Estimates
@@ -12,20 +13,26 @@ from bayes_ppl.numerics.trapezoid import climb
 #: A few groups often show too small a spread, and a prior scaled to that would repeat the mistake. Under one
 #: scaled to three times it, the 95% interval of mu covers over 90% of the time even with two groups.
 _SPREAD_ALLOWANCE = 3
+#: Other groups begin to count, and count in full, at these shares of the best one's precision, which a
+#: single one has at ten and at five times its error; or once they differ from it by these normal scores.
+_SHARES, _SCORES = (0.01, 0.04), (2.5, 3.5)
 
 
-def point_fits(data: Estimates) -> dict[str, PointFit]:
-    """Return complete pooling and both empirical Bayes fits."""
+def point_fits(estimates: Array, errors: Array) -> dict[str, PointFit]:
+    """Return complete pooling and both empirical Bayes fits. A group without data has a NaN estimate."""
+    seen = ~np.isnan(estimates)
+    data = Estimates(estimates[seen], errors[seen])
 
     def fit(spread: float, remark: str = "") -> PointFit:
         mean = data.weighted(np.array([spread]))[0, 0]
-        theta = mean + (data.y - mean) * (spread**2 / (spread**2 + data.variances))
+        theta = np.full(len(seen), mean)
+        theta[seen] += (data.y - mean) * (spread**2 / (spread**2 + data.variances))
         return PointFit(float(data.origin + mean), float(spread), data.origin + theta, remark)
 
     if len(data.y) < 2:
         moments = likelihood = PointFit(remark="has no solution: it needs two groups.")
     else:
-        moments, likelihood = fit(*_by_moments(data)), fit(*_by_likelihood(data))
+        moments, likelihood = fit(*by_moments(data)), fit(*_by_likelihood(data))
     return {"complete_pooling": fit(0.0), "moment_matching": moments, "marginal_likelihood": likelihood}
 
 
@@ -34,18 +41,37 @@ def centre_and_scale(data: Estimates) -> tuple[float, float]:
 
     Each variance includes the restricted maximum-likelihood spread, and is weighted by what it tells of the
     spread: its inverse square. So a study with a huge error counts for nothing. As a spread shows only
-    between two groups, the most precise one counts as no more precise than the next.
+    between two groups, the most precise one counts as no more precise than the next; but if it has no
+    ``company``, the answer is what it would give alone.
     """
     spread = _by_likelihood(data, restricted=True)[0] if len(data.y) > 1 else 0.0
     variances = data.variances + spread**2
     second = np.sort(variances)[:2].max()
     shares = second / np.maximum(variances, second)
-    mean = data.origin + data.weighted(np.array([spread]))[0, 0]
-    typical = second * shares.sum() / (shares @ shares)
-    return float(mean), float(np.sqrt(typical + (_SPREAD_ALLOWANCE**2 - 1) * spread**2))
+    mean = data.weighted(np.array([spread]))[0, 0]
+    typical = second * shares.sum() / (shares @ shares) + (_SPREAD_ALLOWANCE**2 - 1) * spread**2
+    weight = company(data)
+    return float(data.origin + weight * mean), float(
+        np.sqrt(typical**weight * data.variances.min() ** (1 - weight))
+    )
 
 
-def _by_moments(data: Estimates) -> tuple[float, str]:
+def company(data: Estimates) -> float:
+    """Return how far the other groups add to the most precise one, from 0 to 1.
+
+    They add nothing if together they could hardly move its estimate, and do not contradict it either. Their
+    errors then say nothing of the spread, and nor does a gap of one or two of those errors.
+    """
+    if len(data.y) < 2:
+        return 0.0
+    mean, precision, _ = data.weighted(np.zeros(1))[:, 0]
+    share = precision * data.variances.min() - 1
+    cochran = np.sum(np.square(data.y - mean) / data.variances)
+    score = -special.ndtri(special.chdtrc(len(data.y) - 1, cochran) / 2)
+    return float(max(np.interp(share, _SHARES, (0, 1)), np.interp(score, _SCORES, (0, 1))))
+
+
+def by_moments(data: Estimates) -> tuple[float, str]:
     """Set the weighted sum of squares equal to its expectation, as DerSimonian and Laird do."""
     mean, precision, _ = data.weighted(np.zeros(1))[:, 0]
     scatter, noise = np.sum(np.square(data.y - mean) / data.variances), len(data.y) - 1

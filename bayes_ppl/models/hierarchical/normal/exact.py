@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.models.hierarchical.normal import empirical
-from bayes_ppl.models.hierarchical.normal.distributions import NormalMixture, Prior
+from bayes_ppl.models.hierarchical.normal.distributions import NormalMixture
+from bayes_ppl.models.hierarchical.normal.noise import SpreadAndNoise
 from bayes_ppl.models.hierarchical.normal.spread import Spread
 from bayes_ppl.models.hierarchical.pooling import PointFit, PooledPosterior
 
@@ -25,21 +28,32 @@ class EffectsPosterior(PooledPosterior):
     why_shrunk = "it has the largest standard error"
 
     def __init__(
-        self, model: Model, estimates: Array, errors: Array, groups: tuple[str, ...], prior: Prior
+        self, model: Model, estimates: Array, errors: Array, groups: tuple[str, ...], spread: Spread
     ) -> None:
-        self._estimates, self._errors = estimates, errors
-        self._spread = Spread(estimates, errors, prior)
-        self._data, self.error = self._spread.data, self._spread.error
-        self._spreads, self._weights = self._spread.components()
-        self._loc, self._sd = self._spread.mu_given(self._spreads)
+        """Take the ``spread`` of the groups with data. Any other has a NaN estimate and an infinite error."""
+        self._seen = ~np.isnan(estimates)
+        self._estimates, self._errors = np.where(self._seen, estimates, spread.origin), errors
+        self._spread, self.error = spread, spread.error
+        self._spreads, self._noises, self._weights = spread.components()
+        self._loc, self._sd = spread.mu_given(self._spreads, self._noises)
         super().__init__(
             model,
-            {"spread": self._spread.marginal(), "mu": self._mu_given, "theta": self._theta_given},
+            {"spread": spread.marginal(), **self._factors()},
             marginals={"mu": self._mixture(self._loc, self._sd), "theta": self._theta},
-            log_evidence=self._spread.log_total,
+            log_evidence=spread.log_total if spread.prior.spread.proper else None,
             dims={"theta": ("group",)},
             coords={"group": groups},
         )
+
+    def _factors(self) -> dict[str, Factor]:
+        """Return the factors that follow the spread."""
+        return {"mu": self._mu_at, "theta": self._theta_at}
+
+    def _mu_at(self, spread: Array) -> Normal:
+        return self._mu_given(spread, 1.0)
+
+    def _theta_at(self, mu: Array, spread: Array) -> Normal:
+        return self._theta_given(mu, spread, 1.0)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -48,27 +62,30 @@ class EffectsPosterior(PooledPosterior):
     def _mixture(self, loc: Array, sd: Array, variance: float | None = None) -> NormalMixture:
         return NormalMixture(self._weights, self._spread.origin, loc, sd, variance)
 
-    def _mu_given(self, spread: Array) -> Normal:
-        loc, sd = self._spread.mu_given(spread)
+    def _mu_given(self, spread: Array, noise_sd: Any) -> Normal:
+        loc, sd = self._spread.mu_given(spread, noise_sd)
         return Normal(self._spread.origin + loc, sd)
 
-    def _theta_given(self, mu: Array, spread: Array) -> Normal:
-        total = np.hypot(self._errors, spread[:, None])
-        pull, own = (self._errors / total) ** 2, spread[:, None] / total
-        gap = self._estimates - mu[:, None]
-        loc = np.where(pull < 0.5, self._estimates - pull * gap, mu[:, None] + own**2 * gap)
-        return Normal(loc, self._errors * own)
+    @np.errstate(divide="ignore", over="ignore")
+    def _theta_given(self, mu: Array, spread: Array, noise_sd: Any) -> Normal:
+        ratio = (spread / noise_sd)[:, None] / self._errors
+        pull, gap = 1 / (1 + ratio**2), self._estimates - mu[:, None]
+        loc = np.where(pull < 0.5, self._estimates - pull * gap, mu[:, None] + gap / (1 + ratio**-2))
+        return Normal(loc, spread[:, None] / np.hypot(1, ratio))
 
-    def _pull(self, groups: Any = slice(None)) -> Array:
-        """Return the weight on the population of each of ``groups``, with a column for each spread."""
-        variances = self._data.variances[groups, None]
-        return variances / (variances + self._spreads**2)
+    def _odds(self, groups: Any) -> Array:
+        """Return the odds on each group's own estimate against mu, with a column for each component."""
+        return np.square(np.minimum(self._spreads / self._noises / self._errors[groups, None], 1e150))
 
     def _components(self, groups: Any) -> tuple[Array, Array, Array]:
         """Return an origin for each of ``groups``, and at each spread the mean less that, and the sd."""
         estimates, origin = self._estimates[groups, None], self._spread.origin
-        pull, own = self._pull(groups), 1 / (1 + self._data.variances[groups, None] / self._spreads**2)
-        gap, precise = (estimates - origin) - self._loc, self._errors[groups, None] < self._spread.typical
+        odds = self._odds(groups)
+        pull, own = 1 / (1 + odds), odds / (1 + odds)
+        gap, precise = (
+            (estimates - origin) - self._loc,
+            self._errors[groups, None] * self._spread.noise < self._spread.typical,
+        )
         loc = np.where(precise, -pull * gap, self._loc + own * gap)
         sd = np.sqrt(pull * (self._spreads**2 + pull * self._sd**2))
         return np.where(precise, estimates, origin)[..., 0], loc, sd
@@ -83,12 +100,14 @@ class EffectsPosterior(PooledPosterior):
     @cached_property
     def shrinkage(self) -> Array:
         """For each group, the posterior mean of error^2 / (error^2 + spread^2): the weight on mu."""
-        return np.vecdot(self._pull(), self._weights)
+        return np.vecdot(1 / (1 + self._odds(slice(None))), self._weights)
 
     def _new(self, error: float) -> NormalMixture:
-        mean, variance = self._spread.moments
-        sd = np.sqrt(self._sd**2 + self._spreads**2 + error**2)
-        return self._mixture(self._loc, sd, self["mu"].var() + variance + mean**2 + error**2)
+        (mean, variance), added = self._spread.moments, np.square(error * self._noises)
+        sd = np.sqrt(self._sd**2 + self._spreads**2 + added)
+        return self._mixture(
+            self._loc, sd, self["mu"].var() + variance + mean**2 + np.sum(added * self._weights)
+        )
 
     def new_group(self) -> NormalMixture:
         return self._new(0.0)
@@ -99,21 +118,90 @@ class EffectsPosterior(PooledPosterior):
         ``error`` is its standard error: by default the named group's own, or else the median one.
         """
         index = None if group is None else self._index(group)
-        usual = np.median(self._errors) if index is None else self._errors[index]
-        error = inputs.positive("error", usual if error is None else error)
+        own = index is not None and self._seen[index]
+        usual = self._errors[index] if own else np.median(self._errors[self._seen])
+        return self._further(inputs.positive("error", usual if error is None else error), index)
+
+    def _further(self, error: float, index: int | None) -> NormalMixture:
         if index is None:
             return self._new(error)
         origin, loc, sd = self._components(index)
-        return NormalMixture(self._weights, origin, loc, np.hypot(sd, error))
+        return NormalMixture(self._weights, origin, loc, np.hypot(sd, error * self._noises))
 
     @cached_property
     def point_fits(self) -> dict[str, PointFit]:
-        return empirical.point_fits(self._data)
+        return empirical.point_fits(self.raw, self._errors * self._spread.noise)
 
     def findings(self) -> list[str]:
         return [
             f"The population's mean effect has {self._interval(self['mu'])}.",
             f"The sd between groups has {self._interval(self['spread'])}.",
             *self._who_shrinks(),
+            *self._lone_group(),
             f"The effect in a new group has {self._interval(self.new_group())}.",
+        ]
+
+    def _lone_group(self) -> list[str]:
+        data = self._spread.data
+        if (
+            len(data.y) < 2
+            or "spread_scale" not in self.model.scaled_from_data
+            or empirical.company(data) > 0.5
+        ):
+            return []
+        return [
+            f"Group {self.groups[np.argmin(self._errors)]} holds nearly all the information, so the prior "
+            "decides how much groups differ, and with that the interval of mu: give spread_scale."
+        ]
+
+
+class MeansPosterior(EffectsPosterior):
+    """The same, with the noise's sd after the spread. A group's error is that of its mean, in those sds."""
+
+    quantity = "group mean"
+    precision_field = "rows"
+    why_shrunk = "it has the fewest rows"
+    _spread: SpreadAndNoise
+
+    def __init__(
+        self, model: Model, means: Array, sizes: Array, groups: tuple[str, ...], spread: SpreadAndNoise
+    ) -> None:
+        self._sizes = sizes
+        super().__init__(model, means, sizes**-0.5, groups, spread)
+        self._marginals["noise_sd"] = spread.noise_marginal
+
+    def _factors(self) -> dict[str, Factor]:
+        return {"noise_sd": self._spread.noise_given, "mu": self._mu_given, "theta": self._theta_given}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return "mu", "spread", "noise_sd", "theta"
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        return {"mu": (), "spread": (), "noise_sd": (), "theta": self._sizes.shape}
+
+    @property
+    def _precision(self) -> Array:
+        return self._sizes
+
+    def predictive(self, rows: int = 1, group: Any = None) -> NormalMixture:  # type: ignore[override]
+        """Return the distribution of the mean of further ``rows``, from a new group or from the one named."""
+        return self._further(
+            inputs.count("rows", rows, least=1) ** -0.5, None if group is None else self._index(group)
+        )
+
+    def remarks(self) -> list[str]:
+        return [
+            *super().remarks(),
+            f"Empirical Bayes takes the noise's sd as that within groups, {self._spread.noise:.4g}.",
+        ]
+
+    def findings(self) -> list[str]:
+        return [
+            f"The population's mean has {self._interval(self['mu'])}.",
+            f"The sd between groups has {self._interval(self['spread'])}.",
+            f"The sd within a group has {self._interval(self['noise_sd'])}.",
+            *self._who_shrinks(),
+            f"The mean of a new group has {self._interval(self.new_group())}.",
         ]

@@ -1,13 +1,15 @@
 """The posterior of the population mean and the concentration, by quadrature.
 
-The log concentration ``v`` runs over a lattice. In each of its rows the density of the logit mean ``u`` has
+The log concentration ``v`` runs over a lattice. In each of its rows the density of ``u`` (see ``counts``) has
 one peak, and its log is stored as a Chebyshev series over that row's own range. So the rows follow a
 funnel however narrow it gets, and nothing afterwards costs more for there being many groups.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -15,20 +17,16 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.piecewise import Positive, Proportion
-from bayes_ppl.models.hierarchical.binomial.likelihood import GroupCounts
-from bayes_ppl.models.hierarchical.binomial.priors import log_prior
+from bayes_ppl.models.hierarchical.rates.counts import Counts, Hyperprior
 from bayes_ppl.numerics.chebyshev import Family, Panels, ladder
-from bayes_ppl.numerics.trapezoid import DROP, climb, find_lattice, halved, interpolate, vouch
+from bayes_ppl.numerics.special import LOG_2PI
+from bayes_ppl.numerics.trapezoid import DROP, TOLERANCE, climb, find_lattice, halved, interpolate, vouch
 
 _ACROSS = np.linspace(-1, 1, 257)
-
-
-def rough_peaks(counts: GroupCounts, v: Array) -> tuple[Array, Array]:
-    """Guess the place and width of each row's peak, counting n trials as n (K + 1) / (K + n)."""
-    columns = np.stack([counts.k, counts.f]) * counts.repeats
-    k, f = 1 + np.transpose([columns @ ((size + 1) / (size + np.maximum(counts.n, 1))) for size in np.exp(v)])
-    # Without trials the default prior's rows have two peaks, and a climb from the valley would stay there.
-    return np.log(k / f) if counts.n.any() else np.ones(len(v)), np.sqrt(1 / k + 1 / f)
+#: A row whose peak is wider than this is summed over these steps from it, not taken as Normal.
+_WIDE, _AROUND = 0.35, np.linspace(-12, 12, 41)
+#: Midway between rows, ``interpolate`` errs by this times the twelfth difference.
+_MIDWAY = 5.5e-5
 
 
 class Population:
@@ -39,36 +37,51 @@ class Population:
     ``mean[i]``, complement ``rest[i]`` and variance ``variance[i]``.
     """
 
-    def __init__(self, counts: GroupCounts, prior: str) -> None:
+    def __init__(self, counts: Counts, prior: Hyperprior) -> None:
         self.counts, self.prior = counts, prior
         self._peaks = np.empty((4, 0))
         # Either tail of v falls at least as fast as exp(-|v| / 2), beyond 0 and the log of the trials.
-        top = float(np.log1p(counts.n @ counts.repeats))
+        top = float(np.log1p(counts.total)) + prior.reach
         self.v = find_lattice("log concentration", self._rough_masses, -2.5 * DROP, top + 2.5 * DROP)
+        # A prior may allow only Gammas far too narrow for nodes. They are blended from a row that has some.
+        step = self.v[1] - self.v[0]
+        if (
+            more := self.v[0] - step * np.arange((self.v[0] - np.log1p(counts.total) - 6) // step, 0, -1)
+        ).size:
+            self._rough_masses(more)
+            self.v = np.append(more, self.v)
         for _ in range(4):
             rounding = self._fit_rows()
-            if (coarseness := self._coarseness()) < 1e-8:
+            between = _MIDWAY * self.weights[6:-6] @ np.abs(np.diff(self._log_density, 12))
+            if (coarseness := self._coarseness()) < 1e-8 and between < TOLERANCE / 10 + rounding:
                 break
             self.v = halved(self.v)
             self._rough_masses(self.v[1::2])
         else:
             vouch("the posterior of the population", np.inf)
-        self.error = vouch("the posterior of the population", rounding + coarseness + np.exp(3 - DROP))
+        self.error = vouch(
+            "the posterior of the population", rounding + coarseness + between + np.exp(3 - DROP)
+        )
 
     def log_joint(self, u: Array, v: Array) -> Array:
-        """Return the log of prior times likelihood at the points ``u[i, j], v[i]``."""
-        return self.counts.log_likelihood(u, v) + log_prior(self.prior, u, v[:, None])
+        """Return the log of prior times likelihood at the points ``u[i, j], v[i]``, less ``of_row``."""
+        return self.counts.log_likelihood(u, v) + self.prior.joint(u, v[:, None])
 
     def _known_peaks(self, v: Array) -> list[Array]:
         return [np.interp(v, self._peaks[0], row) for row in self._peaks[1:]]
 
     def _rough_masses(self, v: Array) -> Array:
         """Return Laplace's approximation to the log mass of each row, and remember the peaks."""
-        place, width = self._known_peaks(v)[:2] if self._peaks.size else rough_peaks(self.counts, v)
+        place, width = self._known_peaks(v)[:2] if self._peaks.size else self.counts.rough_peaks(v)
         place, width, height = climb(lambda rows, u: self.log_joint(u, v[rows]), place, width)
         peaks = np.hstack([self._peaks, [v, place, width, height]])
         self._peaks = peaks[:, np.argsort(peaks[0])]
-        return height + np.log(width)
+        masses, wide = height + np.log(width), width > _WIDE
+        if self.prior.relative and wide.any():
+            # A spike and a slab can give a wide row two peaks, and the climb's choice would make a step in v.
+            heights = self.log_joint(place[wide, None] + _AROUND, v[wide])
+            masses[wide] = special.logsumexp(heights, axis=1) + np.log(_AROUND[1] - _AROUND[0]) - LOG_2PI / 2
+        return masses + self.prior.of_row(v)
 
     def _fit_rows(self) -> float:
         """Find each row's range, series and moments, and return the error of the series."""
@@ -80,14 +93,15 @@ class Population:
             reach[rows] *= np.where(short, 1.4, 1)
             rows = rows[short.any(axis=1)]
         self.low, self.high = (place[:, None] + reach).T
-        series, errors = self._log_series(height, special.softmax(height + np.log(width)))
+        level = height + self.prior.of_row(self.v)
+        series, errors = self._log_series(height, special.softmax(level + np.log(width)))
 
         u = self._at(np.arange(len(self.v)), _ACROSS)
         density = np.exp(series @ chebyshev.chebvander(_ACROSS, series.shape[1] - 1).T)
         shares = density / density.sum(axis=1, keepdims=True)
         masses = density.sum(axis=1) * (self.high - self.low) / (len(_ACROSS) - 1)
         series[:, 0] -= np.log(masses)
-        self._series, log_masses = series, np.log(masses) + height
+        self._series, log_masses = series, np.log(masses) + level
         self.step = (self.v[-1] - self.v[0]) / (len(self.v) - 1)
         self.log_total = float(special.logsumexp(log_masses) + np.log(self.step))
         self._log_density = log_masses - self.log_total
@@ -99,8 +113,9 @@ class Population:
 
         self.centre, spread = moments(u)
         self.width = np.sqrt(spread)
-        (self.mean, near_0), (self.rest, near_1) = moments(special.expit(u)), moments(special.expit(-u))
-        self.variance = np.where(self.centre < 0, near_0, near_1)
+        (self.mean, near_0), (self.rest, near_1) = map(moments, self.counts.link(u))
+        self._near_1 = (self.centre >= 0) & (self.counts.variable is Proportion)
+        self.variance = np.where(self._near_1, near_1, near_0)
         cut_off = shares[:, 0] + shares[:, -1]
         return float(self.weights @ (errors + cut_off + (2 * shares[:, ::2].sum(axis=1) - 1) ** 2))
 
@@ -145,10 +160,10 @@ class Population:
         value = chebyshev.chebval(inside, np.moveaxis(self._series[rows], -1, 0), tensor=False)
         return np.where(t == inside, np.exp(value), 0)
 
-    def population_mean(self) -> Proportion:
+    def population_mean(self) -> Positive:
         """Return the marginal distribution of the population mean."""
         mean = self.weights @ self.mean
-        smaller = self.mean if mean < 0.5 else self.rest
+        smaller = self.rest if mean >= 0.5 and self._near_1.any() else self.mean
         variance = self.weights @ (self.variance + np.square(smaller - self.weights @ smaller))
         rows, narrowest = np.arange(len(self.v))[:, None], np.argmin(self.width)
         low, high = self.low.min(), self.high.max()
@@ -156,13 +171,15 @@ class Population:
             np.clip(ladder(self.centre[narrowest], self.width[narrowest], high - low), low, high)
         )
         panels = Panels.fit(lambda u: self.weights @ self.density(rows, u), breaks)
-        return Proportion(_vouched("population_mean", panels), 0, lambda: (mean, variance))
+        return self.counts.variable(_vouched("population_mean", panels), 0, lambda: (mean, variance))
 
-    def concentration(self) -> Positive:
-        """Return the marginal distribution of the concentration, whose mean is infinite."""
-        breaks = np.append(self.v[:-1:8], self.v[-1])
-        panels = Panels.fit(lambda v: np.exp(interpolate(self.v, self._log_density, v)), breaks)
-        return Positive(_vouched("concentration", panels), 0, lambda: (np.inf, np.inf))
+    def power_of_concentration(self, power: float, moments: Callable[[], tuple[Any, Any]]) -> Positive:
+        """Return the marginal distribution of ``K^power``, which has these ``moments``."""
+        breaks = np.sort(power * np.append(self.v[:-1:8], self.v[-1]))
+        panels = Panels.fit(
+            lambda y: np.exp(interpolate(self.v, self._log_density, y / power)) / abs(power), breaks
+        )
+        return Positive(_vouched("the concentration", panels), 0, moments)
 
     @cached_property
     def _standardised(self) -> Family:
@@ -172,7 +189,7 @@ class Population:
         vouch("population_mean given the concentration", self.weights @ panels.errors)
         return Family(**vars(panels), nodes=self.v)
 
-    def mean_given(self, concentration: Array) -> Proportion:
+    def mean_given(self, concentration: Array) -> Positive:
         """Return the distribution of the population mean at each ``concentration``, between the rows."""
         v = np.log(concentration)
 
@@ -182,7 +199,7 @@ class Population:
         def moments() -> tuple[Array, Array]:
             return np.exp(between(np.log(self.mean))), np.exp(between(np.log(self.variance)))
 
-        return Proportion(
+        return self.counts.variable(
             self._standardised, v, moments, between(self.centre), np.exp(between(np.log(self.width)))
         )
 

@@ -1,0 +1,1 @@
+"""Rates of events, pooled through a Gamma population."""

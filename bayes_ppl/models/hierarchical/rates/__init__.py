@@ -1,0 +1,1 @@
+"""The solver that the Binomial and the Poisson hierarchy share: conjugate rates under a population."""

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_ppl as bp
+from bayes_ppl.core.answers import Recomputed
+from bayes_ppl.models.hierarchical.normal.tables import Tables
+from tests.oracles import pooled_grids as grids
+
+
+def meta(a, n, c, m, **fields):
+    return bp.MetaAnalysis(treated_events=a, treated_total=n, control_events=c, control_total=m, **fields)
+
+
+@pytest.mark.parametrize("correction", [None, 0.5])
+def test_the_bcg_trials_have_their_known_log_risk_ratio(outside, correction):
+    trials = pd.read_csv(outside / "bcg_trials.csv")
+    posterior = meta(
+        trials.BCGTB, trials.BCGVacc, trials.NoVaccTB, trials.NoVacc, correction=correction
+    ).solve()
+    assert posterior["mu"].median() == pytest.approx(-0.71, abs=0.005)
+    assert posterior["spread"].median() == pytest.approx(0.56, abs=0.02)
+
+
+def test_with_a_correction_the_estimates_are_the_textbooks():
+    model = meta([4, 0], [123, 10], [11, 3], [139, 12], correction=0.5)
+    np.testing.assert_allclose(model.estimates, np.log([4 / 123 / (11 / 139), 0.5 / 11 / (3.5 / 13)]))
+    assert model.errors[0] ** 2 == pytest.approx(1 / 4 - 1 / 123 + 1 / 11 - 1 / 139)
+    assert model.replace(measure="odds ratio").estimates[1] == pytest.approx(np.log(0.5 * 9.5 / (10.5 * 3.5)))
+
+
+@pytest.mark.parametrize("measure", ["risk-ratio", "odds-ratio"])
+@pytest.mark.parametrize("seed", range(12))
+def test_any_tables_give_the_second_routes_estimates_and_swapping_arms_mirrors_them(measure, seed):
+    rng = np.random.default_rng(seed)
+    n, m = np.ceil(10 ** rng.uniform(0, rng.choice([1, 7]), (2, rng.choice([1, 3, 20])))).astype(int)
+    a, c = rng.binomial([n, m], rng.beta(0.3, 0.3, (2, len(n))))
+    a[0], c[0] = 1, min(c[0], m[0] - 1)
+    model = meta(a, n, c, m, measure=measure)
+    for answer in model.answers(model.solve()):
+        if isinstance(answer, Recomputed) and "studies" in answer.name:
+            np.testing.assert_allclose(answer.value, answer.reference, rtol=1e-6)
+    np.testing.assert_allclose(
+        meta(c, m, a, n, measure=measure).estimates, -model.estimates, rtol=1e-5, atol=1e-6
+    )
+
+
+def test_rare_events_do_not_pull_the_effect_towards_none():
+    default, textbook = (
+        grids.trials(np.random.default_rng(0), 2000, 0, 1, correction=each) for each in (None, 0.5)
+    )
+    low, high = default.solve()["mu"].interval(0.99)
+    assert low < -0.7 < high < textbook.solve()["mu"].median()
+
+
+def test_an_arm_that_never_has_an_event_is_found_to_be_safer():
+    assert meta([0] * 5, [100] * 5, [4, 6, 5, 3, 7], [100] * 5).solve()["mu"].cdf(-1) > 0.975
+
+
+def test_a_study_without_an_event_changes_nothing_and_is_a_new_study():
+    model, fewer = (
+        meta([4, 0, 9], [90, 30, 80], [11, 0, 12], [95, 10, 85]),
+        meta([4, 9], [90, 80], [11, 12], [95, 85]),
+    )
+    posterior = model.solve()
+    assert posterior.log_evidence == fewer.solve().log_evidence
+    assert posterior["theta"].cdf(0)[1] == pytest.approx(posterior.new_group().cdf(0))
+    assert bp.compare(model, sample=False, seed=0).verdict == "agree"
+    assert bp.ppc(model, engine="exact", draws=400, seed=0).flagged == ()
+
+
+def test_the_referee_notices_a_slip_in_the_estimates(monkeypatch):
+    right = Tables.linearised
+    monkeypatch.setattr(Tables, "linearised", lambda *given: (right(*given)[0], 1.01 * right(*given)[1]))
+    assert bp.compare(bp.MetaAnalysis.example(), sample=False, seed=0).verdict == "disagree"
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (([5], [4], [1], [9]), "treated_events must not exceed treated_total"),
+        (([0, 0], [4, 5], [0, 0], [9, 9]), "some study must have"),
+        (([1, 2], [4], [1, 1], [9, 9]), "same length"),
+        (([1.5], [4], [1], [9]), "whole numbers"),
+    ],
+)
+def test_bad_input_is_refused(cells, message):
+    with pytest.raises(ValueError, match=message):
+        meta(*cells)
