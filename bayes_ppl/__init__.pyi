@@ -34,7 +34,12 @@ from .models.ab.ab_revenue import ABRevenue as ABRevenue
 from .models.ab.ab_summary import ABSummary as ABSummary
 from .models.ab.ab_test import ABTest as ABTest
 from .models.ab.ab_waiting import ABWaiting as ABWaiting
+from .models.change_point.binomial import BinomialChangePoint as BinomialChangePoint
+from .models.change_point.binomial import BinomialManyChanges as BinomialManyChanges
 from .models.change_point.change_point import ChangePoint as ChangePoint
+from .models.change_point.columns.models import MultivariateChangePoint as MultivariateChangePoint
+from .models.change_point.columns.models import MultivariateManyChanges as MultivariateManyChanges
+from .models.change_point.known_date.intervention import Intervention as Intervention
 from .models.change_point.many_changes import ManyChanges as ManyChanges
 from .models.change_point.poisson_change_point import PoissonChangePoint as PoissonChangePoint
 from .models.change_point.poisson_many_changes import PoissonManyChanges as PoissonManyChanges

@@ -14,7 +14,7 @@ from tests.oracles.series import errors, hard_case
 
 def rows(cases: int = 200) -> Iterator[Accuracy]:
     """Yield the worst errors of each model."""
-    for name in (name for name in bp.models.names() if "change" in name):
+    for name in (name for name in bp.models.names() if "change" in name and "multivariate" not in name):
         rng, found = np.random.default_rng(0), []
         for _ in range(cases):
             try:

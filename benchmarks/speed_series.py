@@ -118,6 +118,25 @@ def _many_changes() -> Iterator[Row]:
     )
 
 
+def _other_tables() -> Iterator[Row]:
+    x, trials = series(10**5), rng.integers(50, 200, 10**5)
+    successes, wide = (
+        rng.binomial(trials, special.expit(x / 10 - 2)),
+        np.column_stack([series(10**4) for _ in range(5)]),
+    )
+    models: dict[str, Callable[[], Any]] = {
+        "BinomialChangePoint, T = 1e5": partial(bp.BinomialChangePoint, successes=successes, trials=trials),
+        "ChangePoint with a season of 12, T = 1e5": partial(bp.ChangePoint, x=x, season=12),
+        "MultivariateChangePoint, 1e4 x 5": partial(bp.MultivariateChangePoint, x=wide),
+        "MultivariateManyChanges, 1e3 x 5": partial(bp.MultivariateManyChanges, x=wide[::10]),
+        "Intervention with a season of 12, T = 1e4": partial(
+            bp.Intervention, x=x[::10], start=5001, season=12
+        ),
+    }
+    for name, build in models.items():
+        yield Row(f"{name}, solved and printed", once(lambda: repr(build().solve())), most_seconds=5)  # noqa: B023
+
+
 def _sweep(size: int) -> Iterator[Row]:
     x, label = series(size), f"T = {size:,}"
     models: dict[str, Callable[[], Any]] = {
@@ -141,6 +160,7 @@ def rows() -> Iterator[Row]:
     """Yield the rows beside peers, then every feature at three sizes."""
     yield from _one_change()
     yield from _many_changes()
+    yield from _other_tables()
     for size in (100, 10**5, 10**6):
         yield from _sweep(size)
     for size in (100, 1000, 10**4):

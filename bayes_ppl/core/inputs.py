@@ -139,12 +139,12 @@ def counts(name: str, value: Any, *, least: int = 0, missing: bool = False) -> A
     return array
 
 
-def matrix(name: str, value: Any) -> Array:
+def matrix(name: str, value: Any, *, missing: bool = False) -> Array:
     """Return a read-only float64 copy of a table of rows; a flat column counts as one column."""
     array = _floats(name, value)
     if array.ndim not in (1, 2):
         raise InputError(f"{name} must be a table of rows and columns; got shape {array.shape}.")
-    return _finite(name, array[:, None] if array.ndim == 1 else array, missing=False)
+    return _finite(name, array[:, None] if array.ndim == 1 else array, missing)
 
 
 def within_limit(sizes: Mapping[str, int], *, most: int = MOST_NUMBERS, advice: str = "") -> None:

@@ -40,7 +40,7 @@ def find_root(function: Callable[[Array], Array], low: Any, high: Any, tolerance
         least = np.minimum(0.5, _EPSILON * np.abs(a) / np.abs(b - a))
         interpolated = a + np.clip(step, least, 1 - _EPSILON) * (b - a)
         near, far = np.maximum(np.minimum(np.abs(a), np.abs(b)), _TINY), np.maximum(np.abs(a), np.abs(b))
-        wide = (far > 1e3 * near) & (np.sign(a) * np.sign(b) >= 0)
+        wide = far > np.where(np.sign(a) * np.sign(b) < 0, 1e6, 1e3) * near
         middle = np.where(wide, np.sign(a + b) * np.sqrt(near) * np.sqrt(far), (a + b) / 2)
         inside = (interpolated - a) / (b - a)
         smooth = (phi**2 < xi) & ((1 - phi) ** 2 < 1 - xi) & (inside > 0) & (interpolated != b)

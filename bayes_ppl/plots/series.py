@@ -26,52 +26,67 @@ def figures(
 ) -> Iterator[Captioned]:
     """Yield the figure of the series; ``label`` names the observations and their units."""
     model = posterior.model
-    values, width = model.observed, -(-model.observed.size // MOST_POINTS)
+    name, values, adjusted = model.shown()
+    width = -(-values.size // MOST_POINTS)
     figure, (top, bottom) = canvas(2, size=(7.0, 4.6), sharex=True, height_ratios=(2, 1))
-    where = _positions(bottom, model.time, values.size)
-    firsts = np.arange(0, values.size, width)
-    if width == 1:
-        top.plot(where, values, ".", color=DATA, markersize=4 if values.size < 300 else 2, label="data")
-    else:
-        low, high = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
-        top.vlines(where[firsts], low, high, color=DATA, alpha=0.3, linewidth=0.6, label="range of the data")
+    where = positions(bottom, model.time, values.size)
+    if adjusted is not None and width == 1:
+        top.plot(where, values, color=DATA, alpha=0.25, linewidth=0.7, label="data")
+    values = values if adjusted is None else adjusted
+    points(top, where, values, "data" if adjusted is None else "less the season")
 
     rows, (lower, median, upper), spread = posterior.levels()
     top.plot(where[rows], median, color=EXACT, linewidth=1.6, zorder=3, label="level")
     top.fill_between(where[rows], lower, upper, color=EXACT, alpha=0.2, linewidth=0, label="its 95% interval")
-    for bound, name in zip(spread, ("95% of points", None), strict=True):
-        top.plot(where[rows], bound, color=EXACT, linewidth=0.9, linestyle="--", zorder=3, label=name)
+    for bound, legend in zip(spread, ("95% of points", None), strict=True):
+        top.plot(where[rows], bound, color=EXACT, linewidth=0.9, linestyle="--", zorder=3, label=legend)
     if (far := posterior.outliers[:MOST_POINTS]).size:
         top.plot(where[far], values[far], "o", color=DATA, fillstyle="none", label="outlier")
     top.use_sticky_edges = False
-    top.set_ylabel(literal(label or model.outcome))
+    top.set_ylabel(literal(label or name))
     top.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=True, fontsize=8, borderaxespad=0.2)
 
-    starts = np.arange(0, values.size - 1, width)
     one = "change_index" in posterior
     supposed = one and not model.rivals
-    chance = np.add.reduceat(posterior.change_probability, starts)
-    if one and not supposed:
-        chance *= posterior.prob_change
-    bottom.vlines(
-        where[starts + 1], 0, chance, color=EXACT, linewidth=float(np.clip(300 / len(starts), 1, 6))
+    chances(
+        bottom, where, posterior.change_probability * (posterior.prob_change if one and not supposed else 1)
     )
-    # Chances that are all slight must look so.
-    bottom.set_ylim(0, max(1.05 * chance.max(), 0.1))
-    bottom.set_ylabel("probability\nof a change" if width == 1 else f"expected changes\nin {width:,} points")
     figure.align_ylabels()
     figure.suptitle(literal(posterior.conclusion()[0].upper() + posterior.conclusion()[1:], 80), fontsize=11)
     given = "allows for doubt about the place" if one else "supposes the most probable changes"
+    usual = "" if model.sizes is None else " of the median size"
     caption = (
         "Top: the series, with the posterior median of its level, a 95% interval that "
-        f"{given}, and the range predicted for 95% of points. "
+        f"{given}, and the range predicted for 95% of points{usual}. "
         "Bottom: the probability that each time is the first of a new level"
         + (", supposing that there is one change." if supposed else ".")
     )
     yield Captioned("series", figure, caption)
 
 
-def _positions(axes: Axes, time: Array | None, size: int) -> Array:
+def chances(axes: Axes, where: Array, probabilities: Array) -> None:
+    """Draw the probability of a change in each gap, at its first new time."""
+    width = -(-where.size // MOST_POINTS)
+    starts = np.arange(0, probabilities.size, width)
+    chance = np.add.reduceat(probabilities, starts)
+    axes.vlines(where[starts + 1], 0, chance, color=EXACT, linewidth=float(np.clip(300 / len(starts), 1, 6)))
+    # Chances that are all slight must look so.
+    axes.set_ylim(0, max(1.05 * chance.max(), 0.1))
+    axes.set_ylabel("probability\nof a change" if width == 1 else f"expected changes\nin {width:,} points")
+
+
+def points(axes: Axes, where: Array, values: Array, name: str) -> None:
+    """Draw each value, or the range in each bin of a long series."""
+    if values.size <= MOST_POINTS:
+        axes.plot(where, values, ".", color=DATA, markersize=4 if values.size < 300 else 2, label=name)
+        return
+    firsts = np.arange(0, values.size, -(-values.size // MOST_POINTS))
+    low, high = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
+    label = "range of the data" if name == "data" else f"range, {name}"
+    axes.vlines(where[firsts], low, high, color=DATA, alpha=0.3, linewidth=0.6, label=label)
+
+
+def positions(axes: Axes, time: Array | None, size: int) -> Array:
     """Label the time axis, and return where each point lies on it."""
     axes.set_xlabel("point" if time is None else "time")
     if time is None or time.dtype.kind in "iuf":

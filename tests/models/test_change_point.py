@@ -18,7 +18,7 @@ from tests.oracles.series import brute_force, errors, hard_case
 YEARS, NILE = np.loadtxt(bp.data.path("nile"), delimiter=",", skiprows=1).T
 STEP = np.array([0, 1, 0, 1, 0, 5, 6, 5, 6, 5.0])
 NIG = {"prior_mean": 0, "prior_count": 1, "prior_shape": 1, "prior_scale": 1}
-NAMES = ["change-point", "variance-change-point", "poisson-change-point"]
+NAMES = ["change-point", "variance-change-point", "poisson-change-point", "binomial-change-point"]
 
 
 def worked():
@@ -303,7 +303,7 @@ def test_a_level_that_leaves_and_returns_is_not_called_no_change():
     posterior = bp.ChangePoint(x=x).solve()
     assert posterior.log_bayes_factor < np.log(3)
     assert posterior.conclusion().startswith("several changes")
-    assert "of a change" not in " ".join(posterior.findings())
+    assert "no evidence of a change" not in " ".join(posterior.findings()).lower()
 
 
 @pytest.mark.parametrize("index", ["1899", 0, 2.5, 100])

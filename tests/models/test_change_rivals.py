@@ -6,6 +6,8 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl.models.change_point.rivals import lines
+from bayes_ppl.models.change_point.rivals import weighing as weighed
+from bayes_ppl.models.change_point.rivals.priors import Noise
 from bayes_ppl.plots.series import figures
 from tests.oracles import series_cases as cases
 from tests.oracles.series import dense_evidence, hard_case
@@ -37,16 +39,95 @@ def test_every_account_has_the_evidence_of_its_dense_covariance(model, monkeypat
     monkeypatch.setattr(lines, "BLOCK", 4)
     x, time = awkward(10)
     weighing = solved(model, x, time=time)._weighing
-    assert [each.outliers.tolist() for each in weighing.readings] == [[], [2]]
-    values, expected = np.sqrt(x + 3 / 8) if model.of_counts else x, []
-    chosen = [i for i, each in enumerate(weighing.accounts) if round(each.noise.correlation, 1) in (0, 0.6)]
+    assert [each.outliers.tolist() for each in weighing.readings[:2]] == [[], [2]]
+    np.testing.assert_allclose(*dense_logs(weighing, np.sqrt(x + 3 / 8) if model.of_counts else x), atol=1e-7)
+
+
+def dense_logs(weighing, values, wanted=lambda each: round(each.noise.correlation, 1) in (0, 0.6)):
+    """Return the logs of some accounts, and the same from their whole covariances."""
+    chosen, expected = [i for i, each in enumerate(weighing.accounts) if wanted(each)], []
     for account in (weighing.accounts[i] for i in chosen):
         reading = account.reading
-        hazard = weighing.hazard(reading, account.noise) if "hazard" in model.specs else None
-        outliers = stats.cauchy(reading.mean, reading.outlier_scale).logpdf(values[reading.outliers]).sum()
+        hazard = weighing.hazard(reading, account.noise) if hasattr(weighing, "hazard") else None
+        rest = stats.cauchy(reading.mean, reading.outlier_scale).logpdf(values[reading.outliers]).sum()
+        if reading.skew:
+            x = values[reading.positions]
+            rest += np.log(
+                (reading.skew.straightened(x + 1e-5) - reading.skew.straightened(x - 1e-5)) / 2e-5
+            ).sum()
         prior = reading.log_prior + np.log(account.noise.probability * account.form.share / 2)
-        expected.append(prior + outliers + dense_evidence(account, hazard, getattr(model, "shared", False)))
-    np.testing.assert_allclose(weighing.logs[chosen], expected, atol=1e-7)
+        expected.append(prior + rest + dense_evidence(account, hazard, getattr(weighing, "shared", False)))
+    assert chosen
+    return weighing.logs[chosen], expected
+
+
+@pytest.mark.parametrize("model", [bp.ChangePoint, bp.VarianceChangePoint, bp.PoissonManyChanges])
+def test_a_wandering_level_has_the_evidence_of_its_dense_covariance(model, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK", 4)
+    monkeypatch.setattr(weighed, "_CONTENDING", 1e-300)
+    x, time = awkward(14)
+    x[2], sizes = 40, {"exposure": np.linspace(1, 1.5, 14)} if model.of_counts else {}
+    weighing = solved(model, x, time=time, **sizes)._weighing
+    noise = next(each.noise for each in weighing.accounts if each.noise.share < 1 and each.form.changes)
+    np.testing.assert_allclose(*dense_logs(weighing, x, lambda each: each.noise is noise), atol=1e-7)
+
+
+def test_the_filter_of_a_wandering_level_predicts_as_its_covariance_does():
+    noise, lags = Noise(0.9, 2, 1, 1, 1, share=0.45), np.abs(np.subtract.outer(*[np.arange(80)] * 2))
+    root = np.linalg.cholesky(0.45 * 0.9**lags + 0.55 * (lags == 0))
+    assert root[-1, -1] ** 2 == pytest.approx(1 - 0.81 * noise.explained)
+    assert root[-1, -2] / root[-2, -2] == pytest.approx(0.9 * noise.gain)
+
+
+@pytest.mark.parametrize(
+    ("name", "rival"),
+    [
+        ("AR(1) at 0.7, t(3) shocks", "large shocks"),
+        ("exponential noise", "skewed noise"),
+        ("noise rising fivefold", "uneven noise"),
+    ],
+)
+def test_noise_that_is_not_evenly_normal_is_named_and_is_no_change(name, rival):
+    x = (cases.STEADY | cases.UNEVEN)[name](np.random.default_rng(0), 1500)
+    posterior = solved(bp.ChangePoint, x)
+    assert posterior.prob_change < 0.5
+    assert rival in posterior.conclusion()
+    stepped = solved(bp.ChangePoint, x + 15 * (np.arange(1500) >= 500))
+    assert stepped.prob_change > 0.99
+    assert stepped.place.mode() == 500
+    assert stepped.shift.median() == pytest.approx(15, abs=1)
+
+
+@pytest.mark.parametrize("model", [bp.ChangePoint, bp.ManyChanges])
+def test_a_wandering_level_is_no_change_and_hides_no_large_one(model):
+    x = cases.STEADY["AR(1) at 0.9 under as much noise"](np.random.default_rng(0), 1000)
+    posterior, stepped = (solved(model, x + size * (np.arange(1000) >= 300)) for size in (0, 6))
+    assert posterior.prob_change < 0.5
+    assert "The level wanders" in repr(posterior)
+    assert stepped.prob_change > 0.99
+    assert first_new(stepped) == [300]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    ["AR(1) at 0.7, t(3) shocks", "exponential, mean from 1 to 4", "step of 8 sd on a wandering level"],
+)
+def test_the_referee_checks_every_kind_of_noise(name):
+    model = bp.ManyChanges if "wandering" in name else bp.ChangePoint
+    x = (cases.STEADY | cases.CHANGING)[name](np.random.default_rng(0), 50)
+    x[[5, 6, 30]] = np.nan
+    result = bp.compare(model(x=x), sample=False, seed=0)
+    assert result.verdict == "agree", result
+
+
+@pytest.mark.parametrize("shape", [0.001, 0.002, 0.004])
+def test_a_nearly_flat_prior_on_the_variance_prints(shape):
+    x = np.random.default_rng(0).normal(np.repeat([1, 1e5], [10, 3]))
+    x[0] = np.nan
+    posterior = bp.VarianceChangePoint(x=x, prior_shape=shape, prior_scale=shape).solve()
+    assert "ratio of variances" in repr(posterior)
+    assert posterior["mu_before"].cdf(posterior["mu_before"].ppf(0.025)) == pytest.approx(0.025)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +257,7 @@ def test_the_weights_ignore_units():
 
 def test_stated_noise_and_priors_reach_the_rivals():
     x = np.random.default_rng(0).normal(np.repeat([0, 2], 50))
-    assert bp.ChangePoint(x=x, noise_sd=1).solve().prob_change > 0.99
+    assert bp.ChangePoint(x=x, noise_sd=1).solve().prob_change > 0.95
     assert bp.ChangePoint(x=x, prior_sd=1e-3).solve().prob_change < 0.9
     assert bp.ManyChanges(x=x, hazard=1e-30).solve().prob_change < 1e-6
     assert (

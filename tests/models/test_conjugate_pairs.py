@@ -49,7 +49,7 @@ TEXTBOOK = {
 CONJUGATE = list(TEXTBOOK)
 CONJUGATE += ["gaussian", "log-normal", "dirichlet-categorical", "dirichlet-multinomial", "linear-regression"]
 CONJUGATE += [
-    name for name in bp.models.names() if name.startswith("multivariate") or name.endswith("mixture")
+    name for name in bp.models.names() if name.startswith("multivariate-gaussian") or name.endswith("mixture")
 ]
 #: Their examples hold one count, which cannot be split into rows.
 SPLIT = [name for name in CONJUGATE if not name.startswith("beta-binomial")]

@@ -14,13 +14,23 @@ import bayes_ppl as bp
 from bayes_ppl.models.change_point.rivals.priors import STEEPNESS
 
 
+def _counts(model: Any, pairs: list[Any]) -> Any:
+    """Return the log evidence of a segment of counts, each paired with its exposure or trials."""
+    total, size = mp.fsum(y for y, _ in pairs), mp.fsum(n for _, n in pairs)
+    if model.outcome == "successes":
+        a, b = mp.mpf(model.alpha), mp.mpf(model.beta)
+        kernel = mp.log(mp.beta(a + total, b + size - total) / mp.beta(a, b))
+        return kernel + mp.fsum(mp.log(mp.binomial(n, y)) for y, n in pairs)
+    a, b = mp.mpf(model.prior_shape), mp.mpf(model.prior_rate)
+    kernel = a * mp.log(b) - (a + total) * mp.log(b + size) + mp.loggamma(a + total) - mp.loggamma(a)
+    return kernel + mp.fsum(y * mp.log(n) - mp.loggamma(y + 1) for y, n in pairs)
+
+
 def _segment(model: Any, *parts: list[Any]) -> Any:
     """Return the log evidence of segments that share one variance, each with its own level."""
     n = sum(map(len, parts))
-    if model.outcome == "counts":
-        a, b, total = mp.mpf(model.prior_shape), mp.mpf(model.prior_rate), mp.fsum(parts[0])
-        kernel = a * mp.log(b) - (a + total) * mp.log(b + n) + mp.loggamma(a + total) - mp.loggamma(a)
-        return kernel - mp.fsum(mp.loggamma(y + 1) for y in parts[0])
+    if model.of_counts:
+        return _counts(model, parts[0])
     known = getattr(model, "noise_sd", None)
     variance = mp.mpf(known) ** 2 if known else mp.mpf(model.prior_scale) / model.prior_shape
     count = mp.mpf(getattr(model, "prior_count", None) or variance / mp.mpf(model.prior_sd) ** 2)
@@ -38,8 +48,14 @@ def _segment(model: Any, *parts: list[Any]) -> Any:
 def brute_force(model: Any) -> tuple[dict[tuple[int, ...], float], float]:
     """Return the probability of every allowed set of changes, and the log evidence."""
     values, size = model.observed.tolist(), model.observed.size
+    points = list(map(mp.mpf, values))
+    if model.of_counts:
+        given = getattr(model, model.sized_by)
+        points = list(
+            zip(points, map(mp.mpf, np.broadcast_to(1.0 if given is None else given, size)), strict=True)
+        )
     part = {
-        (low, high): [mp.mpf(x) for x in values[low:high] if x == x]
+        (low, high): [points[i] for i in range(low, high) if values[i] == values[i]]
         for low, high in itertools.combinations(range(size + 1), 2)
     }
     logs: dict[tuple[int, ...], Any] = {}
@@ -78,9 +94,23 @@ def hard_case(name: str, rng: np.random.Generator) -> Any:
     shift = rng.choice([0, 2, 10 ** rng.uniform(0, 6)])
     extra = {"hazard": 10 ** rng.uniform(-6, -0.1)} if "many" in name else {}
     model: Any = bp.models.find(name)
+    if "binomial" in name:
+        trials, rate = (
+            rng.integers(1, 2 + int(10 ** rng.uniform(0, 10)), size),
+            special.expit(rng.normal(0, 6)),
+        )
+        chances = special.expit(
+            special.logit(rate) + late * shift / np.sqrt(1 + trials.mean() * rate * (1 - rate))
+        )
+        prior = (
+            {"alpha": shape * rate, "beta": shape * (1 - rate)} if shape > 1 else {"alpha": shape, "beta": 1}
+        )
+        return model(successes=rng.binomial(trials, chances) + gaps, trials=trials, **prior, **extra)
     if "poisson" in name:
         rate = 10 ** rng.uniform(-2, 12)
-        counts = rng.poisson(rate + late * shift * np.sqrt(rate)) + gaps
+        exposure = 10 ** rng.uniform(-3, 0, size) if rng.random() < 0.5 else None
+        expected = (rate + late * shift * np.sqrt(rate)) * (1 if exposure is None else exposure)
+        counts, extra = rng.poisson(expected) + gaps, extra | {"exposure": exposure}
         return model(
             counts=counts, prior_shape=shape, prior_rate=shape / rate * 10 ** rng.uniform(-1, 1), **extra
         )
@@ -100,7 +130,17 @@ def _dense(account, first, stop, degree):
     waves = np.polynomial.legendre.legvander(2 * reading.clock[first:stop] - 1, 8)[:, 3:]
     terms = np.column_stack([t, t**2, (waves - waves[0]) * (0.75 / np.arange(3, 9)) ** 2])
     design = np.column_stack([np.ones(t.size), STEEPNESS * terms[:, :degree]])
-    return noise.correlation ** np.abs(rows[:, None] - rows) + design @ design.T / noise.count
+    weights = np.ones(t.size) if reading.weights is None else reading.weights[first:stop]
+    if noise.share == 1 and (weights == 1).all():
+        return noise.correlation ** np.abs(rows[:, None] - rows) + design @ design.T / noise.count
+    # Each point's noise as a sum of independent shocks, built forwards by the model's definition.
+    level, loadings = np.zeros(t.size), []
+    for i, shock in enumerate(np.eye(t.size)):
+        r = noise.correlation ** (rows[i] - rows[i - 1]) if i else 0
+        surprise = shock * np.sqrt((1 - noise.explained * r**2) / weights[i])
+        loadings.append(r * level + surprise)
+        level = r * level + (noise.gain if i else noise.share) * surprise
+    return np.array(loadings) @ np.transpose(loadings) + design @ design.T / noise.count
 
 
 def _log_t(account, first, covariance):
@@ -109,17 +149,20 @@ def _log_t(account, first, covariance):
     return stats.multivariate_t(np.full(len(x), account.reading.mean), shape, 2 * noise.shape).logpdf(x)
 
 
+def dense_segment(account, first, stop, degree=None):
+    """Return the log evidence of some kept points as one segment: of this degree, or else flat or sloped."""
+    chances = {0: 1 - account.noise.sloped, 1: account.noise.sloped} if degree is None else {degree: 1}
+    logs = [_log_t(account, first, _dense(account, first, stop, each)) for each in chances if stop > first]
+    return special.logsumexp(logs, b=list(chances.values())) if logs else 0.0
+
+
 def dense_evidence(account, hazard=None, shared=False):
     """Return the log evidence of an account's kept points, from whole covariances and every segmentation."""
     size, degree = account.reading.values.size, account.form.degree
     if not account.form.changes:
         return _log_t(account, 0, _dense(account, 0, size, degree))
 
-    @functools.cache
-    def segment(first, stop):
-        chances = {degree: 1} if hazard is None else {0: 1 - account.noise.sloped, 1: account.noise.sloped}
-        logs = [_log_t(account, first, _dense(account, first, stop, each)) for each in chances]
-        return special.logsumexp(logs, b=list(chances.values()))
+    segment = functools.cache(functools.partial(dense_segment, account, degree=degree))
 
     def split(k):
         if not shared:

@@ -30,11 +30,10 @@ from bayes_ppl.models.change_point.posterior import SeriesPosterior, quantiles, 
 from bayes_ppl.models.change_point.recursion import Cells, Recursion, cells_of
 from bayes_ppl.models.change_point.rivals import answers
 from bayes_ppl.models.change_point.rivals.curve import Curve
-from bayes_ppl.models.change_point.rivals.joint import from_start
 from bayes_ppl.models.change_point.rivals.priors import Stated
 from bayes_ppl.models.change_point.rivals.weighing import Account, ManyChangesWeighing, listed
 from bayes_ppl.models.change_point.scans import obvious_changes
-from bayes_ppl.models.change_point.segments import Stats, refuse_rounding, rounding
+from bayes_ppl.models.change_point.segments import Stats, part_of, refuse_rounding, rounding
 from bayes_ppl.models.change_point.series import Fitted, Series
 
 #: By default, series up to this length are solved exactly, and longer ones keep this many starts.
@@ -64,7 +63,7 @@ class AnyChanges(Series):
         super()._settle()
         size = self.observed.size
         if self.hazard is None:
-            self._scale(hazard=max(1, obvious_changes(self.present)) / size)
+            self._scale(hazard=max(1, obvious_changes(self._steady)) / size)
         if self.keep is None and size > LONGEST_EXACT:
             self._set(keep=KEEP)
         if size * min(size, (self.keep or size) + 100) > MOST_WORK * 1.05:
@@ -72,7 +71,7 @@ class AnyChanges(Series):
             raise InputError(f"keep must be at most {most:,} for {size:,} points; got keep={self.keep}.")
 
     def _stated(self) -> Stated:
-        return replace(super()._stated(), obvious=max(1, obvious_changes(self.present)))
+        return replace(super()._stated(), obvious=max(1, obvious_changes(self._steady)))
 
     @abstractmethod
     def _factors(self, segments: Callable[[Array], Stats]) -> dict[str, Factor]:
@@ -119,17 +118,6 @@ class AnyChanges(Series):
         begun = np.maximum.accumulate(values["change"] * np.arange(1, self.observed.size), axis=1)
         return np.take_along_axis(values[name], np.pad(begun, ((0, 0), (1, 0))).astype(np.intp), axis=1)
 
-    def _pymc_in_force(self) -> Callable[[Any], Any]:
-        """Add ``change`` to the open PyMC model; return a map from values by start to values by point."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        size = self.observed.size
-        change = pm.Bernoulli("change", p=pm.Data("hazard", self.hazard), shape=size - 1)
-        times, position = np.arange(size), pm.Data("position", self.positions.astype(float)).astype("int64")
-        is_start = pt.eq(change[np.maximum(times - 1, 0)], 1) | (times == 0)
-        return lambda values: from_start(is_start, values, size)[position]
-
     def _describe_changes(self) -> str:
         return f"a change at each step with probability {self.hazard:.6g}"
 
@@ -149,13 +137,16 @@ class ChangesPosterior(SeriesPosterior):
 
     def __init__(self, model: AnyChanges) -> None:
         size, hazard, self._family = model.observed.size, model.hazard, model.segments()
-        cells = cells_of(model.observed, self._family.origin)
+        cells = cells_of(model.observed, self._family.origin, model.sizes)
         self._cells = scorer = Cells(cells, self._family.tabulated(size))
         self._recursion = recursion = Recursion(scorer, hazard / (1 - hazard), keep=model.keep)
         largest = float(np.abs(recursion.forward).max())
         refuse_rounding(rounding(largest), largest)
         self.error = rounding(largest) if rounding(largest) > 1e-8 else 0.0
-        factors = {"change": Segmentation(recursion, scorer), **model._factors(partial(by_start, cells))}
+        factors = {
+            "change": Segmentation(recursion, lambda change: scorer.family.score(by_start(cells, change))),
+            **model._factors(partial(by_start, cells)),
+        }
         short = size <= model.longest_sampled
         super().__init__(
             model,
@@ -167,19 +158,25 @@ class ChangesPosterior(SeriesPosterior):
                 "start": timeline.Labels(model.time, range(size)),
             },
             log_evidence=partial(self._evidence, largest),
-            predictive=lambda: self.online(keep=size).predictive(),
+            predictive=lambda **named: self.online(keep=size).predictive(**named),
         )
 
     def _evidence(self, largest: float) -> float:
         model, recursion = self.model, self._recursion
         log_prior_of_none = (recursion.size - 1) * math.log1p(-model.hazard)
-        total = recursion.log_total + log_prior_of_none + self._family.constant(model.present)
+        total = (
+            recursion.log_total
+            + log_prior_of_none
+            + self._family.constant(model.present, model.present_sizes)
+        )
         if rounding(largest) <= 1e-12 * max(1, abs(total)):
             return total
         # The terms above cancel. Instead, take prior times likelihood over posterior at one segmentation.
         best = recursion.best()
-        parts = (part[~np.isnan(part)] for part in np.split(model.observed, best))
-        likelihood = math.fsum(self._family.log_evidence(part, part[:0]) for part in parts)
+        parts = np.split(model.positions, np.searchsorted(model.positions, best))
+        likelihood = math.fsum(
+            self._family.log_evidence(model.observed[rows], 0, part_of(model.sizes, rows)) for rows in parts
+        )
         prior = log_prior_of_none + len(best) * recursion.log_odds
         return prior + likelihood - recursion.log_probability(best)
 
@@ -199,7 +196,7 @@ class ChangesPosterior(SeriesPosterior):
         model = self.model
         if not model._weighed:
             return None
-        return ManyChangesWeighing(*model._readings(), hazard=model._chosen("hazard"), keep=model.keep)
+        return ManyChangesWeighing(model._readings(), hazard=model._chosen("hazard"), keep=model.keep)
 
     @property
     def _account(self) -> Account | None:
@@ -258,7 +255,7 @@ class ChangesPosterior(SeriesPosterior):
         if self._weighing is None:
             return None
         account, starts = self._weighing.best
-        curve = Curve(account, starts, shared=False, counts=self.model.of_counts)
+        curve = Curve(account, starts, shared=False)
         return curve if account.rivals or curve.degree.any() else None
 
     def _level(self, segments: Array, times: Array) -> Distribution:
@@ -281,7 +278,7 @@ class ChangesPosterior(SeriesPosterior):
         columns = {
             "first": [timeline.label(time, i) for i in firsts],
             "last": [timeline.label(time, i) for i in lasts],
-            "observations": self._best_stats.n.astype(int),
+            "observations": np.diff(np.searchsorted(self.model.positions, [*firsts, clock.size])),
             self.model.level: level.median(),
             "sd": level.std(),
             "lower": lower,
@@ -303,7 +300,7 @@ class ChangesPosterior(SeriesPosterior):
         if self._curve:
             points = self._curve.points(*where)
         else:
-            points = np.array(self._family.predictive(self._best_stats).interval(0.95))[:, where[0]]
+            points = self.model._spread(partial(self._family.predictive, self._best_stats))[:, where[0]]
         return Fitted(rows, quantiles(self._level(*where)), points)
 
     def online(self, keep: int = 500) -> OnlineChanges:

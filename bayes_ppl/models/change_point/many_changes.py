@@ -65,7 +65,7 @@ class ManyChanges(AnyChanges, Levels):
         import pymc as pm
 
         with pm.Model() as model:
-            in_force, size = self._pymc_in_force(), self.observed.size
+            in_force, size = self._pymc_in_force(self.hazard), self.observed.size
             noise, spread = self._pymc_scales(shape=size)
             mu = pm.Normal("mu", mu=pm.Data("prior_mean", self.prior_mean), sigma=spread, shape=size)
             x, sigma = pm.Data("x_data", self.present), in_force(noise) if noise.ndim else noise

@@ -6,7 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -50,9 +50,13 @@ class OneChange(Series):
     #: Whether the two sides have one variance, and the variable whose change is the shift.
     shared: ClassVar[bool] = True
     shifted: ClassVar[str] = "mu"
+    #: Whether the shift is a difference, and not a ratio.
+    subtracts: ClassVar[bool] = True
     #: The variables for the level on each side, and the words for how they are compared.
     level_names: ClassVar[tuple[str, str]] = ("mu_before", "mu_after")
     shift_name: ClassVar[str]
+    #: The model for the same data with any number of changes.
+    many: ClassVar[str] = "ManyChanges"
 
     @abstractmethod
     def _factors(self, sides: Sides) -> dict[str, Factor]:
@@ -85,12 +89,12 @@ class OneChange(Series):
         return Counterpart(self.to_pymc(), sampler="smc")
 
     def residuals(self, data: Array) -> Array | None:
-        return without_largest_shift(data) if self.present.size > 2 else None
+        return without_largest_shift(self._comparable(data)) if self.present.size > 2 else None
 
     def answers(self, posterior: ChangePosterior) -> Iterator[Answer]:
         yield Derived("the predictive distribution", posterior.predictive(), self._next)
         # With every point after the last gap, the model has no change, wherever change_index lies.
-        steady, whole = self.to_pymc(), Stats.of(self.present, self.segments().origin)
+        steady, whole = self.to_pymc(), Stats.of(self.present, self.segments().origin, self.present_sizes)
         steady.set_data("position", np.full(self.present.size, float(self.observed.size)))
 
         def sides(change_index: Array) -> tuple[Stats, Stats]:
@@ -104,19 +108,12 @@ class OneChange(Series):
 
     def _shift(self, values: Values, _: np.random.Generator) -> Array:
         after, before = values[f"{self.shifted}_after"], values[f"{self.shifted}_before"]
-        return after - before if self.shifted == "mu" else after / before
+        return after - before if self.subtracts else after / before
 
     def _along(self, values: Values, name: str) -> Array:
         """Return, for each draw and time, the value of ``name`` on that side of the change."""
         old = np.arange(self.observed.size) < values["change_index"][:, None]
         return np.where(old, values[f"{name}_before"][:, None], values[f"{name}_after"][:, None])
-
-    def _pymc_is_before(self) -> Any:
-        """Add ``change_index`` to the open PyMC model, and return which observations precede it."""
-        import pymc as pm
-
-        gaps = pm.Data("gaps", self.observed.size - 1.0).astype("int64")
-        return pm.Data("position", self.positions.astype(float)) < pm.DiscreteUniform("change_index", 1, gaps)
 
 
 class ChangePosterior(SeriesPosterior):
@@ -138,7 +135,7 @@ class ChangePosterior(SeriesPosterior):
             factors,
             marginals={name: partial(places.mixed, name) for name in factors if name in places.given},
             log_evidence=places.log_evidence,
-            predictive=partial(places.mixed, "next"),
+            predictive=places.predictive,
         )
 
     def _check_rounding(self, size: float, mode: int) -> None:
@@ -153,7 +150,11 @@ class ChangePosterior(SeriesPosterior):
     @cached_property
     def _weighing(self) -> OneChangeWeighing | None:
         model = self.model
-        return OneChangeWeighing(*model._readings(), shared=model.shared) if model._weighed else None
+        return (
+            OneChangeWeighing(model._readings(shared=model.shared), shared=model.shared)
+            if model._weighed
+            else None
+        )
 
     @property
     def _account(self) -> Account | None:
@@ -181,10 +182,10 @@ class ChangePosterior(SeriesPosterior):
 
     @cached_property
     def shift(self) -> Distribution:
-        """The size of the change: a difference of means, a ratio of variances, or a ratio of rates."""
+        """The size of the change: a difference of means or proportions, or a ratio of variances or rates."""
         if self._placing is None or self._coarse_variances:
             return self._places.mixed("shift", self.place)
-        weights, pieces = zip(*shifts(self._placing, counts=self.model.of_counts), strict=True)
+        weights, pieces = zip(*shifts(self._placing), strict=True)
         return mixture(np.concatenate(weights), joined(list(pieces)))
 
     @cached_property
@@ -212,7 +213,7 @@ class ChangePosterior(SeriesPosterior):
         size, best, account = self.model.observed.size, self.place.mode(), self._account
         if account and not account.form.changes:
             rows = rows_to_draw(size, np.zeros(0, dtype=np.intp))
-            curve = Curve(account, np.zeros(1, dtype=np.intp), shared=True, counts=self.model.of_counts)
+            curve = Curve(account, np.zeros(1, dtype=np.intp), shared=True)
             where = np.zeros_like(rows), self.model._clock[rows]
             return Fitted(rows, quantiles(curve.level(*where)), curve.points(*where))
         # Each place costs a pass over the series, and in a long one they differ by less than a figure shows.
@@ -238,14 +239,11 @@ class ChangePosterior(SeriesPosterior):
         before, after = self._places.sides(np.array([place]))
         given, both = self._places.given, Stats(*map(np.append, before, after))
         this, other = both.at(side), both.at(1 - side)
-        return given[self.model.level_names[1]](other, this), np.array(
-            given["next"](other, this).interval(0.95)
-        )
+        spread = self.model._spread(partial(given["next"], other, this))
+        return given[self.model.level_names[1]](other, this), spread
 
     def _curve(self, account: Account, place: int) -> Curve:
-        return Curve(
-            account, account.reading.split_at(place), shared=self.model.shared, counts=self.model.of_counts
-        )
+        return Curve(account, account.reading.split_at(place), shared=self.model.shared)
 
     def highest_probability_set(self, confidence: float = 0.95) -> Array:
         """Return the fewest change indices that together hold ``confidence``; they need not be adjacent."""
@@ -266,13 +264,13 @@ class ChangePosterior(SeriesPosterior):
     def several_changes(self) -> bool:
         """Whether the series clearly holds more than one change, so that this model is the wrong one."""
         best = int(self._places.split(self._places.mode))
-        if not (obvious_changes(self.model.present) > 2 or clearly_several(self._places.splits, best)):
+        if not (obvious_changes(self.model._steady) > 2 or clearly_several(self._places.splits, best)):
             return False
         if self._weighing is None:
             return True
-        reading = self._weighing.best_account(changes=True).reading
+        reading = self._weighing.best_account(changes=True).plain.reading
         start = int(reading.split_at(self.place.mode())[1])
-        return several_beside_rivals(reading, start, self.model._stated(), counts=self.model.of_counts)
+        return several_beside_rivals(reading, start)
 
     def _evidence(self) -> str:
         if self._log_odds < SOME:
@@ -294,7 +292,7 @@ class ChangePosterior(SeriesPosterior):
             alike = "" if self._weighing else " or outliers, a trend or coarse rounding that act like them,"
             found.append(
                 f"The series clearly holds several changes,{alike} so one change does not describe it: use "
-                "ManyChanges or PoissonManyChanges."
+                f"{self.model.many}."
             )
         factor, what = figure(self.log_bayes_factor), "one rather than none" if several else "a change"
         odds = (

@@ -13,7 +13,8 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.mixture import mixture
 from bayes_ppl.models.change_point.recursion import survivors
-from bayes_ppl.models.change_point.segments import PoissonNoise, Segments, Stats, refuse_rounding, rounding
+from bayes_ppl.models.change_point.segments import CountNoise, Segments, Stats, refuse_rounding, rounding
+from bayes_ppl.models.change_point.sizes import checked_sizes, next_size
 
 #: Points between prunings, so that a new start has time to gather evidence.
 _GRACE = 64
@@ -48,29 +49,35 @@ class OnlineChanges:
         stats = Stats(*(np.append(column, 0.0) for column in self._stats))
         return stats, np.append(self._logs + math.log1p(-self.hazard), fresh)
 
-    def update(self, x: Any) -> Self:
-        """Take in one observation, or a column of them in order; NaN or None is a missing one."""
-        check = inputs.counts if isinstance(self._family, PoissonNoise) else inputs.numbers
+    def update(self, x: Any, *, exposure: Any = None, trials: Any = None) -> Self:
+        """Take in one observation, or a column of them in order; NaN or None is a missing one.
+
+        Poisson counts may come with their ``exposure``, and successes with their ``trials``; both default to
+        1.
+        """
+        check = inputs.counts if isinstance(self._family, CountNoise) else inputs.numbers
+        values = check("x", [x] if x is None else x, missing=True)
+        sizes = checked_sizes(self._family, values, exposure, trials)
         # A step replaces attributes and alters none, so a refused column leaves this stream as it was.
         ahead = copy.copy(self)
-        for value in check("x", [x] if x is None else x, missing=True)[:, None]:
-            ahead._step(value)
+        for value, size in zip(np.where(sizes > 0, values, np.nan)[:, None], sizes[:, None], strict=True):
+            ahead._step(value, size)
         vars(self).update(vars(ahead))
         return self
 
-    def _step(self, value: Array) -> None:
+    def _step(self, value: Array, size: Array) -> None:
         stats, logs = self._ahead()
         if not np.isnan(value[0]):
-            family = self._family if self._centred else self._family.near(value)
+            family = self._family if self._centred else self._family.near(value, size)
             before = family.score(stats)
-            stats = stats.joined(Stats(1.0, value[0] - family.origin, 0.0))
+            stats = stats.joined(Stats(size[0], value[0] / size[0] - family.origin, 0.0))
             logs += (scores := family.score(stats)) - before
             best = logs.argmax()
             refuse_rounding(rounding(scores[best]), scores[best])
             total = logs[best] + math.log(np.exp(logs - logs[best]).sum())
             logs -= total
             self._family, self._centred = family, True
-            self.log_evidence += float(total + family.constant(value))
+            self.log_evidence += float(total + family.constant(value, size))
         self._stats, self._logs, self.starts = stats, logs, np.append(self.starts, self.points)
         self.points += 1
         if self.points % _GRACE == 0:
@@ -102,10 +109,11 @@ class OnlineChanges:
         stats, logs = (self._stats, self._logs) if self.points else self._ahead()
         return mixture(np.exp(logs), self._family.level(stats))
 
-    def predictive(self) -> Distribution:
+    def predictive(self, *, exposure: Any = None, trials: Any = None) -> Distribution:
         """Return the distribution of the next point, which may begin a new segment."""
-        stats, logs = self._ahead()
-        return mixture(np.exp(logs), self._family.predictive(stats))
+        (stats, logs), family = self._ahead(), self._family
+        size = next_size(family, exposure, trials)
+        return mixture(np.exp(logs), family.predictive(stats, *size))
 
     def __repr__(self) -> str:
         return (

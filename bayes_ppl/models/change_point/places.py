@@ -14,10 +14,11 @@ from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import mixture
 from bayes_ppl.models.change_point.segments import Stats
 from bayes_ppl.models.change_point.series import Series
+from bayes_ppl.models.change_point.sizes import next_size
 from bayes_ppl.models.change_point.splits import BLOCK, Splits
 
-#: A distribution given the statistics before and after the change.
-type Given = Callable[[Stats, Stats], Distribution]
+#: A distribution given the statistics before and after the change; that of a new count takes its size too.
+type Given = Callable[..., Distribution]
 type Sides = Callable[[Array], tuple[Stats, Stats]]
 
 #: Mixtures leave out splits that hold less than this between them.
@@ -32,7 +33,7 @@ class Places:
     """
 
     def __init__(self, model: Series, given: Mapping[str, Given]) -> None:
-        self.splits = Splits(model.present, model.segments())
+        self.splits = Splits(model.present, model.segments(), model.present_sizes)
         self.given = given
         # A gap beside a missing value splits the observations just as its neighbour does.
         whole = model.present.size == model.observed.size
@@ -52,7 +53,10 @@ class Places:
     def sides(self, change_index: Array) -> tuple[Stats, Stats]:
         return self.splits.sides(self.split(np.asarray(change_index).astype(np.intp)))
 
-    def mixed(self, name: str, place: Tabulated | None = None) -> Distribution:
+    def predictive(self, *, exposure: Any = None, trials: Any = None) -> Distribution:
+        return self.mixed("next", None, *next_size(self.splits.segments, exposure, trials))
+
+    def mixed(self, name: str, place: Tabulated | None = None, *size: float) -> Distribution:
         place = place or self.place
         logs = place.log_probabilities
         kept = logs > math.log(NEGLIGIBLE / len(logs))
@@ -60,7 +64,7 @@ class Places:
         kept[:4] = kept[-4:] = True
         places = np.flatnonzero(kept)
         pieces = [
-            self.given[name](*self.sides(places[start : start + 8 * BLOCK] + 1))
+            self.given[name](*self.sides(places[start : start + 8 * BLOCK] + 1), *size)
             for start in range(0, len(places), 8 * BLOCK)
         ]
         weights = place.probabilities if kept.all() else np.exp(logs[places])

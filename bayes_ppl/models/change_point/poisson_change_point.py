@@ -10,10 +10,10 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.distributions.discrete import Poisson
 from bayes_ppl.distributions.lifetimes import BetaPrime
+from bayes_ppl.models.change_point.counts import Events
 from bayes_ppl.models.change_point.one_change import OneChange
 from bayes_ppl.models.change_point.places import Given, Sides
 from bayes_ppl.models.change_point.segments import Stats
-from bayes_ppl.models.change_point.series import Events
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 class PoissonChangePoint(OneChange, Events):
     """One change in the rate of Poisson counts; each rate is Gamma(prior_shape, prior_rate).
 
-    Left out, ``prior_rate`` puts the prior mean of a rate at (total + 1) / (periods + 1).
+    A rate is for one unit of ``exposure``, or else for one row, and so is ``predictive()`` unless it is given
+    an ``exposure``. Left out, ``prior_rate`` puts the prior mean of a count at about (total + 1) / (rows +
+    1).
 
     Examples
     --------
@@ -31,13 +33,13 @@ class PoissonChangePoint(OneChange, Events):
     """
 
     level_names = ("rate_before", "rate_after")
-    shifted = "rate"
+    shifted, subtracts, many = "rate", False, "PoissonManyChanges"
     shift_name = "The ratio of rates (after over before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
         r"\lambda_1, \lambda_2 \sim \mathrm{Gamma}(a, \text{rate } b)",
-        r"y_t \sim \mathrm{Poisson}(\lambda_1) \text{ for } t \le k",
-        r"y_t \sim \mathrm{Poisson}(\lambda_2) \text{ for } t > k",
+        r"y_t \sim \mathrm{Poisson}(e_t \lambda_1) \text{ for } t \le k",
+        r"y_t \sim \mathrm{Poisson}(e_t \lambda_2) \text{ for } t > k",
     )
 
     @classmethod
@@ -63,7 +65,7 @@ class PoissonChangePoint(OneChange, Events):
             "rate_before": lambda before, after: family.level(before),
             "rate_after": lambda before, after: family.level(after),
             "shift": ratio,
-            "next": lambda before, after: family.predictive(after),
+            "next": lambda before, after, *size: family.predictive(after, *size),
         }
 
     def to_pymc(self) -> pm.Model:
@@ -74,9 +76,8 @@ class PoissonChangePoint(OneChange, Events):
             shape, rate = pm.Data("prior_shape", self.prior_shape), pm.Data("prior_rate", self.prior_rate)
             before, after = (pm.Gamma(name, alpha=shape, beta=rate) for name in self.level_names)
             counts = pm.Data("counts_data", self.present).astype("int64")
-            pm.Poisson(
-                "counts", mu=pm.math.where(is_before, before, after), observed=counts, shape=counts.shape
-            )
+            expected = pm.math.where(is_before, before, after) * self._pymc_sizes()
+            pm.Poisson("counts", mu=expected, observed=counts, shape=counts.shape)
         return model
 
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
@@ -86,4 +87,4 @@ class PoissonChangePoint(OneChange, Events):
         return f"change_index uniform; {self._describe_rates()}{self._scaled_note()}"
 
     def likelihood(self, values: Values) -> Poisson:
-        return Poisson(self._along(values, "rate"))
+        return self._given_rate(self._along(values, "rate"))

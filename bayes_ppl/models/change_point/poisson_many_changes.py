@@ -11,8 +11,8 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.distributions.discrete import Poisson
 from bayes_ppl.models.change_point.any_changes import AnyChanges
+from bayes_ppl.models.change_point.counts import Events
 from bayes_ppl.models.change_point.segments import Stats
-from bayes_ppl.models.change_point.series import Events
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -33,7 +33,7 @@ class PoissonManyChanges(AnyChanges, Events):
     equations = (
         r"c_t \sim \mathrm{Bernoulli}(h), \quad s(t) = \text{the start of the segment that holds } t",
         r"\lambda_s \sim \mathrm{Gamma}(a, \text{rate } b)",
-        r"y_t \sim \mathrm{Poisson}(\lambda_{s(t)})",
+        r"y_t \sim \mathrm{Poisson}(e_t \lambda_{s(t)})",
     )
 
     @classmethod
@@ -48,11 +48,11 @@ class PoissonManyChanges(AnyChanges, Events):
         import pymc as pm
 
         with pm.Model() as model:
-            in_force = self._pymc_in_force()
+            in_force = self._pymc_in_force(self.hazard)
             alpha, beta = pm.Data("prior_shape", self.prior_shape), pm.Data("prior_rate", self.prior_rate)
             rate = pm.Gamma("rate", alpha=alpha, beta=beta, shape=self.observed.size)
             counts = pm.Data("counts_data", self.present).astype("int64")
-            pm.Poisson("counts", mu=in_force(rate), observed=counts, shape=counts.shape)
+            pm.Poisson("counts", mu=in_force(rate) * self._pymc_sizes(), observed=counts, shape=counts.shape)
         return model
 
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
@@ -64,4 +64,4 @@ class PoissonManyChanges(AnyChanges, Events):
         return f"{self._describe_changes()}; {self._describe_rates()}{self._scaled_note()}"
 
     def likelihood(self, values: Values) -> Poisson:
-        return Poisson(self._along(values, "rate"))
+        return self._given_rate(self._along(values, "rate"))

@@ -63,7 +63,7 @@ class SeriesPosterior(Posterior):
         return {} if self._weighing is None else {WEIGHTS: self._weighing.table(LEAST_SHOWN)}
 
     def _rivals_tried(self) -> str:
-        rivals = ["a trend", "serial correlation", "outliers"]
+        rivals = [*["a season"] * bool(self.model.season), "a trend", "serial correlation", "outliers"]
         return listed([*rivals, "overdispersion"] if self.model.of_counts else rivals)
 
     def _winning_rivals(self) -> str:
@@ -79,7 +79,12 @@ class SeriesPosterior(Posterior):
         if account is None or not account.rivals:
             return []
         rows, found = account.reading.outliers, []
-        if account.noise.correlation:
+        if account.noise.share < 1:
+            found.append(
+                f"The level wanders: about {account.noise.share:.0%} of the noise has a correlation of about "
+                f"{account.noise.correlation:.2f} between neighbours."
+            )
+        elif account.noise.correlation:
             found.append(f"Neighbours' noise has a correlation of about {account.noise.correlation:.2f}.")
         if rows.size:
             found.append(f"Taken for outliers: {timeline.runs(self.model.time, rows)}.")
@@ -101,16 +106,20 @@ class SeriesPosterior(Posterior):
             ], []
         if max(reading.rounding for reading in self._weighing.readings) > answers.MOST_ROUNDING:
             return [Unchecked("the weighing against rivals, as the series' slopes have next to no noise")], []
-        found, proved = answers.evidence(self._weighing, self.model.observed, counts=self.model.of_counts)
+        found, proved = answers.evidence(self._weighing)
         shown = self.tables()[WEIGHTS]
         found += answers.weights(proved, self.prob_change, self.weights, shown)
-        return [*found, answers.settings(self._weighing, self.model)], proved
+        return [
+            *found,
+            answers.settings(self._weighing, self.model),
+            answers.scale(self._weighing, self.model),
+        ], proved
 
     def _curve_answers(self, account: Account, starts: Array, times: Array, shared: bool) -> Iterator[Answer]:
         if self.model.of_counts:
             yield Unchecked("rates beside a rival, which are matched to the moments of the counts' roots")
             return
-        curve = Curve(account, starts, shared=shared, counts=False)
+        curve = Curve(account, starts, shared=shared)
         reference = answers.levels(account, starts, curve.degree, times, shared=shared)
         yield Recomputed("the fitted level", quantiles(curve.level(np.arange(starts.size), times)), reference)
 

@@ -8,6 +8,7 @@ that the work is done on whole matrices of segments.
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,7 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.change_point.segments import Segments, Stats
+from bayes_ppl.models.change_point.segments import Segments, Stats, part_of
 from bayes_ppl.models.change_point.splits import Splits
 
 #: Segments scored at once: few enough to stay in the processor's cache.
@@ -29,11 +30,12 @@ _REMEMBERED = 2000
 _FLOOR = -100.0
 
 
-def cells_of(x: Array, origin: float) -> Stats:
+def cells_of(x: Array, origin: float, sizes: Array | None = None) -> Stats:
     """Return one cell for each point. A missing point is an empty cell, placed at the next level seen."""
     present = ~np.isnan(x)
-    following = np.append(x[present] - origin, 0)[np.cumsum(present) - present]
-    return Stats(present.astype(float), following, np.zeros(x.size))
+    n = present.astype(float) if sizes is None else np.where(present, sizes, 0)
+    following = np.append(x[present] / n[present] - origin, 0)[np.cumsum(present) - present]
+    return Stats(n, following, np.zeros(x.size))
 
 
 def survivors(log_probabilities: Array, log_odds: float, most: int) -> Array:
@@ -84,7 +86,7 @@ class Cells:
         weights, gaps = inside * cells.n[:, None], cells.mean[:, None] - cells.mean
         n, moment = weights.cumsum(axis=0), weights * gaps
         total = moment.cumsum(axis=0)
-        mean = total / np.maximum(n, 1)
+        mean = total / np.maximum(n, 1e-300)
         squares = (moment * gaps + inside * cells.squares[:, None]).cumsum(axis=0) - total * mean
         stats = Stats(n, mean + cells.mean, np.maximum(squares, 0))
         return stats, np.where(inside, self.family.score(stats), -np.inf)
@@ -94,6 +96,29 @@ class Cells:
 
     def carried(self, low: int, high: int, open_: Stats, inner: Stats, kept: Array) -> Stats:
         return Stats(*map(np.append, open_.joined(inner.at((-1, 0))), inner.at(-1))).at(kept)
+
+
+class Direct(ABC):
+    """A ``Scorer`` that can score any segment at once, and so carries nothing from block to block."""
+
+    size: int
+
+    @abstractmethod
+    def scores(self, starts: Array, ends: Array) -> Array:
+        """Return the score of the segments from ``starts`` up to ``ends``, which broadcast."""
+
+    def none_open(self) -> Any:
+        return None
+
+    def within(self, low: int, high: int) -> tuple[Any, Array]:
+        at = np.arange(low, high)
+        return at + 1, np.where(np.tri(at.size), self.scores(at, np.maximum(at[:, None], at) + 1), -np.inf)
+
+    def across(self, low: int, starts: Array, open_: Any, inner: Any, rows: slice) -> Array:
+        return self.scores(starts, inner[rows, None])
+
+    def carried(self, low: int, high: int, open_: Any, inner: Any, kept: Array) -> Any:
+        return None
 
 
 @dataclass(frozen=True)
@@ -283,10 +308,11 @@ def clearly_several(splits: Splits, best: int) -> bool:
     if x.size < 3:
         return False
     others = [
-        np.argmax(Splits(x[:best], family).scores()),
-        best + np.argmax(Splits(x[best:], family).scores()),
+        np.argmax(splits.part(slice(best)).scores()),
+        best + np.argmax(splits.part(slice(best, None)).scores()),
     ]
     grid = np.linspace(0, x.size, 256).astype(np.intp)
     edges = np.unique(np.concatenate([grid, np.arange(min(x.size, 128)), [best, *others]]))
-    cells = np.array([Stats.of(x[low:high], family.origin) for low, high in pairwise(edges)])
+    parts = (slice(*ends) for ends in pairwise(edges))
+    cells = np.array([Stats.of(x[part], family.origin, part_of(splits.sizes, part)) for part in parts])
     return bool(Recursion(Cells(Stats(*cells.T), family), 1 / (x.size - 1)).smoothed[1][2:].sum() > 0.99)

@@ -1,6 +1,6 @@
 """The evidence and posterior of a stretch of a series that holds no change.
 
-Models with one change, with many, and the online form all build on these three conjugate families.
+Models with one change, with many, and the online form all build on these conjugate families.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ import numpy as np
 
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.distributions.continuous import Gamma, InverseGamma, Normal, StudentT
+from bayes_ppl.distributions.continuous import Beta, Gamma, InverseGamma, Normal, StudentT
 from bayes_ppl.distributions.counts import NegativeBinomial
-from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.numerics.special import LOG_2PI, centre, log_rising, stirling_remainder
+from bayes_ppl.distributions.discrete import BetaBinomialCount, Binomial, Poisson
+from bayes_ppl.numerics.special import LOG_2PI, centre, log_beta_density, log_rising, stirling_remainder
 
 #: An answer is refused if rounding could move a probability by more than this.
 MOST_ROUNDING = 1e-4
@@ -41,7 +41,8 @@ def refuse_rounding(error: float, size: float) -> None:
 class Stats(NamedTuple):
     """Of each of some segments: its number of points, their mean, and their sum of squares about it.
 
-    Means are measured from the family's ``origin``, so that a large offset costs no digits.
+    Means are measured from the family's ``origin``, so that a large offset costs no digits. Counts may
+    have ``sizes``, their exposures or trials: ``n`` is then the total size, and the mean is the rate.
     """
 
     n: Any
@@ -49,8 +50,10 @@ class Stats(NamedTuple):
     squares: Any
 
     @classmethod
-    def of(cls, x: Array, origin: float) -> Stats:
+    def of(cls, x: Array, origin: float, sizes: Array | None = None) -> Stats:
         """Return the statistics of one segment without missing values."""
+        if sizes is not None and x.size:
+            return cls(float(sizes.sum()), float(x.sum() / sizes.sum()), 0.0)
         return cls(float(x.size), *centre(x, origin))
 
     def at(self, index: Any) -> Stats:
@@ -63,6 +66,11 @@ class Stats(NamedTuple):
         gap = other.mean - self.mean
         step = other.n / (n + 1e-300) * gap
         return Stats(n, self.mean + step, step * gap * self.n + self.squares + other.squares)
+
+
+def part_of(sizes: Array | None, index: Any) -> Array | None:
+    """Return the sizes that ``index`` selects, if there are any."""
+    return None if sizes is None else sizes[index]
 
 
 def origin_for(low: float, high: float) -> float:
@@ -94,7 +102,7 @@ class Segments(ABC):
         """Return this family, made quicker for scoring many segments of up to ``longest`` points."""
         return replace(self, table=self._of_length(np.arange(longest + 1.0)))
 
-    def near(self, x: Array) -> Self:
+    def near(self, x: Array, sizes: Array | None = None) -> Self:
         """Return this family with its arithmetic centred on data like ``x``, which changes no answer."""
         return replace(self, origin=origin_for(x.min(), x.max()))
 
@@ -103,7 +111,7 @@ class Segments(ABC):
         """Return each segment's log evidence, less ``constant`` of its points."""
 
     @abstractmethod
-    def constant(self, x: Array) -> float:
+    def constant(self, x: Array, sizes: Array | None = None) -> float:
         """Return the part of the log evidence that is a sum over points, and so ignores the changes."""
 
     @abstractmethod
@@ -118,10 +126,13 @@ class Segments(ABC):
         """Return the score of a series made of two segments."""
         return self.score(before) + self.score(after)
 
-    def log_evidence(self, before: Array, after: Array) -> float:
-        """Return the log evidence of two segments, either of which may be empty, to full precision."""
-        score = self.split_score(Stats.of(before, self.origin), Stats.of(after, self.origin))
-        return float(score + self.constant(before) + self.constant(after))
+    def log_evidence(self, x: Array, split: int, sizes: Array | None = None) -> float:
+        """Return, to full precision, the log evidence of the ``split`` first points and the rest."""
+        sides = (
+            Stats.of(x[part], self.origin, part_of(sizes, part))
+            for part in (slice(split), slice(split, None))
+        )
+        return float(self.split_score(*sides) + self.constant(x, sizes))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,7 +171,7 @@ class KnownNoise(_Gaussian):
         weight, occam = self._terms(stats.n)
         return self._misfit(stats, weight) * (-0.5 / self.variance) + occam
 
-    def constant(self, x: Array) -> float:
+    def constant(self, x: Array, sizes: Array | None = None) -> float:
         return -x.size * (LOG_2PI + math.log(self.variance)) / 2
 
     def level(self, stats: Stats) -> Normal:
@@ -194,7 +205,7 @@ class UnknownNoise(_Gaussian):
         weight, rest = self._terms(stats.n)
         return self._fit(stats.n, self._misfit(stats, weight)) + rest
 
-    def constant(self, x: Array) -> float:
+    def constant(self, x: Array, sizes: Array | None = None) -> float:
         return -x.size * (LOG_2PI + math.log(self.prior_scale)) / 2
 
     def variance(self, *sharing: Stats) -> InverseGamma:
@@ -226,16 +237,33 @@ class SharedNoise(UnknownNoise):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoissonNoise(Segments):
-    """Poisson counts whose rate is Gamma(prior_shape, prior_rate).
+class CountNoise(Segments):
+    """Counts with a rate. The score is the evidence over the likelihood at the rate ``reference``.
 
-    The score is the evidence over the likelihood at the rate ``reference``, which is prior over posterior
-    density there. Written as a deviance, it keeps its digits when the counts are huge.
+    That is prior over posterior density there. Written as a deviance, it keeps its digits when counts are
+    huge.
     """
+
+    reference: float
+
+    @abstractmethod
+    def predictive(self, stats: Stats, size: Any = 1.0) -> Distribution:
+        """Return the distribution of one more count in each segment, of this exposure or number of trials."""
+
+    def near(self, x: Array, sizes: Array | None = None) -> Self:
+        return replace(self, reference=float(self.level(Stats.of(x, 0.0, sizes)).mean()))
+
+    def log_evidence(self, x: Array, split: int, sizes: Array | None = None) -> float:
+        sides = ((x[part], part_of(sizes, part)) for part in (slice(split), slice(split, None)))
+        return sum(Segments.log_evidence(self.near(y, each), y, 0, each) for y, each in sides)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoissonNoise(CountNoise):
+    """Poisson counts whose rate is Gamma(prior_shape, prior_rate)."""
 
     prior_shape: float
     prior_rate: float
-    reference: float
 
     @cached_property
     def _remainders(self) -> Array:
@@ -254,19 +282,42 @@ class PoissonNoise(Segments):
     def score(self, stats: Stats) -> Any:
         return self._surprise(stats.n, np.rint(stats.n * stats.mean)) - self._surprise(0.0, 0.0)
 
-    def constant(self, x: Array) -> float:
+    def constant(self, x: Array, sizes: Array | None = None) -> float:
+        if sizes is not None:
+            return float(Poisson(self.reference * sizes).logpdf(x).sum())
         values, times = np.unique(x, return_counts=True)
         return float(Poisson(self.reference).logpdf(values) @ times)
-
-    def near(self, x: Array) -> Self:
-        return replace(self, reference=float(self.prior_shape + x.sum()) / (self.prior_rate + x.size))
-
-    def log_evidence(self, before: Array, after: Array) -> float:
-        return sum(Segments.log_evidence(self.near(side), side, side[:0]) for side in (before, after))
 
     def level(self, stats: Stats) -> Gamma:
         return Gamma(self.prior_shape + np.rint(stats.n * stats.mean), self.prior_rate + stats.n)
 
-    def predictive(self, stats: Stats) -> NegativeBinomial:
+    def predictive(self, stats: Stats, size: Any = 1.0) -> NegativeBinomial:
         rate = self.level(stats)
-        return NegativeBinomial(rate.alpha, 1 / rate.rate)
+        return NegativeBinomial(rate.alpha, size / rate.rate)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinomialNoise(CountNoise):
+    """Successes out of trials, whose rate is Beta(alpha, beta)."""
+
+    alpha: float
+    beta: float
+
+    def near(self, x: Array, sizes: Array | None = None) -> Self:
+        return replace(self, reference=min(super().near(x, sizes).reference, 1 - 2.0**-53))
+
+    def score(self, stats: Stats) -> Any:
+        rate = self.level(stats)
+        before = log_beta_density(self.reference, self.alpha, self.beta)
+        return before - log_beta_density(self.reference, rate.alpha, rate.beta)
+
+    def constant(self, x: Array, sizes: Array | None = None) -> float:
+        return float(Binomial(1 if sizes is None else sizes, self.reference).logpdf(x).sum())
+
+    def level(self, stats: Stats) -> Beta:
+        successes = np.rint(stats.n * stats.mean)
+        return Beta(self.alpha + successes, self.beta + (stats.n - successes))
+
+    def predictive(self, stats: Stats, size: Any = 1.0) -> BetaBinomialCount:
+        rate = self.level(stats)
+        return BetaBinomialCount(size, rate.alpha, rate.beta)

@@ -7,23 +7,26 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
 from bayes_ppl.models.change_point import timeline
-from bayes_ppl.models.change_point.rivals.priors import SHAPE, Reading, Stated, readings, root_moments, roots
-from bayes_ppl.models.change_point.rivals.robust import quietest_variance
+from bayes_ppl.models.change_point.rivals.joint import from_start
+from bayes_ppl.models.change_point.rivals.priors import SHAPE, Reading, Source, Stated
+from bayes_ppl.models.change_point.rivals.readings import readings
+from bayes_ppl.models.change_point.rivals.robust import is_coarse, quietest_variance
+from bayes_ppl.models.change_point.rivals.season import without_season
 from bayes_ppl.models.change_point.scans import largest_shift
 from bayes_ppl.models.change_point.segments import (
     KnownNoise,
-    PoissonNoise,
     Segments,
     UnknownNoise,
     origin_for,
@@ -32,9 +35,12 @@ from bayes_ppl.models.conjugate.model import flag
 
 #: The most points in a series. Summarising a flat posterior takes about 120 bytes a point.
 LONGEST = 50_000_000
+SEASON = "the number of rows in a season, such as 12 for months"
 
 
-def _with_gaps(check: Callable[..., Array]) -> Callable[[str, ArrayLike], Array]:
+def with_gaps(check: Callable[..., Array]) -> Callable[[str, ArrayLike], Array]:
+    """Return ``check`` for a series, which may have missing values and must not be too long."""
+
     def column(name: str, value: ArrayLike) -> Array:
         size = (
             len(value) if isinstance(value, list | tuple | range) else math.prod(getattr(value, "shape", ()))
@@ -46,6 +52,25 @@ def _with_gaps(check: Callable[..., Array]) -> Callable[[str, ArrayLike], Array]
     return column
 
 
+def require_cycles(season: int, rows: Array, time: Array | None, least: int) -> None:
+    """Refuse a ``season`` that has fewer than ``least`` of ``rows`` in a phase, or times that skip rows."""
+    fewest = 0 if season > rows.size else int(np.bincount(rows % season, minlength=season).min())
+    if fewest < least:
+        raise InputError(
+            f"season needs at least {least} values in each of its phases; got season={season}, and a phase "
+            f"with {fewest}."
+        )
+    # Working days skip weekends once in a season, and that is no fault.
+    steps = np.diff(timeline.clock(time, rows[-1] + 1 if time is None else len(time)))
+    if time is not None and (odd := np.abs(steps[season:] - steps[:-season]) > 0.5 * np.median(steps)).any():
+        i = int(np.argmax(odd))
+        i += season * bool(steps[i + season] > steps[i])
+        raise InputError(
+            f"season counts rows, so time must skip none; got {timeline.label(time, i)}, then "
+            f"{timeline.label(time, i + 1)}. Add a row with a missing value for each time that is left out."
+        )
+
+
 class Fitted(NamedTuple):
     """At some ``rows``, the level (2.5%, 50%, 97.5%) and the 95% range of observations."""
 
@@ -54,7 +79,7 @@ class Fitted(NamedTuple):
     points: Array
 
 
-class Series(Model):
+class Timed(Model):
     """Observations in time order, of which some may be missing."""
 
     time: Column = field(
@@ -68,19 +93,24 @@ class Series(Model):
         default=True,
         if_absent=False,
     )
+    season: int | None = field("setting", "number", partial(inputs.count, least=2), SEASON, default=None)
 
     #: The most points that the sampler is given.
     longest_sampled: ClassVar[int]
-    #: The most points for which every correlation is weighed; in longer series only the plausible ones are.
-    longest_unscreened: ClassVar[int]
-    #: Whether the observations are counts, whose rivals describe their square roots.
-    of_counts: ClassVar[bool] = False
+    #: The fewest values in each phase from which a season can be told from a change.
+    fewest_cycles: ClassVar[int] = 3
+    #: Whether only the rivals allow for a season, and the variables do not.
+    season_is_rival: ClassVar[bool] = True
 
     def _check_lengths(self) -> None:
-        if self.observed.size < 2:
-            raise InputError(f"{self.outcome} must have at least 2 values; got {self.observed.size}.")
+        if len(self.observed) < 2:
+            raise InputError(f"{self.outcome} must have at least 2 values; got {len(self.observed)}.")
         if self.time is not None:
             inputs.same_length(**{self.outcome: self.observed, "time": self.time})
+        if self.season:
+            if not self.rivals and self.season_is_rival:
+                raise InputError("season is allowed for among the rivals, so it needs rivals=True.")
+            require_cycles(self.season, self.positions, self.time, self.fewest_cycles)
 
     def _require_data(self, name: str) -> None:
         if getattr(self, name) is None and not self.present.size:
@@ -98,6 +128,54 @@ class Series(Model):
     def positions(self) -> Array:
         """The place of each observation that is not missing, counted from 0."""
         return np.flatnonzero(~np.isnan(self.observed))
+
+    @property
+    def _weighed(self) -> bool:
+        return self.rivals and len(self.present) > 1
+
+    @property
+    def _clock(self) -> Array:
+        return timeline.clock(self.time, len(self.observed))
+
+    def _refuse_long_sampling(self) -> None:
+        if len(self.observed) > self.longest_sampled:
+            raise TooLongToSampleError(
+                f"{self.outcome} must have at most {self.longest_sampled:,} values to be sampled; "
+                f"got {len(self.observed):,}."
+            )
+
+    def cautions(self) -> list[str]:
+        """Return sentences on how the data were read, where a reader should know."""
+        missing = len(self.observed) - len(self.present)
+        gaps = [f"Missing values, each kept in its place in time: {missing:,}."] if missing else []
+        return gaps + timeline.cautions(self.time)
+
+    def _pymc_is_before(self) -> Any:
+        """Add ``change_index`` to the open PyMC model, and return which observations precede it."""
+        import pymc as pm
+
+        gaps = pm.Data("gaps", len(self.observed) - 1.0).astype("int64")
+        return pm.Data("position", self.positions.astype(float)) < pm.DiscreteUniform("change_index", 1, gaps)
+
+    def _pymc_in_force(self, hazard: float) -> Callable[[Any], Any]:
+        """Add ``change`` to the open PyMC model; return a map from values by start to values by point."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        size = len(self.observed)
+        change = pm.Bernoulli("change", p=pm.Data("hazard", hazard), shape=size - 1)
+        times, position = np.arange(size), pm.Data("position", self.positions.astype(float)).astype("int64")
+        is_start = pt.eq(change[np.maximum(times - 1, 0)], 1) | (times == 0)
+        return lambda values: from_start(is_start, values, size)[position]
+
+
+class Series(Timed):
+    """One column of observations, whose segments have a conjugate family."""
+
+    #: The most points for which every correlation is weighed; in longer series only the plausible ones are.
+    longest_unscreened: ClassVar[int]
+    #: Whether the observations are counts, whose rivals describe their square roots.
+    of_counts: ClassVar[bool] = False
 
     @abstractmethod
     def segments(self) -> Segments:
@@ -117,44 +195,61 @@ class Series(Model):
         return None
 
     @property
-    def _weighed(self) -> bool:
-        return self.rivals and self.present.size > 1
+    def sizes(self) -> Array | None:
+        """The exposure or the trials of each row, where it has any."""
+        return None
 
     @property
-    def _clock(self) -> Array:
-        return timeline.clock(self.time, self.observed.size)
+    def present_sizes(self) -> Array | None:
+        """Those of the observations that are not missing."""
+        return None if self.sizes is None else self.sizes[self.positions]
 
-    def _readings(self) -> tuple[Array, list[Reading]]:
-        """Return the series on the scale of the rivals, and its readings with and without outliers."""
-        values = roots(self.observed) if self.of_counts else self.observed
-        screen = self.present.size > self.longest_unscreened
-        return values, readings(values, self._clock, self._stated(), counts=self.of_counts, screen=screen)
+    def _unadjusted(self) -> Source:
+        return Source(self.observed, self._clock, self._stated())
 
-    def _refuse_long_sampling(self) -> None:
-        if self.observed.size > self.longest_sampled:
-            raise TooLongToSampleError(
-                f"{self.outcome} must have at most {self.longest_sampled:,} values to be sampled; "
-                f"got {self.observed.size:,}."
-            )
+    def _source(self) -> Source:
+        """Return the series on the scale of the rivals."""
+        source = self._unadjusted()
+        if not self.season:
+            return source
+        values = without_season(source.values, self.season, source.weights)
+        return replace(source, values=values, seasonal=True, coarse=is_coarse(self.present))
 
-    def cautions(self) -> list[str]:
-        """Return sentences on how the data were read, where a reader should know."""
-        missing = self.observed.size - self.present.size
-        gaps = [f"Missing values, each kept in its place in time: {missing:,}."] if missing else []
-        return gaps + timeline.cautions(self.time)
+    def _readings(self, *, shared: bool = False) -> list[Reading]:
+        return readings(self._source(), screen=self.present.size > self.longest_unscreened, shared=shared)
+
+    def shown(self) -> tuple[str, Array, Array | None]:
+        """Return the series' name, its values on the scale of its level, and those less any season."""
+        return self.outcome, self.observed, self._source().values if self.season else None
+
+    def _spread(self, predictive: Callable[..., Distribution]) -> Array:
+        """Return the range of 95% of observations on that scale, given a function for their distribution."""
+        return np.array(predictive().interval(0.95))
 
     def statistics(self) -> dict[str, Statistic]:
         general = super().statistics()
         if self.present.size < 3:
             return general
-        return {"size of the shift": largest_shift, **general}
+        return {"size of the shift": lambda data: largest_shift(self._comparable(data)), **general}
+
+    def _comparable(self, data: Array) -> Array:
+        """Return stacked data sets on a scale where rows of different sizes can be compared."""
+        return data
+
+    def residuals(self, data: Array) -> Array | None:
+        return self._comparable(data)
+
+    @property
+    def _steady(self) -> Array:
+        """The values that are not missing, on a scale where only a change moves their level."""
+        return self.present
 
 
 class Measurements(Series):
     """A series of real numbers, with Gaussian noise."""
 
     x: Column = field(
-        "data", "column", _with_gaps(inputs.numbers), "the observations in time order; some may be missing"
+        "data", "column", with_gaps(inputs.numbers), "the observations in time order; some may be missing"
     )
     prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of a level", default=None)
     prior_shape: Defaulted = field(
@@ -265,36 +360,3 @@ class Levels(Measurements):
             f"{self._describe_variance()}; each mean ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g} "
             f"x sqrt(variance / {self.prior_scale / self.prior_shape:.6g}))"
         )
-
-
-class Events(Series):
-    """A series of Poisson counts, over periods of equal exposure."""
-
-    counts: Column = field(
-        "data", "column", _with_gaps(inputs.counts), "the counts in time order; some may be missing"
-    )
-    prior_shape: float = field("prior", "number", inputs.positive, "the shape of a rate's prior", default=1.0)
-    prior_rate: Defaulted = field("prior", "number", inputs.positive, "the rate of that prior", default=None)
-
-    outcome = "counts"
-    of_counts = True
-
-    def _settle(self) -> None:
-        self._check_lengths()
-        if self.prior_rate is None:
-            self._require_data("prior_rate")
-            self._scale(prior_rate=self.prior_shape * (self.present.size + 1) / float(self.present.sum() + 1))
-
-    def segments(self) -> PoissonNoise:
-        family = PoissonNoise(prior_shape=self.prior_shape, prior_rate=self.prior_rate, reference=1)
-        return family.near(self.present)
-
-    def _stated(self) -> Stated:
-        if self.prior_shape == 1 and self._chosen("prior_rate") is None:
-            return Stated()
-        mean, sd = self.prior_shape / self.prior_rate, math.sqrt(self.prior_shape) / self.prior_rate
-        middle, upper = root_moments(mean)[0], root_moments(mean + sd)[0]
-        return Stated(mean=middle, sd=max(upper - middle, 1e-6))
-
-    def _describe_rates(self) -> str:
-        return f"each rate ~ Gamma({self.prior_shape:.6g}, rate {self.prior_rate:.6g})"

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.models.change_point.segments import Segments, Stats
+from bayes_ppl.models.change_point.segments import Segments, Stats, part_of
 
 #: Points handled at once: few enough that the temporaries stay in the processor's cache.
 BLOCK = 1 << 13
@@ -56,20 +56,40 @@ class _Running:
         return Stats(n, mean, squares if self.squares else np.square(mean - centre) * -n)
 
 
+class _Sized:
+    """As ``_Running``, for counts that each have a size. Sums of those cancel no digits."""
+
+    overall = 0.0
+
+    def __init__(self, x: Array, sizes: Array, step: int) -> None:
+        self.totals = np.cumulative_sum([sizes[::step], x[::step]], axis=1, include_initial=True)[:, ::step]
+
+    def through(self, i: int, centre: float) -> Stats:
+        n, total = self.totals[:, i * BLOCK : (i + 1) * BLOCK + 1]
+        return Stats(n, total / np.where(n, n, 1), np.zeros(n.size))
+
+
 class Splits:
     """The splits of ``x``, which has no missing value: split ``j`` has ``j`` points before it, from 0 up."""
 
-    def __init__(self, x: Array, segments: Segments) -> None:
-        self.x, self.segments = x, segments
+    def __init__(self, x: Array, segments: Segments, sizes: Array | None = None) -> None:
+        self.x, self.segments, self.sizes = x, segments, sizes
         self._edges = [*range(0, max(x.size, 1), BLOCK), x.size]
         blocks = [x[start:stop] for start, stop in pairwise(self._edges)]
         self._forwards, self._backwards = (
-            _Running(blocks, step, segments.origin, segments.needs_squares) for step in (1, -1)
+            _Running(blocks, step, segments.origin, segments.needs_squares)
+            if sizes is None
+            else _Sized(x, sizes, step)
+            for step in (1, -1)
         )
 
     def _block(self, i: int) -> tuple[Stats, Stats]:
         centre = self._forwards.overall
         return self._forwards.through(i, centre), self._backwards.through(i, centre)
+
+    def part(self, rows: slice) -> Splits:
+        """Return the splits of some of the points."""
+        return Splits(self.x[rows], self.segments, part_of(self.sizes, rows))
 
     def scores(self) -> Array:
         """Return the log evidence of each split, up to one constant."""
@@ -80,7 +100,7 @@ class Splits:
 
     def log_evidence(self, split: int) -> float:
         """Return the log evidence of one split, all constants included."""
-        return self.segments.log_evidence(self.x[:split], self.x[split:])
+        return self.segments.log_evidence(self.x, split, self.sizes)
 
     def sides(self, splits: Array) -> tuple[Stats, Stats]:
         """Return the statistics before and after each of ``splits``."""

@@ -76,6 +76,21 @@ def clock(time: Array | None, size: int) -> Array:
     return np.asarray((keys - keys[:1]) / (keys[-1:] - keys[:1]), dtype=float)
 
 
+def first_from(name: str, start: str, time: Array | None, size: int) -> int:
+    """Return the first row, from 0, whose time is ``start`` or later. Without labels, points count from 1."""
+    texts = np.arange(1, size + 1).astype(str) if time is None else time.astype(str)
+    if start in texts:
+        return int(np.argmax(texts == start))
+    keys = order_of(np.append(texts, start))
+    with contextlib.suppress(TypeError):
+        if keys is not None and keys[-1] == keys[-1]:
+            return int(np.searchsorted(keys[:-1], keys[-1]))
+    raise InputError(
+        f"{name} must be a time of the series, such as {texts[size // 2]}; got {name}={start!r:.60}."
+        + (" Without time, points are numbered from 1." if time is None else "")
+    )
+
+
 def label(time: Array | None, position: int) -> str:
     """Return the label at ``position``, counted from 0; without labels, points are numbered from 1."""
     if time is None:

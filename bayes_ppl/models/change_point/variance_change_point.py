@@ -41,7 +41,7 @@ class VarianceChangePoint(OneChange, Measurements):
         "prior", "number", inputs.positive, "how many observations the prior mean is worth", default=None
     )
 
-    shared, shifted = False, "variance"
+    shared, shifted, subtracts = False, "variance", False
     shift_name = "The ratio of variances (after over before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",

@@ -18,7 +18,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
 from bayes_ppl.models.change_point.rivals.joint import AccountsJoint, AnyWeighing, accounts_in_pymc
 from bayes_ppl.models.change_point.rivals.priors import STEEPNESS, design
-from bayes_ppl.models.change_point.rivals.weighing import Account
+from bayes_ppl.models.change_point.rivals.weighing import Account, listed
 from bayes_ppl.models.change_point.series import Series
 
 #: The longest series whose weighing is refereed, with one change and with many: a few seconds' work.
@@ -36,17 +36,14 @@ class Proved(NamedTuple):
     log_changes: Array
 
 
-def evidence(weighing: AnyWeighing, observed: Array, *, counts: bool) -> tuple[list[Answer], list[Proved]]:
+def evidence(weighing: AnyWeighing, whose: str = "the rivals") -> tuple[list[Answer], list[Proved]]:
     """Return the answers that prove each reading, and the accounts as those have them."""
     answers: list[Answer] = [Unchecked("the rivals' priors and suspected outliers, which follow the data")]
     logs, tables = [], []
     for reading in weighing.readings:
-        joint, model = (
-            AccountsJoint(weighing, reading),
-            accounts_in_pymc(weighing, reading, observed, counts=counts),
-        )
-        outliers = f", given {reading.outliers.size:,} as outliers" if reading.outliers.size else ""
-        name = f"the evidence of the rivals{outliers}"
+        joint, model = AccountsJoint(weighing, reading), accounts_in_pymc(weighing, reading)
+        given = [f"{reading.outliers.size:,} as outliers"] * bool(reading.outliers.size) + [reading.kind]
+        name = ", given ".join(filter(None, [f"the evidence of {whose}", listed([*filter(None, given)])]))
         answers.append(Evidence(name, joint.log_evidence, joint, model))
         logs += list(joint.log_accounts + joint.log_evidence + reading.log_prior)
         tables += [joint.log_changes(i) for i in range(len(joint.accounts))]
@@ -55,9 +52,8 @@ def evidence(weighing: AnyWeighing, observed: Array, *, counts: bool) -> tuple[l
 
 def settings(weighing: AnyWeighing, model: Series) -> Recomputed:
     """Return what the user stated, as both engines were given it, beside the fields that it came from."""
-    pairs: list[tuple[float, float]] = []
+    pairs = [(sum(noise.probability for noise in weighing.readings[0].noises), 1.0)]
     for reading in weighing.readings:
-        pairs.append((sum(noise.probability for noise in reading.noises), 1.0))
         if model.time is not None and model.time.dtype.kind in "iufmM":
             time = model.time.astype(float)
             pairs += zip(
@@ -75,6 +71,19 @@ def settings(weighing: AnyWeighing, model: Series) -> Recomputed:
             if (noise_sd := getattr(model, "noise_sd", None)) and not noise.correlation:
                 pairs.append((np.sqrt(noise.scale / noise.shape), noise_sd))
     return Recomputed("the rivals' stated priors and times", *np.transpose(pairs))
+
+
+def scale(weighing: AnyWeighing, model: Series) -> Answer:
+    """Return the series as both engines were given it, beside the data that it came from."""
+    source, seen = weighing.readings[0].source, model.positions
+    if source.seasonal or source.weights is not None:
+        return Unchecked("the adjustment for a season or for unequal sizes, before the weighing")
+    values = source.values[seen]
+    if source.roots:
+        return Recomputed(
+            "the roots of the counts", 1 + source.roots.size * source.roots.rates(values), 1 + model.present
+        )
+    return Recomputed("the series that was weighed", values, model.present)
 
 
 def weights(proved: list[Proved], prob_change: float, whole: Table, shown: Table) -> Iterator[Answer]:
@@ -129,12 +138,19 @@ def shortfall(table: Array, starts: Array) -> float:
 
 def _least_squares(account: Account, first: int, stop: int, degree: int, time: float) -> tuple[float, ...]:
     """Return a segment's level at ``time``, its variance over the noise's, and the sum of squares."""
+    from scipy import linalg
+
     reading, noise = account.reading, account.noise
     start, x = reading.clock[first], reading.values[first:stop] - reading.mean
     rows = np.column_stack(np.broadcast_arrays(*design(reading.clock[first:stop], start, degree), x))
-    r = noise.correlation ** np.diff(reading.positions[first:stop])[:, None]
+    r = np.append(0, noise.correlation ** np.diff(reading.positions[first:stop]))
+    # The filter as a ratio of two bidiagonal matrices.
+    taken = np.append(noise.share, np.full(r.size - 1, noise.gain))
+    surprises = rows - r[:, None] * np.roll(rows, 1, axis=0)
+    surprises = linalg.solve_banded((1, 0), [np.ones(r.size), np.roll(r, -1) * (taken - 1)], surprises)
+    fresh = (1 - noise.explained * r**2) / (1 if reading.weights is None else reading.weights[first:stop])
     prior = np.sqrt(noise.count) * np.diag([1, *[1 / STEEPNESS] * degree, 0])[:-1]
-    stacked = np.vstack([rows[:1], (rows[1:] - r * rows[:-1]) / np.sqrt(1 - r**2), prior])
+    stacked = np.vstack([surprises / np.sqrt(fresh)[:, None], prior])
     inverse, powers = np.linalg.pinv(stacked[:, :-1]), np.array(design(time, start, degree))
     coefficients = inverse @ stacked[:, -1]
     residuals = stacked[:, -1] - stacked[:, :-1] @ coefficients
@@ -143,6 +159,7 @@ def _least_squares(account: Account, first: int, stop: int, degree: int, time: f
 
 def levels(account: Account, starts: Array, degrees: Array, times: Array, *, shared: bool) -> Array:
     """Return the 2.5%, 50% and 97.5% points of each segment's level at its one of ``times``."""
+    account = account.plain
     stops = np.append(starts[1:], account.reading.values.size)
     fits = [_least_squares(account, *each) for each in zip(starts, stops, degrees, times, strict=True)]
     (loc, spread, squares), n = np.transpose(fits), stops - starts
@@ -156,7 +173,8 @@ def levels(account: Account, starts: Array, degrees: Array, times: Array, *, sha
 def shift(group: list[Proved], reported: Distribution, *, shared: bool) -> Recomputed:
     """Return the probability below each of some reported quantiles of the size of the change."""
     points, below = reported.ppf(_LEVELS), np.zeros(len(_LEVELS))
-    for account, weight, table in group:
+    for proved, weight, table in group:
+        account = proved.plain
         noise, size, degree = account.noise, account.reading.values.size, account.form.degree or 0
         for k in (np.flatnonzero(weight * np.exp(table) > 1e-12) + 1).tolist():
             time = account.reading.clock[k]

@@ -9,18 +9,18 @@ import numpy as np
 
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.distributions.continuous import Gamma, InverseGamma, StudentT
+from bayes_ppl.distributions.continuous import InverseGamma, StudentT
 from bayes_ppl.distributions.lifetimes import BetaPrime
 from bayes_ppl.models.change_point.rivals.lines import Fit
-from bayes_ppl.models.change_point.rivals.priors import ANSCOMBE
 from bayes_ppl.models.change_point.rivals.weighing import Account, OneChangeWeighing
 
 
 class Curve:
     """The segments that begin at the kept points ``starts``, each of its most probable degree."""
 
-    def __init__(self, account: Account, starts: Array, *, shared: bool, counts: bool) -> None:
-        lines, self.counts = account.lines(), counts
+    def __init__(self, account: Account, starts: Array, *, shared: bool) -> None:
+        account = account.plain
+        lines, self.roots = account.lines(), account.reading.source.roots
         self.fit = fit = lines.fit(starts, account.form.degree or 1)
         if account.form.degree is None:
             odds = math.log(account.noise.sloped / (1 - account.noise.sloped))
@@ -40,25 +40,16 @@ class Curve:
     def level(self, segments: Array, times: Array) -> Distribution:
         """Return the posterior of the mean or the rate of each of ``segments``, at each of ``times``."""
         latent = self._latent(segments, times)
-        return _rate(latent, (self.misfit / self.fit.n)[segments]) if self.counts else latent
+        return self.roots.level(latent, (self.misfit / self.fit.n)[segments]) if self.roots else latent
 
     def points(self, segments: Array, times: Array) -> Array:
         """Return the range that holds 95% of observations there."""
         level, noise = self._latent(segments, times), (self.variance.scale / self.variance.alpha)[segments]
         ends = np.array(StudentT(level.df, level.loc, np.sqrt(level.scale**2 + noise)).interval(0.95))
-        return np.maximum(np.square(np.maximum(ends, 0)) - ANSCOMBE, 0) if self.counts else ends
+        return self.roots.rates(ends) if self.roots else ends
 
 
-def _rate(root: StudentT, scatter: Array) -> Gamma:
-    """Return the Gamma with the mean and sd that the roots' level and ``scatter`` imply for the rate."""
-    loc = np.maximum(root.loc, math.sqrt(ANSCOMBE))
-    # Among rare counts a root moves with its variance too, which doubles the slope of the square near 0.
-    sd = 2 * np.maximum(loc, 1) * root.scale
-    mean = np.maximum(np.square(loc) + scatter - ANSCOMBE, sd / 2)
-    return Gamma(np.square(mean / sd), mean / np.square(sd))
-
-
-def shifts(weighing: OneChangeWeighing, *, counts: bool) -> Iterator[tuple[Array, Distribution]]:
+def shifts(weighing: OneChangeWeighing) -> Iterator[tuple[Array, Distribution]]:
     """Yield weights, and the size of the change given each place and account of the leading group.
 
     It is the jump between the two lines at the first new time; or the ratio of rates, or of variances.
@@ -71,9 +62,12 @@ def shifts(weighing: OneChangeWeighing, *, counts: bool) -> Iterator[tuple[Array
             continue
         both = InverseGamma(old.alpha + after.n / 2, old.scale + after.misfit(degree) / 2)
         first, second = before.level(time, degree, both), after.level(time, degree, both)
-        if counts:
-            low, high = _rate(first, _scatter(before, degree)), _rate(second, _scatter(after, degree))
-            yield weights, BetaPrime(high.alpha, low.alpha, low.rate / high.rate)
+        if roots := account.reading.source.roots:
+            low, high = (
+                roots.level(first, _scatter(before, degree)),
+                roots.level(second, _scatter(after, degree)),
+            )
+            yield weights, roots.shift(low, high)
         else:
             yield weights, StudentT(first.df, second.loc - first.loc, np.hypot(first.scale, second.scale))
 

@@ -18,7 +18,7 @@ from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.distributions.continuous import InverseGamma, Normal
 from bayes_ppl.distributions.discrete import Binomial
 from bayes_ppl.models.change_point.rivals.lines import Fit
-from bayes_ppl.models.change_point.rivals.priors import ANSCOMBE, HIGHEST, STEEPNESS, Noise, Reading, design
+from bayes_ppl.models.change_point.rivals.priors import HIGHEST, STEEPNESS, Noise, Reading, design
 from bayes_ppl.models.change_point.rivals.weighing import ManyChangesWeighing, OneChangeWeighing
 
 if TYPE_CHECKING:
@@ -163,19 +163,25 @@ class _Logistic(Binomial):
         return (rng.logistic(size=shape) < self.rate).astype(np.int64)
 
 
-def accounts_in_pymc(weighing: AnyWeighing, reading: Reading, observed: Array, *, counts: bool) -> pm.Model:
-    """Return the model of the raw series, given which points are outliers."""
+def accounts_in_pymc(weighing: AnyWeighing, reading: Reading) -> pm.Model:
+    """Return the model of the series on the scale of the rivals, given one reading of it."""
     import pymc as pm
     import pytensor.tensor as pt
 
     accounts = [account for account in weighing.accounts if account.reading is reading]
-    data = np.sqrt(observed + ANSCOMBE) if counts else observed
+    data = (reading.plain or reading).source.values
     rows = np.setdiff1d(np.flatnonzero(~np.isnan(data)), reading.outliers)
     size, none = rows.size, math.exp(weighing.log_prior_of_none(reading))
     prior = [a.noise.probability * a.form.share * (1 - none if a.form.changes else none) for a in accounts]
 
     with pm.Model() as model:
-        account = pm.Categorical("account", p=np.maximum(prior, 1e-300))
+        account = pm.Categorical("account", p=np.maximum(prior, 1e-300) / sum(prior))
+        # Accounts that were not weighed take their share of the prior with them.
+        pm.Potential("weighed", pt.as_tensor(math.log(sum(prior))))
+        if skew := reading.skew:
+            distance = (data - skew.end) / skew.unit
+            data = 3 * skew.unit * np.cbrt(distance)
+            pm.Potential("jacobian", pt.as_tensor(np.log(np.cbrt(distance[rows]) ** -2).sum()))
 
         def setting(values: list[Any]) -> Any:
             return pt.as_tensor(np.array(values, dtype=float))[pt.clip(account, 0, len(accounts) - 1)]
@@ -211,11 +217,35 @@ def accounts_in_pymc(weighing: AnyWeighing, reading: Reading, observed: Array, *
         mean += (bends * (degree[0] >= np.arange(2, HIGHEST + 1))) @ terms
         previous = np.maximum(np.arange(size) - 1, 0)
         carried = follows * correlation ** (rows - rows[previous])
-        expected = mean + carried * (data[rows][previous] - mean[previous])
-        pm.Normal("x", expected, sd[segment] * pt.sqrt(1 - carried**2), observed=data[rows])
+        predicted, explained = carried * (data[rows] - mean)[previous], 1.0
+        if any(each.noise.share < 1 for each in accounts):
+            gains, estimates = zip(*(_settled(each.noise) for each in accounts), strict=True)
+            share, explained = setting([each.noise.share for each in accounts]), setting(list(estimates))
+            taken = pt.where(follows, setting(list(gains)), share)[previous]
+            predicted = accumulated(carried * (1 - taken), taken * predicted, size)
+        fresh = (1 - explained * carried**2) / (1 if reading.weights is None else reading.weights)
+        pm.Normal("x", mean + predicted, sd[segment] * pt.sqrt(fresh), observed=data[rows])
         if reading.outliers.size:
             pm.Cauchy("outliers", reading.mean, reading.outlier_scale, observed=data[reading.outliers])
     return model
+
+
+def _settled(noise: Noise) -> tuple[float, float]:
+    """Return the gain of the noise's Kalman filter and the variance of its estimate, by running it."""
+    explained = gain = 0.0
+    for _ in range(2000):
+        explained *= noise.correlation**2
+        gain = (noise.share - explained) / (1 - explained)
+        explained += gain**2 * (1 - explained)
+    return gain, explained
+
+
+def accumulated(factors: Any, terms: Any, size: int) -> Any:
+    """Return, in PyTensor, ``y[i] = terms[i] + factors[i] * y[i - 1]``; the first factor must be 0."""
+    for power in range((size - 1).bit_length()):
+        back = np.maximum(np.arange(size) - 2**power, 0)
+        terms, factors = terms + factors * terms[back], factors * factors[back]
+    return terms
 
 
 def from_start(is_start: Any, values: Any, size: int) -> Any:

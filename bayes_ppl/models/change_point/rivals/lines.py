@@ -24,7 +24,7 @@ from bayes_ppl.models.change_point.splits import BLOCK
 from bayes_ppl.numerics.special import LOG_2PI, log_rising
 
 
-def _products(columns: Sequence[Any]) -> Array:
+def cross_products(columns: Sequence[Any]) -> Array:
     """Return the upper triangle of the cross-products of ``columns``, row by row along a new first axis."""
     pairs = list(combinations_with_replacement(columns, 2))
     products = np.empty((len(pairs), *np.broadcast_shapes(*map(np.shape, columns))))
@@ -125,7 +125,13 @@ class Lines:
         self._r = np.where(gaps > 1, 0.0, noise.correlation)
         self._r[gaps > 1] = noise.correlation ** gaps[gaps > 1]
         self._r[0] = 0
-        self._gain = 1 / np.sqrt(1 - np.square(self._r))
+        self._root_weights = np.broadcast_to(
+            1.0 if reading.weights is None else np.sqrt(reading.weights), self.size
+        )
+        whitening = 1 / np.sqrt(1 - noise.explained * np.square(self._r))
+        self._gain = whitening * self._root_weights
+        #: What a point loses in log density by starting a segment, where nothing predicts it.
+        self.restart = np.log(whitening)
         self.constant = float(np.log(self._gain).sum()) - self.size * (LOG_2PI + math.log(noise.scale)) / 2
 
     def _columns(self, at: Any, anchor: Any, degree: int) -> list[Any]:
@@ -135,7 +141,7 @@ class Lines:
         """Return the cross-products of the points ``at``, each of which follows another in its segment."""
         r, gain = self._r[at], self._gain[at]
         pairs = zip(self._columns(at, anchor, 1), self._columns(at - 1, anchor, 1), strict=True)
-        return _products([(now - r * before) * gain for now, before in pairs])
+        return cross_products([(now - r * before) * gain for now, before in pairs])
 
     def _opening(self, at: Any, anchor: Any, degree: int = 1) -> Array:
         """Return the cross-products of the prior and the first point of segments that start ``at``.
@@ -144,7 +150,8 @@ class Lines:
         """
         *terms, x = self._columns(at, anchor, degree)
         mean = self.reading.mean - self.x[anchor]
-        products = _products([*terms, x]) + self.noise.count * _products([*terms, mean + 0 * x])
+        products = self.noise.count * cross_products([*terms, mean + 0 * x])
+        products += np.square(self._root_weights[at]) * cross_products([*terms, x])
         for power in range(1, degree + 1):
             products[power * (2 * degree + 5 - power) // 2] += self.noise.count / STEEPNESS**2
         return products
@@ -197,7 +204,7 @@ class Lines:
 
     def split_scores(self, at: Array, before: Fit, after: Fit, degree: int, shared: bool) -> Array:
         """Return the score of each split, where the sides may share one variance."""
-        restart = -np.log(self._gain[at])
+        restart = -self.restart[at]
         if not shared:
             return self.score(before, degree) + self.score(after, degree) + restart
         fitness = before.fitness(self.size, before.misfits[degree] + after.misfits[degree])
@@ -212,7 +219,14 @@ class Lines:
         return log_rising(self.noise.shape, np.arange(self.size + 1) / 2)
 
     def _either(self, starts: Array, ends: Array, products: Sequence[Array]) -> Array:
-        """Return the score of segments that may be flat or sloped. The whole series is not one of them."""
+        """Return ``either``, but for the whole series, which holds no change."""
+        scores = self.either(starts, ends, products)
+        if starts[0] == 0 and ends[-1, 0] == self.size:
+            scores[-1, 0] = -np.inf
+        return scores
+
+    def either(self, starts: Array, ends: Array, products: Sequence[Array]) -> Array:
+        """Return the score of segments that may be flat or sloped."""
         n = np.maximum(ends - starts, 0)
         fit, length, chance = Fit.of(self.noise, n, products), n.astype(float), self.noise.sloped
         flat = fit.fitness(length, fit.misfits[0]) + fit.occam(0)
@@ -220,9 +234,7 @@ class Lines:
         # As logaddexp, which is several times slower.
         scores = np.maximum(flat, sloped) + np.log1p(np.exp(-np.minimum(np.abs(flat - sloped), 100)))
         scores += self._rising.take(n)
-        scores += math.log1p(-chance) - np.log(self._gain[starts])
-        if starts[0] == 0 and ends[-1] == self.size:
-            scores[-1, 0] = -np.inf
+        scores += math.log1p(-chance) - self.restart[starts]
         return scores
 
     def none_open(self) -> Array:

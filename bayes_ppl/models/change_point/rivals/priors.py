@@ -1,7 +1,7 @@
 """The accounts of a series that are weighed, and their priors. Both engines start from these.
 
-An account is a choice of outliers (a ``Reading``), of a ``Noise`` and of a ``Form``. Whatever the user did
-not state follows the points that the reading keeps, so an outlier moves no prior.
+An account is a choice of a ``Reading``, such as one without outliers, of a ``Noise`` and of a ``Form``.
+Whatever the user did not state follows the points that the reading keeps, so an outlier moves no prior.
 """
 
 from __future__ import annotations
@@ -9,14 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.distributions.discrete import Poisson
 from bayes_ppl.models.change_point.rivals import robust
+from bayes_ppl.models.change_point.rivals.roots import Roots
 
 #: The default shape of the prior on a variance: the least that leaves every posterior sd finite.
 SHAPE = 2.0
@@ -27,16 +28,22 @@ CORRELATIONS = tuple(np.tanh(0.35 * np.arange(8)).tolist())
 #: The prior sd of a slope or a bend over the whole series, in prior sds of a level.
 STEEPNESS = 4.0
 #: Prior probabilities: the textbook's assumption is the likeliest in each case.
-CORRELATED, TREND, SLOPED = 0.3, 0.25, 0.15
+CORRELATED, TREND, SLOPED = 0.3, 0.15, 0.15
 #: Those of a curve, by degree. Eight follows growth, decay and saturation to a hundredth of their range.
 CURVED = {2: 0.02, 4: 0.003, 8: 0.003}
 HIGHEST = max(CURVED)
 #: Real counts are seldom independent and Poisson, so each rival has even odds.
 CORRELATED_COUNTS, OVERDISPERSED = 0.5, 0.5
 #: The share of a smooth series' variance that its noise is expected to hold.
-WANDERING = 0.1
-#: The square root of a Poisson count plus this has a variance near 1/4 (Anscombe, 1948).
-ANSCOMBE = 0.375
+SMOOTH = 0.1
+#: The correlations of a level that wanders beneath independent noise, and its shares of their whole variance.
+WANDERS = tuple(
+    (correlation, share) for correlation in (0.8, 0.9, 0.96, 0.99) for share in (0.2, 0.45, 0.7, 0.88)
+)
+#: The prior probability of each of those.
+WANDERING = 0.002
+#: The most points for which that is weighed, as it takes 200 bytes for each.
+LONGEST_WANDERING = 5_000_000
 
 
 class Form(NamedTuple):
@@ -50,8 +57,8 @@ class Form(NamedTuple):
 
 _SHARES = {0: 1 - TREND - sum(CURVED.values()), 1: TREND, **CURVED}
 STEADY = tuple(Form(False, degree, share) for degree, share in _SHARES.items())
-ONE_CHANGE = (*STEADY, Form(True, 0, 1 - SLOPED), Form(True, 1, SLOPED))
-MANY_CHANGES = (*STEADY, Form(True, None, 1.0))
+ONE_CHANGE = Form(True, 0, 1 - SLOPED), Form(True, 1, SLOPED)
+MANY_CHANGES = (Form(True, None, 1.0),)
 
 
 @dataclass(frozen=True)
@@ -68,9 +75,51 @@ class Stated:
     obvious: int = 1
 
 
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A series on the scale of the rivals, with the time of each row from 0 to 1."""
+
+    values: Array
+    clock: Array
+    stated: Stated
+    #: The scale of counts, and the relative precision of each value where their sizes differ.
+    roots: Roots | None = None
+    weights: Array | None = None
+    #: Whether a season was taken out, and whether the values were coarse before any such adjustment.
+    seasonal: bool = False
+    coarse: bool = False
+
+    def evened(self, rows: Array) -> Array:
+        """Return some values as they would be if all were as precise, for the scans that set priors."""
+        x = self.values[rows]
+        if self.weights is None:
+            return x
+        level = robust.wide_median(x)
+        return level + (x - level) * np.sqrt(self.weights[rows])
+
+
+class Skew(NamedTuple):
+    """The cube root of the distance from ``end``, with slope about 1 at the distance ``unit``."""
+
+    sign: int
+    end: float
+    unit: float
+
+    def straightened(self, x: Array) -> Array:
+        """Return ``x`` on this scale."""
+        return 3 * self.unit * np.cbrt((x - self.end) / self.unit)
+
+    def log_jacobian(self, x: Array) -> float:
+        """Return the sum of the log slopes at ``x``."""
+        return -2 / 3 * float(np.log(self.sign * (x - self.end) / self.unit).sum())
+
+
 @dataclass(frozen=True)
 class Noise:
-    """AR(1) noise of variance InverseGamma(shape, scale), about levels of variance ``variance / count``."""
+    """Noise of variance InverseGamma(shape, scale), about levels of variance ``variance / count``.
+
+    A ``share`` of it is AR(1), and the rest is independent.
+    """
 
     correlation: float
     shape: float
@@ -80,6 +129,23 @@ class Noise:
     #: The number of changes to expect, where there may be many.
     changes: float = 1.0
     overdispersed: bool = False
+    share: float = 1.0
+
+    @cached_property
+    def gain(self) -> float:
+        """The part of a surprise that the Kalman filter, once settled, puts down to the AR(1) share."""
+        return 1.0 if self.share == 1 else self._doubt / (self._doubt + 1 - self.share)
+
+    @property
+    def explained(self) -> float:
+        """The variance of that filter's estimate, over the whole variance."""
+        return 1.0 if self.share == 1 else (self.share - self._doubt) / self.correlation**2
+
+    @property
+    def _doubt(self) -> float:
+        fresh = 1 - self.correlation**2
+        half = fresh * (1 - 2 * self.share) / 2
+        return math.sqrt(half**2 + fresh * self.share * (1 - self.share)) - half
 
     @property
     def sloped(self) -> float:
@@ -91,17 +157,36 @@ class Noise:
 class Reading:
     """A series without the points at ``outliers``, which are Cauchy(``mean``, ``outlier_scale``) instead.
 
-    ``positions`` are the rows of the ``values`` that remain, and ``clock`` their times, from 0 to 1.
+    ``positions`` are the rows of the ``values`` that remain, and ``weights`` divide the variance of each
+    one's fresh noise. ``kind`` names any rival besides outliers. Under a ``skew`` the values are on its
+    scale, and levels are reported from the ``plain`` reading.
     """
 
+    source: Source
     positions: Array
     values: Array
-    clock: Array
+    weights: Array | None
     mean: float
     noises: tuple[Noise, ...]
     outliers: Array
     outlier_scale: float
     log_prior: float
+    kind: str = ""
+    skew: Skew | None = None
+    plain: Reading | None = None
+
+    @cached_property
+    def clock(self) -> Array:
+        """The times of the values."""
+        return self.source.clock[self.positions]
+
+    @property
+    def log_rest(self) -> float:
+        """What the outliers and the scale add to the log evidence of the values."""
+        if self.skew and self.plain:
+            return self.skew.log_jacobian(self.plain.values)
+        away = np.hypot(1, (self.source.values[self.outliers] - self.mean) / self.outlier_scale)
+        return -float(np.sum(2 * np.log(away) + math.log(math.pi * self.outlier_scale)))
 
     @property
     def rounding(self) -> float:
@@ -128,60 +213,31 @@ def design(time: Any, start: Any, degree: int) -> list[Any]:
     return terms[: degree + 1]
 
 
-def roots(counts: Array) -> Array:
-    """Return counts on the scale where Poisson noise has about the same variance at every rate."""
-    return np.sqrt(counts + ANSCOMBE)
-
-
-def root_moments(rate: float) -> tuple[float, float]:
-    """Return the mean and the variance of the root of a Poisson count."""
-    if rate > 50:
-        return math.sqrt(rate + ANSCOMBE - 0.25), 0.25
-    counts = np.arange(120.0)
-    chances = Poisson(rate).pmf(counts)
-    mean = float(chances @ roots(counts))
-    return mean, float(chances @ np.square(roots(counts) - mean))
-
-
-def readings(values: Array, clock: Array, stated: Stated, *, counts: bool, screen: bool) -> list[Reading]:
-    """Return the series as it stands and without each set of suspect points.
-
-    With ``screen``, correlations that the differences of neighbours rule out get no prior weight.
-    """
-    present = np.flatnonzero(~np.isnan(values))
-    # The roots of two counts in a row differ by 0.56 at most.
-    resolution = 0.56 if counts else stated.variance and math.sqrt(stated.variance)
-    bounds = robust.correlation_range(values[present])
-    choices = [present[:0], *robust.suspects(values[present], resolution)]
-    odds = robust.log_prior_of_outliers(np.array([each.size for each in choices]), present.size)
-    found = []
-    for chosen, log_prior in zip(choices, odds - np.logaddexp.reduce(odds), strict=True):
-        kept, outliers = np.delete(present, chosen), present[chosen]
-        x = values[kept]
-        mean = float(x.mean()) if stated.mean is None else stated.mean
-        noises = tuple(_noises(x, mean, stated, bounds, counts=counts, screen=screen))
-        total = sum(noise.probability for noise in noises)
-        noises = tuple(replace(noise, probability=noise.probability / total) for noise in noises)
-        width = float(np.median(np.abs(values[outliers] - mean))) if outliers.size else 0.0
-        width = max(width, math.sqrt(noises[0].scale / noises[0].shape))
-        found.append(Reading(kept, x, clock[kept], mean, noises, outliers, width, float(log_prior)))
-    return found
+def noises(
+    source: Source, x: Array, mean: float, bounds: tuple[float, float], *, screen: bool
+) -> tuple[Noise, ...]:
+    """Return the noises to weigh for ``x``; with ``screen``, only correlations within ``bounds``."""
+    found = list(_noises(source, x, mean, bounds, screen))
+    total = sum(noise.probability for noise in found)
+    return tuple(replace(noise, probability=noise.probability / total) for noise in found)
 
 
 def _noises(
-    x: Array, mean: float, stated: Stated, bounds: tuple[float, float], *, counts: bool, screen: bool
+    source: Source, x: Array, mean: float, bounds: tuple[float, float], screen: bool
 ) -> Iterator[Noise]:
-    coarse, spread = robust.is_coarse(x), float(x.var())
-    known = _poisson_variance(x) if counts else stated.variance
+    stated, counts = source.stated, source.roots is not None
+    coarse, spread = source.coarse or robust.is_coarse(x), float(x.var())
+    known = source.roots.variance(x) if source.roots else stated.variance
     shape, variance = _variance_prior(x, known, coarse=coarse, counts=counts)
     # Where noise is plainly correlated, small wiggles are no guide to its size, but the whole spread is. The
     # second share keeps the rounding of sums of squares from ever passing for a change.
-    floor = spread * max(WANDERING * min(max(bounds[0], 0), 1) ** 2, 1e-13 * x.size**2)
+    floor = spread * max(SMOOTH * min(max(bounds[0], 0), 1) ** 2, 1e-13 * x.size**2)
     reach = max(x.max() - mean, mean - x.min()) ** 2
-    # A mean of rare events is far from Normal until it spans about as many points as their excess kurtosis.
-    rarity = float(np.mean(np.square(np.square(x - x.mean()) / spread))) - 3 if coarse and spread else 0.0
+    rarity = _rarity(x) if coarse and spread else 0.0
 
-    def noise(correlation: float, probability: float, changes: float, fixed: float | None = None) -> Noise:
+    def noise(
+        correlation: float, probability: float, changes: float, fixed: float | None = None, share: float = 1.0
+    ) -> Noise:
         frequent = changes > stated.obvious
         if fixed:
             a, b = _pinned(x.size), _pinned(x.size) * fixed
@@ -189,12 +245,12 @@ def _noises(
             a, b = stated.shape or SHAPE, stated.scale
         else:
             a = stated.shape or (max(shape, FIRM) if frequent else shape)
-            # Differences of neighbours show only 1 - correlation of the variance.
-            b = max(a * variance / (1 - correlation), floor)
+            # Differences of neighbours show only what their correlation leaves of the variance.
+            b = max(a * variance / (1 - share * correlation), floor)
         # A rare new level may lie as far out as any point, but frequent ones are spread as the series is.
         levels = stated.sd**2 if stated.sd else max(2 * b / a, spread if frequent else reach)
         count = stated.count or max(b / a / levels, 0 if stated.sd else rarity)
-        return Noise(correlation, a, b, count, probability, changes)
+        return Noise(correlation, a, b, count, probability, changes, share=share)
 
     correlated = CORRELATED_COUNTS if counts else CORRELATED
     # Counts with a wandering rate are common, and frequent changes would fit them better than AR(1) does.
@@ -207,6 +263,18 @@ def _noises(
     highest = 0 if not spread else 1 - variance / (2 * spread) if coarse else 1
     for correlation in _nearest(np.minimum(bounds if screen else (0, 1), highest)):
         yield noise(correlation, correlated / (len(CORRELATIONS) - 1), 1.0)
+    # Noise this slight beside the whole spread hides no wandering, and running sums would lose its digits.
+    if 12 <= x.size <= LONGEST_WANDERING and 0 < spread < 1000 * variance:
+        for correlation, share in robust.likeliest_wanders(x, WANDERS):
+            if correlation * share < highest:
+                yield noise(correlation, WANDERING, 1.0, share=share)
+
+
+def _rarity(x: Array) -> float:
+    """Return how many points a mean of rare events needs to be Normal as far out as a search looks."""
+    scores = (x - x.mean()) / x.std()
+    squares = np.square(scores)
+    return float(max(squares @ squares / x.size - 3, (squares @ scores / x.size) ** 2 * math.log(x.size) / 2))
 
 
 def _paces(obvious: int, x: Array, least_correlation: float) -> list[tuple[float, float]]:
@@ -223,11 +291,6 @@ def _paces(obvious: int, x: Array, least_correlation: float) -> list[tuple[float
 def _pinned(size: int) -> float:
     """Return the shape that stands for a known variance: no run of ties can gain 3 in log evidence by it."""
     return max(1000, size**2 / 10)
-
-
-def _poisson_variance(x: Array) -> float:
-    rates = [max(float(np.square(part).mean()) - ANSCOMBE, 0.5 / x.size) for part in robust.stretches(x)]
-    return robust.size_biased(np.array([root_moments(rate)[1] for rate in rates]))
 
 
 def _variance_prior(x: Array, known: float | None, *, coarse: bool, counts: bool) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -96,10 +97,42 @@ def suspects(x: Array, resolution: float | None) -> list[Array]:
     if not first.size:
         return []
     plain = np.sort(far[: (case - _PLAIN * np.arange(case.size)).argmax()])
-    wider = np.partition(sliding_window_view(np.pad(level, 5, mode="reflect"), 11), 5)[:, 5]
-    second = np.union1d(first, np.flatnonzero(np.abs(level - wider) > 3 * np.min(sd)))
+    second = np.union1d(first, np.flatnonzero(np.abs(level - wide_median(level)) > 3 * np.min(sd)))
     sets = [plain, first, second] if second.size <= x.size // 5 else [plain, first]
     return list({each.size: each for each in sets if each.size}.values())
+
+
+def wide_median(x: Array, width: int = 11) -> Array:
+    """Return the median of the ``width`` points around each."""
+    from scipy import ndimage
+
+    return ndimage.median_filter(x, min(width, (x.size - 1) | 1), mode="mirror")
+
+
+def variance_changes(squares: Array) -> Array:
+    """Return the edges of stretches in which ``squares`` have one mean, by binary segmentation."""
+    edges, waiting = [0, squares.size], [(0, squares.size)]
+    while waiting and len(edges) < 12:
+        low, high = waiting.pop(0)
+        part, n = squares[low:high], np.arange(1.0, high - low)
+        before, after = part.cumsum()[:-1] / n, (part[::-1].cumsum()[:-1] / n)[::-1]
+        gains = (part.size * math.log(part.mean()) - n * np.log(before) - n[::-1] * np.log(after))[3:-3] / 2
+        if gains.size and gains.max() > math.log(squares.size) + 1:
+            edges.append(cut := low + 4 + int(gains.argmax()))
+            waiting += [(low, cut), (cut, high)]
+    return np.sort(edges)
+
+
+def likeliest_wanders(x: Array, options: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Return up to three of the ``options``, each a correlation and its share, by Whittle's likelihood."""
+    power = np.square(np.abs(np.fft.rfft(x - x.mean())[1:]))
+    # Frequencies are gathered in bands, over which no option's spectrum varies much.
+    firsts = np.unique(np.geomspace(1, power.size, 60).astype(np.intp)) - 1
+    sums, sizes = np.add.reduceat(power, firsts), np.diff(firsts, append=power.size)
+    cosines, (r, share) = np.cos(2 * np.pi * (firsts + (sizes + 1) / 2) / x.size), np.transpose([options])
+    spectra = 1 - share + share * (1 - r**2) / (1 + r**2 - 2 * r * cosines)
+    costs = power.size * np.log((sums / spectra).sum(axis=1) + 1e-300) + np.log(spectra) @ sizes
+    return [options[i] for i in np.argsort(costs)[:3] if costs[i] < costs.min() + 5]
 
 
 def _running_median(x: Array) -> Array:
@@ -140,10 +173,16 @@ def correlation_range(x: Array) -> tuple[float, float]:
         # The few differences that are not 0 are then the changes themselves.
         return -1.0, 1.0
     estimate = min(far / near - 1, 3.0)
-    parts = _centred_parts(x)
-    within = np.median(np.vecdot(parts[:, 1:], parts[:, :-1]) / np.maximum(np.vecdot(parts, parts), 1e-300))
+    within = correlation_within(x)
     margin = 5 / math.sqrt(x.size)
-    return estimate - margin * (1 + max(estimate, 0) / 2), max(estimate, within * 1.1) + margin
+    return estimate - margin * (1 + max(estimate, 0) / 2), max(estimate, within * 1.1) + 0.8 * margin
+
+
+def correlation_within(x: Array) -> float:
+    """Return the median correlation of neighbours in stretches of some dozens of points."""
+    parts = _centred_parts(x)
+    products = np.vecdot(parts[:, 1:], parts[:, :-1])
+    return float(np.median(products / np.maximum(np.vecdot(parts, parts), 1e-300)))
 
 
 def variance_from_slopes(x: Array) -> float:

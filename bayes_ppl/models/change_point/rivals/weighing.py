@@ -25,15 +25,19 @@ from bayes_ppl.models.change_point.rivals.priors import (
     Form,
     Noise,
     Reading,
+    Source,
     Stated,
-    readings,
 )
+from bayes_ppl.models.change_point.rivals.readings import readings
+from bayes_ppl.models.change_point.rivals.wandering import Wandering
 from bayes_ppl.models.change_point.scans import obvious_changes
 
 #: The most points that are searched for several changes, when only one was asked for.
 _SEARCHED = 400
 #: Accounts less probable than this are left out of averages, which they could not move.
 NEGLIGIBLE = 1e-13
+#: A wandering level is tried with changes too where, without any, it has this share of the evidence so far.
+_CONTENDING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +52,11 @@ class Account:
     def rivals(self) -> tuple[str, ...]:
         """What it holds beside any changes; empty for the textbook's assumptions."""
         held = {
+            "a season": self.reading.source.seasonal,
             "a trend": self.form.degree == 1,
             "a curved trend": (self.form.degree or 0) > 1,
             "serial correlation": self.noise.correlation > 0,
+            self.reading.kind: bool(self.reading.kind),
             "overdispersion": self.noise.overdispersed,
             "an outlier" if self.reading.outliers.size == 1 else "outliers": self.reading.outliers.size > 0,
         }
@@ -58,7 +64,22 @@ class Account:
 
     def lines(self) -> Lines:
         """Return its segments. They are built afresh, as a long series' take much memory."""
-        return Lines(self.reading, self.noise)
+        return _lines(self.reading, self.noise)
+
+    @property
+    def plain(self) -> Account:
+        """The account to report levels from: this one, or the nearest on the scale of the data."""
+        if (reading := self.reading.plain) is None:
+            return self
+        wanted = self.noise.correlation, self.noise.share, self.noise.changes
+        noise = min(
+            reading.noises, key=lambda one: math.dist((one.correlation, one.share, one.changes), wanted)
+        )
+        return Account(reading, noise, self.form)
+
+
+def _lines(reading: Reading, noise: Noise) -> Lines:
+    return (Lines if noise.share == 1 else Wandering)(reading, noise)
 
 
 def listed(words: Sequence[str]) -> str:
@@ -67,29 +88,37 @@ def listed(words: Sequence[str]) -> str:
 
 
 class Weighing(ABC):
-    """Every account of ``values``, with its posterior probability in ``weights``."""
+    """Every account of a series, with its posterior probability in ``weights``."""
 
+    #: The forms that change.
     forms: ClassVar[tuple[Form, ...]]
     #: What a changing account holds, in words.
     change: ClassVar[str]
 
-    def __init__(self, values: Array, readings: Sequence[Reading]) -> None:
-        self.size, self.readings, self.accounts, logs = values.size, readings, [], []
+    def __init__(self, readings: Sequence[Reading]) -> None:
+        self.size, self.readings = readings[0].source.values.size, readings
+        found: dict[Account, float] = {}
         for reading in readings:
-            scale = reading.outlier_scale
-            away = np.hypot(1, (values[reading.outliers] - reading.mean) / scale)
-            outliers = reading.log_prior - float(np.sum(2 * np.log(away) + math.log(math.pi * scale)))
-            log_steady = self.log_prior_of_none(reading)
+            log_steady, rest = self.log_prior_of_none(reading), reading.log_prior + reading.log_rest
             for noise in reading.noises:
-                lines = Lines(reading, noise)
-                whole = lines.fit(np.zeros(1, dtype=np.intp), HIGHEST)
-                steady = [lines.score(whole, form.degree or 0)[0] + log_steady for form in STEADY]
-                changing = self._changing(lines) + math.log(-math.expm1(log_steady))
-                for form, score in zip(self.forms, [*steady, *changing], strict=True):
-                    self.accounts.append(Account(reading, noise, form))
-                    logs.append(score + lines.constant + outliers + math.log(form.share * noise.probability))
+                lines, wanders = _lines(reading, noise), noise.share < 1
+                common = rest + lines.constant + math.log(noise.probability)
+                # A wandering level needs no curve.
+                whole = lines.fit(np.zeros(1, dtype=np.intp), 1 if wanders else HIGHEST)
+                scores = [
+                    lines.score(whole, form.degree or 0)[0] + log_steady
+                    for form in STEADY[: 2 if wanders else None]
+                ]
+                if not wanders or max(scores) + common > max(found.values()) + math.log(_CONTENDING):
+                    changing = self._changing(lines) + math.log(-math.expm1(log_steady))
+                    pairs = [*zip(STEADY, scores, strict=False), *zip(self.forms, changing, strict=True)]
+                else:
+                    pairs = list(zip(STEADY, scores, strict=False))
+                for form, score in pairs:
+                    found[Account(reading, noise, form)] = score + common + math.log(form.share)
+        self.accounts = list(found)
         #: The log of each account's prior probability times its evidence.
-        self.logs = np.array(logs)
+        self.logs = np.array(list(found.values()))
         self.weights = special.softmax(self.logs)
         self.changes = np.array([account.form.changes for account in self.accounts])
 
@@ -156,9 +185,9 @@ class OneChangeWeighing(Weighing):
     forms = ONE_CHANGE
     change = "a change"
 
-    def __init__(self, values: Array, readings: Sequence[Reading], *, shared: bool) -> None:
+    def __init__(self, readings: Sequence[Reading], *, shared: bool) -> None:
         self.shared = shared
-        super().__init__(values, readings)
+        super().__init__(readings)
 
     def _changing(self, lines: Lines) -> Array:
         totals = np.full(2, -np.inf)
@@ -190,7 +219,7 @@ class OneChangeWeighing(Weighing):
     def sides(self) -> Iterator[tuple[Account, Array, Array, Fit, Fit]]:
         """Yield that group's accounts, with likely places among kept points, their weights and the fits."""
         for account, chances in self._leaders():
-            for at, before, after in account.lines().splits():
+            for at, before, after in account.plain.lines().splits():
                 if (likely := chances[at - 1] > NEGLIGIBLE / chances.size).any():
                     yield account, at[likely], chances[at - 1][likely], before.at(likely), after.at(likely)
 
@@ -201,12 +230,10 @@ class ManyChangesWeighing(Weighing):
     forms = MANY_CHANGES
     change = "one or more changes"
 
-    def __init__(
-        self, values: Array, readings: Sequence[Reading], *, hazard: float | None, keep: int | None
-    ) -> None:
+    def __init__(self, readings: Sequence[Reading], *, hazard: float | None, keep: int | None) -> None:
         self._hazard, self._keep = hazard, keep
         self._recursions: dict[tuple[Reading, Noise], Recursion] = {}
-        super().__init__(values, readings)
+        super().__init__(readings)
         #: What pruning let go, averaged over the accounts with changes.
         self.dropped = sum(weight * self.recursion(account).dropped for account, weight in self._changers())
 
@@ -266,21 +293,27 @@ class ManyChangesWeighing(Weighing):
         return owners, boundaries
 
 
-def several_beside_rivals(reading: Reading, best: int, stated: Stated, *, counts: bool) -> bool:
+def several_beside_rivals(reading: Reading, best: int) -> bool:
     """Return whether two or more changes have probability above 0.99, with the rivals allowed for.
 
     Of a long series, the first points are searched, and then the means of blocks that meet at ``best``.
     """
 
-    def search(values: Array, clock: Array, stated: Stated, counts: bool) -> bool:
-        stated = replace(stated, obvious=max(1, obvious_changes(values)))
-        found = readings(values, clock, stated, counts=counts, screen=values.size > _SEARCHED // 2)
-        weighing = ManyChangesWeighing(values, found, hazard=None, keep=None)
+    def search(source: Source) -> bool:
+        source = replace(
+            source, stated=replace(source.stated, obvious=max(1, obvious_changes(source.values)))
+        )
+        found = readings(source, screen=source.values.size > _SEARCHED // 2)
+        weighing = ManyChangesWeighing(found, hazard=None, keep=None)
         return bool(weighing.smoothed[1][2:].sum() > 0.99)
 
-    clock, width = reading.clock[:_SEARCHED], -(-reading.values.size // _SEARCHED)
-    if search(reading.values[:_SEARCHED], clock / clock[-1], stated, counts):
+    source, first, width = reading.source, slice(_SEARCHED), -(-reading.values.size // _SEARCHED)
+    clock, weights = (
+        reading.clock[first],
+        None if source.weights is None else source.weights[reading.positions[first]],
+    )
+    if search(replace(source, values=reading.values[first], clock=clock / clock[-1], weights=weights)):
         return True
     whole = slice(best % width, reading.values.size - (reading.values.size - best) % width)
     means, times = (each[whole].reshape(-1, width).mean(axis=1) for each in (reading.values, reading.clock))
-    return width > 1 and search(means, times, Stated(), False)
+    return width > 1 and search(Source(means, times, Stated()))

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.wishart import is_covariance
 from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
 
@@ -16,7 +17,7 @@ from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
 VECTOR, SQUARE = ("column",), ("column", "column")
 
 
-class Rows(Conjugate):
+class Tabular(Model):
     """A model with a table ``x``, whose columns are labelled. A data frame brings its own labels."""
 
     x: Column = field(
@@ -53,6 +54,10 @@ class Rows(Conjugate):
         if not is_covariance(default):
             raise InputError(f"{name} must be given unless {needs}; got x of shape {self.x.shape} without.")
         self._scale(**{name: inputs.matrix(name, (default + default.T) / 2)})
+
+
+class Rows(Tabular, Conjugate):
+    """A conjugate model with such a table."""
 
 
 def about_mean(x: Array, origin: Any = 0.0) -> tuple[Array, Array]:

@@ -1,0 +1,1 @@
+"""Changes that several columns make together."""

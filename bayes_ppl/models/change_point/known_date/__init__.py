@@ -1,0 +1,1 @@
+"""The size of a change whose date is known."""

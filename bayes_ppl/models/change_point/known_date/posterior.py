@@ -1,0 +1,170 @@
+"""The posterior of an intervention: a finite mixture of Normal-Inverse-Gamma regressions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Factor
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import Table, figure
+from bayes_ppl.distributions.composite import Stacked
+from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
+from bayes_ppl.distributions.discrete import Tabulated
+from bayes_ppl.distributions.logarithmic import LogStudentT
+from bayes_ppl.distributions.mixture import Mixture
+from bayes_ppl.distributions.multivariate import MultivariateNormal
+from bayes_ppl.models.change_point import timeline
+from bayes_ppl.models.change_point.posterior import LEAST_SHOWN
+from bayes_ppl.models.change_point.rivals.weighing import listed
+
+#: The coefficients, in the order of the design's columns; ``seasonal`` takes all the rest.
+TERMS = "effect", "level", "slope", "seasonal"
+
+
+class Regressions(NamedTuple):
+    """For each account: the variance's posterior, and the coefficients' mean and lower root of covariance.
+
+    That covariance is in units of the variance.
+    """
+
+    log_accounts: Array
+    shape: float
+    scales: Array
+    means: Array
+    roots: Array
+
+    def factors(self) -> dict[str, Factor]:
+        """Return the joint distribution by the chain rule."""
+
+        def given(account: Array, variance: Array, *earlier: Array) -> Distribution:
+            at, k = account.astype(np.intp), len(earlier)
+            stop = k + 1 if k < 3 else None
+            mean, root = self.means[at, k:stop], self.roots[at, k:stop, :stop]
+            if earlier:
+                away = np.column_stack(earlier) - self.means[at, :k]
+                mean = (
+                    mean + (root[..., :k] @ np.linalg.solve(self.roots[at, :k, :k], away[..., None]))[..., 0]
+                )
+            root = root[..., k:] * np.sqrt(variance)[:, None, None]
+            return Normal(mean[:, 0], root[:, 0, 0]) if stop else MultivariateNormal(mean, root)
+
+        factors: dict[str, Factor] = {
+            "account": Tabulated(self.log_accounts),
+            "variance": lambda account: InverseGamma(self.shape, self.scales[account.astype(np.intp)]),
+            "effect": lambda account, variance: given(account, variance),
+            "level": lambda account, variance, effect: given(account, variance, effect),
+            "slope": lambda account, variance, effect, level: given(account, variance, effect, level),
+            "seasonal": lambda account, variance, effect, level, slope: given(
+                account, variance, effect, level, slope
+            ),
+        }
+        return {name: each for name, each in factors.items() if name != "seasonal" or self.means.shape[1] > 3}
+
+    def marginals(self) -> dict[str, Any]:
+        """Return a function for the marginal of each continuous variable."""
+        weights, size = np.exp(self.log_accounts), self.means.shape[1]
+
+        def term(j: int) -> Mixture:
+            spread = np.linalg.norm(self.roots[:, j], axis=1) * np.sqrt(self.scales / self.shape)
+            return Mixture(weights, StudentT(2 * self.shape, self.means[:, j], spread))
+
+        found: dict[str, Any] = {name: partial(term, j) for j, name in enumerate(TERMS[:3])}
+        if size > 3:
+            found["seasonal"] = lambda: Stacked([term(j) for j in range(3, size)])
+        return {"variance": Mixture(weights, InverseGamma(self.shape, self.scales)), **found}
+
+
+class InterventionPosterior(Posterior):
+    """The size of the ``effect``, averaged over the explanations of the rest of the series."""
+
+    method = "enumeration"
+    pictures = ("intervention",)
+    model: Any
+
+    def __init__(self, model: Any, fits: Regressions, log_evidence: float, ahead: Array) -> None:
+        family = LogStudentT if model.log else StudentT
+        super().__init__(
+            model,
+            fits.factors(),
+            marginals=fits.marginals(),
+            log_evidence=log_evidence,
+            predictive=lambda: Mixture(np.exp(fits.log_accounts), family(2 * fits.shape, *ahead)),
+            **model._axes(),
+        )
+        self._chances = np.exp(fits.log_accounts)
+        self._effects = fits.means[:, 0]
+
+    @property
+    def prob_increase(self) -> float:
+        """The probability that the effect is above 0."""
+        return float(self["effect"].sf(0))
+
+    @cached_property
+    def ratio(self) -> Distribution:
+        """With ``log=True``, the factor by which the intervention multiplies the series."""
+        if not self.model.log:
+            raise InputError("ratio needs log=True; without it the effect is a difference.")
+        effect: Any = self["effect"]
+        return Mixture(effect.weights, LogStudentT(**effect.components.parameters()))
+
+    @cached_property
+    def weights(self) -> Table:
+        """The probability of each explanation of the rest of the series, and the effect's mean under it."""
+        groups = defaultdict(list)
+        for i, account in enumerate(self.model._accounts):
+            groups[listed(account.rivals) or "independent noise"].append(i)
+        logs = self["account"].logpdf(np.arange(self._chances.size))
+        names = sorted(groups, key=lambda name: -special.logsumexp(logs[groups[name]]))
+        return Table(
+            {
+                "explanation": names,
+                "probability": [self._chances[groups[name]].sum() for name in names],
+                "effect": [
+                    special.softmax(logs[groups[name]]) @ self._effects[groups[name]] for name in names
+                ],
+            }
+        )
+
+    @property
+    def outliers(self) -> Array:
+        """The rows, counted from 0, that the most probable account takes for outliers."""
+        return self.model.positions[self.model._accounts[self["account"].mode()].outliers]
+
+    def conclusion(self) -> str:
+        low, high = self["effect"].interval(0.95)
+        what = "a rise" if low > 0 else "a fall" if high < 0 else "no clear effect"
+        return f"{what} from {self.model.first_label}"
+
+    def findings(self) -> list[str]:
+        model, numbers = self.model, self["effect"].ppf(np.array([0.5, 0.025, 0.975]))
+        numbers, unit = (100 * np.expm1(numbers), "%") if model.log else (numbers, "")
+        middle, low, high = (figure(each, (numbers[2] - numbers[1]) / 4) + unit for each in numbers)
+        rise = self.prob_increase
+        way, chance = ("rise", rise) if rise > 0.5 else ("fall", 1 - rise)
+        allowed = [f"a season of {model.season} rows"] * bool(model.season)
+        allowed += ["a trend", "serial correlation", "outliers"] * model.rivals
+        found = [
+            f"From {model.first_label}, the level changed by a median of {middle}, "
+            f"with 95% interval {low} to {high}.",
+            f"The probability of a {way} is {'above 0.9999' if chance > 0.9999 else figure(chance)}.",
+            f"This allows for {listed(allowed)}."
+            if allowed
+            else "This supposes a flat level and independent noise.",
+            "The effect is one lasting step, and includes that of anything else that began then.",
+        ]
+        if self.outliers.size:
+            found.append(f"Taken for outliers: {timeline.runs(model.time, self.outliers)}.")
+        return found + model.cautions()
+
+    def tables(self) -> dict[str, Table]:
+        shown = self.weights["probability"] >= LEAST_SHOWN
+        columns = {name: np.asarray(column)[shown] for name, column in self.weights.columns.items()}
+        note = f"effect is its posterior mean under that explanation{', in logs' if self.model.log else ''}."
+        return {"Beside the effect": Table(columns, [note])} if self.model.rivals else {}

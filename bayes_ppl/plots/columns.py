@@ -1,0 +1,39 @@
+"""Several columns with the means of their segments, and the probability of a change beneath."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_ppl.plots.series import chances, points, positions
+from bayes_ppl.plots.style import EXACT, Captioned, canvas, literal
+
+if TYPE_CHECKING:
+    from bayes_ppl.models.change_point.columns.posterior import ColumnsPosterior
+
+#: The most columns that are drawn.
+MOST_COLUMNS = 6
+
+
+def figures(posterior: ColumnsPosterior) -> Iterator[Captioned]:
+    """Yield the figure of the columns."""
+    model, table = posterior.model, posterior.segments()
+    names, size = model.columns[:MOST_COLUMNS], len(model.x)
+    figure, (*panels, bottom) = canvas(len(names) + 1, size=(7.0, 2.0 + 1.2 * len(names)), sharex=True)
+    where, edges = positions(bottom, model.time, size), np.array([0, *posterior.best, size])
+    for axes, name, values in zip(panels, names, model._adjusted.T, strict=False):
+        points(axes, where, values, "data")
+        axes.hlines(table[f"mean {name}"], where[edges[:-1]], where[edges[1:] - 1], color=EXACT, zorder=3)
+        axes.set_ylabel(literal(name, 16))
+    scale = posterior.prob_change if "change_index" in posterior else 1
+    chances(bottom, where, scale * posterior.change_probability)
+    figure.align_ylabels()
+    figure.suptitle(literal(posterior.conclusion().capitalize(), 80), fontsize=11)
+    which = "Each column" if len(names) == len(model.columns) else f"The first {len(names)} columns"
+    caption = (
+        f"{which}{', less its season' if model.season else ''}, with the mean of its data in each of the "
+        "most probable segments. Bottom: the probability that each time is the first of a new segment."
+    )
+    yield Captioned("series", figure, caption)
