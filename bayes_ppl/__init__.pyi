@@ -61,6 +61,7 @@ __version__: str
 from .checks.bayes_factor import bayes_factor as bayes_factor
 from .checks.kernel.check import check_kernel as check_kernel
 from .checks.ppc.check import ppc as ppc
+from .checks.same_model.check import same_model as same_model
 from .checks.sbc.check import sbc as sbc
 from .checks.sensitivity.check import sensitivity as sensitivity
 from .checks.sweep import sweep as sweep

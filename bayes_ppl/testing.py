@@ -11,6 +11,7 @@ import bayes_ppl as bp
 from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.checks.result import Result
+from bayes_ppl.checks.same_model.result import SameModel
 
 _MEANING = {
     "formula": "The formula does not match the model.",
@@ -53,3 +54,9 @@ def assert_kernel(model: Any, step: Any, *, seed: int = 0, **options: Any) -> Ke
     """Fail unless ``step`` keeps the posterior of ``model``; ``options`` go to ``check_kernel``."""
     __tracebackhide__ = True
     return assert_agrees(bp.check_kernel(model, step, seed=seed, **options))
+
+
+def assert_same_model(a: Any, b: Any, mapping: Any = None, *, seed: int = 0, **options: Any) -> SameModel:
+    """Fail unless two programs define the same model; ``options`` go to ``same_model``."""
+    __tracebackhide__ = True
+    return assert_agrees(bp.same_model(a, b, mapping, seed=seed, **options))

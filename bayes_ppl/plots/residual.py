@@ -18,7 +18,7 @@ def _excess(piece: Slice) -> float:
         return float(np.nan_to_num(np.abs(piece.residual) / piece.tolerance, nan=0).max(initial=0))
 
 
-def residuals(identity: Identity, exact_name: str) -> Captioned | None:
+def residuals(identity: Identity, exact_name: str, model_name: str = "model") -> Captioned | None:
     """Return a row for each slice, those that were found at fault first."""
     blamed = [fault.variable for fault in identity.faults]
     pieces = [piece for piece in identity.slices if len(piece.x)]
@@ -30,7 +30,7 @@ def residuals(identity: Identity, exact_name: str) -> Captioned | None:
     wrong = any(fault.kind != "evidence" for fault in identity.faults)
     figure, axes = canvas(len(shown), 2, size=(7.0, 2.0 * len(shown) + 0.8))
     for piece, left, right in zip(shown, axes[::2], axes[1::2], strict=True):
-        _row(piece, left, right, exact_name, ALERT if wrong else EXACT)
+        _row(piece, left, right, (model_name, exact_name), ALERT if wrong else EXACT)
     legend_above(figure, columns=4 if not any(np.isinf(p.residual).any() for p in shown) else 3)
     caption = [
         f"Left: the model's density, and that of the {exact_name}"
@@ -44,7 +44,8 @@ def residuals(identity: Identity, exact_name: str) -> Captioned | None:
     return Captioned("residual", figure, " ".join(caption))
 
 
-def _row(piece: Slice, left: Axes, right: Axes, exact_name: str, colour: str) -> None:
+def _row(piece: Slice, left: Axes, right: Axes, names: tuple[str, str], colour: str) -> None:
+    model_name, exact_name = names
     low, high = piece.x.min(), piece.x.max()
     spread_out = low > 0 and high > 30 * np.median(piece.x) and not piece.discrete
     scale = AxisScale(log=True) if spread_out else AxisScale.over(low, high)
@@ -59,7 +60,7 @@ def _row(piece: Slice, left: Axes, right: Axes, exact_name: str, colour: str) ->
         alpha=0.4,
         linewidth=4,
         markersize=6,
-        label="model",
+        label=model_name,
     )
     left.plot(
         x,
@@ -86,7 +87,7 @@ def _row(piece: Slice, left: Axes, right: Axes, exact_name: str, colour: str) ->
         label="residual",
     )
     for height, marker, side, where in (
-        (0.96, "^", "model", piece.residual == np.inf),
+        (0.96, "^", model_name, piece.residual == np.inf),
         (0.04, "v", exact_name, piece.residual == -np.inf),
     ):
         if where.any():
@@ -97,7 +98,7 @@ def _row(piece: Slice, left: Axes, right: Axes, exact_name: str, colour: str) ->
                 color=ALERT,
                 markersize=4,
                 transform=right.get_xaxis_transform(),
-                label=f"only the {side} allows",
+                label=f"only the {side} allows" if model_name == "model" else f"only {side} allows",
             )
     right.margins(y=0.15)
     right.set_ylabel("residual (nats)")

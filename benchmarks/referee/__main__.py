@@ -14,6 +14,7 @@ from scipy import stats
 
 import bayes_ppl as bp
 from benchmarks.referee.kernels import kernel_power, kernel_samplers, kernel_verdicts
+from benchmarks.referee.references import against_models, ports, two_samplers
 from tests.oracles import many_dimensions as many
 from tests.oracles.chains import TARGETS, Case, normal_scores
 from tests.oracles.right_models import FAMILIES
@@ -140,7 +141,18 @@ def planted(runs: int) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     every = (false_alarms, other_false_alarms, power, thin_faults, blame, real_samplers, planted)
-    tables = {table.__name__: table for table in (*every, kernel_verdicts, kernel_power, kernel_samplers)}
+    tables = {
+        table.__name__: table
+        for table in (
+            *every,
+            two_samplers,
+            against_models,
+            ports,
+            kernel_verdicts,
+            kernel_power,
+            kernel_samplers,
+        )
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)}; by default all"

@@ -48,7 +48,8 @@ def scored(first: Array, second: Array, degrees: int = 2) -> Pair[Array]:
 
 def _sums(z: Pair[Array], rows: Array) -> Pair[Array]:
     """Return the polynomials of the sum of some normal scores, and of their sum of squares about it."""
-    return scored(*(np.stack([x[rows].sum(axis=0), x[rows].var(axis=0)]) for x in z))
+    one, other = (np.stack([x[rows].sum(axis=0), x[rows].var(axis=0)]) for x in z)
+    return scored(one, other)
 
 
 def dependence(subjects: Sequence[Subject], spans: Pair[Spans], ess: float) -> list[Averages]:
@@ -85,22 +86,23 @@ def _directions(subject: Subject, z: Pair[Array]) -> list[Averages]:
     So do the two sums whose spreads differ most between the sets.
     """
     size, halves = len(z[0]), [np.array_split(x, 2, axis=2) for x in z]
-    found = []
+    found: list[tuple[Array, ...]] = []
     for fitted, tested in ((0, 1), (1, 0)):
         one, other = (np.cov(x[fitted].reshape(size, -1)) + _RIDGE * np.eye(size) for x in halves)
         weights = np.vstack([np.linalg.inv(one + other), linalg.eigh(one, other)[1][:, [0, -1]].T])
         sums = [np.tensordot(weights.astype(np.float32), x[tested], 1) for x in halves]
         distances = [np.sum(y[:size] * x[tested], axis=0)[None] for x, y in zip(halves, sums, strict=True)]
-        found.insert(0, (*scored(*sums), *scored(*distances, 1)))
+        found.insert(0, (*scored(sums[0], sums[1]), *scored(distances[0], distances[1], 1)))
     one, other, near, far = (np.concatenate(parts, axis=3) for parts in zip(*found, strict=True))
     varies = joint.saying(joint.APART + ": a weighted sum of them varies too {}", "much", "little")
     shifted = joint.saying(joint.APART + ": a weighted sum of them is off centre")
     distant = joint.saying(joint.APART + ": they lie too {} their usual relation", "far from", "close to")
+    late, later = (x[1, size:, :, x.shape[3] // 2 + 1 :] for x in (one, other))
     tests = (
         (one[1, :size], other[1, :size], varies, 0.15, 2),
         (one[0, :size], other[0, :size], shifted, 0.05, 1),
         # The two halves may find the same extreme by the same chance, so only one half tests it.
-        (*(x[1, size:, :, x.shape[3] // 2 + 1 :] for x in (one, other)), varies, 0.05, 2),
+        (late, later, varies, 0.05, 2),
         (near[0], far[0], distant, 0.05, 1),
     )
     return [

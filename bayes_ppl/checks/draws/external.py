@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from bayes_ppl import backends
 from bayes_ppl.checks.claim import as_joint
 from bayes_ppl.checks.draws.check import examine
 from bayes_ppl.checks.draws.loading import Loaded, load
@@ -81,15 +83,25 @@ def check_draws(
     """
     if quantities is not None and not joint:
         raise InputError("quantities need the joint distribution, which joint=False says is not known.")
-    seed, two = inputs.seed_number(seed), are_draws(exact)
+    seed, two = inputs.seed_number(seed), not backends.is_pymc(exact) and are_draws(exact)
     usual = TOLERANCE_OF_TWO if two else TOLERANCE
     tolerance = usual if tolerance is None else inputs.positive("tolerance", tolerance)
     options = Options(tolerance=tolerance, rng=inputs.generator(seed), joint=joint, quantities=quantities)
     exact = exact.solve() if isinstance(exact, Model) else exact
     if two:
         found = _against_draws(draws, exact, log_weights, options)
-    else:
+    elif isinstance(exact, Mapping) and not hasattr(exact, "error_of"):
         found = _against_exact(draws, as_joint(exact), log_weights, options)
+    elif backends.is_pymc(exact) or hasattr(exact, "log_density"):
+        from bayes_ppl.checks.draws.reference import against_model
+
+        found = against_model(draws, exact, log_weights, options)
+    else:
+        raise InputError(
+            'exact must be a Posterior, a claim such as {"theta": scipy.stats.beta(32, 22)}, a model, or '
+            "other "
+            f"draws by name; got {exact!r:.60}."
+        )
     test, loaded, reference = found.loaded.qualify(found.test), found.loaded, found.reference
     verdict, cause, reasons = decide(None, test)
     reasons += (*found.notes, *loaded.notes)

@@ -96,9 +96,9 @@ def unshared_tails(
     must be too far for a Pareto tail fitted to the other's largest 2% (Hill, 1975).
     """
     flat, sds = [x.reshape(len(x), -1) for x in raw], [each["sampled_sd"] for each in columns]
-    ess = 1 / sum(1 / np.fmin(each["ess_bulk"], each["ess_tail"]) for each in columns)
+    ess = 1 / np.sum([1 / np.fmin(each["ess_bulk"], each["ess_tail"]) for each in columns], axis=0)
     for wide, narrow in ((0, 1), (1, 0)):
-        for i in np.flatnonzero(sds[wide] - sds[narrow] > tolerance * sds[wide]):
+        for i in np.flatnonzero(sds[wide] - sds[narrow] > tolerance * sds[wide]).tolist():
             middle = np.median(flat[narrow][i])
             far, near = (np.abs(flat[side][i] - middle) for side in (wide, narrow))
             top = np.sort(near)[-max(2, len(near) // 50) :]

@@ -94,7 +94,7 @@ def axes_in(given: Mapping[str, Any]) -> dict[str, list[_Axis]]:
 
 def shared(first: Mapping[str, list[_Axis]], second: Mapping[str, list[_Axis]]) -> Sampled:
     """Return the variables of both, each with the axes of whichever says more about them."""
-    shapes, dims, coords = {}, {}, dict[str, Sequence[Any]]()
+    shapes, dims, coords = {}, dict[str, list[str]](), dict[str, Sequence[Any]]()
     for name in filter(second.__contains__, first):
         axes = max(second[name], first[name], key=lambda own: (len(own), sum(bool(a.labels) for a in own)))
         shapes[name], dims[name] = tuple(axis.size for axis in axes), []

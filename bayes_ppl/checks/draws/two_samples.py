@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -28,6 +28,8 @@ from bayes_ppl.core.table import Table
 _COARSEST = 0.25
 #: Values that differ by less than this share of their size are one value, computed in two ways.
 _SAME = 1e-13
+#: A model is given about this many points times numbers of data at once.
+_BATCH = 2_000_000
 
 
 class Options(TypedDict):
@@ -57,7 +59,7 @@ def alike(first: Values, second: Values) -> tuple[Pair[dict[str, Array]], list[s
         both = np.concatenate([first[name], second[name]], dtype=float)
         size, spread = np.abs(both).max(axis=0), np.ptp(both, axis=0)
         both = np.where(spread <= _SAME * size, both[0], both)
-        if not (both % 1).any() and size.max() < 2**53:
+        if np.array_equal(both, np.round(both)) and size.max() < 2**53:
             both = both.astype(np.int64)
         elif grids := [grid for x in (first, second) if (grid := rounding.detect(x[name]))]:
             middle, sd = np.asarray(np.median(both, axis=0)), both.std(axis=0)
@@ -98,7 +100,9 @@ def together(
         return families, []
     if faults := pathologies.fractions(density, values[0]):
         return families, faults
-    one, other = (_log_density(density, side) for side in values)
+    one, other = (
+        np.concatenate([density.evaluate(x)[0] for x in in_batches(density, side)]) for side in values
+    )
     if np.isfinite(other).all() and np.isfinite(one).all():
         if np.ptp(other) > 1e-6 and families:
             one, other = one.reshape(counts[0], -1), other.reshape(counts[1], -1)
@@ -108,13 +112,12 @@ def together(
     return families, faults
 
 
-def _log_density(density: LogDensity, values: Values) -> Array:
+def in_batches(density: LogDensity, values: Values) -> Iterator[Values]:
+    """Yield a model's variables in its own types, a few points at a time."""
     typed = {n: values[n].astype(np.int64 if n in density.discrete else float) for n in density.names}
-    step = max(1, 2_000_000 // (density.data_size + sum(x[0].size for x in typed.values())))
-    starts = range(0, len(typed[density.names[0]]), step)
-    return np.concatenate(
-        [density.evaluate({n: x[i : i + step] for n, x in typed.items()})[0] for i in starts]
-    )
+    step = max(1, _BATCH // (density.data_size + sum(x[0].size for x in typed.values())))
+    for start in range(0, len(typed[density.names[0]]), step):
+        yield {name: x[start : start + step] for name, x in typed.items()}
 
 
 @np.errstate(all="ignore")

@@ -17,6 +17,7 @@ from bayes_ppl import distributions, models
 from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result, Slice
+from bayes_ppl.checks.same_model.result import SameModel
 from bayes_ppl.checks.sbc.result import RankCalibration
 from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.core.inputs import Array, InputError
@@ -46,12 +47,13 @@ TAGS: dict[str, type] = {
     "Sensitivity": Sensitivity,
     "RankCalibration": RankCalibration,
     "KernelCheck": KernelCheck,
+    "SameModel": SameModel,
     "Table": Table,
     "Tabulated": QuantileTable,
     "TabulatedCounts": CountQuantiles,
     "ProbabilityTable": ProbabilityTable,
     # The public names of the families are as fixed as any tag.
-    **{f"family {name}": getattr(distributions, name) for name in distributions.__all__},
+    **{f"family {name}": getattr(distributions, name) for name in distributions.__all__},  # type: ignore[attr-defined]
 }
 _TAG_OF = {kind: tag for tag, kind in TAGS.items()}
 #: Labels, such as the times of a series: the tag of each type, how it is written, and how it is read.

@@ -1,0 +1,1 @@
+"""Whether two programs define the same posterior, and the same evidence."""

@@ -1,0 +1,133 @@
+"""The difference between two log densities, read as the density identity reads a claim's."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_ppl.checks.claims.scales import Wrapped
+from bayes_ppl.checks.identity.probes import elsewhere
+from bayes_ppl.checks.identity.residual import Baseline, Evaluation, Residuals, stack, take
+from bayes_ppl.checks.identity.underflow import failures
+from bayes_ppl.checks.same_model.exploring import at_bounds, negligible
+from bayes_ppl.checks.same_model.pairing import Pairing
+from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.protocols import LogDensity
+
+#: Where each point takes an integral or a large Jacobian: the typical points, other points and bounds tried.
+_FEW_TYPICAL, _FEW_OTHERS, _FEW_BOUNDS = 12, 10, 3
+_MOST_BOUNDS = 100
+
+
+class _First(Wrapped):
+    """One model, with the coarser precision, the larger data and all the numbers of the two."""
+
+    def __init__(self, own: LogDensity, other: LogDensity) -> None:
+        super().__init__(own)
+        self.shapes = own.shapes
+        self.epsilon, self.data_size = max(own.epsilon, other.epsilon), max(own.data_size, other.data_size)
+        self.constants, self.vectorised = (
+            [*own.constants, *other.constants],
+            own.vectorised and other.vectorised,
+        )
+
+    def draw_prior(self, size: int, rng: np.random.Generator) -> None:
+        return None
+
+
+class _Second(Joint):
+    """The other model, in the place of a claim."""
+
+    def __init__(self, density: LogDensity) -> None:
+        super().__init__({}, dims=density.dims, coords=density.coords)
+        self._density = density
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._density.shapes)
+
+    def log_density(self, values: Values) -> Array:
+        return self._density.evaluate(values)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Difference(Residuals):
+    """The first side's log density less the second's. If ``costly``, each is evaluated once at a point."""
+
+    pairing: Pairing = dataclasses.field(kw_only=True)
+
+    @np.errstate(all="ignore")
+    def evaluate(self, points: Values) -> Evaluation:
+        first, second = self.pairing.sides
+        other, terms = second.evaluate(points)
+        noise = second.epsilon / 8 * terms
+        if not self.pairing.costly:
+            found = super().evaluate(points)
+            known = found.stable & ~np.isnan(found.model) & ~np.isnan(other)
+            return dataclasses.replace(found, noise=found.noise + noise, stable=known)
+        own, terms = first.evaluate(points)
+        return Evaluation(
+            points, own, other, noise + first.epsilon / 8 * terms, ~np.isnan(own) & ~np.isnan(other)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The difference at many points, of which the first ``typical`` are near either posterior.
+
+    ``failing`` marks where it is not its usual value. ``remote`` marks such points that neither posterior
+    reaches, where programs clip and round each in their own way. ``baseline`` is None without a usual value.
+    """
+
+    difference: Difference
+    evaluated: Evaluation
+    typical: int
+    baseline: Baseline | None
+    centre: Values
+    failing: Array
+    remote: Array
+
+
+def _evenly(points: Values, count: int) -> Values:
+    size = len(next(iter(points.values())))
+    return take(points, np.linspace(0, size - 1, min(count, size)).astype(int))
+
+
+@np.errstate(all="ignore")
+def survey(pairing: Pairing, rng: np.random.Generator) -> Survey:
+    """Evaluate the difference near both posteriors and away from them."""
+    (first, second), typical = pairing.sides, pairing.typical
+    difference = Difference(_First(first, second), _Second(second), typical, rng, pairing=pairing)
+    bounds = at_bounds(pairing.sides, typical, _FEW_BOUNDS if pairing.costly else _MOST_BOUNDS)
+    if pairing.costly:
+        typical, away = _evenly(typical, _FEW_TYPICAL), _evenly(pairing.other, _FEW_OTHERS)
+    else:
+        away = stack(pairing.other, elsewhere(difference, None))
+    evaluated, count = difference.evaluate(stack(typical, bounds, away)), len(typical[first.names[0]])
+    near = np.arange(len(evaluated.model)) < count
+
+    # A bound that one model states and the other lacks is a difference, however unlikely that region is.
+    outside = [~side.within_bounds(evaluated.points) for side in pairing.sides]
+    unshared = (outside[0] & np.isfinite(evaluated.claim)) | (outside[1] & np.isfinite(evaluated.model))
+    one_sided = (np.isfinite(evaluated.model) != np.isfinite(evaluated.claim)) & evaluated.stable
+    unshared = (unshared | near) & one_sided
+    inside = np.flatnonzero(evaluated.usable & near)
+    if len(inside) < 4:
+        return Survey(difference, evaluated, count, None, take(typical, [0]), unshared, unshared & False)
+
+    quiet = inside[np.argsort(evaluated.noise[inside])[: len(inside) // 2 + 1]]
+    usual = (evaluated.residual[quiet], evaluated.claim[quiet], evaluated.noise[inside])
+    residual, claim, noise = (float(np.quantile(x, 0.5, method="nearest")) for x in usual)
+    baseline = Baseline(residual, claim, noise, difference.model.epsilon)
+    # The centre is a point that both posteriors find as likely as can be.
+    ranks = sum(np.argsort(np.argsort(x[inside])) for x in (evaluated.model, evaluated.claim))
+    centre = take(evaluated.points, [inside[np.argsort(ranks)[len(inside) * 2 // 3]]])
+    if pairing.costly:
+        failing = baseline.differs(evaluated) | baseline.mismatched(evaluated)
+    else:
+        failing = failures(difference, baseline, evaluated, centre)
+    remote = failing & ~near & ~unshared & (baseline.plausibility(evaluated) < -negligible(first))
+    return Survey(difference, evaluated, count, baseline, centre, (failing | unshared) & ~remote, remote)
