@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.ppc.check import named_functions
+from bayes_ppl.checks.ppc.statistics import named_functions
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 

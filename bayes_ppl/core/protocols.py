@@ -203,6 +203,10 @@ class Simulator(Variables, Protocol):
         """Return a quicker way to simulate many data sets at once, if there is one."""
         return None
 
+    def observed(self) -> Values:
+        """Return the real data, by observed variable."""
+        raise InputError(f"{type(self).__name__} must define observed for a predictive check.")
+
     def replicate(self, values: Values | None, size: int, rng: np.random.Generator) -> Values:
         """Return a data set, by observed variable, for each of ``size`` draws; for None, from the prior."""
         raise InputError(f"{type(self).__name__} must define replicate for a predictive check.")

@@ -96,6 +96,11 @@ class PyMCSimulator(Simulator):
             self._model.rvs_to_values[variable].set_value(data[variable.name])
         return self._model
 
+    def observed(self) -> Values:
+        variables = self._given.observed_RVs
+        data = Batched([], [self._given.rvs_to_values[variable] for variable in variables]).once()
+        return {variable.name: value for variable, value in zip(variables, data, strict=True)}
+
     def replicate(self, values: Values | None, size: int, rng: np.random.Generator) -> Values:
         given = {name: values[name] for name in self.shapes if values and name in values}
         return self._replicators(tuple(given))(list(given.values()), size, rng)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from bayes_ppl import backends
 from bayes_ppl.checks.ppc.order import ORDER
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.ppc.statistics import OwnStatistic, named_functions
@@ -18,6 +19,7 @@ from bayes_ppl.checks.ppc.tails import differ
 from bayes_ppl.checks.result import Result
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, InputError, Seed
+from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.core.progress import progress
 
@@ -141,7 +143,14 @@ def ppc(
 def _subject(model: Any, *options: Any) -> Subject:
     if isinstance(model, Model):
         return Catalogued(model, *options)
-    raise InputError(f"model must be a model, or the result of comparing one; got {type(model).__name__}.")
+    if not (backends.is_pymc(model) or hasattr(model, "log_density")) or isinstance(model, Joint):
+        raise InputError(
+            "model must be a model, or the result of comparing one of this package's; "
+            f"got {type(model).__name__}."
+        )
+    from bayes_ppl.checks.ppc.program import Program
+
+    return Program(model, *options)
 
 
 def _variables(function: Statistic) -> tuple[str, ...]:
