@@ -59,12 +59,15 @@ from .samplers.fit import fit as fit
 
 __version__: str
 from .checks.bayes_factor import bayes_factor as bayes_factor
+from .checks.conditionals.check import verify_conditionals as verify_conditionals
 from .checks.kernel.check import check_kernel as check_kernel
 from .checks.ppc.check import ppc as ppc
 from .checks.same_model.check import same_model as same_model
 from .checks.sbc.check import sbc as sbc
 from .checks.sensitivity.check import sensitivity as sensitivity
 from .checks.sweep import sweep as sweep
+from .checks.variational.approximation import check_approximation as check_approximation
+from .checks.variational.cavi import verify_cavi as verify_cavi
 from .core.pointwise import add_pointwise as add_pointwise
 from .distributions.elicitation import beta_prior as beta_prior
 from .distributions.elicitation import normal_prior as normal_prior

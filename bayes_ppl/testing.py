@@ -9,9 +9,11 @@ from typing import Any
 
 import bayes_ppl as bp
 from bayes_ppl.checks.base import Check
+from bayes_ppl.checks.conditionals.result import ConditionalsCheck
 from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.checks.result import Result
 from bayes_ppl.checks.same_model.result import SameModel
+from bayes_ppl.checks.variational.result import ApproximationCheck, CaviCheck
 
 _MEANING = {
     "formula": "The formula does not match the model.",
@@ -60,3 +62,21 @@ def assert_same_model(a: Any, b: Any, mapping: Any = None, *, seed: int = 0, **o
     """Fail unless two programs define the same model; ``options`` go to ``same_model``."""
     __tracebackhide__ = True
     return assert_agrees(bp.same_model(a, b, mapping, seed=seed, **options))
+
+
+def assert_conditionals(model: Any, conditionals: Any, *, seed: int = 0, **options: Any) -> ConditionalsCheck:
+    """Fail unless ``conditionals`` are those of ``model``; ``options`` go to ``verify_conditionals``."""
+    __tracebackhide__ = True
+    return assert_agrees(bp.verify_conditionals(model, conditionals, seed=seed, **options))
+
+
+def assert_cavi(model: Any, q: Any, *, seed: int = 0, **options: Any) -> CaviCheck:
+    """Fail unless each factor of ``q`` is optimal, given the others; ``options`` go to ``verify_cavi``."""
+    __tracebackhide__ = True
+    return assert_agrees(bp.verify_cavi(model, q, seed=seed, **options))
+
+
+def assert_approximation(model: Any, q: Any, *, seed: int = 0, **options: Any) -> ApproximationCheck:
+    """Fail unless ``q`` is near the posterior of ``model``; ``options`` go to ``check_approximation``."""
+    __tracebackhide__ = True
+    return assert_agrees(bp.check_approximation(model, q, seed=seed, **options))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import stats
 
 import bayes_ppl as bp
+from benchmarks.referee.conditionals import conditionals, mean_field
 from benchmarks.referee.kernels import kernel_power, kernel_samplers, kernel_verdicts
 from benchmarks.referee.references import against_models, ports, two_samplers
 from tests.oracles import many_dimensions as many
@@ -148,6 +149,8 @@ if __name__ == "__main__":
             two_samplers,
             against_models,
             ports,
+            conditionals,
+            mean_field,
             kernel_verdicts,
             kernel_power,
             kernel_samplers,

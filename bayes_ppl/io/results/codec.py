@@ -14,12 +14,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl import distributions, models
+from bayes_ppl.checks.conditionals.result import ConditionalsCheck
 from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result, Slice
 from bayes_ppl.checks.same_model.result import SameModel
 from bayes_ppl.checks.sbc.result import RankCalibration
 from bayes_ppl.checks.sensitivity.result import Sensitivity
+from bayes_ppl.checks.variational.result import ApproximationCheck, CaviCheck, Curve
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
@@ -47,6 +49,10 @@ TAGS: dict[str, type] = {
     "Sensitivity": Sensitivity,
     "RankCalibration": RankCalibration,
     "KernelCheck": KernelCheck,
+    "ConditionalsCheck": ConditionalsCheck,
+    "CaviCheck": CaviCheck,
+    "ApproximationCheck": ApproximationCheck,
+    "Curve": Curve,
     "SameModel": SameModel,
     "Table": Table,
     "Tabulated": QuantileTable,

@@ -1,0 +1,1 @@
+"""Full conditionals, as a Gibbs sampler draws from them."""

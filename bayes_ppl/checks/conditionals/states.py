@@ -1,0 +1,215 @@
+"""States at which to try conditionals: near the posterior, from the prior, and far out.
+
+A right conditional holds at any state that the model allows, so none of these needs to be an exact draw.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from bayes_ppl.checks.conditionals.restricted import Case, Origin
+from bayes_ppl.checks.conditionals.update import Update
+from bayes_ppl.checks.identity.residual import stack, take
+from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.protocols import LogDensity, Support
+
+#: States of each origin.
+EACH = 10
+#: The search for the posterior moves each variable this often, with up to this many proposals a state.
+_ROUNDS, _PROPOSALS = 16, 8
+#: It takes fewer proposals, so as to handle at most about this many numbers.
+_BUDGET = 30_000_000
+#: Sweeps of the claimed conditionals before the first state is kept, and distributions in all sweeps.
+_BURN_IN, _DISTRIBUTIONS = 4, 400
+#: No value is further than this factor from the posterior's: a vague prior's draws defeat any arithmetic.
+_EXTREME = 1e6
+
+
+def rows(values: Values) -> list[Values]:
+    """Return each point on its own."""
+    return [take(values, [row]) for row in range(len(next(iter(values.values()))))]
+
+
+def _height(density: LogDensity, points: Values) -> Array:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(density.evaluate(points)[0], nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+
+def _typed(density: LogDensity, points: Values) -> dict[str, Array]:
+    with np.errstate(invalid="ignore"):
+        return {
+            n: np.asarray(points[n]).astype(int if n in density.discrete else float) for n in density.names
+        }
+
+
+def _guess(support: Support, shape: tuple[int, ...]) -> Array:
+    if support.constraint == "simplex":
+        return np.full(shape, 1 / shape[-1])
+    if support.constraint:
+        return np.zeros(shape) + (0 if support.constraint == "zero-sum" else np.eye(shape[-1]))
+    room = np.minimum(0.5, np.subtract(support.upper, support.lower) / 2)
+    inside = np.clip(np.full(shape, 0.5), support.lower + room, support.upper - room)
+    return np.floor(inside) if support.discrete else inside
+
+
+def _candidates(density: LogDensity, start: Values, rng: np.random.Generator) -> Values:
+    """Return points from which to search, of which the model may rule out any or all."""
+    own = density.start(rng) or {
+        name: _guess(density.supports.get(name, Support()), shape) for name, shape in density.shapes.items()
+    }
+    first = {name: np.array([x]) for name, x in {**own, **start}.items()}
+    prior = density.draw_prior(2 * EACH, rng)
+    return stack(*(_typed(density, each) for each in (first, prior) if each))
+
+
+def _repairs(
+    density: LogDensity, points: Values, updates: Sequence[Update], rng: np.random.Generator
+) -> Iterator[Values]:
+    """Yield other points to try. Data that fix the sign or a bound of each element rule out nearly all."""
+    yield points
+    for name, shape in density.shapes.items():
+        for data in (array for array in density.constants if shape and np.shape(array) == shape):
+            values = np.array([data - 0.5, 0.5 - data, data, data + 0.5])
+            yield _typed(density, {**take(points, [0] * len(values)), name: values})
+    for update in updates:
+        update.settle(rows(points))
+    for state in rows(points)[:3]:
+        for update in updates:
+            yield (state := update.sweep(state, rng, update.cost))
+
+
+def _proposals(
+    density: LogDensity, name: str, x: Array, pool: Array, reach: Array, rng: np.random.Generator
+) -> Array:
+    """Return a move of each row of ``x``, by about ``reach`` times its size, that keeps any constraint."""
+    support, column = density.supports.get(name, Support()), (len(x), *[1] * (x.ndim - 1))
+    reach = reach.reshape(column)
+    # Moving few elements gets further before one of them leaves its support.
+    chosen = rng.random(x.shape) < np.where(rng.random(column) < 0.5, 1, x[0].size ** -rng.random(column))
+    noise = reach * rng.standard_normal(x.shape) * chosen
+    along = pool[rng.integers(len(pool), size=len(x))] - x
+    if support.discrete:
+        width = np.maximum(1, np.abs(x) * reach)
+        step = np.sign(noise) * np.ceil(width * rng.random(x.shape))
+        return x + np.where(
+            rng.random(column) < 0.5, step, along * (support.multivariate | (noise != 0))
+        ).astype(int)
+    if support.constraint == "simplex":
+        return (moved := x * np.exp(noise)) / moved.sum(axis=-1, keepdims=True)
+    if support.constraint == "positive-definite":
+        root = np.eye(x.shape[-1]) + noise / (2 * x.shape[-1])
+        return ((moved := root @ x @ root.mT) + moved.mT) / 2
+    if support.constraint == "zero-sum":
+        return x + noise - noise.mean(axis=-1, keepdims=True)
+    if support.constraint:
+        return x + along * (
+            reach >= 1 if support.constraint == "cholesky-correlation" else np.minimum(reach, 1)
+        )
+    return np.where(
+        rng.random(column) < 0.5, x * np.exp(noise), x + noise * (np.abs(x) + (x == 0) + np.abs(along))
+    )
+
+
+def _climb(
+    density: LogDensity, points: Values, pool: Values, rounds: int, rng: np.random.Generator
+) -> Values:
+    """Move each point towards the posterior: among its own value and some proposals, by their densities."""
+    cost = (density.data_size + sum(map(math.prod, density.shapes.values()))) * (
+        1 if density.vectorised else 300
+    )
+    tries = int(np.clip(_BUDGET // (cost * EACH * _ROUNDS * len(density.names)), 1, _PROPOSALS))
+    points, heights = dict(points), _height(density, points)
+    for name in density.names * rounds:
+        size = len(heights)
+        tried = take(points, np.tile(np.arange(size), tries))
+        tried[name] = _proposals(
+            density, name, tried[name], pool[name], 10 ** rng.uniform(-2.5, 0.5, size * tries), rng
+        )
+        found = np.append(heights, _height(density, tried))
+        best = np.argmax((found + rng.gumbel(size=len(found))).reshape(-1, size), axis=0) * size + np.arange(
+            size
+        )
+        points[name], heights = np.concatenate([points[name], tried[name]])[best], found[best]
+    return points
+
+
+def _swept(
+    density: LogDensity, points: Values, updates: Sequence[Update], rng: np.random.Generator
+) -> Values:
+    """Run the user's sampler from the best point. A wrong one is kept from wandering off."""
+    heights = _height(density, points)
+    state, kept = take(points, [int(np.argmax(heights))]), []
+    slack, best = 5 + sum(x.size for x in state.values()), {u.density: -np.inf for u in updates}
+    for _ in range(_BURN_IN + EACH):
+        for update in updates:
+            most = _DISTRIBUTIONS // (_BURN_IN + EACH)
+            if update.cost // len(update.indices) > most and len(kept) % _BURN_IN:
+                continue
+            moved = update.sweep(state, rng, most)
+            before, after = _height(update.density, stack(state, moved))
+            best[update.density] = max(best[update.density], before)
+            if after > min(before, best[update.density] - slack):
+                state = moved
+        kept.append(state)
+    swept = stack(*kept[_BURN_IN:])
+    return points if (_height(density, swept) == -np.inf).any() else swept
+
+
+def _adopted(density: LogDensity, points: Values, propose: Callable[[str], Array]) -> Values:
+    """Return ``points`` with the proposed value of each variable, wherever the model allows that."""
+    points = dict(points)
+    for name in density.names:
+        tried = {**points, name: propose(name)}
+        allowed = _height(density, tried) > -np.inf
+        points[name] = np.where(allowed, tried[name].T, points[name].T).T
+    return points
+
+
+def _tamed(density: LogDensity, name: str, x: Array, usual: Array) -> Array:
+    """Return ``x``, but the ``usual`` value in place of any row that is extreme beside it."""
+    size = np.abs(usual).max(axis=0)
+    too_small = (usual > 0).all(axis=0) & (x >= 0) & (x < usual.min(axis=0) / _EXTREME)
+    extreme = ~(np.abs(x) <= _EXTREME * (size + 1)) | (too_small & (name not in density.discrete))
+    return np.where(extreme.reshape(len(x), -1).any(axis=1), usual.T, x.T).T
+
+
+@np.errstate(all="ignore")
+def find_states(
+    density: LogDensity, updates: Sequence[Update], start: Values, rng: np.random.Generator
+) -> list[Case]:
+    """Return states of each origin, the posterior's first. The search begins at ``start``, among others."""
+    points = _candidates(density, start, rng)
+    for tried in _repairs(density, points, updates, rng):
+        if len(allowed := np.flatnonzero(_height(density, tried) > -np.inf)):
+            break
+    else:
+        raise InputError(
+            "no state was found at which the model's density is positive. Give one as start={name: value}."
+        )
+    near = _climb(density, take(tried, np.resize(allowed, EACH)), points, _ROUNDS, rng)
+    for update in updates:
+        update.settle(rows(near))
+    near = _climb(density, _swept(density, near, updates, rng), near, 2, rng)
+    found: dict[Origin, Values] = {"posterior": near}
+
+    if drawn := density.draw_prior(EACH, rng):
+        prior = {name: _tamed(density, name, x, near[name]) for name, x in _typed(density, drawn).items()}
+        found["prior"] = _adopted(density, near, prior.__getitem__)
+
+    far = near
+    for reach in (3.0, 1.0):
+
+        def outwards(name: str, start: Values = far, reach: float = reach) -> Array:
+            x = _proposals(density, name, start[name], near[name], np.full(EACH, reach), rng)
+            if name in density.discrete and reach == 1:
+                # With all elements alike, some class of a mixture is empty.
+                x[:2] = x[:2].reshape(2, -1)[:, 0].reshape(2, *[1] * (x.ndim - 1))
+            return _tamed(density, name, x, near[name])
+
+        far = _adopted(density, far, outwards)
+    found["far"] = far
+    return [Case(state, origin) for origin, values in found.items() for state in rows(values)]

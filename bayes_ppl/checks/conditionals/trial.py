@@ -1,0 +1,177 @@
+"""One conditional, tried at many states."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bayes_ppl.checks.conditionals.restricted import Case
+from bayes_ppl.checks.conditionals.screen import screen
+from bayes_ppl.checks.conditionals.update import UndefinedError, Update
+from bayes_ppl.checks.identity.check import check_identity
+from bayes_ppl.checks.identity.residual import stack
+from bayes_ppl.checks.result import Identity
+from bayes_ppl.core.inputs import Array
+
+#: The elements of an array are each tried at a state of every origin, until the tries times the numbers of
+#: data come to this.
+_MOST_WORK = 5_000_000
+#: A list of distributions is tried at fewer states, so as to build about this many, but never fewer than 6.
+_DISTRIBUTIONS = 600
+#: Cases that are screened at once.
+_BATCH = 32
+#: Up to this many suspect cases get the whole identity.
+_MOST_JUDGED = 8
+#: A case shows nothing if rounding could hide a residual this large.
+_COARSEST = 1e-2
+#: A state whose log density is this far below the usual one has underflowed to zero.
+_NEGLIGIBLE = 600
+
+
+def cases_for(update: Update, states: Sequence[Case], rng: np.random.Generator) -> list[Case]:
+    """Pair states with elements, so that each element meets each origin. The posterior's come first."""
+    indices, cases = update.indices, list[Case]()
+    # The first and the last come first, as the ends of a series have formulas of their own.
+    ends = list(dict.fromkeys([indices[0], indices[-1]]))
+    inner = [indices[at] for at in 1 + rng.permutation(max(0, len(indices) - 2))]
+    cost = max(update.density.data_size, sum(x.size for x in states[0].state.values()))
+    for origin in dict.fromkeys(state.origin for state in states):
+        own = [state for state in states if state.origin == origin]
+        sweeps = int(np.clip(_DISTRIBUTIONS // (3 * update.cost), 2, len(own)))
+        count = max(len(indices), min(sweeps * len(indices), 4 * len(own)))
+        count = min(count, max(len(own), _MOST_WORK // (3 * cost)))
+        order = ends + inner
+        for turn in range(count):
+            sweep, at = divmod(turn, len(indices))
+            cases.append(replace(own[(sweep + at) % len(own)], index=order[at]))
+        # If there is not room for all, the next origin goes on where this one stopped.
+        inner = inner[count - len(ends) :] + inner[: count - len(ends)]
+    return cases
+
+
+@dataclass(eq=False)
+class Trial:
+    """What was found for one conditional. Its three arrays are the rows that ``screen`` gives."""
+
+    update: Update
+    cases: list[Case]
+    spread: Array
+    tolerance: Array
+    excess: Array
+    identity: Identity | None = None
+    #: A case in which the conditional is wrong, and why, if it is because the function gives nothing.
+    failing: Case | None = None
+    reason: str | None = None
+    #: Why the function gave nothing in each case, where that is excused as an overflow.
+    undefined: list[str] = field(default_factory=list)
+
+    @property
+    def judged(self) -> Array:
+        """In which cases rounding left something to see."""
+        return (self.tolerance <= _COARSEST) | (self.excess > 1)
+
+    @property
+    def near(self) -> Array:
+        """Which cases are near the posterior."""
+        return np.array([case.origin == "posterior" for case in self.cases])
+
+    @property
+    def holds(self) -> bool | None:
+        """Whether the conditional is right; None if that could not be told."""
+        if self.failing:
+            return False
+        passed = (self.tolerance <= _COARSEST) & (self.excess <= 1)
+        return True if self.identity and self.identity.holds and passed[self.near].mean() > 0.5 else None
+
+
+def identity_in(update: Update, case: Case, states: Sequence[Case], rng: np.random.Generator) -> Identity:
+    """Run the whole identity in one case. It also visits the values that the variables have in ``states``."""
+    claimed = update.claim(case, labelled=True)
+    label = update.label(case) if case.index else None
+    visited = stack(*(update.restricted([replace(each, index=case.index)], label)[1] for each in states))
+    return check_identity(claimed.density, claimed.joint, None, rng, visited)
+
+
+def run(
+    update: Update,
+    cases: list[Case],
+    states: Sequence[Case],
+    rng: np.random.Generator,
+    advance: Callable[[int], None],
+) -> Trial:
+    """Screen every case, and give the whole identity to the first and to those that look wrong."""
+    spread, tolerance, excess = found = np.full((3, len(cases)), np.nan)
+    trial = Trial(update, cases, spread, tolerance, excess)
+    for first in range(0, len(cases), _BATCH):
+        claims = {}
+        for at, case in enumerate(cases[first : first + _BATCH], start=first):
+            try:
+                claims[at] = update.claim(case)
+            except UndefinedError as error:
+                if _is_overflow(update, case, states[0]):
+                    trial.undefined.append(str(error))
+                else:
+                    trial.failing, trial.reason = trial.failing or case, trial.reason or str(error)
+        if claims:
+            found[:, list(claims)] = screen(update, list(claims.values()), rng)
+        advance(len(cases[first : first + _BATCH]))
+
+    suspects = [at for at in np.lexsort((-excess, ~trial.near)) if excess[at] > 1]
+    for at in suspects[:_MOST_JUDGED]:
+        identity = _confirmed(update, cases[at], states, rng)
+        if identity:
+            trial.identity, trial.failing, trial.reason = identity, cases[at], None
+            return trial
+        # The whole identity knows more kinds of rounding error than the screen does.
+        excess[at] = 1
+    if not trial.failing and len(usable := np.flatnonzero(np.isfinite(tolerance))):
+        trial.identity = identity_in(update, cases[usable[0]], states, rng)
+        trial.failing = cases[usable[0]] if trial.identity.holds is False else None
+    return trial
+
+
+def _is_overflow(update: Update, case: Case, usual: Case) -> bool:
+    """Return whether extreme continuous values, or a state of no probability, excuse a missing claim."""
+    if case.origin == "posterior":
+        return False
+    density = update.density
+    mild = {name: (case if name in density.discrete else usual).state[name] for name in case.state}
+    heights = density.evaluate(stack(mild, usual.state))[0]
+    try:
+        update.claim(replace(case, state=mild))
+    except UndefinedError:
+        return not heights[0] > heights[1] - _NEGLIGIBLE
+    return True
+
+
+def _beside(update: Update, case: Case, usual: Case) -> Iterator[Case]:
+    """Yield the states a tenth nearer to the posterior, and a tenth further, if the model allows them."""
+    density = update.density
+    free = [name for name in density.names if name not in density.discrete | density.multivariate]
+    for share in (0.1, -0.1):
+        state = dict(case.state)
+        for name in free:
+            gap = usual.state[name] - state[name]
+            state[name] = state[name] + share * np.sign(gap) * np.minimum(np.abs(gap), np.abs(state[name]))
+        if math.isfinite(density.evaluate(state)[0][0]):
+            yield replace(case, state=state)
+
+
+def _confirmed(
+    update: Update, case: Case, states: Sequence[Case], rng: np.random.Generator
+) -> Identity | None:
+    """Return the identity if it fails. Far out it must look wrong nearby too, which underflow does not."""
+    if case.origin != "posterior" and (others := list(_beside(update, case, states[0]))):
+        claims = []
+        for other in others:
+            try:
+                claims.append(update.claim(other))
+            except UndefinedError:
+                return None
+        if not (screen(update, claims, rng)[2] > 1).any():
+            return None
+    identity = identity_in(update, case, states, rng)
+    return identity if identity.holds is False else None

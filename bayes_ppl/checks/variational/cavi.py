@@ -1,0 +1,211 @@
+"""Hold the factors that coordinate ascent found against the optimum of each, given the others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.checks.result import Fault
+from bayes_ppl.checks.variational import optimum
+from bayes_ppl.checks.variational.comparison import SMALL, Comparison, Estimate, curve, explain
+from bayes_ppl.checks.variational.factors import even_draws, factors_of, read, ruled_out
+from bayes_ppl.checks.variational.result import CaviCheck
+from bayes_ppl.checks.variational.rules import Expectations, crossed
+from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.inputs import Array, InputError, Seed
+from bayes_ppl.core.progress import progress as show_progress
+from bayes_ppl.core.protocols import LogDensity
+from bayes_ppl.core.table import Table
+
+#: The work grows as the square of the number of unknowns: at this many it takes minutes.
+MOST_UNKNOWNS = 3000
+#: The orders of Gauss-Hermite rules. The first two show the error of sums; draws need all to show theirs.
+_ORDERS = (30, 38, 32, 34, 36, 40, 42, 44)
+
+
+def verify_cavi(
+    model: Any,
+    q: Any,
+    *,
+    elbo: float | None = None,
+    tolerance: float = 1e-4,
+    seed: Seed = None,
+    progress: bool = True,
+) -> CaviCheck:
+    """Say whether each factor of a mean-field approximation is the optimum, given the other factors.
+
+    Parameters
+    ----------
+    model
+        A PyMC model, or a ``LogDensity``.
+    q
+        A dictionary with the converged factor of every free variable. Independent elements are each a
+        factor. Variables that a function links, as in ``verify``, are one.
+    elbo
+        Your value for the evidence lower bound of ``q``, all constants included, if you want it checked.
+    tolerance
+        The largest error that agrees: in sds for a factor, and in nats for the bound.
+    progress
+        Whether a long check shows its progress on standard error.
+
+    Returns
+    -------
+    CaviCheck
+        The verdict, a line for each factor, the ``correction`` of each wrong one, and the ``elbo``.
+    """
+    tolerance, seed = inputs.positive("tolerance", tolerance), inputs.seed_number(seed)
+    elbo = None if elbo is None else inputs.number("elbo", elbo)
+    (density, claim), rng = read(model, q), np.random.default_rng(seed)
+    factors = factors_of(claim)
+    if (size := claim.draw_size) > MOST_UNKNOWNS:
+        raise InputError(
+            f"the model must have at most {MOST_UNKNOWNS:,} unknowns; got {size:,}. Updates that are right "
+            "on part of the data are right on all of it."
+        )
+    common: dict[str, Any] = {
+        "seed": seed,
+        "tolerance": tolerance,
+        "claimed_elbo": elbo,
+        "equations": tuple(density.equations),
+    }
+    drawn = even_draws(factors, 256, rng)
+    if not np.isfinite(heights := density.evaluate(drawn)[0]).all():
+        fault = ruled_out(density, factors, drawn, heights)
+        table = Table({"factor": [fault.variable], "verdict": ["disagree"]})
+        reasons = (f"{fault.message} The bound is then minus infinity.",)
+        return CaviCheck(
+            verdict="disagree", reasons=reasons, table=table, faults=(fault,), elbo=-math.inf, **common
+        )
+
+    comparisons = [Comparison(factor, optimum.nodes_of(factor, rng)) for factor in factors]
+    bounds: list[tuple[float, float, bool]] = []
+    with show_progress("Expectations", 2 * len(factors), show=progress) as advance:
+        for turn, order in enumerate(_ORDERS):
+            expectations = Expectations(density, factors, order, rng)
+            for each in comparisons:
+                if turn < 2 or each.sampled:
+                    each.add(expectations)
+                    advance(turn < 2)
+            if turn < 2 or any(sampled for *_, sampled in bounds):
+                bounds.append(_bound(expectations))
+    return _result(density, comparisons, np.array(bounds), rng, common)
+
+
+def _bound(expectations: Expectations) -> tuple[float, float, bool]:
+    """Return the ELBO, its rounding error, and whether it comes from draws."""
+    rule, factors = expectations.of(expectations.factors), expectations.factors
+    if rule.sampled:
+        # At common draws, most of the noise in the two terms cancels.
+        rule = expectations.sample(factors)
+    found, terms = (each[:, 0] for each in crossed(expectations.density, rule.points, {}))
+    own = [rule if rule.sampled else expectations.own(factor) for factor in factors]
+    entropy = -sum(
+        each.weights @ factor.log_density(each.points) for factor, each in zip(factors, own, strict=True)
+    )
+    return (
+        rule.weights @ found + entropy,
+        expectations.density.epsilon * np.abs(rule.weights) @ terms,
+        rule.sampled,
+    )
+
+
+def _result(
+    density: LogDensity,
+    comparisons: Sequence[Comparison],
+    bounds: Array,
+    rng: np.random.Generator,
+    common: dict[str, Any],
+) -> CaviCheck:
+    tolerance, claimed = common["tolerance"], common["claimed_elbo"]
+    estimates = {each.factor.name: each.estimate() for each in comparisons}
+    lines, faults, correction = list[str](), list[Fault](), dict[str, Distribution]()
+    comparisons = sorted(comparisons, key=lambda each: -estimates[each.factor.name].error.max())
+    for each in comparisons:
+        if estimates[each.factor.name].wrong(tolerance).any():
+            said, implied = explain(each, estimates[each.factor.name], tolerance, rng)
+            lines += said
+            faults.append(Fault(each.factor.name, "shape", " ".join(said)))
+            correction |= implied
+    if len(faults) > 1:
+        lines.append("A factor may be off only because another is; the furthest off comes first.")
+    if faults and max(estimates[fault.variable].error.max() for fault in faults) < SMALL:
+        lines.append(
+            "A run that was stopped early can leave an error this small: iterate until no parameter moves."
+        )
+
+    elbo = float(bounds[:, 0].mean()) if density.normalised else math.nan
+    bound = Estimate.of(
+        np.array([abs(elbo - (claimed or 0))]), bounds[:, :1, None], bounds[:, 1].max(), bounds[:, 2].any()
+    )
+    if claimed is not None:
+        estimates["ELBO"] = bound
+        if bound.wrong(tolerance).any():
+            lines.append(f"The ELBO is off by {claimed - elbo:+.6g}: it is {elbo:.12g}, not {claimed:.12g}.")
+            faults.append(Fault("ELBO", "evidence", lines[-1]))
+    verdicts = {name: estimate.verdict(tolerance) for name, estimate in estimates.items()}
+    right = [name for name, verdict in verdicts.items() if verdict == "agree" and name != "ELBO"]
+    lines += _doubts(
+        density, {name: estimates[name] for name in verdicts if verdicts[name] == "inconclusive"}, tolerance
+    )
+    if right:
+        lines.append(f"Optimal given the other factors, to within {tolerance:g} sd: {', '.join(right)}.")
+    if math.isfinite(elbo) and verdicts.get("ELBO") != "disagree":
+        lines.append(f"The ELBO is {elbo:.6g}{', as claimed' if verdicts.get('ELBO') == 'agree' else ''}.")
+    sampled = {each.factor.name: each.sampled for each in comparisons} | {"ELBO": bounds[:, 2].any()}
+    columns = {
+        "factor": list(verdicts),
+        "verdict": list(verdicts.values()),
+        "error": [float(each.error.max()) for each in estimates.values()],
+        "noise": [float(each.noise.max()) for each in estimates.values()],
+        "expectation": ["draws" if sampled[name] else "quadrature" for name in verdicts],
+    }
+    note = (
+        "error is the distance from the optimum of the worst element, in sds, and noise is the error in that."
+    )
+    return CaviCheck(
+        verdict="disagree" if faults else "inconclusive" if "inconclusive" in verdicts.values() else "agree",
+        reasons=tuple(lines),
+        table=Table(columns, [note]),
+        faults=tuple(faults),
+        checked=tuple(
+            "the ELBO" if n == "ELBO" else f"the factor of {n}"
+            for n, v in verdicts.items()
+            if v != "inconclusive"
+        ),
+        not_checked=(
+            "whether other factors give a higher bound",
+            "how near these are to the posterior (see check_approximation)",
+        ),
+        elbo=elbo,
+        elbo_error=float(bound.noise[0]),
+        correction=correction,
+        curves=tuple(
+            filter(
+                None,
+                (
+                    curve(each, estimates[each.factor.name], correction.get(each.factor.name))
+                    for each in comparisons
+                ),
+            )
+        ),
+        **common,
+    )
+
+
+def _doubts(density: LogDensity, open_: dict[str, Estimate], tolerance: float) -> Iterator[str]:
+    for name, estimate in open_.items():
+        reached = float(np.max(estimate.error + 4 * estimate.noise))
+        if name == "ELBO" and not density.normalised:
+            yield "The ELBO was not checked, as the model's density leaves out constants."
+        elif math.isfinite(reached):
+            subject = "The ELBO" if name == "ELBO" else f"The factor of {name}"
+            yield (
+                f"{subject} is not shown to be off, but is only known to be within {reached:.2g}, as the "
+                f"expectation is not exact. The tolerance is {tolerance:g}."
+            )
+        else:
+            yield f"The expectation for {name} is not finite: q allows some value that the model rules out."
