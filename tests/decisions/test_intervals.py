@@ -36,6 +36,13 @@ def test_a_share_has_clopper_and_pearsons_interval_however_often_rows_repeat(hit
     )
 
 
+def test_folds_that_decide_differently_widen_the_interval_to_their_range():
+    rows = np.arange(500)
+    intervals = Intervals(rows, folds=rows % 5)
+    assert intervals.mean(rows % 5 > 0) == pytest.approx((0, 1))
+    assert intervals.mean(rows < 400) == Intervals(rows).mean(rows < 400)
+
+
 def test_in_many_groups_the_interval_of_the_auc_is_the_cluster_bootstraps():
     rng = np.random.default_rng(0)
     X, y, units = sample(rng, 1500, most=5)

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 
 import bayes_ppl as bp
 from bayes_ppl.cli.main import main
-from bayes_ppl.models.ab import split
+from bayes_ppl.models.ab import answers, bootstrap, split
 
 PRICES = {"successes": [40, 33], "trials": [150, 140], "arms": ["old", "new"]}
 DAYS = {"arms": ["old", "new"] * 2, "strata": ["May", "May", "June", "June"], "comparison_draws": 20_000}
@@ -127,6 +127,24 @@ def test_the_referee_checks_values_and_splits(monkeypatch):
     assert verdict(plain) == verdict(within) == "agree"
     monkeypatch.setattr(split, "_p_values", lambda traffic, _: traffic * 0 + 0.1)
     assert verdict(plain.replace()) == "disagree"
+
+
+@pytest.mark.slow
+def test_derive_confirms_summaries_values_and_the_bootstraps_weights():
+    table = {"mean": [5, 4.5, 10, 9.5], "sd": [2, 2, 3, 3], "n": [19, 12, 10, 14]}
+    for model in bp.ABSummary.example(), bp.ABNormal(**table, **DAYS):
+        ours, derived = model.solve(), bp.derive(model.to_pymc(), seed=0)
+        assert derived.log_evidence == pytest.approx(ours.log_evidence, abs=1e-6)
+        for name in ours:
+            np.testing.assert_allclose(derived[name].cdf(ours[name].ppf(0.3)), 0.3, atol=1e-6)
+    theta = bp.derive(bp.ABTest(**PRICES, value=[9, 12], split=[1, 1]).to_pymc(), seed=0)["theta"]
+    rates = theta.ppf((np.arange(4000)[:, None] + 0.5) / 4000)
+    assert theta.sf(rates[:, ::-1] * 9 / 12)[:, 1].mean() == pytest.approx(0.7961, abs=5e-5)
+    values, points = np.repeat([5.0, 20, 100], [30, 9, 1]), np.array([20.0, 100])
+    weights, log_evidence = bootstrap.weights_of(values, points)
+    derived = bp.derive(answers.bootstrap_model(values, points), seed=0)
+    np.testing.assert_allclose(derived["weights"].mean(), weights.mean(), rtol=1e-6)
+    assert derived.log_normaliser == pytest.approx(log_evidence, abs=1e-6)
 
 
 def with_traffic(sizes, **settings):

@@ -153,7 +153,7 @@ class Evaluation(Displayed):
 
     @cached_property
     def _intervals(self) -> Intervals:
-        return Intervals(self.groups).cross_validated(self._truth, self._aucs["raw"])
+        return Intervals(self.groups).cross_validated(self.fold, self._truth, self._aucs["raw"])
 
     def _means(self, version: str | None) -> dict[str, tuple[Array, float, Array | None]]:
         """Return the metrics that are means: each row's term, the most it can be, and the rows that count."""

@@ -20,6 +20,8 @@ type Interval = tuple[float, float]
 
 #: An AUC within this many standard errors of one half may be all noise.
 _CHANCE = 3.0
+#: The folds' classifiers are taken to differ below this p-value.
+_FOLDS_DIFFER = 0.01
 
 
 def _class_shares(truth: Array) -> Array:
@@ -30,14 +32,15 @@ def _class_shares(truth: Array) -> Array:
 class Intervals:
     """Intervals at one ``confidence``, for rows whose ``groups`` are numbered from 0.
 
-    Every variance is multiplied by ``dependence``.
+    Every variance is multiplied by ``dependence``. ``folds`` says which classifier scored each row.
     """
 
     groups: Array
     confidence: float = 0.95
     dependence: float = 1.0
+    folds: Array | None = None
 
-    def cross_validated(self, truth: Array, auc: float) -> Intervals:
+    def cross_validated(self, folds: Array, truth: Array, auc: float) -> Intervals:
         """Allow for each held-out row having trained the classifiers that scored the others.
 
         That doubles the variance where all that is learnt is noise, and matters little where the ``auc`` of
@@ -45,7 +48,7 @@ class Intervals:
         """
         sizes = self._sums(_class_shares(truth).mean(axis=1))
         noise = _CHANCE**2 * (sizes @ sizes) / 12
-        return replace(self, dependence=1 + noise / max(noise, max(auc - 0.5, 0) ** 2))
+        return replace(self, folds=folds, dependence=1 + noise / max(noise, max(auc - 0.5, 0) ** 2))
 
     def _sums(self, rows: Array) -> Array:
         return np.bincount(self.groups, rows)
@@ -62,7 +65,19 @@ class Intervals:
         else:
             # A log loss has no bound. An outcome with a chance of one over the groups may well go unseen.
             worst = max(np.max(totals[sizes > 0] / sizes[sizes > 0]), math.log(1 + 1 / (sizes @ sizes)))
-        return self._ends(float(mean), totals - mean * sizes, sizes, worst, bounded=bounded)
+        residuals = totals - mean * sizes
+        ends = self._ends(float(mean), residuals, sizes, worst, bounded=bounded)
+        reach = [*ends, *self._unlike_folds(values, shares, residuals @ residuals)]
+        return min(reach), max(reach)
+
+    def _unlike_folds(self, values: Array, shares: Array, variance: float) -> list[float]:
+        """Return each fold's mean if they differ beyond chance, as the final classifier may be like any."""
+        if self.folds is None:
+            return []
+        sizes, totals = np.bincount(self.folds, shares), np.bincount(self.folds, shares * values)
+        sizes, means = sizes[sizes > 0], totals[sizes > 0] / sizes[sizes > 0]
+        allowed = variance * special.chdtri(len(sizes) - 1, _FOLDS_DIFFER)
+        return means.tolist() if sizes @ np.square(means - totals.sum()) > allowed > 0 else []
 
     def auc(self, truth: Array, scores: Array) -> Interval:
         """Return the interval of the mean AUC of columns of ``scores``, from DeLong's residuals."""
