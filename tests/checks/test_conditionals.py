@@ -11,7 +11,7 @@ import bayes_ppl as bp
 from tests.oracles.gibbs import SAMPLERS
 
 Y = np.array([2.3, 0.4, 3.1, 1.7, 2.8, -0.6])
-QUICK = ("semi_conjugate", "probit", "lda")
+QUICK = ("semi_conjugate",)
 NAMES = [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in SAMPLERS]
 
 

@@ -124,7 +124,7 @@ def test_one_multivariate_claim_may_cover_several_variables():
 
 def test_laplace_on_the_log_scale_is_good_and_on_the_natural_scale_has_no_finite_kl():
     model, true = (
-        bp.GammaPoisson(x=[3, 5], prior_shape=2, prior_rate=3).to_pymc(),
+        bp.GammaPoisson(counts=[3, 5], prior_shape=2, prior_rate=3).to_pymc(),
         stats.gamma(10, scale=1 / 5),
     )
     q = stats.lognorm(10**-0.5, scale=2)
@@ -153,7 +153,7 @@ def test_both_checks_draw_save_load_and_assert(tmp_path):
         (bp.check_approximation, bp.testing.assert_approximation, ["approximation", "errors", "weights"]),
     ):
         result = check(Correlated(), marginals, seed=0)
-        loaded = bp.load(result.save(tmp_path / check.__name__, figures=False)).check
+        loaded = bp.load(result.save(tmp_path / check.__name__)).check
         assert (str(loaded), list(bp.figures(loaded))) == (str(result), figures)
         with pytest.raises(AssertionError, match="disagree"):
             assertion(Correlated(), marginals)

@@ -71,7 +71,7 @@ def verify_conditionals(
     --------
     >>> import bayes_ppl as bp
     >>> from scipy import stats
-    >>> model = bp.GammaPoisson(x=[3, 5, 4], prior_shape=2, prior_rate=3).to_pymc()
+    >>> model = bp.GammaPoisson(counts=[3, 5, 4], prior_shape=2, prior_rate=3).to_pymc()
     >>> bp.verify_conditionals(model, {"rate": lambda: stats.gamma(14, scale=1 / 6)}, seed=0).verdict
     'agree'
     """
