@@ -67,7 +67,7 @@ class Intervals:
             worst = max(np.max(totals[sizes > 0] / sizes[sizes > 0]), math.log(1 + 1 / (sizes @ sizes)))
         residuals = totals - mean * sizes
         ends = self._ends(float(mean), residuals, sizes, worst, bounded=bounded)
-        reach = [*ends, *self._unlike_folds(values, shares, residuals @ residuals)]
+        reach = [*ends, *self._unlike_folds(values, shares, float(residuals @ residuals))]
         return min(reach), max(reach)
 
     def _unlike_folds(self, values: Array, shares: Array, variance: float) -> list[float]:
