@@ -31,8 +31,8 @@ def assert_agrees[R: Result | Check](result: R) -> R:
     return result
 
 
-def assert_posterior(model: Any, claim: Any, *, seed: int = 0, **options: Any) -> Result:
-    """Fail unless ``claim`` is the posterior of the PyMC ``model``; ``options`` go to ``verify``.
+def assert_posterior(model: Any, claim: Any = None, *, seed: int = 0, **options: Any) -> Result:
+    """Fail unless ``claim`` is the posterior of ``model``; ``options`` go to ``verify``.
 
     With ``sample=False`` it takes a fraction of a second, and needs no compiler.
     """

@@ -82,6 +82,7 @@ def users_files(tmp_path_factory):
     }
     for stem, columns in tables.items():
         pd.DataFrame(columns).to_csv(folder / f"{stem}.csv", index=False)
+    (folder / "model.py").write_text("import pymc as pm\nwith pm.Model() as model:\n    pm.Normal('mu')\n")
     pd.DataFrame(tables["rats"]).to_excel(folder / "rats.xlsx", index=False)
     bp.BetaBinomial(successes=30, trials=50).solve().sample(4000, seed=0).to_netcdf(
         folder / "fit.nc", engine="h5netcdf"

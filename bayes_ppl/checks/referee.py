@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_ppl import backends
 from bayes_ppl.checks.answers.check import AnswersCheck
 from bayes_ppl.checks.claims.scales import Rescaled
 from bayes_ppl.checks.draws import external
 from bayes_ppl.checks.draws.check import MOST_VALUES, examine, require_room
+from bayes_ppl.checks.draws.loading import read
 from bayes_ppl.checks.identity.check import check_identity
 from bayes_ppl.checks.identity.residual import take
 from bayes_ppl.checks.quantities import as_quantities
@@ -146,7 +146,7 @@ class Referee:
         self.quantities = as_quantities(self.quantities, exact.names) or None
         if self.external:
             return
-        if self.sampler == "auto" and not (isinstance(given, Model) or backends.is_pymc(given)):
+        if self.sampler == "auto" and not fit.has_sampler(given):
             self.sample = False
             if self.quantities:
                 raise InputError("quantities need draws; with a LogDensity, give sampler= or draws= too.")
@@ -156,10 +156,7 @@ class Referee:
     def _draw(self, given: object, density: LogDensity, exact: Joint, *, once: bool) -> _Drawn:
         """Test the external draws, or else those of a sampler, if one is to run."""
         if self.external:
-            test, tree = external.examine_external(
-                self.draws, exact, self._tolerance, self._rng, quantities=self.quantities
-            )
-            return _Drawn(test, tree, external.SOURCE)
+            return self._external_draws(density, exact)
         if not self.sample:
             return _Drawn()
         try:
@@ -178,6 +175,19 @@ class Referee:
             test = dataclasses.replace(test, table=table)
         tree = fit.to_tree(run, density, given if isinstance(given, Model) else None)
         return _Drawn(test, tree, sampler.name, sampler.form, tuple(filled))
+
+    def _external_draws(self, density: LogDensity, exact: Joint) -> _Drawn:
+        """Test the user's draws. Those on the model's scale are first moved to that of the claim."""
+        draws, loaded = self.draws, None
+        if isinstance(density, Rescaled):
+            shapes = {**density.inner.shapes, **density.shapes}
+            loaded = read(draws, shapes, dims=density.dims, coords=density.coords)
+            whole = set(density.inner.shapes) <= set(loaded.values)
+            draws = (density.of_chains(loaded.values) if whole else {}) | loaded.values | loaded.stats
+        test, tree = external.examine_external(
+            draws, exact, self._tolerance, self._rng, quantities=self.quantities
+        )
+        return _Drawn(loaded.qualify(test) if loaded else test, tree, external.SOURCE)
 
     def _answers(
         self, model: Model | None, density: LogDensity, exact: Joint, identity: Identity

@@ -16,7 +16,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-COMMANDS = ("demo", "models", "solve", "compare", "run", "report", "classify", "sbc", "sequential")
+COMMANDS = (
+    "demo",
+    "models",
+    "solve",
+    "compare",
+    "derive",
+    "verify",
+    "run",
+    "report",
+    "classify",
+    "sbc",
+    "sequential",
+)
 #: The machine or the program failed, as with a full disk; no verdict was reached.
 FAILED = 4
 PIPE_CLOSED = 141

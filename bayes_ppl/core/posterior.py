@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+import bayes_ppl
 from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import InputError, Seed
@@ -32,6 +35,9 @@ class Posterior(Joint, Displayed):
     method: str = "closed form"
     #: The estimated numerical error of a quadrature; 0 where only rounding enters.
     error: float = 0.0
+    #: Where there is no ``model``: how the posterior was derived, and what from, in LaTeX.
+    steps: Sequence[str] = ()
+    equations: Sequence[str] = ()
     #: Modules of ``bayes_ppl.plots`` whose ``figures(posterior)`` draw this model's own pictures.
     pictures: ClassVar[tuple[str, ...]] = ()
 
@@ -101,6 +107,10 @@ class Posterior(Joint, Displayed):
         from bayes_ppl.core.pointwise import with_pointwise
 
         return with_pointwise(super().sample(draws, seed), self.model, pointwise)
+
+    def save(self, folder: str | os.PathLike[str], **options: Any) -> Path:
+        """Write result.json, exact draws, figures and report.html; see ``bp.save``."""
+        return bayes_ppl.save(self, folder, **options)
 
     def estimates(self) -> Table:
         """Return each variable's posterior mean and mode beside its maximum-likelihood estimate."""

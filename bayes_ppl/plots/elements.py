@@ -158,7 +158,7 @@ def variables_of(exact: Joint | None, prior: Joint | None, result: Result | None
         implied |= result.implied or {}
     columns = result.table.columns if result is not None and result.table else {}
     ess = dict(zip(columns.get("variable", ()), columns.get("reference_ess", ()), strict=False))
-    for name in sampled if exact is None else exact.names:
+    for name in sampled if exact is None else dict.fromkeys([*exact.names, *exact]):
         marginal = exact[name] if exact is not None and name in exact else None
         draws = sampled[name].transpose("chain", "draw", ...).to_numpy() if name in sampled else None
         if draws is not None and draws.size:

@@ -11,6 +11,7 @@ import numpy as np
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure
 from bayes_ppl.report import answers
+from bayes_ppl.report.derivation import add_derivation
 from bayes_ppl.report.page import Page
 
 if TYPE_CHECKING:
@@ -36,16 +37,19 @@ def page(record: Record, figures: Sequence[SectionFigure]) -> str:
 
     if model is not None:
         _model(report, model)
-    for part in (record.result, record.check):
-        if model is None and part is not None and part.equations:
-            report.heading("The model")
-            report.maths(part.equations)
+    elif equations := next(
+        filter(None, (getattr(x, "equations", ()) for x in (record.result, record.check, record.exact))), ()
+    ):
+        report.heading("The model")
+        report.maths(equations)
     if record.result is not None:
         _claim(report, record.result)
     if record.notes:
         report.subheading("Notes")
         report.bullets(record.notes)
     if isinstance(record.exact, Posterior):
+        if record.exact.steps:
+            add_derivation(report, record.exact.steps)
         report.heading("The posterior")
     show("estimate")
     if isinstance(record.exact, Posterior):
@@ -132,8 +136,9 @@ def _claim(report: Page, result: Result) -> None:
 
 def _posterior(report: Page, posterior: Posterior) -> None:
     error = f", with an estimated error of {posterior.error:.1e}" if posterior.error else ""
+    reason = "the model's density may leave out constants" if posterior.steps else "the prior is improper"
     evidence = (
-        "There is no evidence to report, as the prior is improper."
+        f"There is no evidence to report, as {reason}."
         if posterior.log_evidence is None
         else f"The log evidence is {posterior.log_evidence:.10g}."
     )

@@ -139,6 +139,12 @@ def answers(record: Record) -> list[Answer]:
     if (check := record.check) is not None:
         details = [check.meanings[check.verdict], *check.reasons[:1]]
         return [Answer(check.question, _WORDS[check.verdict], details, _TONES[check.verdict])]
+    if record.result is None and isinstance(exact := record.exact, Posterior) and exact.steps:
+        error = f"The estimated error is {exact.error:.1e}, in the log evidence and in means (in sds)."
+        return [
+            *filter(None, [estimate(record)]),
+            Answer("How was it derived?", f"By {exact.method}", [error]),
+        ]
     dependent = [fit(record), prior(record)]
     if record.cause == "formula":
         unknown = ["This check rests on the exact solution, which failed its check."]

@@ -11,6 +11,7 @@ from pathlib import Path
 from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.result import Result
 from bayes_ppl.core import inputs
+from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.io.checking import USUAL_CHECKS, gather
 from bayes_ppl.io.results.export import to_csv
 from bayes_ppl.io.results.folder import check_folder, write_folder
@@ -23,7 +24,7 @@ FORMATS = ("png", "svg", "pdf")
 
 
 def save(
-    result: Result | Check | Record,
+    result: Result | Check | Posterior | Record,
     folder: str | os.PathLike[str],
     *,
     format: str = "png",
@@ -38,7 +39,7 @@ def save(
     Parameters
     ----------
     result
-        What a check with a verdict returned; or a record, which is saved as it is.
+        What a check with a verdict returned; a posterior; or a record, which is saved as it is.
     format
         The format of the figures' files: "png", "svg" or "pdf".
     title
@@ -53,6 +54,11 @@ def save(
     """
     inputs.choice("format", format, FORMATS)
     checks = [inputs.choice("checks", each, USUAL_CHECKS) for each in checks]
+    if isinstance(result, Posterior):
+        if result.model is None:
+            result = Record(title="A derived posterior", seed=0, model=None, exact=result)
+        else:
+            result = replace(gather(result.model, 0, checks), exact=result)
     if isinstance(result, Check):
         result = Record(title=result.question, seed=result.seed, model=None, exact=None, check=result)
     check_folder(folder, reads=() if isinstance(result, Result) else result.sources)

@@ -82,6 +82,17 @@ def test_a_function_that_is_not_one_to_one_is_no_change_of_scale():
         check(model, {"square": stats.chi2(1), "other": stats.norm()})
 
 
+def test_draws_on_the_models_scale_are_moved_to_that_of_the_claim():
+    claim = {"variance": stats.invgamma(4, scale=4.01)}
+    sd = claim["variance"].rvs((4, 1000), random_state=0) ** 0.5
+    for draws, verdict in (
+        ({"sd": sd}, "agree"),
+        ({"variance": sd**2}, "agree"),
+        ({"sd": 1.2 * sd}, "disagree"),
+    ):
+        assert bp.verify(of_sd(declared=True), claim, draws=draws, seed=0).verdict == verdict
+
+
 @pytest.mark.slow
 def test_a_sampler_is_tested_on_the_scale_of_the_claim():
     result = bp.verify(of_sd(declared=True), {"variance": stats.invgamma(4, scale=4.01)}, seed=0)

@@ -1,10 +1,13 @@
 """A claim beside what the model implies."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import stats
 
+import bayes_ppl as bp
 from bayes_ppl import distributions as own
+from bayes_ppl.checks.claims import implied
 from bayes_ppl.checks.correction import contrast, describe, differences
 from bayes_ppl.distributions.scipy_adapters import adapt
 
@@ -56,9 +59,9 @@ def test_normals_differ_in_mean_and_precision():
         "precision 5, not 4: +1",
     ]
     covariance = np.linalg.inv([[2, 1], [1, 3]])
-    implied = own.MultivariateNormal(np.zeros(2), np.linalg.cholesky(covariance))
+    right = own.MultivariateNormal(np.zeros(2), np.linalg.cholesky(covariance))
     independent = own.Normal(np.zeros(2), np.array([2, 3]) ** -0.5)
-    assert differences(independent, implied) == ["precision[0, 1] 1, not 0: +1"]
+    assert differences(independent, right) == ["precision[0, 1] 1, not 0: +1"]
 
 
 def test_a_vector_names_its_elements_or_their_common_change():
@@ -68,3 +71,55 @@ def test_a_vector_names_its_elements_or_their_common_change():
         "alpha: +1 in every element",
         "beta of p[B]: 6, not 9: -3",
     ]
+
+
+def counts():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", alpha=2, beta=1), observed=[3, 5, 4, 6])
+    return model
+
+
+def test_a_wrong_claim_is_corrected_and_the_correction_is_saved(tmp_path):
+    result = bp.verify(counts(), {"rate": stats.gamma(20, scale=1 / 4)}, sample=False, seed=0)
+    assert "The model implies rate ~ Gamma(shape 20, rate 5); the claim is Gamma(shape 20, rate 4)." in str(
+        result
+    )
+    assert bp.verify(counts(), dict(result.correction), sample=False, seed=0).verdict == "agree"
+    loaded = bp.load(result.save(tmp_path)).result
+    assert loaded.correction["rate"].parameters() == pytest.approx({"alpha": 20, "rate": 5})
+    assert str(loaded) == str(result)
+    page = (tmp_path / "report.html").read_text()
+    assert "rate 5, not 4: +1" in page
+    assert "rate ~ Gamma(shape 20, rate 4)" in page
+    assert "constant&gt;" not in page
+
+
+def test_a_factor_is_corrected_at_stated_values_of_its_parents():
+    with pm.Model() as model:
+        variance = pm.InverseGamma("variance", 1, 1)
+        pm.Normal("x", pm.Normal("mu", 0, variance**0.5), variance**0.5, observed=[1, 2, 3])
+    claim = {
+        "variance": stats.invgamma(3, scale=3.5),
+        "mu": lambda variance: stats.norm(2, (variance / 3) ** 0.5),
+    }
+    result = bp.verify(model, claim, sample=False, seed=0)
+    at = float(result.correction_given["mu"]["variance"])
+    assert result.correction["mu"].parameters() == pytest.approx({"loc": 1.5, "sd": (at / 4) ** 0.5})
+    assert f"given variance = {at:g};" in str(result)
+    assert {"- mean 1.5, not 2: -0.5", "- shape 2.5, not 3: -0.5"} <= set(result.correction_lines)
+
+
+def test_a_verdict_stands_without_a_correction(monkeypatch):
+    with pm.Model() as model:
+        pm.StudentT("y", nu=3, mu=pm.Normal("mu"), observed=[1.0, 2.5])
+    result = bp.verify(model, {"mu": stats.norm(1, 0.7)}, sample=False, seed=0)
+    assert (result.verdict, dict(result.correction)) == ("disagree", {})
+    monkeypatch.setattr(implied, "derive", lambda *_, **__: 1 / 0)
+    assert bp.verify(counts(), {"rate": stats.gamma(20)}, sample=False, seed=0).verdict == "disagree"
+
+
+def test_a_models_own_wrong_formula_is_corrected(monkeypatch):
+    wrong = bp.BetaBinomial(successes=31, trials=50).solve()
+    monkeypatch.setattr(bp.BetaBinomial, "solve", lambda _: wrong)
+    result = bp.compare(bp.BetaBinomial(successes=30, trials=50), sample=False, seed=0)
+    assert result.correction_lines[1:] == ("- alpha 31, not 32: -1", "- beta 21, not 20: +1")

@@ -34,6 +34,8 @@ _POINTS, _FEW_POINTS = 32, 9
 _FILLED_IN = 2000
 #: Two routes to one number may differ by this share of it, or of the largest beside it.
 _ROUNDING = 1e-6
+#: The start of the phrase for a constant that only ``derive`` can check.
+UNINTEGRATED = "that the joint density of"
 
 
 class AnswersCheck:
@@ -84,7 +86,7 @@ class AnswersCheck:
             self.faults.append(Fault("log_evidence", "evidence", message))
         self.normalised = len(self.faults) == before
         if unknown:
-            self.not_checked.append(f"that the joint density of {', '.join(unknown)} integrates to 1")
+            self.not_checked.append(f"{UNINTEGRATED} {', '.join(unknown)} integrates to 1")
 
     def marginals(self) -> None:
         """Check each marginal's quantiles, CDF, moments, density and mode."""

@@ -14,18 +14,22 @@ if TYPE_CHECKING:
 
 
 def exact_answer(posterior: Posterior, confidence: float = 0.95) -> dict[str, Any]:
-    """Return the model's name, its prior and its exact answer."""
+    """Return the model's name, its prior and its exact answer; of a derived posterior, the steps."""
     model = posterior.model
 
     def fields(role: str) -> dict[str, Any]:
         values = {name: getattr(model, name) for name, spec in model.specs.items() if spec.role == role}
         return {name: value for name, value in values.items() if np.size(value) <= 1000}
 
-    return {
-        "model": model.name,
-        "prior": {"description": model.describe_prior(), "scaled_from_data": model.scaled_from_data}
-        | {"fields": fields("prior")},
-        "settings": fields("setting"),
+    about: dict[str, Any] = {"model": None, "steps": posterior.steps, "equations": posterior.equations}
+    if model is not None:
+        prior = {"description": model.describe_prior(), "scaled_from_data": model.scaled_from_data}
+        about = {
+            "model": model.name,
+            "prior": prior | {"fields": fields("prior")},
+            "settings": fields("setting"),
+        }
+    return about | {
         "method": posterior.method,
         "numerical_error": posterior.error,
         "log_evidence": posterior.log_evidence,

@@ -27,6 +27,7 @@ from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table
+from bayes_ppl.distributions.families import is_family
 from bayes_ppl.distributions.scipy_adapters import ProbabilityTable
 from bayes_ppl.io.results.integrity import SOLVER_TOLERANCE
 from bayes_ppl.io.results.quantiles import CountQuantiles, QuantileTable, tabulate
@@ -87,8 +88,8 @@ def _in_catalogue(model: Model) -> bool:
 
 def _marginals(joint: Joint) -> dict[str, Any]:
     return {
-        "names": joint.names,
-        "marginals": {name: tabulate(marginal) for name, marginal in joint.items()},
+        "names": tuple(dict.fromkeys([*joint.names, *joint])),
+        "marginals": {name: each if is_family(each) else tabulate(each) for name, each in joint.items()},
         "dims": joint.dims,
         "coords": {dim: tuple(map(str, labels)) for dim, labels in joint.coords.items()},
     }
@@ -149,7 +150,7 @@ class Encoder:
         elif isinstance(value, Posterior):
             entry |= {"is": "posterior", "model": self(value.model), "log_evidence": self(value.log_evidence)}
             # A user's own model may not be at hand when the file is opened.
-            if not _in_catalogue(value.model):
+            if value.model is None or not _in_catalogue(value.model):
                 parts = _marginals(value) | {"tables": value.tables()}
         else:
             entry["is"], parts = "claim", _marginals(value)
@@ -217,7 +218,7 @@ class Decoder:
                 return SavedModel.of(stored, fields, self._head)
             case "posterior":
                 model = self(stored["model"])
-                if isinstance(model, SavedModel):
+                if model is None or isinstance(model, SavedModel):
                     return SavedPosterior(model, self._head, self._fit, **fields)
                 return _solved(model, self(stored["log_evidence"]))
             case "claim":

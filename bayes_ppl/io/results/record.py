@@ -55,6 +55,8 @@ class Record(Displayed):
     check: Check | None = None
     notes: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=versions)
+    #: How many exact draws to save where nothing was sampled; by default 4,000, or fewer if they are large.
+    exact_draws: int | None = field(default=None, metadata={"saved": False})
     #: The files that the analysis read, which saving must not replace. Their paths are not saved.
     sources: tuple[Path, ...] = field(default=(), metadata={"saved": False})
 

@@ -50,6 +50,8 @@ def _draws(record: Record) -> Any:
         return record.fit
     if isinstance(record.exact, SavedPosterior):
         return record.exact.draws
+    if record.exact_draws:
+        return record.exact.sample(record.exact_draws, record.seed, pointwise=False)
     each_chain = max(1, min(EXACT_DRAWS, MOST_DRAWN_NUMBERS // record.exact.draw_size) // 4)
     return record.exact.sample(4 * each_chain, record.seed, pointwise=False)
 

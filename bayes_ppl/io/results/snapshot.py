@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
+from bayes_ppl.core.display import Section
 from bayes_ppl.core.fields import Role, field
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint, summary_table
@@ -93,7 +94,7 @@ class SavedPosterior(SavedMarginals, Posterior):
         self.model, self.draws, self.parameters = model, draws, None
         self.method, self.error = head["method"], head["numerical_error"]
         self.log_evidence = None if head["log_evidence"] is None else float(head["log_evidence"])
-        self._head = head
+        self._head, self.steps, self.equations = head, head.get("steps", ()), head.get("equations", ())
         self._tables = dict(tables or {title: _table(rows) for title, rows in head["tables"].items()})
 
     def predictive(self, *design: Any, **named: Any) -> NoReturn:
@@ -104,6 +105,13 @@ class SavedPosterior(SavedMarginals, Posterior):
             return super().summary(confidence) if len(self) else self.predictive()
         variable, *numbers = _table(self._head["summary"]).columns.values()
         return summary_table(variable, np.array(numbers, dtype=float), confidence)
+
+    def _sections(self) -> list[Section]:
+        if self.model is not None:
+            return super()._sections()
+        evidence = "not known" if self.log_evidence is None else f"{self.log_evidence:.10g}"
+        source = f"Solved by {self.method}, estimated error {self.error:.1e}. Log evidence: {evidence}."
+        return [["Derivation:", *(f"- {step}" for step in self.steps)], [self.summary()], [source]]
 
     def findings(self) -> list[str]:
         return list(self._head["findings"])
