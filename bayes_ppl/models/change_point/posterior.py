@@ -71,7 +71,7 @@ class SeriesPosterior(Posterior):
         weighing = self._weighing
         if weighing is None or weighing.prob_change > 0.5:
             return ""
-        return listed(weighing.best_account(changes=False).rivals)
+        return listed(weighing.best_account(changes=False).inferred)
 
     def _rival_findings(self) -> list[str]:
         """Return what the leading explanation holds, and that the textbook's numbers leave it out."""

@@ -134,7 +134,7 @@ class ColumnsWeighing:
             each.account if j < count else each.weighing.best_account(False)
             for j, each in enumerate(self.parts)
         ]
-        names = (name.replace("an outlier", "outliers") for each in accounts for name in each.rivals)
+        names = (name.replace("an outlier", "outliers") for each in accounts for name in each.inferred)
         return listed(list(dict.fromkeys(names)))
 
     def table(self) -> Table:

@@ -45,7 +45,7 @@ def readings(source: Source, *, screen: bool, shared: bool = False) -> list[Read
     whole = found[0]
     if not (source.coarse or robust.is_coarse(whole.values)):
         if shared and not (source.roots or stated.variance):
-            found += [uneven for each in found for uneven in _uneven(each)]
+            found += [uneven for each in dict.fromkeys([whole, found[-1]]) for uneven in _uneven(each)]
         found += _shocked(whole, even)
         if not source.roots and replace(stated, obvious=1) == Stated() and bounds[0] < 0.5:
             for skew in _skews(even):

@@ -62,6 +62,11 @@ class Account:
         }
         return tuple(name for name, holds in held.items() if holds)
 
+    @property
+    def inferred(self) -> tuple[str, ...]:
+        """Those that the data chose; a season was stated."""
+        return self.rivals[self.reading.source.seasonal :]
+
     def lines(self) -> Lines:
         """Return its segments. They are built afresh, as a long series' take much memory."""
         return _lines(self.reading, self.noise)
