@@ -37,8 +37,8 @@ from .models.ab.ab_waiting import ABWaiting as ABWaiting
 from .models.change_point.binomial import BinomialChangePoint as BinomialChangePoint
 from .models.change_point.binomial import BinomialManyChanges as BinomialManyChanges
 from .models.change_point.change_point import ChangePoint as ChangePoint
-from .models.change_point.columns.models import MultivariateChangePoint as MultivariateChangePoint
-from .models.change_point.columns.models import MultivariateManyChanges as MultivariateManyChanges
+from .models.change_point.columns.many import MultivariateManyChanges as MultivariateManyChanges
+from .models.change_point.columns.one import MultivariateChangePoint as MultivariateChangePoint
 from .models.change_point.known_date.intervention import Intervention as Intervention
 from .models.change_point.many_changes import ManyChanges as ManyChanges
 from .models.change_point.poisson_change_point import PoissonChangePoint as PoissonChangePoint

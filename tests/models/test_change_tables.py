@@ -258,3 +258,36 @@ def test_the_seat_belt_law_cut_casualties_by_about_a_fifth(outside):
     assert "serial correlation" in posterior.weights["explanation"][0]
     found = bp.ChangePoint(x=np.log(table.drivers), time=table.month, season=12).solve()
     assert found.labels() == ("1983-01", "1983-02")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        bp.PoissonChangePoint(counts=[3, 9, 2, 14, 30, 11], exposure=[1, 2.5, 0.7, 1.5, 3, 1]),
+        bp.PoissonManyChanges(counts=[3, 9, 14, 30], exposure=[1, 2.5, 1.5, 3]),
+        *(each.example() for each in (*cases.BINOMIAL, *cases.MULTIVARIATE, bp.Intervention)),
+    ],
+    ids=lambda model: model.name,
+)
+def test_derive_reaches_the_same_posterior_from_the_density_alone(model):
+    posterior, derived = model.solve(), bp.derive(model.to_pymc(), seed=0)
+    assert derived.log_evidence == pytest.approx(posterior.log_evidence, abs=1e-8)
+    for name in posterior:
+        np.testing.assert_allclose(derived[name].mean(), posterior[name].mean(), atol=1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        bp.PoissonChangePoint(**cases.EXPOSED["overdispersed"](rng(), 24), season=4),
+        bp.BinomialManyChanges(**cases.TRIED["overdispersed"](rng(), 16)),
+    ],
+    ids=lambda model: model.name,
+)
+def test_the_referee_checks_the_weighing_and_says_that_it_leaves_out_the_adjustment(model):
+    result = bp.compare(model, sample=False, seed=0)
+    assert result.verdict == "agree", result
+    assert "prob_change" in " ".join(result.checked)
+    assert "unequal sizes" in " ".join(result.not_checked)

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Factor, Values
-from bayes_ppl.distributions.discrete import Binomial
-from bayes_ppl.models.change_point.any_changes import AnyChanges
+from bayes_ppl.core.joint import Values
 from bayes_ppl.models.change_point.counts import Proportions
-from bayes_ppl.models.change_point.distributions import BetaDifference
-from bayes_ppl.models.change_point.one_change import OneChange
-from bayes_ppl.models.change_point.places import Given, Sides
-from bayes_ppl.models.change_point.segments import Stats
+from bayes_ppl.models.change_point.rates import ManyRateChanges, OneRateChange
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class BinomialChangePoint(OneChange, Proportions):
+class BinomialChangePoint(OneRateChange, Proportions):
     """One change in the rate of successes out of trials; each rate is Beta(alpha, beta).
 
     Without ``trials``, each row is one trial. Left out, the prior is centred on the pooled rate, and is worth
@@ -34,8 +28,7 @@ class BinomialChangePoint(OneChange, Proportions):
     ('point 4', 'point 5')
     """
 
-    level_names = ("rate_before", "rate_after")
-    shifted, many = "rate", "BinomialManyChanges"
+    many = "BinomialManyChanges"
     shift_name = "The shift in the rate (after less before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
@@ -52,27 +45,6 @@ class BinomialChangePoint(OneChange, Proportions):
             successes=rng.binomial(trials, np.repeat([0.2, 0.35], [6, 5])), trials=trials, alpha=2, beta=5
         )
 
-    def _factors(self, sides: Sides) -> dict[str, Factor]:
-        family = self.segments()
-        return {
-            "rate_before": lambda change_index: family.level(sides(change_index)[0]),
-            "rate_after": lambda change_index: family.level(sides(change_index)[1]),
-        }
-
-    def _conditionals(self) -> dict[str, Given]:
-        family = self.segments()
-
-        def difference(before: Stats, after: Stats) -> BetaDifference:
-            old, new = family.level(before), family.level(after)
-            return BetaDifference(new.alpha, new.beta, old.alpha, old.beta)
-
-        return {
-            "rate_before": lambda before, after: family.level(before),
-            "rate_after": lambda before, after: family.level(after),
-            "shift": difference,
-            "next": lambda before, after, *size: family.predictive(after, *size),
-        }
-
     def to_pymc(self) -> pm.Model:
         import pymc as pm
 
@@ -86,14 +58,8 @@ class BinomialChangePoint(OneChange, Proportions):
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.binomial(1, values["rate_after"])
 
-    def describe_prior(self) -> str:
-        return f"change_index uniform; {self._describe_rates()}{self._scaled_note()}"
 
-    def likelihood(self, values: Values) -> Binomial:
-        return self._given_rate(self._along(values, "rate"))
-
-
-class BinomialManyChanges(AnyChanges, Proportions):
+class BinomialManyChanges(ManyRateChanges, Proportions):
     """Any number of changes in the rate of successes out of trials; each rate is Beta(alpha, beta).
 
     Defaults and pruning are those of ``BinomialChangePoint`` and ``ManyChanges``.
@@ -105,7 +71,6 @@ class BinomialManyChanges(AnyChanges, Proportions):
     [4, 8]
     """
 
-    level = "rate"
     equations = (
         r"c_t \sim \mathrm{Bernoulli}(h), \quad s(t) = \text{the start of the segment that holds } t",
         r"\theta_s \sim \mathrm{Beta}(\alpha, \beta)",
@@ -116,10 +81,6 @@ class BinomialManyChanges(AnyChanges, Proportions):
     def example(cls) -> Self:
         successes, trials = [1, 3, 1, 9, 6, 11, 3, 4], [10, 18, 12, 15, 11, 16, 14, 13]
         return cls(successes=successes, trials=trials, alpha=2, beta=3, hazard=0.2)
-
-    def _factors(self, segments: Callable[[Array], Stats]) -> dict[str, Factor]:
-        family = self.segments()
-        return {"rate": lambda change: family.level(segments(change))}
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
@@ -134,9 +95,3 @@ class BinomialManyChanges(AnyChanges, Proportions):
         last, fresh = self._last_start(values, rng)
         new = rng.beta(self.alpha, self.beta, len(fresh))
         return rng.binomial(1, np.where(fresh, new, values["rate"][last]))
-
-    def describe_prior(self) -> str:
-        return f"{self._describe_changes()}; {self._describe_rates()}{self._scaled_note()}"
-
-    def likelihood(self, values: Values) -> Binomial:
-        return self._given_rate(self._along(values, "rate"))

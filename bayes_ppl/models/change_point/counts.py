@@ -42,6 +42,14 @@ class Counts(Series):
     def _default_prior(self) -> bool:
         """Return whether the prior of a rate is what leaving it out gives."""
 
+    @abstractmethod
+    def _given_rate(self, rate: Array) -> Distribution:
+        """Return the distribution of each row's count."""
+
+    @abstractmethod
+    def _describe_rates(self) -> str:
+        """Return the prior of a rate, in words."""
+
     @cached_property
     def sizes(self) -> Array | None:
         given = getattr(self, self.sized_by)

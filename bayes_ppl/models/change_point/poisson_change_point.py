@@ -7,19 +7,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Factor, Values
-from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.distributions.lifetimes import BetaPrime
+from bayes_ppl.core.joint import Values
 from bayes_ppl.models.change_point.counts import Events
-from bayes_ppl.models.change_point.one_change import OneChange
-from bayes_ppl.models.change_point.places import Given, Sides
-from bayes_ppl.models.change_point.segments import Stats
+from bayes_ppl.models.change_point.rates import OneRateChange
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class PoissonChangePoint(OneChange, Events):
+class PoissonChangePoint(OneRateChange, Events):
     """One change in the rate of Poisson counts; each rate is Gamma(prior_shape, prior_rate).
 
     A rate is for one unit of ``exposure``, or else for one row, and so is ``predictive()`` unless it is given
@@ -32,8 +28,7 @@ class PoissonChangePoint(OneChange, Events):
     4
     """
 
-    level_names = ("rate_before", "rate_after")
-    shifted, subtracts, many = "rate", False, "PoissonManyChanges"
+    subtracts, many = False, "PoissonManyChanges"
     shift_name = "The ratio of rates (after over before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
@@ -46,27 +41,6 @@ class PoissonChangePoint(OneChange, Events):
     def example(cls) -> Self:
         counts = np.random.default_rng(3).poisson(np.repeat([4.0, 1.5], [18, 22]))
         return cls(counts=counts, prior_shape=2, prior_rate=0.7)
-
-    def _factors(self, sides: Sides) -> dict[str, Factor]:
-        family = self.segments()
-        return {
-            "rate_before": lambda change_index: family.level(sides(change_index)[0]),
-            "rate_after": lambda change_index: family.level(sides(change_index)[1]),
-        }
-
-    def _conditionals(self) -> dict[str, Given]:
-        family = self.segments()
-
-        def ratio(before: Stats, after: Stats) -> BetaPrime:
-            old, new = family.level(before), family.level(after)
-            return BetaPrime(new.alpha, old.alpha, old.rate / new.rate)
-
-        return {
-            "rate_before": lambda before, after: family.level(before),
-            "rate_after": lambda before, after: family.level(after),
-            "shift": ratio,
-            "next": lambda before, after, *size: family.predictive(after, *size),
-        }
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
@@ -82,9 +56,3 @@ class PoissonChangePoint(OneChange, Events):
 
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.poisson(values["rate_after"])
-
-    def describe_prior(self) -> str:
-        return f"change_index uniform; {self._describe_rates()}{self._scaled_note()}"
-
-    def likelihood(self, values: Values) -> Poisson:
-        return self._given_rate(self._along(values, "rate"))

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Factor, Values
-from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.models.change_point.any_changes import AnyChanges
+from bayes_ppl.core.joint import Values
 from bayes_ppl.models.change_point.counts import Events
-from bayes_ppl.models.change_point.segments import Stats
+from bayes_ppl.models.change_point.rates import ManyRateChanges
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class PoissonManyChanges(AnyChanges, Events):
+class PoissonManyChanges(ManyRateChanges, Events):
     """Any number of changes in the rate of Poisson counts; each rate is Gamma(prior_shape, prior_rate).
 
     Defaults and pruning are those of ``PoissonChangePoint`` and ``ManyChanges``.
@@ -29,7 +26,6 @@ class PoissonManyChanges(AnyChanges, Events):
     [4, 8]
     """
 
-    level = "rate"
     equations = (
         r"c_t \sim \mathrm{Bernoulli}(h), \quad s(t) = \text{the start of the segment that holds } t",
         r"\lambda_s \sim \mathrm{Gamma}(a, \text{rate } b)",
@@ -39,10 +35,6 @@ class PoissonManyChanges(AnyChanges, Events):
     @classmethod
     def example(cls) -> Self:
         return cls(counts=[1, 2, 0, 7, 5, 8, 2, 3], prior_shape=2, prior_rate=0.6, hazard=0.2)
-
-    def _factors(self, segments: Callable[[Array], Stats]) -> dict[str, Factor]:
-        family = self.segments()
-        return {"rate": lambda change: family.level(segments(change))}
 
     def to_pymc(self) -> pm.Model:
         import pymc as pm
@@ -59,9 +51,3 @@ class PoissonManyChanges(AnyChanges, Events):
         last, fresh = self._last_start(values, rng)
         new = rng.gamma(self.prior_shape, 1 / self.prior_rate, len(fresh))
         return rng.poisson(np.where(fresh, new, values["rate"][last]))
-
-    def describe_prior(self) -> str:
-        return f"{self._describe_changes()}; {self._describe_rates()}{self._scaled_note()}"
-
-    def likelihood(self, values: Values) -> Poisson:
-        return self._given_rate(self._along(values, "rate"))

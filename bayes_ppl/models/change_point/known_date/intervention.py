@@ -57,7 +57,7 @@ class Intervention(Timed):
     >>> x = [5.1, 4.8, 5.3, 4.9, 5.0, 5.2, 7.1, 6.8, 7.2, 7.0]
     >>> posterior = Intervention(x=x, time=range(2010, 2020), start=2016).solve()
     >>> round(float(posterior["effect"].median()), 1), posterior.conclusion()
-    (2.0, 'a rise from 2016')
+    (1.9, 'a rise from 2016')
     """
 
     x: Column = field(

@@ -28,7 +28,7 @@ CORRELATIONS = tuple(np.tanh(0.35 * np.arange(8)).tolist())
 #: The prior sd of a slope or a bend over the whole series, in prior sds of a level.
 STEEPNESS = 4.0
 #: Prior probabilities: the textbook's assumption is the likeliest in each case.
-CORRELATED, TREND, SLOPED = 0.3, 0.15, 0.15
+CORRELATED, TREND, SLOPED = 0.3, 0.2, 0.15
 #: Those of a curve, by degree. Eight follows growth, decay and saturation to a hundredth of their range.
 CURVED = {2: 0.02, 4: 0.003, 8: 0.003}
 HIGHEST = max(CURVED)

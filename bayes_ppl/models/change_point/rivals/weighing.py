@@ -36,7 +36,8 @@ from bayes_ppl.models.change_point.scans import obvious_changes
 _SEARCHED = 400
 #: Accounts less probable than this are left out of averages, which they could not move.
 NEGLIGIBLE = 1e-13
-#: A wandering level is tried with changes too where, without any, it has this share of the evidence so far.
+#: A wandering level is tried with changes too where, without any, it has this share of the best evidence so
+#: far.
 _CONTENDING = 0.05
 
 
@@ -104,28 +105,26 @@ class Weighing(ABC):
         self.size, self.readings = readings[0].source.values.size, readings
         found: dict[Account, float] = {}
         for reading in readings:
-            log_steady, rest = self.log_prior_of_none(reading), reading.log_prior + reading.log_rest
             for noise in reading.noises:
-                lines, wanders = _lines(reading, noise), noise.share < 1
-                common = rest + lines.constant + math.log(noise.probability)
-                # A wandering level needs no curve.
-                whole = lines.fit(np.zeros(1, dtype=np.intp), 1 if wanders else HIGHEST)
-                scores = [
-                    lines.score(whole, form.degree or 0)[0] + log_steady
-                    for form in STEADY[: 2 if wanders else None]
-                ]
-                if not wanders or max(scores) + common > max(found.values()) + math.log(_CONTENDING):
-                    changing = self._changing(lines) + math.log(-math.expm1(log_steady))
-                    pairs = [*zip(STEADY, scores, strict=False), *zip(self.forms, changing, strict=True)]
-                else:
-                    pairs = list(zip(STEADY, scores, strict=False))
-                for form, score in pairs:
-                    found[Account(reading, noise, form)] = score + common + math.log(form.share)
+                found |= self._weigh(reading, noise, max(found.values(), default=-math.inf))
         self.accounts = list(found)
         #: The log of each account's prior probability times its evidence.
         self.logs = np.array(list(found.values()))
         self.weights = special.softmax(self.logs)
         self.changes = np.array([account.form.changes for account in self.accounts])
+
+    def _weigh(self, reading: Reading, noise: Noise, best: float) -> dict[Account, float]:
+        """Return the log of prior times evidence of each form, given the ``best`` so far."""
+        lines, wanders, log_none = _lines(reading, noise), noise.share < 1, self.log_prior_of_none(reading)
+        common = reading.log_prior + reading.log_rest + lines.constant + math.log(noise.probability)
+        # A wandering level needs no curve.
+        steady = STEADY[:2] if wanders else STEADY
+        whole = lines.fit(np.zeros(1, dtype=np.intp), 1 if wanders else HIGHEST)
+        logs = {form: lines.score(whole, form.degree or 0)[0] + log_none + common for form in steady}
+        if not wanders or max(logs.values()) > best + math.log(_CONTENDING):
+            changing = self._changing(lines) + math.log(-math.expm1(log_none)) + common
+            logs |= zip(self.forms, changing, strict=True)
+        return {Account(reading, noise, form): log + math.log(form.share) for form, log in logs.items()}
 
     def log_prior_of_none(self, reading: Reading) -> float:
         """Return the log prior probability that there is no change."""
