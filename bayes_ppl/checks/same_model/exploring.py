@@ -17,9 +17,9 @@ from bayes_ppl.derivation.space import ModelTarget, Space, Work
 from bayes_ppl.derivation.support import find_start
 from bayes_ppl.samplers.population import Population
 
-_CHAINS, _WINDOWS = 16, (20, 20, 30)
+_CHAINS, _WINDOWS = 16, (10, 10, 16)
 #: Chains that are still climbing are run on, up to this many times.
-_MOST_EXTENSIONS = 12
+_MOST_EXTENSIONS = 20
 #: How many times the spread of the typical points the other points are pushed out by.
 _PUSHES = (2.0, 4.0, 10.0)
 
@@ -51,7 +51,7 @@ def explore(density: LogDensity, name: str, rng: np.random.Generator) -> Explore
         if late - early < 2 + np.sqrt(chains.space.size):
             break
         visited = chains.warm_up(_WINDOWS[:2])
-    u = visited[:, ::-7][:, :3].swapaxes(0, 1).reshape(-1, chains.space.size)
+    u = visited[:, ::-4][:, :3].swapaxes(0, 1).reshape(-1, chains.space.size)
     heights, space = chains.target(u)[0], chains.space
     high = heights > np.nanmax(heights) - negligible(density)
     best = u[high]
