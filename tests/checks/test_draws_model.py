@@ -54,12 +54,27 @@ def test_any_subset_may_be_checked_and_the_rest_is_listed(rng):
 
 
 def test_a_few_impossible_draws_are_a_fault(rng):
-    top = rng.gamma(20, 1 / 5, (4, 1000))
-    draws = {"top": top, "part": top * rng.random(top.shape)}
-    truth = bp.derive(port("bound", "function"))
-    assert bp.check_draws(draws, truth)
-    draws["part"][0, :2] = 1.01 * top[0, :2]
-    assert bp.check_draws(draws, truth).faults[0].kind == "support"
+    model = bp.from_function(lambda x: -x, {"x": 1.0}, {"x": (0, None)}, vectorised=True)
+    x = rng.exponential(size=(4, 1000))
+    x[0, :2] = -0.001
+    assert bp.check_draws({"x": x}, model).faults[0].kind == "support"
+
+
+@pytest.mark.usefixtures("refused")
+def test_a_few_impossible_draws_are_a_fault_beside_a_run_too(rng):
+    test_a_few_impossible_draws_are_a_fault(rng)
+
+
+def test_deterministics_may_be_constant_or_have_jumps(rng):
+    def more(x):
+        return {"one": 0 * x + 1.5, "positive": x > 0, "third": np.floor(x) / 3, "hinge": np.maximum(x, 0)}
+
+    model = bp.from_function(lambda x: -(x**2) / 2, {"x": 0.0}, vectorised=True, deterministics=more)
+    x = rng.normal(size=(4, 1000))
+    result = bp.check_draws(more(x) | {"third": np.floor(x) * (1 - 2 / 3)}, model)
+    assert result, result
+    assert bp.check_draws({"positive": x > 0.3}, model).verdict == "disagree"
+    assert bp.check_draws({"one": 0 * x + 1.6}, model).verdict == "disagree"
 
 
 def test_shares_may_be_rounded(rng):

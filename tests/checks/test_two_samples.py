@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from tests.oracles.ports import DATA, port
 from tests.oracles.two_samplers import RIGHT, WRONG, funnel, run
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -186,3 +187,26 @@ def test_a_comparison_of_two_samplers_is_saved_with_its_report(rng, tmp_path):
     result.save(tmp_path / "out")
     assert "Do the draws match the other draws?" in (tmp_path / "out" / "report.html").read_text()
     assert str(bp.load(tmp_path / "out").result) == str(result)
+
+
+@pytest.mark.slow
+@pytest.mark.stan
+def test_a_cmdstanpy_fit_and_its_files_are_read_alike(tmp_path):
+    import cmdstanpy
+
+    model = port("schools", "stan")
+    program = cmdstanpy.CmdStanModel(exe_file=model._executable)
+    options = {"data": DATA, "seed": 1, "output_dir": tmp_path, "sig_figs": 17}
+    fit = program.sample(save_warmup=True, adapt_delta=0.99, show_progress=False, **options)
+    truth = bp.derive(model)
+    results = [
+        bp.check_draws(draws, truth) for draws in (fit, sorted(tmp_path.glob("*[0-9].csv")), fit.draws_pd())
+    ]
+    assert [(r.verdict, r.draws_test.draws, r.draws_test.divergences) for r in results] == [
+        ("agree", 1000, 0)
+    ] * 3
+    assert [r.bound for r in results] == pytest.approx([results[0].bound] * 3)
+    approximate = program.variational(require_converged=False, **options)
+    assert bp.check_draws(approximate, fit).verdict == "disagree"
+    with pytest.raises(bp.InputError, match="holds draws"):
+        bp.check_draws(program.optimize(jacobian=True, **options), truth)

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl import backends
-from bayes_ppl.checks.draws import diagnostics, scores
+from bayes_ppl.checks.draws import diagnostics, rounding, scores
 from bayes_ppl.checks.draws.check import MOST_VALUES, examine
 from bayes_ppl.checks.draws.loading import Loaded, read
 from bayes_ppl.checks.draws.sampled import Sampled, end_to_end
 from bayes_ppl.checks.draws.testable import usable
-from bayes_ppl.checks.draws.two_samples import Comparison, Options, examine_both, in_batches, together
+from bayes_ppl.checks.draws.two_samples import Comparison, Options, alike, examine_both, in_batches, together
 from bayes_ppl.checks.result import DrawsTest
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
@@ -25,6 +25,7 @@ from bayes_ppl.core.protocols import LogDensity, Run, SamplerError
 from bayes_ppl.derivation.derive import derive
 from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.derivation.posterior import DerivedPosterior
+from bayes_ppl.distributions.empirical import Empirical
 from bayes_ppl.samplers import fit
 from bayes_ppl.samplers.population import Population
 
@@ -45,20 +46,25 @@ _BEYOND = 0.005
 
 
 class Part(Joint):
-    """Some of the variables and Deterministics of a derived posterior."""
+    """Some of the variables and Deterministics of the derived posterior ``whole``.
 
-    def __init__(self, whole: DerivedPosterior, names: Collection[str]) -> None:
-        marginals = {name: partial(whole.__getitem__, name) for name in names}
+    The marginals of any in ``known`` are read from those draws of it.
+    """
+
+    def __init__(self, whole: DerivedPosterior, names: Collection[str], known: Values | None = None) -> None:
+        marginals: dict[str, Any] = {name: partial(whole.__getitem__, name) for name in names}
+        marginals |= {name: Empirical(x) for name, x in (known or {}).items()}
         super().__init__({}, marginals=marginals, dims=whole.dims, coords=whole.coords)
         self.whole = whole
+        self._grids = {n: grid for n, x in (known or {}).items() if (grid := rounding.detect(x))}
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self._marginals)
 
     def draw(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        values = self.whole.draw(size, rng)
-        return _completed(self.whole.density, values, self.names)
+        values = _completed(self.whole.density, self.whole.draw(size, rng), self.names)
+        return values | {name: grid.apply(values[name]) for name, grid in self._grids.items()}
 
 
 def _completed(density: LogDensity, values: Values, names: Collection[str]) -> dict[str, Array]:
@@ -83,7 +89,7 @@ def against_model(draws: Any, model: Any, log_weights: Any, options: Options) ->
         if error.improper or isinstance(model, DerivedPosterior):
             raise
         found = _against_run(loaded, model, density, options)
-        found = found._replace(notes=(*found.notes, f"derive gave no exact posterior: {error}"))
+        found = found._replace(notes=(*found.notes, f"There is no exact reference, as {error}"))
     if absent := ", ".join(name for name in density.names if name not in loaded.values):
         note, phrase = f"There are no draws of {absent:.200}.", f"{absent:.200}, for want of draws"
         found = found._replace(notes=(note, *found.notes), assumed=(phrase, *found.assumed))
@@ -92,24 +98,33 @@ def against_model(draws: Any, model: Any, log_weights: Any, options: Options) ->
 
 def _against_derived(loaded: Loaded, truth: DerivedPosterior, options: Options) -> Comparison:
     part = Part(truth, loaded.values)
-    errors = {name: float(np.max(truth.error_of(name))) for name in part.names}
+    drawn = part.draw(
+        max(100, min(_EXACT_DRAWS, MOST_VALUES // 4 // part.draw_size) // 4) * 4, options["rng"]
+    )
+    exact = {name: x.reshape(4, -1, *x.shape[1:]) for name, x in drawn.items()}
+    # A Deterministic may be constant or have jumps, which only draws show, and which rounding must not part.
+    lumpy = {n: x for n, x in drawn.items() if n not in truth.names and _has_ties(x)}
+    ours, known = alike(usable(loaded.values)[0], lumpy)[0]
+    values = loaded.values | {name: x.reshape(loaded.values[name].shape) for name, x in ours.items()}
+    part = Part(truth, values, lumpy | known)
+    errors = {name: float(truth.error_of(name)) for name in part.names if name not in lumpy}
 
     def dependence(flat: Values, chains: int, ess: float) -> Any:
-        drawn = part.draw(
-            max(400, min(_EXACT_DRAWS, MOST_VALUES // 4 // part.draw_size) // 4 * 4), options["rng"]
-        )
-        exact = {name: x.reshape(4, -1, *x.shape[1:]) for name, x in drawn.items()}
         return together(flat, chains, Sampled(exact, dims=part.dims, coords=part.coords), ess, truth.density)
 
     test = examine(
-        loaded.values, part, divergences=loaded.divergences, errors=errors, together=dependence, **options
+        values, part, divergences=loaded.divergences, errors=errors, together=dependence, **options
     )
     note = f"The reference is the model's posterior, derived by {truth.method}"
-    if truth.method not in ("closed form", "enumeration"):
+    if truth.method not in ("closed form", "enumeration") and errors:
         note += f"; its CDFs are within {max(errors.values()):.1g}, which is allowed for"
     return Comparison(
         dataclasses.replace(test, reference="derived posterior"), loaded, part, (f"{note}.",), ()
     )
+
+
+def _has_ties(x: Array) -> bool:
+    return bool(np.any(np.mean(np.diff(np.sort(x.astype(float), axis=0), axis=0) == 0, axis=0) > 1e-3))
 
 
 def _against_run(loaded: Loaded, model: Any, density: LogDensity, options: Options) -> Comparison:

@@ -28,6 +28,8 @@ from bayes_ppl.core.table import Table
 _COARSEST = 0.25
 #: Values that differ by less than this share of their size are one value, computed in two ways.
 _SAME = 1e-13
+#: A variable with few values is put on this grid, lest the last digit part those that are meant to tie.
+_TIES = rounding.Rounding(12, "significant figures")
 #: A model is given about this many points times numbers of data at once.
 _BATCH = 2_000_000
 
@@ -69,6 +71,8 @@ def alike(first: Values, second: Values) -> tuple[Pair[dict[str, Array]], list[s
                 doubts.append(rounding.too_coarse(name, grid))
                 continue
             both = grid.apply(both)
+        elif len(np.unique(both[-100:].reshape(-1, spread.size)[:, -1])) < 50:
+            both = np.where(spread > 1e6 * _SAME * size, _TIES.apply(both), both)
         ones[name], others[name] = np.split(both, [len(first[name])])
     return (ones, others), doubts
 
@@ -221,7 +225,7 @@ def examine_both(
         ).reshape(draws[name].shape)
         for name in variables
     }
-    run = f"{describe_run(chains, length, divergences)} The reference is {whose}: "
+    run = f"{describe_run(chains, length, divergences)} {whose.capitalize()}: "
     run += describe_run(*raw[1].shape[1:])
     table = diagnostics.table_of_two(labels, ours, theirs, means.mean / means.error, run)
     checked, not_checked = coverage(names, sum(flat[n][0].size for n in variables), families, divergences)

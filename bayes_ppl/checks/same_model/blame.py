@@ -64,8 +64,12 @@ def suspects(survey: Survey) -> list[Suspect]:
     rows = np.flatnonzero(survey.failing)
     likely = np.fmax(evaluated.claim, evaluated.model - (survey.baseline.residual if survey.baseline else 0))
     rows = rows[np.argsort(-likely[rows], kind="stable")]
+    rows = (
+        rows[rows < survey.typical] if rows.min() < survey.typical and evaluated.usable[rows].all() else rows
+    )
+    spaced = np.linspace(0, 0.9 * len(rows), 2 if costly else 6).astype(int)
     one_sided = [row for row in rows if not evaluated.usable[row]]
-    goals = take(evaluated.points, np.array([*rows[[0, len(rows) // 2]], *one_sided[:1]]))
+    goals = take(evaluated.points, np.array([*rows[spaced], *one_sided[:1]]))
     size = len(next(iter(goals.values())))
     centres = take(survey.centre, [0] * size)
     # A difference may need several variables to move, so each is also moved back from a failing point.

@@ -95,6 +95,8 @@ def same_model(
     said = [fault.message for fault in result.faults[:_MOST_SENTENCES]]
     if rest := [fault.variable for fault in result.faults[_MOST_SENTENCES:]]:
         said.append(f"They also differ in {', '.join(rest):.400}.")
+    if common := [name for name in models[0].deterministics if name in models[1].deterministics]:
+        pairing.not_checked.append(f"the Deterministics {_listed(common)}")
     return dataclasses.replace(
         result,
         verdict="disagree" if result.faults else "agree" if result.same_posterior else "inconclusive",
@@ -133,7 +135,7 @@ def _posterior(result: SameModel, pairing: Pairing, found: Survey) -> SameModel:
             doubts.append(
                 f"In {name}, {', '.join(side.latent):.200} could not be integrated out: {side.refusals[0]}"
             )
-    if not doubts and not tolerance <= _COARSEST:
+    if not doubts and not (tolerance <= _COARSEST and near.sum() >= found.typical / 2):
         cause = "the error of the integrals or the Jacobian" if pairing.costly else "rounding"
         doubts.append(f"Here {cause} is too large to compare the densities; centre or rescale the data.")
     allowance = "numerical error" if pairing.costly else "rounding"
