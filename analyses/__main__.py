@@ -20,12 +20,13 @@ NAMES = (
     "breast_cancer",
     "naive_bayes_by_hand",
     "referee",
+    "lasso_sampler",
 )
 
 INTRODUCTION = """\
 # Analyses
 
-Ten short scripts, each answering one question. `make analyses` runs them all with fixed seeds, and writes
+Short scripts, each answering one question. `make analyses` runs them all with fixed seeds, and writes
 this page and `figures/`: every number below comes from the scripts, so edit them and not this page. Run one
 with `python -m analyses.pooling`, which also prints its tables; `--format svg` or `pdf` changes the figures.
 """
