@@ -247,17 +247,19 @@ def test_the_engines_agree_on_hard_cases(counts, seed):
     assert result.verdict == "agree", result
 
 
-@pytest.mark.parametrize(("prior", "tail"), [("uniform", 1), ("logit-normal", 8), (DEFAULT, 8)])
-def test_both_engines_draw_the_concentration_from_its_prior(prior, tail):
+@pytest.mark.parametrize(
+    ("prior", "tail", "scale"), [("uniform", 1, 1), ("logit-normal", 8, 8), (DEFAULT, 16, 24)]
+)
+def test_both_engines_draw_the_concentration_from_its_prior(prior, tail, scale):
     import pymc as pm
 
     model, names = hierarchy(SIX, prior), ("population_mean", "concentration")
     ours, graph = model.prior_distribution().draw(2000, np.random.default_rng(0)), model.to_pymc()
     theirs = pm.draw([graph[name] for name in names], 2000, random_seed=0, mode="FAST_COMPILE")
     for mean, size in ([ours[name] for name in names], theirs):
-        dispersion = 1 / (size * mean * (1 - mean) if tail == 8 else size)
-        slab, spike = (stats.lomax(tail, scale=tail).cdf(each * dispersion) for each in (1, 100))
-        assert stats.kstest(slab + 0.3 * (prior == DEFAULT) * (spike - slab), "uniform").pvalue > 0.001
+        dispersion = 1 / (size * mean * (1 - mean) if tail > 1 else size)
+        slab, spike = (stats.lomax(tail, scale=scale).cdf(each * dispersion) for each in (1, 200))
+        assert stats.kstest(slab + 0.2 * (prior == DEFAULT) * (spike - slab), "uniform").pvalue > 0.001
 
 
 @pytest.mark.parametrize(("counts", "rate"), [(RARE, 2e-4), (([11, 9, 10], [2000] * 3), 5e-3)])

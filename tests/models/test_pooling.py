@@ -182,3 +182,28 @@ def test_a_slip_in_what_a_hierarchy_reports_is_not_agreed_with(kind, slip, monke
 def test_labelled_columns_are_matched_by_label_and_name_the_groups():
     posterior = rates(pd.Series({"b": 9, "a": 1}), pd.Series({"a": 10, "b": 20}))
     assert dict(zip(posterior.groups, posterior.raw, strict=True)) == {"a": 0.1, "b": 0.45}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "prior"),
+    [
+        (bp.HierarchicalBinomial, {"prior": "spike-and-slab"}),
+        (bp.HierarchicalNormal, {"spread_prior": "flat"}),
+        (bp.HierarchicalMeans, {}),
+        (bp.HierarchicalPoisson, {}),
+        (bp.HierarchicalPoisson, {"spread_prior": "half-cauchy"}),
+        (bp.MetaAnalysis, {"spread_prior": "half-normal"}),
+    ],
+)
+def test_derive_reaches_the_same_posterior_from_the_pymc_model_alone(kind, prior):
+    model = kind.example().replace(**prior)
+    posterior, derived = model.solve(), bp.derive(model.to_pymc(), seed=0)
+    if posterior.log_evidence is not None:
+        assert derived.log_evidence == pytest.approx(posterior.log_evidence, abs=1e-6 + derived.error)
+    for name in posterior.names[:-1]:
+        assert derived[name].cdf(posterior[name].ppf(0.8)) == pytest.approx(
+            0.8, abs=1e-6 + derived.error_of(name)
+        )
+    theta = posterior["theta"]
+    assert np.all(np.abs(derived["theta"].mean() - theta.mean()) < (1e-6 + derived.error) * theta.std())

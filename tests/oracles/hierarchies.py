@@ -50,10 +50,12 @@ class Rates:
         terms = log_beta_binomial(self._k, self._n, (m * size)[..., None], (rest * size)[..., None])
         prior = size**-1.5 if self.model.prior == "bda3" else (1 + size) ** -2.0
         if self.model.prior in ("logit-normal", "spike-and-slab"):
-            d, spike = 1 / (size * m * rest), 0.3 * (self.model.prior == "spike-and-slab")
-            of_d = (1 - spike) * (1 + d / 8) ** -9.0 + spike * 100 * (1 + 100 * d / 8) ** -9.0
+            d = 1 / (size * m * rest)
+            of_d = (1 + d / 8) ** -9.0
+            if self.model.prior == "spike-and-slab":
+                of_d = (0.8 * (1 + d / 24) ** -17.0 + 0.2 * 200 * (1 + 200 * d / 24) ** -17.0) * 16 / 24
             prior = stats.norm.pdf(u, 0, 6) * of_d * d**2
-        return terms @ self._repeats + np.log(m * rest * size * prior)
+        return terms @ self._repeats + np.log(m * rest * size * prior + 1e-300)
 
     def _integral(
         self, function: Callable[[Array, Array], Any], step: float = 0.5, below: float = np.inf

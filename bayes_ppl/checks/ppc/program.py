@@ -127,7 +127,10 @@ class Program(Subject):
         run = forward(self._simulator, values, self.pymc_rng, bool(wanted))
 
         def simulate(start: int, stop: int) -> tuple[Values, Array]:
-            block, data = run(start, stop)
+            try:
+                block, data = run(start, stop)
+            except NotImplementedError as error:
+                raise InputError(f"the model must be able to simulate {self.outcome}. {error}") from error
             if any(name in self._density.deterministics for name in wanted):
                 block = {**block, **self._density.compute(block)}
             return block, np.hstack(

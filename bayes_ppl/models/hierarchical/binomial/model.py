@@ -42,7 +42,7 @@ class HierarchicalBinomial(Model):
         The name of each group, or the group of each raw row.
     prior : {"spike-and-slab", "logit-normal", "uniform", "bda3"}
         The default is broad on logit(m) and on the relative differences between groups, so it suits rare
-        rates as well as common ones, and gives a 30% chance that the groups are nearly alike.
+        rates as well as common ones, and gives a 20% chance that the groups are nearly alike.
         "logit-normal" lacks that. The others take m as uniform, with p(K) = (1 + K)^-2 or the improper
         p(a, b) = (a + b)^-5/2.
 
@@ -72,7 +72,7 @@ class HierarchicalBinomial(Model):
     equations = (
         r"\mathrm{logit}\, m \sim \mathrm{Normal}(0, 6^2), \; p(d) = (1 + d/8)^{-9}, \; 1/d = K m (1 - m)"
         r" \text{ (logit-normal)}",
-        r"p(d) = 0.7 \, (1 + d/8)^{-9} + 0.3 \cdot 100 \, (1 + 100 d/8)^{-9} \text{ (spike-and-slab)}",
+        r"p(d) = 0.8 f(d) + 0.2 \cdot 200 f(200 d), \; f = \mathrm{Lomax}(16, 24) \text{ (spike-and-slab)}",
         r"m \sim \mathrm{Uniform}(0, 1), \; p(K) = (1 + K)^{-2} \text{ (uniform) or } K^{-3/2}"
         r" \text{ (bda3)}",
         r"\theta_i \mid m, K \sim \mathrm{Beta}(m K, (1 - m) K)",

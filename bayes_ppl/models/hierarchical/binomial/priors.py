@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -20,20 +20,39 @@ from bayes_ppl.numerics.roots import find_root
 
 #: The prior sd of logit(m). With less, a few small groups without a success would rule out a rate of 1e-6.
 LOGIT_SD = 6.0
-#: The dispersion d = 1 / (K m (1 - m)) is about the variance of the groups' log odds. Its prior is Lomax with
-#: this shape and scale. With a heavier tail, groups with no success in a million trials would allow m = 10%.
-TAIL = 8.0
-#: The default gives this chance that the groups are nearly alike, with a d so many times smaller. With a
-#: larger chance, three groups that differ widely but happen to agree would be pooled too often.
-SPIKE, NARROWER = 0.3, 100.0
-#: The chance of the spike under each prior that is on d.
-SPIKES = {"spike-and-slab": SPIKE, "logit-normal": 0.0}
+#: In the spike, where the groups are nearly alike, the dispersion is so many times smaller.
+NARROWER = 200.0
+
+
+class Dispersion(NamedTuple):
+    """A prior of ``d = 1 / (K m (1 - m))``, about the variance of the groups' log odds.
+
+    It is Lomax with the shape ``tail`` and this ``scale``, or with the chance ``spike`` is far smaller.
+    """
+
+    tail: float
+    scale: float
+    spike: float
+
+    def log_density(self, log_d: Array) -> Array:
+        """Return the log density of ``log_d``."""
+
+        def slab(x: Array) -> Array:
+            return np.log(self.tail) + x + (self.tail + 1) * special.log_expit(-x)
+
+        x = log_d - np.log(self.scale)
+        if not self.spike:
+            return slab(x)
+        return np.logaddexp(slab(x) + np.log1p(-self.spike), slab(x + np.log(NARROWER)) + np.log(self.spike))
+
+
+#: With a heavier tail, groups with no success in a million trials would allow m = 10%. With a larger spike or
+#: a narrower slab, three groups that differ widely but happen to agree would be pooled too often.
+DISPERSIONS = {"spike-and-slab": Dispersion(16.0, 24.0, 0.2), "logit-normal": Dispersion(8.0, 8.0, 0.0)}
+_ON_D = f"logit(population_mean) ~ Normal(0, sd {LOGIT_SD:g}); d = 1 / (concentration x mean x (1 - mean))"
 PRIORS = {
-    "spike-and-slab": f"logit(population_mean) ~ Normal(0, sd {LOGIT_SD:g}); "
-    f"d = 1 / (concentration x mean x (1 - mean)) is Lomax({TAIL:g}, {TAIL:g}), or with probability "
-    f"{SPIKE:g} is {NARROWER:g} times smaller",
-    "logit-normal": f"logit(population_mean) ~ Normal(0, sd {LOGIT_SD:g}); "
-    f"d = 1 / (concentration x mean x (1 - mean)) has density (1 + d/{TAIL:g})^-{TAIL + 1:g}",
+    "spike-and-slab": f"{_ON_D} is Lomax(16, scale 24), or with probability 0.2 is 200 times smaller",
+    "logit-normal": f"{_ON_D} has density (1 + d/8)^-9",
     "uniform": "population_mean ~ Uniform(0, 1); concentration K has density (1 + K)^-2",
     "bda3": "population_mean ~ Uniform(0, 1); concentration K has the improper density K^-3/2",
 }
@@ -41,25 +60,16 @@ PRIORS = {
 
 def hyperprior(name: str) -> Hyperprior:
     """Return the prior called ``name``, as the solver takes it."""
-    at_zero = 1 + SPIKES[name] * (NARROWER - 1) if name in SPIKES else 0.0
+    tail, scale, spike = DISPERSIONS.get(name, (0, 1, 0))
+    at_zero = tail / scale * (1 + spike * (NARROWER - 1))
     return Hyperprior(partial(_log_prior, name), reach=np.log(max(at_zero, 1)), relative=at_zero)
 
 
 def _log_prior(name: str, u: Array, v: Array) -> Array:
     """Return the log prior density of ``u = logit(m)`` and ``v = log(K)``."""
-    if name in SPIKES:
-        log_d, share = -v - _log_logistic(u), SPIKES[name]
-        density = _log_lomax(log_d)
-        if share:
-            density = np.logaddexp(
-                density + np.log1p(-share), _log_lomax(log_d + np.log(NARROWER)) + np.log(share)
-            )
-        return Normal(0.0, LOGIT_SD).logpdf(u) + density
+    if name in DISPERSIONS:
+        return Normal(0.0, LOGIT_SD).logpdf(u) + DISPERSIONS[name].log_density(-v - _log_logistic(u))
     return _log_logistic(u) + (_log_logistic(v) if name == "uniform" else -v / 2)
-
-
-def _log_lomax(log_d: Array) -> Array:
-    return log_d + (TAIL + 1) * special.log_expit(np.log(TAIL) - log_d)
 
 
 def _log_logistic(x: Array) -> Array:
@@ -82,8 +92,8 @@ def joint_prior(name: str, groups: tuple[str, ...]) -> Joint:
         )
 
     def concentration(population_mean: Array) -> Distribution:
-        scale = 1 / (TAIL * population_mean * (1 - population_mean))
-        return SpikeAndSlab(scale) if SPIKES[name] else BetaPrime(TAIL, 1.0, scale)
+        tail, scale, spike = DISPERSIONS[name]
+        return SpikeAndSlab(tail, spike, 1 / (scale * population_mean * (1 - population_mean)))
 
     def theta(population_mean: Array, concentration: Array) -> Beta:
         return group_rates(population_mean, concentration, len(groups))
@@ -95,10 +105,17 @@ def joint_prior(name: str, groups: tuple[str, ...]) -> Joint:
 
 
 class SpikeAndSlab(Distribution):
-    """A concentration that is ``BetaPrime(TAIL, 1, scale)``, or with chance ``SPIKE`` is far larger."""
+    """A concentration that is ``BetaPrime(tail, 1, scale)``, or with the chance ``spike`` is far larger."""
 
+    tail: float
+    spike: float
     scale: Any
-    _unit: ClassVar = Mixture(np.array([1 - SPIKE, SPIKE]), BetaPrime(TAIL, 1.0, np.array([1, NARROWER])))
+
+    @property
+    def _unit(self) -> Mixture:
+        return Mixture(
+            np.array([1 - self.spike, self.spike]), BetaPrime(self.tail, 1.0, np.array([1, NARROWER]))
+        )
 
     def support(self) -> tuple[Any, Any]:
         return 0.0, np.inf

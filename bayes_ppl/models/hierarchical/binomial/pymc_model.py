@@ -13,7 +13,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Counterpart
-from bayes_ppl.models.hierarchical.binomial.priors import LOGIT_SD, NARROWER, SPIKES, TAIL
+from bayes_ppl.models.hierarchical.binomial.priors import DISPERSIONS, LOGIT_SD, NARROWER
 
 
 class _InverseLomaxRV(RandomVariable):
@@ -54,9 +54,10 @@ class _InverseLomax(PositiveContinuous):
 def textbook(successes: Array, trials: Array, groups: tuple[str, ...], prior: str) -> pm.Model:
     """Return the centred model. It is right, but samplers miss its funnel at high concentration."""
     with pm.Model(coords={"group": groups}) as model:
-        if prior in SPIKES:
+        if prior in DISPERSIONS:
+            tail, scale, spike = DISPERSIONS[prior]
             mean = pm.LogitNormal("population_mean", mu=0, sigma=LOGIT_SD)
-            size = _InverseLomax("concentration", TAIL, 1 / (TAIL * mean * (1 - mean)), SPIKES[prior])
+            size = _InverseLomax("concentration", tail, 1 / (scale * mean * (1 - mean)), spike)
         elif prior == "uniform":
             mean, size = pm.Uniform("population_mean", 0, 1), _InverseLomax("concentration", 1.0, 1.0, 0.0)
         else:
@@ -97,14 +98,15 @@ def collapsed(successes: Array, trials: Array, prior: str) -> Counterpart:
 
         # Each prior is written as a density of the logit of the mean and the log of the concentration.
         log_variance = -pt.softplus(log_odds) - pt.softplus(-log_odds)
-        if prior in SPIKES:
+        if prior in DISPERSIONS:
+            tail, scale, spike = DISPERSIONS[prior]
             log_d = -log_size - log_variance
             pm.Potential("mean_prior", pm.logp(pm.Normal.dist(0, LOGIT_SD), log_odds))
             slab, narrow = (
-                each - (TAIL + 1) * pt.softplus(each - np.log(TAIL))
+                np.log(tail / scale) + each - (tail + 1) * pt.softplus(each - np.log(scale))
                 for each in (log_d, log_d + np.log(NARROWER))
             )
-            pm.Potential("concentration_prior", slab + pt.log1p(SPIKES[prior] * pt.expm1(narrow - slab)))
+            pm.Potential("concentration_prior", slab + pt.log1p(spike * pt.expm1(narrow - slab)))
         else:
             pm.Potential("mean_prior", log_variance)
             density = log_size - 2 * pt.softplus(log_size) if prior == "uniform" else -log_size / 2

@@ -26,8 +26,8 @@ from bayes_ppl.numerics.special import log_gamma_density
 if TYPE_CHECKING:
     import pymc as pm
 
-#: Left out, the prior's mean is this many times the pooled rate. Up to there it is Jeffreys' prior.
-_HEADROOM = 100
+#: Left out, the prior's mean is this many times the data's rate. Up to there it is Jeffreys' prior.
+_HEADROOM = 10
 #: The groups with an event that each prior needs, or the spread would have no posterior variance.
 _LEAST_WITH_EVENTS = {"half-normal": 0, "half-cauchy": 1, "flat": 2}
 
@@ -56,7 +56,7 @@ class HierarchicalPoisson(Model):
         The name of each group. Rows with one name are added up, and the names are then sorted.
     prior_mean, prior_shape : float, optional
         The Gamma prior of the population's mean rate. Left out, it is Jeffreys' prior, of shape 1/2, with a
-        mean of 100 times the pooled rate.
+        mean of 10 times the pooled rate, or the median one if that is higher.
     spread_prior : {"half-normal", "half-cauchy", "flat"}
     spread_scale : float
         The prior of ``relative_spread``: the sd between groups over their mean, which has no unit.
@@ -113,7 +113,11 @@ class HierarchicalPoisson(Model):
                 f"spread_prior={self.spread_prior!r} needs an event in {least} or more groups, or the data "
                 f"hardly bound the spread; got {seen}. Use 'half-normal'."
             )
-        self._scale(prior_mean=float(_HEADROOM * (self.counts.sum() + 0.5) / self.exposure.sum()))
+        pooled, middle = (
+            (self.counts.sum() + 0.5) / self.exposure.sum(),
+            np.nanmedian(self.maximum_likelihood()["theta"]),
+        )
+        self._scale(prior_mean=float(_HEADROOM * max(pooled, middle)))
 
     @classmethod
     def example(cls) -> Self:

@@ -33,6 +33,8 @@ _FEW_EVENTS = 5
 #: Blending by s gives a Beta the share exp(-(s / this)^2), which errs by under 10 / this^2 if 1 / s has a
 #: prior density of 1 at 0.
 _NARROW = 7000.0
+#: The log of a prior on d falls from d = 0 with a slope of up to this times its density there.
+_TILT = 6.0
 
 
 def _is_sparse(population: Population) -> bool:
@@ -58,6 +60,9 @@ def resolved_rows(population: Population) -> tuple[int, float]:
     if _is_sparse(population):
         return len(population.v), 10 / _NARROW**2
     noise = population.counts.noise_share(population)
+    # A prior on d is itself linear in 1 / K only well inside its spike, which tilts a row as far as m varies.
+    dispersion = 1 / (np.exp(population.v) * population.mean * population.rest)
+    noise = noise + _TILT * population.prior.relative * dispersion * np.minimum(population.width, 1) ** 0.5
     order = 2 if population.counts.k.any() and population.counts.f.any() else 1
     beyond = np.append(np.cumsum(population.weights[::-1])[-2::-1], 0)
     errors = beyond * np.minimum(noise, 1) ** order / 8
