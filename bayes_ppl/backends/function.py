@@ -197,8 +197,8 @@ def _support(name: str, given: Any, start: Array) -> Support:
     square = start.ndim > 1 and start.shape[-2] == start.shape[-1]
     names = _CONSTRAINTS if square else ("simplex", "zero-sum") if start.ndim else ()
     if isinstance(given, str) and not discrete and given in names:
-        low, high = (0, 1) if given == "simplex" else (-np.inf, np.inf)
-        support = Support.between(low, high, (), multivariate=True, constraint=given)
+        ends = (0, 1) if given == "simplex" else (-np.inf, np.inf)
+        support = Support.between(*ends, (), multivariate=True, constraint=given)
     else:
         try:
             low, high = (None, None) if given is None else given

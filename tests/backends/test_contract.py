@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl import backends
@@ -73,6 +74,7 @@ def test_verify_gives_the_same_verdicts(name, language):
     assert bp.verify(model, ports.claim(name, error=0.5), **options).verdict == "disagree"
 
 
+@pytest.mark.slow
 @every_model
 @every_language
 def test_derive_gives_the_same_posteriors(name, language):
@@ -84,6 +86,36 @@ def test_derive_gives_the_same_posteriors(name, language):
         assert truth.log_evidence == pytest.approx(evidence, abs=1e-6)
     else:
         assert truth.log_evidence is None
+
+
+@every_language
+def test_conditionals_get_the_same_verdicts(language):
+    model = port("regression", language)
+    for error, verdict in ((0, "agree"), (0.5, "disagree")):
+
+        def variance(b, shape=7 + error):
+            return stats.invgamma(shape, scale=2 + (np.sum((ports.Y - ports.X @ b) ** 2) + b @ b / 4) / 2)
+
+        assert bp.verify_conditionals(model, {"variance": variance}, seed=0).verdict == verdict
+
+
+@pytest.mark.slow
+@every_language
+def test_draws_get_the_same_verdicts_with_no_formula(language):
+    for rate, verdict in ((5, "agree"), (4.5, "disagree")):
+        draws = {"rate": np.random.default_rng(0).gamma(20, 1 / rate, (4, 2000))}
+        assert bp.check_draws(draws, port("pair", language), seed=0).verdict == verdict
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("language", ["pymc", "function", pytest.param("numpyro", marks=pytest.mark.numpyro)])
+def test_a_kernel_gets_the_same_verdicts(language):
+    for rate, verdict in ((5, "agree"), (4, "disagree")):
+
+        def step(state, data, rng, rate=rate):
+            return {"rate": rng.gamma(2 + data["counts"].sum(), 1 / rate)}
+
+        assert bp.check_kernel(port("pair", language), step, seed=0).verdict == verdict
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from tests.oracles import ports
 
 RIGHT = {"rate": stats.gamma(20, scale=1 / 5)}
 
@@ -47,15 +48,14 @@ def test_a_function_that_writes_to_its_argument_changes_no_point():
     np.testing.assert_equal(model.gradient(points), {"b": np.full((2, 3), 2)})
 
 
+@pytest.mark.slow
 def test_with_simulate_it_is_calibrated():
-    def simulate(rng):
-        rate = rng.gamma(2)
-        return {"rate": rate}, rng.poisson(rate, 4)
-
-    model, options = bp.from_function(pair, {"rate": 1.0}, simulate=simulate), {"seed": 0, "workers": 1}
+    model, options = ports.port("pair", "function"), {"seed": 0, "workers": 1}
     for count, verdict in ((5, "agree"), (4, "disagree")):
         result = bp.sbc(
-            model, engine=lambda y, n=count: {"rate": stats.gamma(2 + y.sum(), scale=1 / n)}, **options
+            model,
+            engine=lambda y, n=count: {"rate": stats.gamma(2 + y["counts"].sum(), scale=1 / n)},
+            **options,
         )
         assert result.verdict == verdict
 

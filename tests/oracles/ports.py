@@ -65,6 +65,11 @@ def _pair(rate):
     return (1 + COUNTS.sum()) * np.log(rate) - 5 * rate - special.gammaln(COUNTS + 1).sum()
 
 
+def _simulate_pair(rng):
+    rate = rng.gamma(2)
+    return {"rate": rate}, {"counts": rng.poisson(rate, 4)}
+
+
 def _regression(variance, b):
     prior = np.log(4) - 4 * np.log(variance) - 2 / variance
     return prior + _normal(b, 0, 2 * variance**0.5) + _normal(Y, X @ b, variance**0.5)
@@ -102,7 +107,8 @@ def in_function(name):
             None,
         ),
     }[name]
-    return bp.from_function(*arguments, normalised=True, deterministics=more)
+    simulate = _simulate_pair if name == "pair" else None
+    return bp.from_function(*arguments, normalised=True, deterministics=more, simulate=simulate)
 
 
 def port(name, language):
