@@ -39,6 +39,14 @@ FAMILIES = {
         None,
     ),
     "garch": (lambda s: pm.GARCH11("x", s, 0.2, 0.3, 1.0, shape=4), -INF, INF, None),
+    "no support point": (
+        lambda s: pm.EulerMaruyama(
+            "x", 0.1, lambda x, a: (-a * x, 1.0), (s,), init_dist=pm.Normal.dist(), steps=3
+        ),
+        -INF,
+        INF,
+        None,
+    ),
     "dirichlet": (lambda s: pm.Dirichlet("x", s * np.ones((2, 3))), 0, 1, "simplex"),
     "zero sum": (lambda s: pm.ZeroSumNormal("x", s, shape=3), -INF, INF, "zero-sum"),
     "two zero sums": (lambda s: pm.ZeroSumNormal("x", shape=(2, 3), n_zerosum_axes=2), -INF, INF, None),
@@ -48,6 +56,7 @@ FAMILIES = {
     "bernoulli": (lambda s: pm.Bernoulli("x", 0.3, shape=2), 0, 1, None),
     "binomial": (lambda s: pm.Binomial("x", [3, 9], 0.3), 0, [3, 9], None),
     "categorical": (lambda s: pm.Categorical("x", pt.special.softmax(s * np.arange(4))), 0, 3, None),
+    "labels": (lambda s: pm.Categorical("x", pt.special.softmax(s * pm.Data("w", np.ones(3)))), 0, 2, None),
     "uniform count": (lambda s: pm.DiscreteUniform("x", -2, 7), -2, 7, None),
     "poisson": (lambda s: pm.Poisson("x", s), 0, INF, None),
     "truncated count": (lambda s: pm.Truncated("x", pm.Poisson.dist(s), upper=6), 0, 6, None),

@@ -14,7 +14,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.backends.pymc import internals
-from bayes_ppl.backends.pymc.graph import Batched
+from bayes_ppl.backends.pymc.graph import Batched, shape_function
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import Constraint, Support
@@ -24,7 +24,7 @@ _RANGES: dict[Any, Any] = {
     pm.Bernoulli: lambda p: (0, 1),
     pm.Binomial: lambda n, p: (0, n),
     pm.BetaBinomial: lambda n, *_: (0, n),
-    pm.Categorical: lambda p: (0, p.shape[-1] - 1),
+    pm.Categorical: lambda p: (0, shape_function([p])()[0][-1] - 1),
     pm.DiscreteUniform: lambda lower, upper: (lower, upper),
     pm.HyperGeometric: lambda good, bad, n: (pt.maximum(0, n - bad), pt.minimum(good, n)),
     pm.Geometric: lambda p: (1, None),
@@ -86,9 +86,7 @@ def _ranges(variable: Variable) -> Iterator[tuple[Any, Any]]:
         yield _range(part, variable)
     for family, ends in _RANGES.items():
         if isinstance(op, family.rv_type):
-            lower, upper = ends(*op.dist_params(variable.owner))
-            known = family is pm.Categorical and op.dist_params(variable.owner)[0].type.shape[-1]
-            yield lower, known - 1 if known else upper
+            yield ends(*op.dist_params(variable.owner))
     if isinstance(op, pm.Truncated.rv_type):
         yield inputs[-2], inputs[-1]
         if getattr(op.base_rv_op, "name", None) in ("poisson", "negative_binomial", "binomial", "geometric"):
@@ -121,7 +119,10 @@ class Starts:
         self._steps = []
         for variable in free:
             given, inputs = model.rvs_to_initial_values.get(variable), variable.owner.inputs
-            centre = internals.support_point(variable)
+            try:
+                centre = internals.support_point(variable)
+            except NotImplementedError:
+                centre = pt.zeros(shape_function([variable])()[0], variable.dtype)
             if given is not None and not isinstance(given, str):
                 centre = pt.full_like(centre, pt.as_tensor(given))
             transform = model.rvs_to_transforms[variable] or internals.default_transform(variable)
