@@ -15,13 +15,16 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.model import Counterpart, Model
 from bayes_ppl.core.pointwise import with_pointwise
-from bayes_ppl.core.protocols import Run, Sampler, Variables, next_acceptance
+from bayes_ppl.core.progress import progress
+from bayes_ppl.core.protocols import LogDensity, Run, Sampler, Variables, next_acceptance
 
 if TYPE_CHECKING:
     import xarray as xr
 
 AS_WRITTEN, TEXTBOOK = "the model as written", "the textbook model"
 _TUNING_STEPS = 400
+#: The size of a population, and the sweeps in each window of its warm-up.
+_FEWEST_CHAINS, _WINDOWS = 16, (25, 25, 50, 100, 200)
 #: About how many statistics a sampler keeps with each draw, those of its tuning steps included.
 _STATISTICS = 20
 #: A run holds each number about three times over.
@@ -76,6 +79,24 @@ class CounterpartSampler(Sampler):
         )
 
 
+@dataclasses.dataclass
+class _PopulationSampler(Sampler):
+    """MCMC that needs only a log density. More chains are tuned together than are kept."""
+
+    density: LogDensity
+    name = "population MCMC"
+    form = AS_WRITTEN
+
+    def sample(self, draws: int, chains: int, rng: np.random.Generator) -> Run:
+        from bayes_ppl.samplers.population import Population
+
+        population = Population(self.density, max(chains, _FEWEST_CHAINS), rng)
+        with progress("Sweeps", sum(_WINDOWS) + draws) as advance:
+            population.warm_up(_WINDOWS, advance)
+            visited = population.run(draws, advance)
+        return Run(population.values(visited[rng.permutation(len(visited))[:chains]]))
+
+
 def has_sampler(model: Any) -> bool:
     """Say whether ``model`` is one of this package's, or is in a language that can sample it."""
     if isinstance(model, Model) or backends.is_pymc(model):
@@ -84,7 +105,7 @@ def has_sampler(model: Any) -> bool:
 
 
 def default_sampler(model: Any, cores: int | None = None) -> Sampler:
-    """Return the sampler for one of this package's models, or that of a model's own language."""
+    """Return the sampler for one of this package's models, that of a model's language, or a general one."""
     if isinstance(model, Model):
         with backends.double_precision():
             counterpart = model.counterpart()
@@ -97,9 +118,8 @@ def default_sampler(model: Any, cores: int | None = None) -> Sampler:
         model = backends.ordinary(model)
         smooth = not model.discrete_value_vars and has_gradient(model)
         return CounterpartSampler(Counterpart(model, "nuts" if smooth else "smc"), cores)
-    if sampler := backends.log_density(model).sampler():
-        return sampler
-    raise InputError(f"model must be one that can be sampled; got {type(model).__name__}, with no sampler.")
+    density = backends.log_density(model)
+    return density.sampler() or _PopulationSampler(density)
 
 
 def plain_sampler(model: object) -> Sampler:
@@ -162,8 +182,10 @@ def fit(
     sampler, own = default_sampler(model), model if isinstance(model, Model) else None
     if own is None and pointwise:
         raise InputError("pointwise needs one of this package's models; use pm.compute_log_likelihood.")
-    variables: Variables = model
-    if isinstance(sampler, CounterpartSampler):
+    variables: Variables
+    if not isinstance(sampler, CounterpartSampler):
+        variables = backends.log_density(model)
+    else:
         from bayes_ppl.backends.pymc.density import PyMCVariables
 
         rewritten = own and type(own).counterpart is not Model.counterpart

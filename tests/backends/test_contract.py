@@ -127,8 +127,8 @@ def test_a_kernel_gets_the_same_verdicts(language):
     ],
 )
 def test_a_language_is_sampled_by_its_own_sampler(language, sampler):
-    result = bp.verify(port("regression", language), ports.claim("regression"), seed=0)
+    result = bp.verify(port("pair", language), ports.claim("pair"), seed=0)
     assert (result.verdict, result.sampler) == ("agree", sampler)
-    draws = bp.fit(port("regression", language), seed=1)
-    assert bp.check_draws(draws, ports.claim("regression"), seed=0).verdict == "agree"
-    assert bp.check_draws(draws, ports.claim("regression", error=3), seed=0).verdict == "disagree"
+    draws = bp.fit(port("pair", language), seed=1)
+    assert bp.check_draws(draws, ports.claim("pair"), seed=0).verdict == "agree"
+    assert bp.check_draws(draws, ports.claim("pair", error=3), seed=0).verdict == "disagree"

@@ -100,3 +100,9 @@ def test_a_constraint_on_a_matrix_is_kept():
         model = bp.from_function(lambda m: 0.0, {"m": np.eye(2)}, {"m": constraint})
         found = model.log_density({"m": np.array([*matrices, -np.eye(2), np.full((2, 2), np.nan)])})
         assert np.flatnonzero(found == 0).tolist() == expected
+
+
+@pytest.mark.slow
+def test_fit_samples_it_with_a_general_sampler():
+    draws = bp.fit(ports.port("bound", "function"), draws=2000, seed=0)
+    assert bp.check_draws(draws, ports.claim("bound"), seed=0).verdict == "agree"
