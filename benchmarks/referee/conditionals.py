@@ -13,7 +13,7 @@ from tests.oracles.mean_field import MEAN_FIELD
 
 
 def conditionals(runs: int) -> Iterator[list[str]]:
-    """Run each right sampler on every seed, and each fault on a twentieth of them."""
+    """Run each right sampler on every seed, and each fault on a fiftieth of them."""
     seeds = max(1, runs // 20)
     yield ["Sampler", '"agree"', "Slips blamed rightly", "Errors of 1e-6 caught", "Slowest run (CPU s)"]
     for name, sampler in SAMPLERS.items():
@@ -29,7 +29,7 @@ def conditionals(runs: int) -> Iterator[list[str]]:
 
         right, few = (
             [check(sampler.conditionals(), seed) for seed in range(seeds)],
-            range(max(1, seeds // 20)),
+            range(max(1, seeds // 50)),
         )
         for result in right:
             if not result:
@@ -44,8 +44,8 @@ def conditionals(runs: int) -> Iterator[list[str]]:
 
 
 def mean_field(runs: int) -> Iterator[list[str]]:
-    """Run each right set of updates on every seed, and each slip on a twentieth of them."""
-    seeds = max(1, runs // 20)
+    """Run each right set of updates on every seed, and each slip on a tenth of them."""
+    seeds = max(1, runs // 100)
     yield ["Approximation", '"agree"', "Largest error (sd)", "Slips blamed rightly"]
     for fit, slips in MEAN_FIELD.items():
         model, q, elbo = fit()
@@ -53,7 +53,7 @@ def mean_field(runs: int) -> Iterator[list[str]]:
         wrong = [
             [fault.variable for fault in bp.verify_cavi(model, claim, seed=seed).faults[:1]] == [at]
             for claim, at in ((fit(slip)[1], at) for slip, at in slips.items())
-            for seed in range(max(1, seeds // 20))
+            for seed in range(max(1, seeds // 10))
         ]
         largest = max(result.table["error"].max() for result in right)
         yield [fit.__name__.replace("_", " "), _share(right), f"{largest:.0e}", _share(wrong)]

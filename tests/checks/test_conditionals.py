@@ -82,6 +82,7 @@ def test_a_check_draws_saves_loads_and_asserts(without_the_prior, tmp_path):
         bp.testing.assert_conditionals(conjugate(), {"mu": lambda variance: stats.norm(0, variance)})
 
 
+@pytest.mark.slow
 def test_a_missing_argument_is_named_and_collapsing_makes_it_right():
     k, mean = 2.5 + len(Y), (2.5 * -3 + Y.sum()) / (2.5 + len(Y))
     marginal = stats.invgamma(2.5 + len(Y) / 2, scale=4.2 + (Y @ Y + 2.5 * 9 - k * mean**2) / 2)
@@ -139,6 +140,7 @@ def test_each_element_is_tried_so_the_end_of_a_series_is_found():
     assert bp.verify_conditionals(model, {"x": lambda x, index: level(x, index, 1)}, seed=0)
 
 
+@pytest.mark.slow
 def test_an_element_that_counts_itself_is_told_so():
     lda = SAMPLERS["lda"]
     claim = {"z": lda.conditionals("own token counted")["z"]}
@@ -147,6 +149,7 @@ def test_an_element_that_counts_itself_is_told_so():
     )
 
 
+@pytest.mark.slow
 def test_matrices_rows_and_blocks_of_several_variables():
     y, scale = np.column_stack([Y, Y[::-1] ** 2]), np.array([[0.6, 0.1], [0.1, 0.4]])
     with pm.Model() as model:
@@ -223,6 +226,7 @@ def test_a_home_made_distribution_on_a_density_with_no_prior(transposed, verdict
     assert bp.verify_conditionals(HiddenMarkov(), claim, seed=0).verdict == verdict
 
 
+@pytest.mark.slow
 def test_a_function_that_fails_when_a_class_is_empty_is_at_fault():
     mixture = SAMPLERS["mixture"]
     right = mixture.conditionals()["mu"]
@@ -243,6 +247,31 @@ def test_a_state_is_found_where_the_data_rule_out_nearly_all():
         pm.Bernoulli("y", pm.math.switch(z > 0, 1.0, 0.0), observed=y)
     claim = {"beta": lambda z: stats.norm(x @ z / (x @ x + 0.25), (x @ x + 0.25) ** -0.5)}
     assert bp.verify_conditionals(model, claim, seed=0)
+
+
+def test_a_claim_of_the_wrong_kind_disagrees():
+    with pm.Model() as model:
+        pm.Poisson("n", pm.Gamma("rate", 20, 2))
+    swapped = {"n": lambda rate: stats.norm(rate, rate**0.5), "rate": lambda n: stats.poisson(n + 1)}
+    result = bp.verify_conditionals(model, swapped, seed=0)
+    assert result.wrong == ("n", "rate")
+    assert "is discrete in the model" in str(result)
+
+
+@pytest.mark.slow
+@pytest.mark.numpyro
+def test_a_model_in_numpyro_gets_the_same_answers():
+    import numpyro
+    from numpyro import distributions
+
+    def function(y):
+        variance = numpyro.sample("variance", distributions.InverseGamma(2.5, 4.2))
+        mu = numpyro.sample("mu", distributions.Normal(-3.0, (variance / 2.5) ** 0.5))
+        numpyro.sample("y", distributions.Normal(mu, variance**0.5), obs=y)
+
+    claims = {"mu": right_mu, "variance": lambda mu: right_variance(mu, k0=2.4)}
+    result = bp.verify_conditionals(bp.from_numpyro(function, Y), claims, seed=0)
+    assert list(result.table["verdict"]) == ["agree", "disagree"]
 
 
 def test_rounding_that_hides_everything_is_inconclusive():

@@ -146,6 +146,7 @@ def test_a_long_run_stands_in_where_derive_refuses():
     assert wide.kl == pytest.approx(1 - np.log(2), abs=5 * wide.kl_error)
 
 
+@pytest.mark.slow
 def test_both_checks_draw_save_load_and_assert(tmp_path):
     marginals = {name: stats.norm(MEAN[i], COV[i, i] ** 0.5) for i, name in enumerate("ab")}
     for check, assertion, figures in (

@@ -23,8 +23,8 @@ _MOST_WORK = 5_000_000
 _DISTRIBUTIONS = 600
 #: Cases that are screened at once.
 _BATCH = 32
-#: Up to this many suspect cases get the whole identity.
-_MOST_JUDGED = 8
+#: Up to this many suspect cases near the posterior get the whole identity, and as many elsewhere.
+_MOST_JUDGED = 6
 #: A case shows nothing if rounding could hide a residual this large.
 _COARSEST = 1e-2
 #: A state whose log density is this far below the usual one has underflowed to zero.
@@ -104,7 +104,7 @@ def run(
 ) -> Trial:
     """Screen every case, and give the whole identity to the first and to those that look wrong."""
     spread, tolerance, excess = found = np.full((3, len(cases)), np.nan)
-    trial = Trial(update, cases, spread, tolerance, excess)
+    trial, defined = Trial(update, cases, spread, tolerance, excess), list[int]()
     for first in range(0, len(cases), _BATCH):
         claims = {}
         for at, case in enumerate(cases[first : first + _BATCH], start=first):
@@ -115,21 +115,24 @@ def run(
                     trial.undefined.append(str(error))
                 else:
                     trial.failing, trial.reason = trial.failing or case, trial.reason or str(error)
+        defined += claims
         if claims:
             found[:, list(claims)] = screen(update, list(claims.values()), rng)
         advance(len(cases[first : first + _BATCH]))
 
-    suspects = [at for at in np.lexsort((-excess, ~trial.near)) if excess[at] > 1]
-    for at in suspects[:_MOST_JUDGED]:
+    suspects = np.argsort(-excess)[: np.sum(excess > 1)]
+    near = trial.near[suspects]
+    for at in (*suspects[near][:_MOST_JUDGED], *suspects[~near][:_MOST_JUDGED]):
         identity = _confirmed(update, cases[at], states, rng)
         if identity:
             trial.identity, trial.failing, trial.reason = identity, cases[at], None
             return trial
         # The whole identity knows more kinds of rounding error than the screen does.
         excess[at] = 1
-    if not trial.failing and len(usable := np.flatnonzero(np.isfinite(tolerance))):
-        trial.identity = identity_in(update, cases[usable[0]], states, rng)
-        trial.failing = cases[usable[0]] if trial.identity.holds is False else None
+    if not trial.failing and defined:
+        case = cases[next((at for at in defined if np.isfinite(tolerance[at])), defined[0])]
+        trial.identity = identity_in(update, case, states, rng)
+        trial.failing = case if trial.identity.holds is False else None
     return trial
 
 
