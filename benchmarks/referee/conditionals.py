@@ -5,32 +5,26 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 import bayes_ppl as bp
 from bayes_ppl.checks.conditionals.result import ConditionalsCheck
-from tests.oracles.gibbs import SAMPLERS
+from tests.oracles.gibbs import SAMPLERS, Gibbs
 from tests.oracles.mean_field import MEAN_FIELD
 
 
 def conditionals(runs: int) -> Iterator[list[str]]:
     """Run each right sampler on every seed, and each fault on a fiftieth of them."""
     seeds = max(1, runs // 20)
-    yield ["Sampler", '"agree"', "Slips blamed rightly", "Errors of 1e-6 caught", "Slowest run (CPU s)"]
+    yield ["Sampler", '"agree"', "Slips blamed rightly", "Errors of 1e-6 caught", "CPU s: median, most"]
+    few = range(max(1, seeds // 50))
     for name, sampler in SAMPLERS.items():
-        times = []
-
-        def check(claims: dict, seed: int, sampler=sampler, times=times) -> ConditionalsCheck:
-            model, start = sampler.model(), time.process_time()
-            result = bp.verify_conditionals(
-                model, claims, collapse=sampler.collapse, seed=seed, progress=False
-            )
-            times.append(time.process_time() - start)
-            return result
-
-        right, few = (
-            [check(sampler.conditionals(), seed) for seed in range(seeds)],
-            range(max(1, seeds // 50)),
-        )
+        times: list[float] = []
+        check = partial(_timed, sampler, times)
+        right = [check(sampler.conditionals(), seed) for seed in range(seeds)]
         for result in right:
             if not result:
                 print(name, result.seed, *result.reasons, file=sys.stderr)
@@ -40,7 +34,15 @@ def conditionals(runs: int) -> Iterator[list[str]]:
         tiny = [
             check(sampler.nudged(at, 1e-6), i).wrong == (at,) for at in sampler.conditionals() for i in few
         ]
-        yield [name.replace("_", " "), *map(_share, (right, slips, tiny)), f"{max(times):.1f}"]
+        timing = f"{np.median(times):.1f}, {max(times):.1f}"
+        yield [name.replace("_", " "), _share(right), _share(slips), _share(tiny), timing]
+
+
+def _timed(sampler: Gibbs, times: list[float], claims: Any, seed: int) -> ConditionalsCheck:
+    model, start = sampler.model(), time.process_time()
+    result = bp.verify_conditionals(model, claims, collapse=sampler.collapse, seed=seed, progress=False)
+    times.append(time.process_time() - start)
+    return result
 
 
 def mean_field(runs: int) -> Iterator[list[str]]:
@@ -59,5 +61,5 @@ def mean_field(runs: int) -> Iterator[list[str]]:
         yield [fit.__name__.replace("_", " "), _share(right), f"{largest:.0e}", _share(wrong)]
 
 
-def _share(results: list) -> str:
+def _share(results: list[Any]) -> str:
     return f"{sum(map(bool, results))} of {len(results)}"

@@ -258,7 +258,7 @@ def _table(trials: Sequence[Trial]) -> Table:
     def typical(values: Any) -> float:
         return float(np.median(kept)) if len(kept := values[np.isfinite(values)]) else np.nan
 
-    columns = {
+    columns: dict[str, list[Any]] = {
         "conditional": [each.update.name for each in trials],
         "given": [", ".join(each.update.arguments) or "-" for each in trials],
         "verdict": [_VERDICTS[each.holds] for each in trials],

@@ -190,6 +190,7 @@ def diagnose(
     labels = claimed.joint.element_names(label, implied.shape) if implied else None
     if implied:
         given |= {name: case.state[name][0] for name in missing}
+        lines += [fault.message for fault in identity.faults if fault.kind == "support"][:1]
         lines += contrast(label, _claim(claimed), implied, given, labels)
     else:
         lines[0] = f"The conditional of {label} is wrong{condition(given)}."

@@ -142,7 +142,8 @@ def _swept(
 ) -> Values:
     """Run the user's sampler from the best point. A wrong one is kept from wandering off."""
     heights = _height(density, points)
-    state, kept = take(points, [int(np.argmax(heights))]), []
+    state: Values = take(points, [int(np.argmax(heights))])
+    kept: list[Values] = []
     slack, best = 5 + sum(x.size for x in state.values()), {u.density: -np.inf for u in updates}
     for _ in range(_BURN_IN + EACH):
         for update in updates:

@@ -220,4 +220,5 @@ def _curve(element: _Element) -> Curve:
     sides = element.claimed, element.true
     discrete = any(d.discrete or (isinstance(d, Empirical) and d.draws.dtype.kind in "iu") for d, _ in sides)
     x = grid(sides, discrete)
-    return Curve(element.label, x, *(density_of(d, x, at) for d, at in sides), discrete)
+    claimed, true = (density_of(each, x, at) for each, at in sides)
+    return Curve(element.label, x, claimed, true, discrete)

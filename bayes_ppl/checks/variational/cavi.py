@@ -108,7 +108,7 @@ def _bound(expectations: Expectations) -> tuple[float, float, bool]:
     )
     return (
         rule.weights @ found + entropy,
-        expectations.density.epsilon * np.abs(rule.weights) @ terms,
+        float(expectations.density.epsilon * np.abs(rule.weights) @ terms),
         rule.sampled,
     )
 
@@ -139,7 +139,10 @@ def _result(
 
     elbo = float(bounds[:, 0].mean()) if density.normalised else math.nan
     bound = Estimate.of(
-        np.array([abs(elbo - (claimed or 0))]), bounds[:, :1, None], bounds[:, 1].max(), bounds[:, 2].any()
+        np.array([abs(elbo - (claimed or 0))]),
+        bounds[:, :1, None],
+        bounds[:, 1].max(),
+        bool(bounds[:, 2].any()),
     )
     if claimed is not None:
         estimates["ELBO"] = bound
@@ -156,7 +159,7 @@ def _result(
     if math.isfinite(elbo) and verdicts.get("ELBO") != "disagree":
         lines.append(f"The ELBO is {elbo:.6g}{', as claimed' if verdicts.get('ELBO') == 'agree' else ''}.")
     sampled = {each.factor.name: each.sampled for each in comparisons} | {"ELBO": bounds[:, 2].any()}
-    columns = {
+    columns: dict[str, list[Any]] = {
         "factor": list(verdicts),
         "verdict": list(verdicts.values()),
         "error": [float(each.error.max()) for each in estimates.values()],

@@ -133,7 +133,7 @@ class Factor:
         self.parts = shape[: len(shape) - self.distribution.event_ndim] if self.distribution else ()
 
     @np.errstate(all="ignore")
-    def from_scores(self, z: Array) -> Values | None:
+    def from_scores(self, z: Array) -> dict[str, Array] | None:
         """Return the values that rows of Normal scores stand for; None if no such map is known."""
         values: dict[str, Array] = {}
         ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
@@ -171,7 +171,7 @@ class Factor:
         weights = np.nan_to_num(np.exp(own.logpdf(values))) * (steps <= high)
         return values.reshape(len(steps), -1), (weights / weights.sum(axis=0)).reshape(len(steps), -1)
 
-    def at(self, coordinates: Array) -> Values:
+    def at(self, coordinates: Array) -> dict[str, Array]:
         """Return the values at rows of coordinates. The factor must be smooth, or have a table."""
         if self.table:
             return {self.name: coordinates.astype(int).reshape(-1, *self.shapes[self.name])}
@@ -249,7 +249,7 @@ def ruled_out(density: LogDensity, factors: Sequence[Factor], drawn: Values, hei
     names = [factor.name for factor in factors]
     if allowed.any():
         base, bad = (
-            take(drawn, [np.argmax(allowed)] * min(64, np.sum(~allowed))),
+            take(drawn, np.full(min(64, np.sum(~allowed)), np.argmax(allowed))),
             take(drawn, np.flatnonzero(~allowed)[:64]),
         )
         alone = (base | {name: bad[name] for name in factor.names} for factor in factors)
