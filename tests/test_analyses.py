@@ -9,7 +9,7 @@ from analyses.__main__ import NAMES, section
 FOLDER = Path(__file__).resolve().parents[1] / "analyses"
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [NAMES[0], *(pytest.param(n, marks=pytest.mark.slow) for n in NAMES[1:])])
 def test_an_analysis_runs_in_quick_mode_and_is_in_the_report(name):
     analysis = importlib.import_module(f"analyses.{name}").analyse(quick=True)
     text = section(1, analysis, "../figures", "png")

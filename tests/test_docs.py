@@ -45,7 +45,8 @@ def shell_lines():
         for line in "".join(blocks).splitlines():
             if "bayes-ppl " in line and not re.search(r"bayes-ppl (run|demo)|pip install", line):
                 samples = re.search(r"bayes-ppl (compare|sbc)", line) and "--draws" not in line
-                yield pytest.param(line, id=line, marks=[pytest.mark.sweep] if samples else [])
+                heavy = [pytest.mark.slow] if re.search(r"--out|--draws", line) else []
+                yield pytest.param(line, id=line, marks=[pytest.mark.sweep] if samples else heavy)
 
 
 @pytest.fixture(scope="module")

@@ -67,6 +67,7 @@ def test_data_hidden_in_a_custom_density_are_never_stale():
     assert density(model) == pytest.approx(-1)
 
 
+@pytest.mark.slow
 def test_draws_are_the_same_with_and_without_the_cache():
     model = bp.GaussianMean(x=[101, 103, 102], noise_sd=2, prior_mean=90, prior_sd=20)
     bp.fit(bp.GaussianMean.example(), seed=1)

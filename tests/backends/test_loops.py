@@ -71,6 +71,7 @@ def test_the_density_is_the_same_and_its_graph_does_not_grow(write):
     assert large < small + 20
 
 
+@pytest.mark.slow
 def test_a_loop_is_sampled_with_the_data_of_the_moment():
     with pm.Model() as model:
         for i in range(8):

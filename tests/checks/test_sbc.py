@@ -23,7 +23,13 @@ def distorted(shift=0.0, stretch=1.0):
     return posterior
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        n if n in ("beta-binomial", "gaussian", "change-point") else pytest.param(n, marks=pytest.mark.slow)
+        for n in MODELS
+    ],
+)
 def test_every_exact_solver_is_calibrated(name):
     result = sbc(bp.models.find(name).example(), "exact", level=0.01 / len(MODELS))
     assert result.verdict == "agree", result

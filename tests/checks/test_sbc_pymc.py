@@ -36,6 +36,7 @@ def compilations(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 def test_the_pymc_counterpart_is_calibrated_and_compiled_at_most_once(compilations):
     result = bp.sbc(bp.BetaBinomial.example(), simulations=300, **QUIET)
     assert result.verdict == "agree"

@@ -82,6 +82,7 @@ def test_calibration_within_a_sweep_runs_on_the_sweeps_workers():
     assert bp.sweep(check, [MODEL] * 2, seed=0, workers=2)["verdict"].tolist() == ["inconclusive"] * 2
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_midway_gives_the_same_ranks(tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -227,6 +228,7 @@ def test_a_checkpoint_that_cannot_grow_is_a_fault_of_the_machine_and_resumes_lat
     np.testing.assert_array_equal(sbc(checkpoint=tmp_path / "run").ranks, sbc().ranks)
 
 
+@pytest.mark.slow
 def test_memory_grows_only_by_the_ranks():
     def peak(simulations):
         tracemalloc.start()

@@ -28,6 +28,7 @@ def test_compare_without_out_writes_nothing_and_repeats_itself(command):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_a_study_and_the_command_can_judge_plain_pm_sample_and_say_what_was_checked(command, monkeypatch):
     text = 'version = 1\nmodel = "beta-binomial"\nsampler = "pymc"\nfields = { successes = 30, trials = 50 }'
     Path("a.toml").write_text(text)

@@ -218,6 +218,7 @@ def test_report_leaves_the_files_that_it_reads_untouched(command):
     assert Path("o/report.html").exists()
 
 
+@pytest.mark.slow
 def test_two_runs_share_an_empty_compile_cache_and_a_folder_and_print_no_warning(tmp_path):
     environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'cache'}"}
     runs = [start(f"{COIN} --json --seed {seed} --out out", env=environment, cwd=tmp_path) for seed in (1, 2)]

@@ -80,6 +80,7 @@ def test_a_saved_result_loads_whole(saved):
     assert loaded.result.model is loaded.model is loaded.exact.model
 
 
+@pytest.mark.slow
 def test_a_loaded_result_redraws_the_same_report_without_sampling(saved, tmp_path, no_sampling):
     again = bp.load(saved[1]).save(tmp_path, format="svg")
     assert filecmp.cmp(again / "report.html", saved[1] / "report.html", shallow=False)

@@ -33,8 +33,19 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(s, marks=pytest.mark.sweep) for s in range(1, 10))])
-@pytest.mark.parametrize("case", CASES)
+QUICK = {("nile", 0), ("coal", 0)}
+
+
+@pytest.mark.parametrize(
+    ("case", "seed"),
+    [
+        pytest.param(
+            case, seed, marks=[] if (case, seed) in QUICK else pytest.mark.sweep if seed else pytest.mark.slow
+        )
+        for case in CASES
+        for seed in range(10)
+    ],
+)
 def test_the_engines_agree(case, seed):
     result = bp.compare(CASES[case], seed=seed)
     assert (result.verdict, result.sampler) == ("agree", "SMC"), result
