@@ -76,7 +76,7 @@ def test_a_saved_result_loads_whole(saved):
     record, folder = saved
     loaded = bp.load(folder)
     assert_same(record, loaded)
-    assert (loaded.verdict, loaded.ppc.fits) == ("agree", True)
+    assert (loaded.verdict, loaded.ppc.flagged) == ("agree", ())
     assert loaded.result.model is loaded.model is loaded.exact.model
 
 
@@ -275,7 +275,7 @@ def test_a_digit_changed_anywhere_is_refused_as_damage(tmp_path):
 
 def test_the_stored_result_of_version_1_loads_and_redraws(tmp_path, no_sampling):
     record = bp.load(STORED / "result_1")
-    assert (record.verdict, record.seed, record.sbc.verdict, record.ppc.fits) == ("agree", 7, "agree", True)
+    assert (record.verdict, record.seed, record.sbc.verdict, record.ppc.flagged) == ("agree", 7, "agree", ())
     assert record.exact["theta"].mean() == pytest.approx((2 + 30) / (4 + 50))
     assert record.fit.posterior["theta"].mean() == pytest.approx(32 / 54, abs=0.01)
     assert len(record.sensitivity.table) >= 3
