@@ -151,6 +151,18 @@ class Result(Displayed):
         return self.draws_test.table if self.draws_test else self.marginal_table
 
     @property
+    def shown_table(self) -> Table | None:
+        """The table as it is printed, in which a claim is not called exact."""
+        if (table := self.table) is None or not self.is_claim:
+            return table
+
+        def named(column: str) -> str:
+            return column.replace("exact_", "claimed_")
+
+        columns = {named(name): values for name, values in table.columns.items()}
+        return Table(columns, table.notes, table.spread and named(table.spread), [*map(named, table.located)])
+
+    @property
     def bound(self) -> float | None:
         """The bound on the error that the draws reached, in posterior sds."""
         return self.draws_test.bound if self.draws_test else None
@@ -195,7 +207,7 @@ class Result(Displayed):
             if phrases
             for line in (f"{title}:", *(f"- {each}" for each in phrases))
         ]
-        return [lines, self.correction_lines, listed, [self.table] if self.table else []]
+        return [lines, self.correction_lines, listed, [self.shown_table] if self.shown_table else []]
 
     def __bool__(self) -> bool:
         """Only "agree" is true, so that ``assert bp.compare(model)`` can fail."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 #: Unless asked for, log likelihoods are added only while they take a small part of a second.
-_MOST_UNASKED = 2_000_000
+MOST_UNASKED = 2_000_000
 _BLOCK = 250_000
 
 
@@ -24,7 +24,7 @@ def with_pointwise(tree: xr.DataTree, model: Model, wanted: bool | None) -> xr.D
     """Apply ``add_pointwise`` if ``wanted``; left to choose, for up to 2e6 draws times observations."""
     draws = tree["posterior"]
     size = draws.sizes["chain"] * draws.sizes["draw"]
-    if not (0 < size * model.observed.size <= _MOST_UNASKED if wanted is None else wanted):
+    if not (0 < size * model.observed.size <= MOST_UNASKED if wanted is None else wanted):
         return tree
     values = {
         str(name): array.values.reshape(size, *array.shape[2:]) for name, array in draws.data_vars.items()

@@ -65,6 +65,10 @@ class Posterior(Joint, Displayed):
 
     def predictive(self, *design: Any, **named: Any) -> Distribution:
         """Return the distribution of new data: one new observation, unless arguments say otherwise."""
+        if self.model is None:
+            raise InputError(
+                "for a predictive, add a variable that is not observed to the model, and derive it."
+            )
         if self._predictive is None:
             raise NotImplementedError(
                 f"{type(self.model).__name__} gave its posterior no predictive distribution."
@@ -78,9 +82,8 @@ class Posterior(Joint, Displayed):
         ``log_evidence`` covers all batches.
         """
         if self.parameters is None:
-            raise InputError(
-                f"{type(self.model).__name__} is not conjugate; solve it again with all the data."
-            )
+            subject = "a derived posterior" if self.model is None else type(self.model).__name__
+            raise InputError(f"{subject} is not conjugate; solve it again with all the data.")
         updated: Any = self.model.with_batch(self.parameters, data).solve()
         before, batch = self.log_evidence, updated.log_evidence
         updated.log_evidence = None if before is None or batch is None else before + batch
@@ -114,7 +117,7 @@ class Posterior(Joint, Displayed):
 
     def estimates(self) -> Table:
         """Return each variable's posterior mean and mode beside its maximum-likelihood estimate."""
-        best = self.model.maximum_likelihood()
+        best = {} if self.model is None else self.model.maximum_likelihood()
         summary = self.summary()
 
         def column(value: Callable[[str], Any]) -> Any:

@@ -128,6 +128,10 @@ class LogDensity(Variables, Protocol):
         """Return each of ``deterministics`` at each point."""
         return {}
 
+    def pointwise(self, draws: Any) -> Any:
+        """Return a DataTree of what ArviZ's ``loo`` and ``psense`` read at some draws; None if not known."""
+        return None
+
     def sampler(self) -> Sampler | None:
         """Return the sampler of the model's own language, if it has one."""
         return None

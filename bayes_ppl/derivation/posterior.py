@@ -13,6 +13,7 @@ from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array, Seed
 from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.pointwise import MOST_UNASKED
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.derivation.functions import of_function
 from bayes_ppl.derivation.marginals import Marginal, Marginals
@@ -147,8 +148,21 @@ class DerivedPosterior(Posterior):
         return super().to_tree(draws, **groups)
 
     def sample(self, draws: int = 4000, seed: Seed = None, *, pointwise: bool | None = None) -> xr.DataTree:
-        """Return independent draws of every variable and Deterministic, as ArviZ reads them."""
-        return Joint.sample(self, draws, seed)
+        """Return independent draws of every variable and Deterministic, as ArviZ reads them.
+
+        For a PyMC model, ``pointwise`` adds what ``loo`` and ``psense`` read; by default, if that is small.
+        """
+        tree = Joint.sample(self, draws, seed)
+        if not (draws * self.density.data_size <= MOST_UNASKED if pointwise is None else pointwise):
+            return tree
+        inputs.within_limit(
+            {"draws": draws, "observations": self.density.data_size}, advice="Take fewer draws."
+        )
+        if (groups := self.density.pointwise(tree["posterior"])) is not None:
+            tree.update(groups)
+        elif pointwise:
+            raise inputs.InputError("pointwise needs a PyMC model, whose likelihood is known term by term.")
+        return tree
 
     def _provenance(self) -> list[str]:
         error = (

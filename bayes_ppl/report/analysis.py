@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import figure
 from bayes_ppl.report import answers
 from bayes_ppl.report.derivation import add_derivation
 from bayes_ppl.report.page import Page
@@ -186,9 +186,5 @@ def _agreement(report: Page, result: Result) -> None:
     if facts or result.table is not None:
         report.subheading("In numbers")
         report.facts(facts)
-    if result.table is not None:
-        word = "claimed_" if result.is_claim else "exact_"
-        columns = {name.replace("exact_", word): values for name, values in result.table.columns.items()}
-        located = [name.replace("exact_", word) for name in result.table.located]
-        spread = result.table.spread and result.table.spread.replace("exact_", word)
-        report.table(Table(columns, result.table.notes, spread, located))
+    if result.shown_table is not None:
+        report.table(result.shown_table)

@@ -122,6 +122,20 @@ def test_a_marginal_may_be_on_another_scale():
     )
 
 
+def test_a_derived_posterior_is_a_claim_and_has_what_arviz_reads():
+    with pm.Model(coords={"day": ["a", "b", "c", "d"]}) as model:
+        rate = pm.Gamma("rate", alpha=2, beta=1)
+        pm.Deterministic("wait", 1 / rate)
+        pm.Poisson("y", rate, observed=COUNTS, dims="day")
+    truth = bp.derive(model)
+    assert bp.verify(model, truth, sample=False, seed=0).verdict == "agree"
+    tree = truth.sample(40, seed=0)
+    drawn = tree["posterior"]["rate"].values
+    np.testing.assert_allclose(tree["log_likelihood"]["y"].sel(day="b"), stats.poisson.logpmf(5, drawn))
+    np.testing.assert_allclose(tree["log_prior"]["rate"], stats.gamma.logpdf(drawn, 2))
+    assert list(truth.estimates()["mode"]) == pytest.approx([19 / 5, 5 / 21], rel=1e-3)
+
+
 def test_where_derive_refuses_nothing_agrees(monkeypatch):
     refuse(monkeypatch)
     for result in (marginal(normal(), {"mu": MU}, sample=False), bp.verify(counts(), log_evidence=EVIDENCE)):
@@ -143,6 +157,7 @@ def test_a_sampler_can_refute_a_marginal_but_passes_one_only_to_a_stated_toleran
         (EVIDENCE, None, "agree"),
         (round(EVIDENCE, 3), None, "agree"),
         (round(EVIDENCE, 3) + 0.001, None, "disagree"),
+        (round(EVIDENCE, 1), None, "inconclusive"),
         (EVIDENCE + 1e-5, None, "disagree"),
         (EVIDENCE + 0.004, 0.002, "agree"),
         (EVIDENCE + 0.007, 0.002, "inconclusive"),

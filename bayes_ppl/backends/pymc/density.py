@@ -116,6 +116,11 @@ class PyMCDensity(PyMCVariables, LogDensity):
     def compute(self, values: Values) -> dict[str, Array]:
         return dict(zip(self.deterministics, self._computed(*(values[n] for n in self.names)), strict=True))
 
+    def pointwise(self, draws: Any) -> Any:
+        from bayes_ppl.backends.pymc.pointwise import pointwise_groups
+
+        return pointwise_groups(self.model, draws)
+
 
 class LogJoint:
     """What is compiled for ``PyMCDensity``, and shared by all models with the same graph."""

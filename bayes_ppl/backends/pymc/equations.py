@@ -80,7 +80,9 @@ def _numbers(value: Any) -> str:
         return re.sub(r"e\+?(-?)0*(\d+)$", r" \\times 10^{\1\2}", text)
     if array.ndim > 1 and array.size > 2 * _MOST_NUMBERS:
         return rf"\text{{a {' by '.join(map(str, array.shape))} array}}"
-    listed = r",\, ".join(map(_numbers, array[:_MOST_NUMBERS]))
+    listed = r",\, ".join(
+        f"{{{x}}}" if x.startswith("-") else x for x in map(_numbers, array[:_MOST_NUMBERS])
+    )
     return (
         rf"({listed},\, \ldots)\text{{ of {len(array):,}}}" if len(array) > _MOST_NUMBERS else f"({listed})"
     )

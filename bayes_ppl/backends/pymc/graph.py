@@ -69,14 +69,16 @@ def copied(model: pm.Model) -> pm.Model:
     return cloudpickle.loads(cloudpickle.dumps((steps, model)))[1]
 
 
-def labels(model: pm.Model) -> tuple[dict[str, Any], dict[str, Any]]:
+def labels(model: pm.Model, *, observed: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the dims of the model's free and deterministic variables, and the coords that label them.
 
-    PyMC takes any names and labels. These are such as a DataTree and a netCDF file can hold.
+    PyMC takes any names and labels. These are such as a DataTree and a netCDF file can hold. With
+    ``observed``, the data have theirs too.
     """
-    taken = {"chain", "draw", *(variable.name for variable in model.unobserved_RVs)}
+    variables = [*model.unobserved_RVs, *(model.observed_RVs if observed else ())]
+    taken = {"chain", "draw", *(variable.name for variable in variables)}
     dims, coords, renamed = {}, {}, dict[tuple[str, int], str]()
-    for variable in model.unobserved_RVs:
+    for variable in variables:
         axes = model.named_vars_to_dims.get(variable.name)
         if not axes or not all(axes):
             continue

@@ -93,7 +93,8 @@ class AnswersCheck:
         if not self._size:
             self.not_checked.append("the marginals, as there are too many")
             return
-        for name, whole in self.exact.items():
+        for name in filter(self.exact.__contains__, self._draws):
+            whole = self.exact[name]
             marginal, label = whole.marginal(), self._label(name, whole.shape)
             if not self._distribution(name, marginal, self._draws[name], label):
                 self._note(name, "answer", densities.mode(marginal, label), "the density is higher at")

@@ -15,8 +15,8 @@ from bayes_ppl.core.inputs import InputError
 _NEAR, _FAR = 3, 4
 #: Errors that could hide more than this in the log, a factor of e, leave nothing to tell.
 _COARSEST = 1.0
-#: A value with no stated error may have been typed in with this many decimals.
-_TYPED = range(2, 9)
+#: A value may have been typed in with up to this many decimals, and shows little with under that many.
+_MOST_DECIMALS, _FEWEST_DECIMALS = 8, 2
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Evidence:
         both = (
             f"it is claimed to be {self}, and the model implies {true:.{digits}f} ({source}, to {bound:.0e})"
         )
-        typed = next((d for d in _TYPED if self.value == round(self.value, d)), None)
-        if self.value == round(self.value, _TYPED[0] - 1) and not self.error:
+        typed = next((d for d in range(_MOST_DECIMALS + 1) if self.value == round(self.value, d)), None)
+        if self.error:
             typed = None
         slack = bound + (0 if typed is None else 10.0**-typed / 2)
         away = f", or {abs(gap) / self.error:.2g} standard errors" if self.error else ""
@@ -60,6 +60,8 @@ class Evidence:
             return Finding([Fault("log_evidence", "evidence", message)], checked=["the log evidence"])
         if _FAR * self.error + slack > _COARSEST:
             doubt = f"The errors are too large to tell whether the log evidence is right: {both}."
+        elif typed is not None and typed < _FEWEST_DECIMALS and abs(gap) > bound:
+            doubt = f"The log evidence has too few decimals to tell whether it is right: {both}."
         elif abs(gap) > _NEAR * self.error + slack:
             doubt = f"The log evidence is off by {gap:+.3g}{away}, which is suspect but no proof: {both}."
         else:

@@ -191,7 +191,8 @@ class _Case:
             self.empty("posterior", "any sampler's draws"),
             verdict=check.verdict,
             cause="formula" if check.verdict == "disagree" else None,
-            reasons=check.reasons,
+            # Where the family is known, the correction says so.
+            reasons=tuple(reason.partition(" Its posterior")[0] for reason in check.reasons),
             identity=dataclasses.replace(check.identity, faults=check.faults, log_evidence=None),
             checked=("the joint density up to a constant, by the density identity",),
             claim_lines=(f"a log density of {', '.join(own.names)}, up to a constant",),
