@@ -202,6 +202,13 @@ def test_coal_disasters_keep_their_change(model):
     assert first_new(posterior)[0] == 41
 
 
+def test_without_more_rivals_the_released_answers_remain():
+    found = [
+        model(counts=COAL, time=COAL_YEARS, more_rivals=False).solve().prob_change for model in cases.POISSON
+    ]
+    assert found == pytest.approx([0.9928545786121789, 0.9908668963355655], abs=1e-9)
+
+
 def test_the_textbook_numbers_stay_as_they_are():
     x, time = awkward(40)
     weighed, textbook = (bp.ChangePoint(x=x, time=time, rivals=each).solve() for each in (True, False))

@@ -57,7 +57,7 @@ class Bernoulli(Binomial):
 class BetaDifference(Distribution):
     """A Beta(alpha, beta) variable less an independent Beta(other_alpha, other_beta).
 
-    Its CDF averages that of the wider over the quantiles of the narrower, and is right to about 1e-4.
+    Its CDF averages that of the wider over the quantiles of the narrower, and is right to 1e-3 or better.
     """
 
     alpha: Any

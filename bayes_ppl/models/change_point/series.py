@@ -172,6 +172,15 @@ class Timed(Model):
 class Series(Timed):
     """One column of observations, whose segments have a conjugate family."""
 
+    more_rivals: bool = field(
+        "setting",
+        "flag",
+        flag,
+        "also weigh a wandering level, and noise that is uneven, heavy-tailed or skewed",
+        default=True,
+        if_absent=False,
+    )
+
     #: The most points for which every correlation is weighed; in longer series only the plausible ones are.
     longest_unscreened: ClassVar[int]
     #: Whether the observations are counts, whose rivals describe their square roots.
@@ -209,7 +218,7 @@ class Series(Timed):
 
     def _source(self) -> Source:
         """Return the series on the scale of the rivals."""
-        source = self._unadjusted()
+        source = replace(self._unadjusted(), more_rivals=self.more_rivals)
         if not self.season:
             return source
         values = without_season(source.values, self.season, source.weights)

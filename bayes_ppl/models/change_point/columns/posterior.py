@@ -151,5 +151,4 @@ class ColumnsChangePosterior(ColumnsPosterior):
         if self.best.size:
             likely = timeline.runs(self.model.time, self.place.highest_probability_set(0.95))
             found.insert(2, f"The 95% highest-probability set for the first new time is {likely}.")
-            found.insert(3, "This model looks for one change only; MultivariateManyChanges looks for more.")
-        return found
+        return [*found, "This model looks for one change only; MultivariateManyChanges looks for more."]

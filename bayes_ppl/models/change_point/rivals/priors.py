@@ -29,6 +29,8 @@ CORRELATIONS = tuple(np.tanh(0.35 * np.arange(8)).tolist())
 STEEPNESS = 4.0
 #: Prior probabilities: the textbook's assumption is the likeliest in each case.
 CORRELATED, TREND, SLOPED = 0.3, 0.2, 0.15
+#: A trend is likelier where no wandering level is weighed, as it must stand for that too.
+TREND_ALONE = 0.25
 #: Those of a curve, by degree. Eight follows growth, decay and saturation to a hundredth of their range.
 CURVED = {2: 0.02, 4: 0.003, 8: 0.003}
 HIGHEST = max(CURVED)
@@ -55,8 +57,6 @@ class Form(NamedTuple):
     share: float
 
 
-_SHARES = {0: 1 - TREND - sum(CURVED.values()), 1: TREND, **CURVED}
-STEADY = tuple(Form(False, degree, share) for degree, share in _SHARES.items())
 ONE_CHANGE = Form(True, 0, 1 - SLOPED), Form(True, 1, SLOPED)
 MANY_CHANGES = (Form(True, None, 1.0),)
 
@@ -88,6 +88,15 @@ class Source:
     #: Whether a season was taken out, and whether the values were coarse before any such adjustment.
     seasonal: bool = False
     coarse: bool = False
+    #: Whether to weigh a wandering level, and noise that is uneven, heavy-tailed or skewed.
+    more_rivals: bool = True
+
+    @property
+    def steady(self) -> list[Form]:
+        """The forms without a change."""
+        trend = TREND if self.more_rivals else TREND_ALONE
+        shares = {0: 1 - trend - sum(CURVED.values()), 1: trend, **CURVED}
+        return [Form(False, degree, share) for degree, share in shares.items()]
 
     def evened(self, rows: Array) -> Array:
         """Return some values as they would be if all were as precise, for the scans that set priors."""
@@ -233,7 +242,7 @@ def _noises(
     # second share keeps the rounding of sums of squares from ever passing for a change.
     floor = spread * max(SMOOTH * min(max(bounds[0], 0), 1) ** 2, 1e-13 * x.size**2)
     reach = max(x.max() - mean, mean - x.min()) ** 2
-    rarity = _rarity(x) if coarse and spread else 0.0
+    rarity = _rarity(x, skewed=source.more_rivals) if coarse and spread else 0.0
 
     def noise(
         correlation: float, probability: float, changes: float, fixed: float | None = None, share: float = 1.0
@@ -264,17 +273,18 @@ def _noises(
     for correlation in _nearest(np.minimum(bounds if screen else (0, 1), highest)):
         yield noise(correlation, correlated / (len(CORRELATIONS) - 1), 1.0)
     # Noise this slight beside the whole spread hides no wandering, and running sums would lose its digits.
-    if 12 <= x.size <= LONGEST_WANDERING and 0 < spread < 1000 * variance:
+    if source.more_rivals and 12 <= x.size <= LONGEST_WANDERING and 0 < spread < 1000 * variance:
         for correlation, share in robust.likeliest_wanders(x, WANDERS):
             if correlation * share < highest:
                 yield noise(correlation, WANDERING, 1.0, share=share)
 
 
-def _rarity(x: Array) -> float:
+def _rarity(x: Array, *, skewed: bool) -> float:
     """Return how many points a mean of rare events needs to be Normal as far out as a search looks."""
     scores = (x - x.mean()) / x.std()
     squares = np.square(scores)
-    return float(max(squares @ squares / x.size - 3, (squares @ scores / x.size) ** 2 * math.log(x.size) / 2))
+    skewness = squares @ scores / x.size if skewed else 0
+    return float(max(squares @ squares / x.size - 3, skewness**2 * math.log(x.size) / 2))
 
 
 def _paces(obvious: int, x: Array, least_correlation: float) -> list[tuple[float, float]]:

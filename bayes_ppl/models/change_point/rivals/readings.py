@@ -28,7 +28,8 @@ def readings(source: Source, *, screen: bool, shared: bool = False) -> list[Read
     """
     present, stated = np.flatnonzero(~np.isnan(source.values)), source.stated
     even = source.evened(present)
-    bounds = robust.correlation_range(even)
+    # A wandering level takes up faint correlation that the screen misses.
+    bounds = robust.correlation_range(even, 0.8 if source.more_rivals else 1)
     resolution = source.roots.resolution if source.roots else stated.variance and math.sqrt(stated.variance)
 
     def read(outliers: Array, source: Source = source) -> Reading:
@@ -43,7 +44,7 @@ def readings(source: Source, *, screen: bool, shared: bool = False) -> list[Read
 
     found = [read(each) for each in (present[:0], *robust.suspects(even, resolution))]
     whole = found[0]
-    if not (source.coarse or robust.is_coarse(whole.values)):
+    if source.more_rivals and not (source.coarse or robust.is_coarse(whole.values)):
         if shared and not (source.roots or stated.variance):
             found += [uneven for each in dict.fromkeys([whole, found[-1]]) for uneven in _uneven(each)]
         found += _shocked(whole, even)

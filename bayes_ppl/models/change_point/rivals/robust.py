@@ -106,7 +106,8 @@ def wide_median(x: Array, width: int = 11) -> Array:
     """Return the median of the ``width`` points around each."""
     from scipy import ndimage
 
-    return ndimage.median_filter(x, min(width, (x.size - 1) | 1), mode="mirror")
+    half = width // 2
+    return ndimage.median_filter(np.pad(x, half, mode="reflect"), width)[half:-half]
 
 
 def variance_changes(squares: Array) -> Array:
@@ -159,12 +160,12 @@ def _noise_nearby(x: Array, gaps: Array, resolution: float | None) -> Array | fl
     return np.repeat(np.where(nearby > 1.6 * overall, nearby, overall), np.diff(firsts, append=x.size))
 
 
-def correlation_range(x: Array) -> tuple[float, float]:
+def correlation_range(x: Array, headroom: float) -> tuple[float, float]:
     """Return bounds on the correlation of neighbours in the noise, each wrong about once in a thousand.
 
     Under AR(1), differences two apart have 1 + correlation times the variance of those one apart, and a
     change spoils only three of them. That misses slow wandering under fast noise,
-    so the upper bound also heeds the correlation within stretches.
+    so the upper bound also heeds the correlation within stretches; ``headroom`` scales its margin.
     """
     if x.size < 8:
         return -1.0, 1.0
@@ -175,7 +176,7 @@ def correlation_range(x: Array) -> tuple[float, float]:
     estimate = min(far / near - 1, 3.0)
     within = correlation_within(x)
     margin = 5 / math.sqrt(x.size)
-    return estimate - margin * (1 + max(estimate, 0) / 2), max(estimate, within * 1.1) + 0.8 * margin
+    return estimate - margin * (1 + max(estimate, 0) / 2), max(estimate, within * 1.1) + margin * headroom
 
 
 def correlation_within(x: Array) -> float:

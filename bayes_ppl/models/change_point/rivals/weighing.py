@@ -21,7 +21,6 @@ from bayes_ppl.models.change_point.rivals.priors import (
     HIGHEST,
     MANY_CHANGES,
     ONE_CHANGE,
-    STEADY,
     Form,
     Noise,
     Reading,
@@ -118,7 +117,7 @@ class Weighing(ABC):
         lines, wanders, log_none = _lines(reading, noise), noise.share < 1, self.log_prior_of_none(reading)
         common = reading.log_prior + reading.log_rest + lines.constant + math.log(noise.probability)
         # A wandering level needs no curve.
-        steady = STEADY[:2] if wanders else STEADY
+        steady = reading.source.steady[: 2 if wanders else None]
         whole = lines.fit(np.zeros(1, dtype=np.intp), 1 if wanders else HIGHEST)
         logs = {form: lines.score(whole, form.degree or 0)[0] + log_none + common for form in steady}
         if not wanders or max(logs.values()) > best + math.log(_CONTENDING):
@@ -320,4 +319,4 @@ def several_beside_rivals(reading: Reading, best: int) -> bool:
         return True
     whole = slice(best % width, reading.values.size - (reading.values.size - best) % width)
     means, times = (each[whole].reshape(-1, width).mean(axis=1) for each in (reading.values, reading.clock))
-    return width > 1 and search(Source(means, times, Stated()))
+    return width > 1 and search(Source(means, times, Stated(), more_rivals=source.more_rivals))
