@@ -107,6 +107,7 @@ def line(name: str, record: Record) -> str:
 def run(arguments: argparse.Namespace) -> int:
     """Run and save each study, write an index over them, and return the status of the worst verdict."""
     from bayes_ppl.io.results.folder import check_folder, write_folder
+    from bayes_ppl.report.index import INDEX, index
 
     chosen = studies(inputs.count("seed", arguments.seed))
     check_folder(arguments.out, ["index.html"])
@@ -116,9 +117,7 @@ def run(arguments: argparse.Namespace) -> int:
     for number, (name, study) in enumerate(chosen.items(), start=1):
         say(f"[{number}/{len(chosen)}] {study.title}")
         records[name] = study.run()
-        records[name].save(arguments.out / name, format=arguments.format)
-
-    from bayes_ppl.report.index import index
+        records[name].save(arguments.out / name, format=arguments.format, index=INDEX)
 
     entries = [(record, f"{name}/report.html") for name, record in records.items()]
     write_folder(arguments.out, {"index.html": index(entries)})

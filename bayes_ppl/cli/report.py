@@ -23,9 +23,10 @@ def run(arguments: argparse.Namespace) -> int:
     from bayes_ppl.io.results.folder import write_folder
     from bayes_ppl.io.results.saved import read_result
     from bayes_ppl.report.folder import report_files
+    from bayes_ppl.report.index import index_above
 
     folder = arguments.out or (arguments.saved.parent if arguments.saved.is_file() else arguments.saved)
     record, files = read_result(arguments.saved)
     say("drawing the figures and the report")
-    write_folder(folder, {**report_files(record, arguments.format), **files})
+    write_folder(folder, {**report_files(record, arguments.format, index_above(folder)), **files})
     return show(record, arguments, folder)

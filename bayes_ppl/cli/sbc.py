@@ -57,6 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
         checkpoint=arguments.checkpoint,
     )
     record = Record(
-        title=model.name, seed=seed, model=model, exact=None, sbc=result, notes=tuple(arguments.notes)
+        title=model.describe(), seed=seed, model=model, exact=None, sbc=result, notes=tuple(arguments.notes)
     )
     return finish(record, arguments, arguments.out)

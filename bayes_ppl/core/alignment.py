@@ -45,6 +45,14 @@ def read(name: str, value: Any) -> tuple[Any, list[Any]]:
     return value, []
 
 
+def heading_of(value: Any) -> str:
+    """Return the name of a pandas, polars or xarray column, with any units in its ``attrs``; else nothing."""
+    name, units = getattr(value, "name", None), getattr(value, "attrs", {}).get("units")
+    if not isinstance(name, str):
+        return ""
+    return f"{name} ({units})" if name and units else name
+
+
 def arranged(name: str, value: Any, wanted: Sequence[Any], owner: str = "the model") -> Any:
     """Return ``value`` with its last axes in the order of the labels ``wanted``, or refuse it.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import re
 from abc import ABC, abstractmethod
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transf
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.alignment import ROW, Alignment, arranged, onto_rows, read, require_same
+from bayes_ppl.core.alignment import ROW, Alignment, arranged, heading_of, onto_rows, read, require_same
 from bayes_ppl.core.answers import Answer, Unchecked
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Spec, field
@@ -66,6 +67,8 @@ class Model(ABC):
     defaulted: ClassVar[tuple[str, ...]] = ()
     #: Variables with an entry for each observation, tied by the prior; they count as no free parameters.
     latent: ClassVar[tuple[str, ...]] = ()
+    #: What the user calls each field of data: its column in a file or a frame. Set on the instance.
+    headings: ClassVar[Mapping[str, str]] = {}
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
@@ -82,7 +85,11 @@ class Model(ABC):
 
     def __post_init__(self) -> None:
         values = vars(self)
+        named = {name: heading_of(values[name]) for name, spec in self.specs.items() if spec.role == "data"}
+        index = heading_of(getattr(values.get(getattr(self, "outcome", "")), "index", None))
+        named |= {n: index for n, spec in self.specs.items() if spec.names == ROW and values[n] is None}
         values["_alignment"] = self._align(values)
+        values["headings"] = {name: text for name, text in named.items() if text and values[name] is not None}
         for name, spec in self.specs.items():
             if spec.check and not (values[name] is None and spec.default is None):
                 values[name] = spec.check(name, values[name])
@@ -273,9 +280,36 @@ class Model(ABC):
         vars(other).pop("_settled", None)
         kept = (name for name in self.defaulted if name not in changes)
         other._set(defaulted=tuple(dict.fromkeys([*kept, *other.defaulted])))
+        other._set(headings={**self.headings, **other.headings})
         if rows is not None:
             other._set(_rows=rows)
         return other
+
+    def with_headings(self, **headings: str) -> Self:
+        """Return a copy whose figures and reports call fields by these words, such as ``x="flow (m³/s)"``.
+
+        The name of a column in a file, in pandas, in polars or in xarray is taken without this.
+        """
+        other = copy.copy(self)
+        named = {inputs.choice("a field", name, list(self.specs)): str(h) for name, h in headings.items()}
+        other._set(headings={**self.headings, **named})
+        return other
+
+    def called(self, name: str) -> str:
+        """Return the user's word for the field ``name``, or else that name."""
+        return self.headings.get(name, name)
+
+    def describe(self) -> str:
+        """Return the kind of model and the columns that it describes, as the title of a report."""
+        kind = " ".join(self.name.replace("ab-", "A/B-", self.name.startswith("ab-")).split("-")).title()
+        by = [self.called(n) for n in self.headings if n in self.specs and self.specs[n].kind == "labels"]
+        of = [self.called(self.outcome)] if getattr(self, "outcome", None) in self.headings else []
+        of = of or [heading for heading in self.headings.values() if heading not in by][:1]
+        return (
+            f"{kind} model"
+            + "".join(f" of {each}" for each in of)
+            + (f", by {' and '.join(by)}" if by else "")
+        )
 
     def _varies_by_row(self, name: str) -> bool:
         value = getattr(self, name)

@@ -90,7 +90,8 @@ def bind(
     elif "time" in kind.specs and "time" not in values and not file_order:
         _refuse_disorder(sheet, [name for names in columns.values() for name in names])
     try:
-        return build(kind, given)
+        headings = {name: _listed(list(map(sheet.find, names))) for name, names in columns.items()}
+        return build(kind, given).with_headings(**headings)
     except InputError as error:
         cells = re.finditer(r"\b(\w+)\[(\d+)(?:, (\d+))?\]", str(error))
         cell = next((each for each in cells if each[1] in columns and not label), None)
@@ -98,6 +99,10 @@ def bind(
             raise
         index = int(cell[2]) if order is None else int(order[int(cell[2])])
         raise InputError(f"{sheet.place(columns[cell[1]][int(cell[3] or 0)], index)}: {error}") from error
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3:,} more"
 
 
 def _headings(kind: type[Model], sheet: Sheet, columns: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

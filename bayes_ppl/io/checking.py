@@ -72,7 +72,7 @@ def gather(
     if title is None:
         claimed = result is not None and result.is_claim
         title = (
-            model.name
+            model.describe()
             if model
             else _TITLES[result.subject]
             if result is not None and claimed

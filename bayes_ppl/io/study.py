@@ -140,7 +140,7 @@ def _study(top: dict[str, Any], path: Path) -> Study:
     }
     if "sampler" in top:
         options["sampler"] = inputs.choice("sampler", top["sampler"], SAMPLERS)
-    title = top.get("title", kind.name)
+    title = top.get("title", model.describe())
     sources = (path.absolute(), data.absolute())
     return Study(
         model=model, title=title, checks=tuple(checks), grid=grid, notes=notes, sources=sources, **options

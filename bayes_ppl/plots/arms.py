@@ -11,7 +11,8 @@ from matplotlib.ticker import PercentFormatter
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.ab.posterior import MOST_LIFTS, ArmsPosterior
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, literal
+from bayes_ppl.plots.lettering import literal, literals
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas
 
 #: With more arms than this, overlaid densities give way to intervals.
 _MOST_CURVES = 5
@@ -57,8 +58,19 @@ def _intervals(axes: Axes, distributions: list[Any], colours: list[str]) -> None
     axes.plot(ends[2], rows, "o", color=DATA, markersize=3.5)
 
 
-def _name_rows(axes: Axes, arms: list[str]) -> None:
-    axes.set_yticks(range(len(arms)), [literal(arm, 22) for arm in arms])
+def _names(posterior: ArmsPosterior) -> dict[str, str]:
+    return dict(zip(posterior.arms, literals(posterior.arms, 22), strict=True))
+
+
+def _metric(posterior: ArmsPosterior) -> str:
+    """Return the metric, and the column that it was taken from."""
+    model = posterior.model
+    column = next((model.called(name) for name in ("x", model.outcome) if name in model.headings), None)
+    return model.metric if column is None else f"{model.metric} of {literal(column, 24)}"
+
+
+def _name_rows(axes: Axes, posterior: ArmsPosterior, arms: list[str]) -> None:
+    axes.set_yticks(range(len(arms)), map(_names(posterior).get, arms))
     axes.set_ylim(len(arms) - 0.5, -0.5)
 
 
@@ -71,12 +83,12 @@ def _arms(posterior: ArmsPosterior) -> Captioned:
     if few:
         for arm, colour in zip(chosen, colours, strict=True):
             drawn = bool(posterior.comparison.draws)
-            _curve(left, posterior.metric(arm), colour, drawn=drawn, label=literal(arm, 22))
+            _curve(left, posterior.metric(arm), colour, drawn=drawn, label=_names(posterior)[arm])
         left.set(ylabel="posterior density", ylim=(0, None))
         figure.legend(loc="outside upper left", ncols=3, frameon=False, fontsize=9)
     else:
         _intervals(left, [posterior.metric(arm) for arm in chosen], colours)
-    left.set_xlabel(f"{model.metric} ({'lower' if model.lower_is_better else 'higher'} is better)")
+    left.set_xlabel(f"{_metric(posterior)} ({'lower' if model.lower_is_better else 'higher'} is better)")
     left.locator_params(axis="x", nbins=6)
 
     best = [posterior.prob_best[posterior.arms.index(arm)] for arm in chosen]
@@ -85,7 +97,7 @@ def _arms(posterior: ArmsPosterior) -> Captioned:
     right.bar_label(bars, labels, padding=3, fontsize=8)
     right.set(xlabel="probability of being best", xlim=(0, 1.4), xticks=[0, 0.5, 1])
     right.spines["bottom"].set_bounds(0, 1)
-    _name_rows(right, chosen)
+    _name_rows(right, posterior, chosen)
 
     marks = "shaded over its central 95%" if few else "as its median and central 50% and 95%"
     caption = (
@@ -110,15 +122,16 @@ def _lift(posterior: ArmsPosterior) -> Captioned:
             axes.set(ylabel="posterior density", ylim=(0, None))
         else:
             _intervals(axes, lifts, colours)
-            _name_rows(axes, chosen)
+            _name_rows(axes, posterior, chosen)
         axes.axvline(0, color=DATA, linewidth=0.8, linestyle="--")
         axes.locator_params(axis="x", nbins=5)
-    panels[0].set_xlabel(f"difference in {model.metric}")
+    panels[0].set_xlabel(f"difference in {_metric(posterior)}")
     panels[1].set_xlabel("relative difference")
     if max(np.abs(panels[1].get_xlim())) < 1e3:
         panels[1].xaxis.set_major_formatter(PercentFormatter(1))
-    subject = literal(chosen[0], 22) if one else "each arm"
-    figure.suptitle(f"Lift of {subject} over {literal(model.control, 22)}", fontsize=10)
+    names = _names(posterior)
+    subject = names[chosen[0]] if one else "each arm"
+    figure.suptitle(f"Lift of {subject} over {names[model.control]}", fontsize=10)
 
     marks = "shaded over its central 95%" if one else "as medians and central 50% and 95%"
     caption = f"The posterior of the lift over the control, {marks}. The dashed line is no difference."

@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots import ecdf
 from bayes_ppl.plots.elements import Element
+from bayes_ppl.plots.lettering import literal
+from bayes_ppl.plots.overlay import name_times
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
 
 _MOST_TRACED = 500
@@ -132,11 +134,13 @@ def _trace_panels(
         elif np.ptp(own) == 0:
             each.set_ylim(low, high)
             remarks.append(f"{element.label} never moves, so its ranks say nothing.")
-        each.set_title(scale.label(element.label).replace("\n", " "), loc="left", fontsize=10)
         each.locator_params(nbins=4)
         whole = element.discrete and element.grid is None
         each.locator_params(axis="y", integer=whole, min_n_ticks=1 if whole else 2)
         each.ticklabel_format(axis="y", useOffset=False)
+        timed = element.variable.times is not None
+        title = literal(name_times(each.yaxis, element), 60) if timed else scale.label(element.short)
+        each.set_title(title.replace("\n", " "), loc="left", fontsize=10)
     return remarks
 
 

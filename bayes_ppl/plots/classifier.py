@@ -12,7 +12,8 @@ from bayes_ppl.decisions.costs import decision_curve
 from bayes_ppl.decisions.thresholds import GRID, by_threshold, predictive_values
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.plots import thresholds
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, literal
+from bayes_ppl.plots.lettering import literal, literals
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas
 
 #: A confusion matrix of more classes is drawn without its numbers and names.
 MOST_NAMED = 14
@@ -65,7 +66,7 @@ def confusion_matrix(matrix: Confusion) -> Captioned:
     )
     axes.set(xlabel="predicted class", ylabel="true class")
     if size <= MOST_NAMED:
-        names = [literal(label, 18) for label in matrix.classes]
+        names = literals(matrix.classes, 18)
         crowded = size * max(map(len, names)) > 26
         axes.set_xticks(range(size), names, **({"rotation": 40, "ha": "right"} if crowded else {}))  # type: ignore[arg-type]
         axes.set_yticks(range(size), names)

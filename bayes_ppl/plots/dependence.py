@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.plots.elements import Element, Variable
+from bayes_ppl.plots.elements import Element, Variable, together
 from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, canvas
 
 _POINTS = 1500
@@ -40,6 +40,7 @@ def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Capt
     gaps = np.abs(_correlations(wanted) - _correlations(sampled)).max(axis=0)
     pair = list(np.unravel_index(np.argmax(np.triu(gaps + 1, 1)), gaps.shape))
 
+    first, second = together([elements[i] for i in pair])
     figure, axes = canvas(1, 2, size=(7.0, 3.4), sharex=True, sharey=True)
     (across, *width), (up, *height) = (elements[i].window for i in pair)
     for each, title, colour, rows in zip(
@@ -47,12 +48,10 @@ def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Capt
     ):
         x, y = rows[pair]
         each.plot(across.place(x), up.place(y), ".", color=colour, markersize=3, alpha=0.5)
-        each.set(
-            xlim=across.place(width), ylim=up.place(height), xlabel=across.label(elements[pair[0]].label)
-        )
+        each.set(xlim=across.place(width), ylim=up.place(height), xlabel=across.label(first.short))
         each.set_title(title, fontsize=10)
         each.locator_params(nbins=5)
-    axes[0].set_ylabel(up.label(elements[pair[1]].label))
+    axes[0].set_ylabel(up.label(second.short))
     caption = (
         f"The pair of variables whose dependence differs most between the {exact_name} and the draws. "
         "The two clouds should have the same shape."

@@ -76,7 +76,7 @@ def differences(
         each.fill_between(GRID, *limits, color=EXACT, alpha=0.15, linewidth=0, label=f"{LEVEL:.0%} band")
         each.axhline(0, color=EXACT, linewidth=1, label=exact_name)
         each.plot(GRID, difference(uniforms), color=SAMPLED, linewidth=1.8, label="draws")
-        each.set(xlim=(0, 1), xlabel=f"quantile of {literal(element.label, 28)}", ylabel="CDF difference")
+        each.set(xlim=(0, 1), xlabel=f"quantile of {literal(element.short)}", ylabel="CDF difference")
         each.locator_params(axis="y", nbins=5)
     legend_above(figure)
     together = f" for all {curves:,} variables at once" if curves > 1 else ""

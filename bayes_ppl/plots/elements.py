@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from bayes_ppl.core.joint import Joint
 from bayes_ppl.distributions.empirical import Empirical
 from bayes_ppl.distributions.scipy_adapters import ProbabilityTable
 from bayes_ppl.plots.axis_scale import AxisScale
+from bayes_ppl.plots.lettering import shortened
 
 MOST_PANELS = 6
 _LEVELS = np.array([0.001, 0.025, 0.25, 0.5, 0.75, 0.975, 0.999])
@@ -36,6 +37,8 @@ class Variable:
     reference_ess: Array | None = None
     #: The marginal that the model implies, where ``exact`` is a claim.
     implied: Distribution | None = None
+    #: Where the values are rows of a series: what they are times of, and each row's time.
+    times: tuple[str, Array] | None = None
 
     @cached_property
     def distances(self) -> Array:
@@ -52,6 +55,8 @@ class Element:
 
     variable: Variable
     index: int
+    #: The label as drawn, which differs from those of the elements drawn with it.
+    short: str = ""
 
     @property
     def label(self) -> str:
@@ -178,7 +183,21 @@ def variables_of(exact: Joint | None, prior: Joint | None, result: Result | None
             uniforms.get(name),
             np.array([ess.get(label, np.inf) for label in labels]) if ess else None,
             implied.get(name),
+            _times(exact, name),
         )
+
+
+def _times(exact: Joint | None, name: str) -> tuple[str, Array] | None:
+    model: Any = getattr(exact, "model", None)
+    if name != "change_index" or getattr(model, "time", None) is None:
+        return None
+    return f"first {model.called('time')} after the change", model.time
+
+
+def together(elements: list[Element]) -> list[Element]:
+    """Return ``elements`` with short labels that tell them apart."""
+    labels = shortened((element.label for element in elements), 28)
+    return [replace(element, short=label) for element, label in zip(elements, labels, strict=True)]
 
 
 def choose(variables: list[Variable], blamed: list[str]) -> list[Element]:
@@ -196,4 +215,4 @@ def choose(variables: list[Variable], blamed: list[str]) -> list[Element]:
     if len(offers) > MOST_PANELS:
         offers = [offer for offer in offers if not offer[0] or offer[1] < (2 if len(variables) > 1 else 4)]
     chosen = sorted(offer[3:] for offer in sorted(offers)[:MOST_PANELS])
-    return [Element(variables[place], index) for place, index in chosen]
+    return together([Element(variables[place], index) for place, index in chosen])

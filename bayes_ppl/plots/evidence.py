@@ -10,7 +10,8 @@ import numpy as np
 
 from bayes_ppl.core.inputs import InputError, count, numbers, same_length
 from bayes_ppl.core.table import Table, figure
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, literal
+from bayes_ppl.plots.lettering import literal, literals
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
 
 if TYPE_CHECKING:
     from bayes_ppl.naive_bayes import Explanation, SmoothingPath
@@ -37,8 +38,8 @@ def waterfall(explanation: Explanation, most: int = 12) -> Captioned:
     reach = 1.3 * max(1.0, np.abs(ends[np.isfinite(ends)]).max(initial=0))
     starts, ends = np.clip(starts, -reach, reach), np.clip(ends, -reach, reach)
     names = [
-        literal(name, 28) + ("" if value is None else f": {literal(figure(value), 14)}")
-        for name, value in zip(table.columns["feature"], table.columns["value"], strict=True)
+        name + ("" if value is None else f": {literal(figure(value), 14)}")
+        for name, value in zip(literals(table.columns["feature"], 28), table.columns["value"], strict=True)
     ]
     colours = [PRIOR, *(FOR if step > 0 else AGAINST for step in steps[1:-1]), DATA]
     picture, (axes,) = canvas(size=(7, 1.4 + 0.3 * len(steps)))
@@ -53,7 +54,7 @@ def waterfall(explanation: Explanation, most: int = 12) -> Captioned:
     amounts.set_yticks(rows, [_signed(step) for step in steps], fontsize=9)
     amounts.tick_params(length=0)
     amounts.spines["right"].set_visible(False)
-    towards, against = literal(explanation.towards, 20), literal(explanation.against, 20)
+    towards, against = literals([explanation.towards, explanation.against], 20)
     axes.set_xlabel(f"← {against}      log-odds (nats)      {towards} →")
     axes.set_title(
         f"Probability of {towards} against {against}: {figure(explanation.probability)}", fontsize=10
@@ -76,19 +77,22 @@ def telling_features(table: Table) -> Captioned:
     records = [record for record in table.records() if record["class"] in shown]
     records.sort(key=lambda record: -record["expected"])
     reach = max((record["expected"] for record in records if 0 < record["expected"] < math.inf), default=1)
-    for axes, label, colour in zip(panels, shown, SERIES, strict=False):
+    features, states = (
+        dict(zip(whole := [record[key] for record in records], literals(whole, most), strict=True))
+        for key, most in (("feature", 22), ("when", 16))
+    )
+    for axes, label, title, colour in zip(panels, shown, literals(shown, 24), SERIES, strict=False):
         own = [record for record in records if record["class"] == label]
         bars = axes.barh(range(len(own)), [min(r["expected"], 1.1 * reach) for r in own], color=colour)
         amounts = [f"{r['expected']:.2g}" if math.isfinite(r["evidence"]) else "veto" for r in own]
         axes.bar_label(bars, amounts, padding=3, fontsize=8)
         names = [
-            literal(r["feature"], 22) + ("" if r["when"] == "present" else f": {literal(r['when'], 16)}")
-            for r in own
+            features[r["feature"]] + ("" if r["when"] == "present" else f": {states[r['when']]}") for r in own
         ]
         axes.set_yticks(range(len(own)), names)
         axes.set(xlim=(0, 1.35 * reach), ylim=(longest - 0.4, -0.6), xlabel="expected evidence (nats)")
         axes.locator_params(axis="x", nbins=4)
-        axes.set_title(f"For {literal(label, 24)}", fontsize=10)
+        axes.set_title(f"For {title}", fontsize=10)
     for axes in panels[len(shown) :]:
         axes.set_visible(False)
     caption = (
@@ -120,7 +124,10 @@ def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None
     labels, width = np.asarray(y), min(len(chosen), 3 if len(chosen) > 4 else 2)
     height = -(-len(chosen) // width)
     picture, panels = canvas(height, width, size=(7.5, 0.6 + 2.3 * height))
-    for axes, i in zip(panels, chosen, strict=False):
+    classes = dict(zip(classifier.classes_, literals(classifier.classes_, 20), strict=True))
+    for axes, i, title in zip(
+        panels, chosen, literals((names[columns[i]] for i in chosen), 30), strict=False
+    ):
         name = names[columns[i]]
         if hasattr(X, "columns"):
             column = X[name if name in X.columns else X.columns[columns[i]]]
@@ -140,10 +147,8 @@ def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None
                 heights = np.histogram(own, edges, density=True)[0]
                 axes.stairs(heights, edges, fill=True, color=colour, alpha=0.3)
                 top = max(top, heights.max())
-            axes.plot(grid, curve, color=colour, label=literal(label, 20))
-        axes.set(
-            xlabel=literal(name, 30), ylabel="density", ylim=(0, 1.08 * max(top, min(curves.max(), 2 * top)))
-        )
+            axes.plot(grid, curve, color=colour, label=classes[label])
+        axes.set(xlabel=title, ylabel="density", ylim=(0, 1.08 * max(top, min(curves.max(), 2 * top))))
     for axes in panels[len(chosen) :]:
         axes.set_visible(False)
     legend_above(picture, 3)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.models.change_point import timeline
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.elements import Element, Variable
+from bayes_ppl.plots.lettering import literal, literals
 from bayes_ppl.plots.style import (
     ALERT,
     EXACT,
@@ -17,7 +20,6 @@ from bayes_ppl.plots.style import (
     Captioned,
     canvas,
     legend_above,
-    literal,
     panels,
 )
 
@@ -125,7 +127,7 @@ def _panel(axes: Axes, element: Element, exact_name: str, colour: str) -> list[s
         peak = np.nanmax([peak, *np.minimum(prior, 1.5 * peak)])
     # The axis starts just under zero, so that a nearly flat prior does not hide behind it.
     axes.set(xlim=edges[[0, -1]], ylim=np.array([-0.025, 1.08]) * (peak or 1))
-    axes.set_xlabel(scale.label(element.label))
+    axes.set_xlabel(scale.label(element.short))
     axes.set_ylabel("probability" if element.discrete else "density")
     axes.xaxis.set_major_locator(
         MaxNLocator(
@@ -133,7 +135,21 @@ def _panel(axes: Axes, element: Element, exact_name: str, colour: str) -> list[s
         )
     )
     axes.locator_params(axis="y", nbins=4)
+    if variable.times is not None:
+        axes.set_xlabel(literal(name_times(axes.xaxis, element), 60))
     return remarks
+
+
+def name_times(axis: Axis, element: Element) -> str:
+    """Mark an axis of rows of a series with their times, and return what they are times of."""
+    assert element.variable.times is not None
+    name, time = element.variable.times
+    scale, low, high = element.window
+    low, high = max(low, 0), min(high, len(time) - 1)
+    most = max(1, 28 // (min(len(timeline.label(time, -1)), 20) + 2))
+    rows = [int(row) for row in MaxNLocator(most, integer=True).tick_values(low, high) if low <= row <= high]
+    axis.set_ticks(scale.place(rows), literals((timeline.label(time, row) for row in rows), 20))
+    return name
 
 
 def intervals(variable: Variable, exact_name: str, note: str = "") -> Captioned:
@@ -161,7 +177,7 @@ def intervals(variable: Variable, exact_name: str, note: str = "") -> Captioned:
     scale = AxisScale.over(np.nanmin(everything), np.nanmax(everything))
 
     named = size <= 80
-    names = [literal(variable.labels[i][len(variable.name) + 1 : -1], 22) for i in shown]
+    names = literals((variable.labels[i][len(variable.name) + 1 : -1] for i in shown), 22)
     upright = named and max(map(len, names)) * size > 70
     figure, (axes,) = canvas(size=(7.0, 3.2 + upright * 0.06 * max(map(len, names))))
     gap, dense = 0.2 * size / len(shown) * (len(sides) - 1), size > 30

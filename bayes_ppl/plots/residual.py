@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from bayes_ppl.checks.result import Identity, Slice
 from bayes_ppl.plots.axis_scale import AxisScale
+from bayes_ppl.plots.lettering import shortened
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
 
 _MOST_ROWS = 4
@@ -29,8 +30,9 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
     shown = pieces[: _MOST_ROWS if identity.holds is False else 2]
     wrong = any(fault.kind != "evidence" for fault in identity.faults)
     figure, axes = canvas(len(shown), 2, size=(7.0, 2.0 * len(shown) + 0.8))
-    for piece, left, right in zip(shown, axes[::2], axes[1::2], strict=True):
-        _row(piece, left, right, (model_name, exact_name), ALERT if wrong else EXACT)
+    names = shortened((piece.variable for piece in shown), 32)
+    for piece, name, left, right in zip(shown, names, axes[::2], axes[1::2], strict=True):
+        _row(piece, name, left, right, (model_name, exact_name), ALERT if wrong else EXACT)
     legend_above(figure, columns=4 if not any(np.isinf(p.residual).any() for p in shown) else 3)
     caption = [
         f"Left: the model's density, and that of the {exact_name}"
@@ -44,7 +46,7 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
     return Captioned("residual", figure, " ".join(caption))
 
 
-def _row(piece: Slice, left: Axes, right: Axes, names: tuple[str, str], colour: str) -> None:
+def _row(piece: Slice, name: str, left: Axes, right: Axes, names: tuple[str, str], colour: str) -> None:
     model_name, exact_name = names
     low, high = piece.x.min(), piece.x.max()
     spread_out = low > 0 and high > 30 * np.median(piece.x) and not piece.discrete
@@ -106,6 +108,6 @@ def _row(piece: Slice, left: Axes, right: Axes, names: tuple[str, str], colour: 
     right.yaxis.get_offset_text().set_fontsize(9)
     right.sharex(left)
     for axes in (left, right):
-        axes.set_xlabel(scale.label(piece.variable))
+        axes.set_xlabel(scale.label(name))
         axes.locator_params(nbins=5)
     left.locator_params(axis="x", integer=piece.discrete)

@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import Any
 
 import matplotlib.style
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_ppl.core.inputs import choice
-from bayes_ppl.core.table import printable
+from bayes_ppl.plots.lettering import FONT, choose_fonts
+from bayes_ppl.plots.lettering import literal as literal
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 EXACT = "#0072B2"
@@ -29,21 +29,10 @@ SERIES = ("#009E73", "#CC79A7", "#56B4E9", ALERT, DATA, "#BBAA00", EXACT, SAMPLE
 DPI = 130
 _UNDATED: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
-# For Chinese, Japanese and Korean labels, which matplotlib's own font lacks.
-_FALLBACK_FONTS = (
-    "Noto Sans CJK JP",
-    "WenQuanYi Micro Hei",
-    "Arial Unicode MS",
-    "Microsoft YaHei",
-    "Malgun Gothic",
-)
-
 
 def own_settings() -> AbstractContextManager[None]:
     """Set a user's matplotlib settings aside for a while: a dark theme or TeX would spoil a report."""
-    installed = font_manager.get_font_names()
-    fonts = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
-    return matplotlib.style.context(["default", {"font.family": fonts, "svg.hashsalt": "bayes-ppl"}])
+    return matplotlib.style.context(["default", {"font.family": FONT, "svg.hashsalt": "bayes-ppl"}])
 
 
 @dataclass(frozen=True)
@@ -53,6 +42,20 @@ class Captioned:
     name: str
     figure: Figure
     caption: str
+
+    def __post_init__(self) -> None:
+        if missing := choose_fonts(self.figure):
+            listed = " ".join(missing[:8]) + (" and others" if len(missing) > 8 else "")
+            note = f"No installed font has {listed}, so boxes stand in; install one that does, such as Noto."
+            object.__setattr__(self, "caption", f"{self.caption.removesuffix(note).strip()} {note}".strip())
+
+    @property
+    def alt(self) -> str:
+        """What is plotted against what, for a reader who cannot see the figure."""
+        pairs = ((axes.get_ylabel(), axes.get_xlabel()) for axes in self.figure.axes)
+        shown = dict.fromkeys(" against ".join(filter(None, pair)) for pair in pairs if any(pair))
+        parts = [self.figure.get_suptitle(), shown and f"Chart of {'; '.join(shown)}"]
+        return " ".join(". ".join(filter(None, parts)).replace(r"\$", "$").split()) or self.caption
 
     @cached_property
     def png(self) -> bytes:
@@ -66,22 +69,13 @@ class Captioned:
     def _render(self, format: str) -> bytes:
         file = io.BytesIO()
         with own_settings(), warnings.catch_warnings():
-            # A character that no installed font has is drawn as a box; the tables hold the label in full.
+            # The caption says so.
             warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font", UserWarning)
             self.figure.savefig(file, format=format, dpi=DPI, metadata=_UNDATED[format])
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:
         return self.png
-
-
-def literal(text: object, most: int = 40) -> str:
-    """Return a user's label so that matplotlib draws it as written, shortened to ``most`` characters."""
-    label = printable(text)
-    if len(label) > most:
-        label = label[: most // 2] + "…" + label[len(label) - (most - 1) // 2 :]
-    # A dollar sign would start maths, and a legend hides labels that begin with an underscore.
-    return ("\N{ZERO WIDTH SPACE}" if label.startswith("_") else "") + label.replace("$", r"\$")
 
 
 def dress(axes: Axes) -> None:

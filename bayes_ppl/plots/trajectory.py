@@ -10,7 +10,8 @@ from matplotlib.ticker import StrMethodFormatter
 
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.decisions.stopping.stream import SequentialTest
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, literal
+from bayes_ppl.plots.lettering import literals
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
 
 _LABELS = {
     "rate": "rate so far",
@@ -39,10 +40,10 @@ def figures(test: SequentialTest) -> Iterator[Captioned]:
     named = np.sort(np.argsort(-rank, kind="stable")[:_MOST_NAMED]).tolist()
     marker = "o" if len(looks) <= _MOST_MARKED else ""
     for axes, (label, values) in zip(panels, curves.items(), strict=True):
-        for arm, name in enumerate(test.arms):
+        for arm, name in enumerate(literals(test.arms, 20)):
             style: dict[str, Any] = {"color": PRIOR, "linewidth": 0.6, "label": "other arms", "zorder": 1}
             if arm in named:
-                style = {"color": SERIES[named.index(arm)], "label": literal(name, 20)}
+                style = {"color": SERIES[named.index(arm)], "label": name}
             axes.plot(sizes[looks], values[looks, arm], marker=marker, markersize=3, **style)
         axes.set_ylabel(label)
     panels[1].set_ylim(-0.03, 1.03)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,12 +22,18 @@ if TYPE_CHECKING:
     from bayes_ppl.report.figures import Section, SectionFigure
 
 _SHOWN_VALUES = 8
+_TABLES = {"fit": "ppc", "prior": "sensitivity", "calibration": "sbc"}
 
 
-def page(record: Record, figures: Sequence[SectionFigure]) -> str:
-    """Return the HTML of the report, given ``list(figures(record))``."""
-    model = record.model
-    report = Page(record.title, "" if model is None else _subtitle(model, record.title))
+def page(
+    record: Record,
+    figures: Sequence[SectionFigure],
+    files: Mapping[str, str] | None = None,
+    index: str | None = None,
+) -> str:
+    """Return the HTML of the report, given ``list(figures(record))`` and the paths of its tables by title."""
+    model, files = record.model, files or {}
+    report = Page(record.title, "" if model is None else _subtitle(model, record.title), index)
     report.answers(answers.answers(record))
 
     def show(section: Section) -> None:
@@ -53,10 +59,10 @@ def page(record: Record, figures: Sequence[SectionFigure]) -> str:
         report.heading("The posterior")
     show("estimate")
     if isinstance(record.exact, Posterior):
-        _posterior(report, record.exact)
+        _posterior(report, record.exact, files)
     if record.result is not None:
         report.heading(answers.agreement_question(record.result))
-        _agreement(report, record.result)
+        _agreement(report, record.result, files.get("comparison"))
         show("agreement")
     checks: list[tuple[Section, str, Any, str]] = [
         ("fit", answers.FIT, record.ppc, "Data simulated from the posterior are held against the real data."),
@@ -74,7 +80,7 @@ def page(record: Record, figures: Sequence[SectionFigure]) -> str:
             report.text(method)
             report.bullets([check.headline, *check.reasons])
             show(section)
-            report.table(check.table)
+            report.table(check.table, file=files.get(_TABLES[section]))
     if record.check is not None:
         report.heading("The grounds")
         report.text(record.check.method, record.check.headline)
@@ -82,7 +88,7 @@ def page(record: Record, figures: Sequence[SectionFigure]) -> str:
         show("check")
         for title, table in record.check.tables().items():
             if len(table):
-                report.table(table, title)
+                report.table(table, title, files.get(title))
     report.heading("Seed and versions")
     report.facts({"seed": record.seed, **record.versions})
     return report.html()
@@ -118,7 +124,8 @@ def _model(report: Page, model: Model) -> None:
     if model.equations:
         report.maths(model.equations)
     report.text(f"Prior: {model.describe_prior()}")
-    report.facts({name: _value(value) for name, value in model.fields().items() if value is not None})
+    names = {name: f"{heading} (as {name})" for name, heading in model.headings.items() if heading != name}
+    report.facts({names.get(n, n): _value(value) for n, value in model.fields().items() if value is not None})
 
 
 def _claim(report: Page, result: Result) -> None:
@@ -134,18 +141,18 @@ def _claim(report: Page, result: Result) -> None:
                 report.text(*lines)
 
 
-def _posterior(report: Page, posterior: Posterior) -> None:
+def _posterior(report: Page, posterior: Posterior, files: Mapping[str, str]) -> None:
     error = f", with an estimated error of {posterior.error:.1e}" if posterior.error else ""
     reason = "the model's density may leave out constants" if posterior.steps else "the prior is improper"
     evidence = (
         f"There is no evidence to report, as {reason}."
         if posterior.log_evidence is None
-        else f"The log evidence is {posterior.log_evidence:.10g}."
+        else f"The log evidence is {posterior.log_evidence:.6g}."
     )
-    report.table(posterior.summary(), "Summary")
+    report.table(posterior.summary(), "Summary", files.get("summary"))
     report.text(f"Method: {posterior.method}{error}. {evidence}")
     for title, table in posterior.tables().items():
-        report.table(table, title)
+        report.table(table, title, files.get(title))
 
 
 def _grounds(report: Page, result: Result | Check) -> None:
@@ -156,7 +163,7 @@ def _grounds(report: Page, result: Result | Check) -> None:
             report.bullets(phrases)
 
 
-def _agreement(report: Page, result: Result) -> None:
+def _agreement(report: Page, result: Result, file: str | None) -> None:
     report.text(
         f"Verdict: {result.headline}. This tests the computation, not whether the model suits the data."
     )
@@ -187,4 +194,4 @@ def _agreement(report: Page, result: Result) -> None:
         report.subheading("In numbers")
         report.facts(facts)
     if result.shown_table is not None:
-        report.table(result.shown_table)
+        report.table(result.shown_table, file=file)

@@ -30,6 +30,7 @@ def save(
     format: str = "png",
     title: str | None = None,
     checks: Sequence[str] = USUAL_CHECKS,
+    index: str | None = None,
 ) -> Path:
     """Write result.json, posterior.nc, tables/, figures/ and report.html.
 
@@ -46,6 +47,8 @@ def save(
         The heading of the report.
     checks
         The checks to add to the verdict on a model: "ppc" and "sensitivity". Neither runs a sampler.
+    index
+        The relative path of a page that lists this report, which then links back to it.
 
     Returns
     -------
@@ -65,15 +68,16 @@ def save(
     record = gather(result, result.seed, checks) if isinstance(result, Result) else result
     if title is not None:
         record = replace(record, title=title)
-    return write_folder(folder, {**report_files(record, format), **result_files(record)})
+    return write_folder(folder, {**report_files(record, format, index), **result_files(record)})
 
 
-def report_files(record: Record, format: str) -> dict[str, str | bytes]:
+def report_files(record: Record, format: str, index: str | None = None) -> dict[str, str | bytes]:
     """Return the report of ``record``, its figures and its tables, by the name of each file."""
     drawn = list(figures(record))
-    files: dict[str, str | bytes] = {"report.html": page(record, drawn)}
-    files |= {f"figures/{each.name}.{format}": each.file(format) for each in drawn}
+    files: dict[str, str | bytes] = {f"figures/{each.name}.{format}": each.file(format) for each in drawn}
+    links = {}
     for name, table in record.tables().items():
         stem = "tables/" + "-".join(re.findall(r"[a-z0-9]+", name.lower())[:6])
-        files[f"{stem}-{len(files)}.csv" if f"{stem}.csv" in files else f"{stem}.csv"] = to_csv(table)
-    return files
+        links[name] = f"{stem}-{len(files) + 1}.csv" if f"{stem}.csv" in files else f"{stem}.csv"
+        files[links[name]] = to_csv(table)
+    return {"report.html": page(record, drawn, links, index), **files}

@@ -84,9 +84,10 @@ class Page:
     True
     """
 
-    def __init__(self, title: str, subtitle: str = "") -> None:
+    def __init__(self, title: str, subtitle: str = "", index: str | None = None) -> None:
         self.title = title
         self.subtitle = subtitle
+        self.index = index
         self._blocks: list[Markup] = []
         self._headings: list[str] = []
         self._styles: list[Markup] = []
@@ -128,12 +129,13 @@ class Page:
         """Add lines of LaTeX, without dollar signs."""
         self._add("maths", [mathml(line) for line in lines])
 
-    def table(self, table: Table, title: str = "") -> None:
-        """Add a table with its notes. It scrolls within the page if it is wide or long."""
+    def table(self, table: Table, title: str = "", file: str | None = None) -> None:
+        """Add a table with its notes, and a link to the ``file`` that holds it whole. It scrolls if large."""
         words = [
             any(isinstance(cell, str) for cell in column[:MOST_ROWS]) for column in table.columns.values()
         ]
-        self._add("table", title, [*map(str, table)], table.cells(MOST_ROWS), words, table.notes)
+        rows = table.cells(MOST_ROWS)
+        self._add("table", title, [*map(str, table)], rows, words, table.notes, file, len(table), MOST_ROWS)
 
     def figure(self, drawn: Captioned) -> None:
         """Add a figure with its caption."""
@@ -164,6 +166,7 @@ class Page:
             .render(
                 title=self.title,
                 subtitle=self.subtitle,
+                index=self.index,
                 headings=self._headings,
                 blocks=self._blocks,
                 styles=self._styles,

@@ -109,7 +109,7 @@ def test_a_wrong_claim_leads_with_its_fault_and_the_plot_of_the_residual(browse)
     ]
     assert result.faults[0].message in shown.locator(".answer").first.text_content()
     assert "Binomial" in shown.locator(".maths").text_content()
-    assert shown.locator("img").first.get_attribute("alt") == "Figure: residual"
+    assert shown.locator("img").first.get_attribute("alt").startswith("Chart of density against theta; res")
 
 
 def test_only_agreement_is_shown_as_good():

@@ -146,6 +146,7 @@ class Encoder:
             entry |= {"is": "model", "name": value.name, "own": not _in_catalogue(value)}
             entry |= {"prior": value.describe_prior(), "equations": getattr(value, "equations", ())}
             entry |= {"scaled_from_data": value.scaled_from_data, "defaulted": value.defaulted}
+            entry |= {"headings": dict(value.headings)}
             parts = value.fields()
         elif isinstance(value, Posterior):
             entry |= {"is": "posterior", "model": self(value.model), "log_evidence": self(value.log_evidence)}
@@ -258,4 +259,5 @@ def _model(stored: Mapping[str, Any], fields: dict[str, Any]) -> Model:
         )
     )
     model._set(scaled_from_data=scaled, defaulted=tuple(stored.get("defaulted", usual)))
+    model._set(headings=stored.get("headings", {}))
     return model

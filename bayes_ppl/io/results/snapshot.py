@@ -62,6 +62,7 @@ class SavedModel(Model):
             },
             equations=tuple(stored.get("equations", ())),
             scaled_from_data=tuple(stored["scaled_from_data"]),
+            headings=stored.get("headings", {}),
             _description=stored.get("prior", prior.get("description", "not recorded")),
         )
         return model
