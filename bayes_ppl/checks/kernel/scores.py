@@ -26,7 +26,7 @@ class NormalScores:
         """Return the scores of ``table``. A column that it shares with a ``known`` table keeps its scores."""
         scores = np.zeros(table.shape, order="F") if known is None else known[1].copy(order="F")
         wanted = self.varies if known is None else self.varies & (table != known[0]).any(axis=0)
-        for column in np.flatnonzero(wanted):
+        for column in np.flatnonzero(wanted).tolist():
             scores[:, column] = self.of(column, table[:, column])
         scores[np.isnan(scores)] = 0
         return scores

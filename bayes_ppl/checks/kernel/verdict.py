@@ -191,7 +191,7 @@ def _tables(history: Sequence[Evidence], pairs: Pairs) -> dict[str, Any]:
         ("support", exits) if exits > size.max() else (statistics[size.argmax()].label, z[size.argmax()])
         for z, size, exits in zip(found.z, found.size, found.exits, strict=True)
     ]
-    updates = {
+    updates: dict[str, Any] = {
         "update": names,
         "moves": [
             "all" if len(each) == len(source.shapes) > 1 else ", ".join(each) or None
