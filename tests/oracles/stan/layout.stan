@@ -1,5 +1,5 @@
 // Arrays, bounds from the data, and failures, none of which the five ports have.
-#include layout_data.stan
+#include layout_data.inc
 parameters {
   array[2] matrix<lower=low, upper=3>[2, 3] box;
   vector<upper=tops>[2] below;
