@@ -23,6 +23,8 @@ EACH = 10
 _ROUNDS, _PROPOSALS = 16, 8
 #: It takes fewer proposals, so as to handle at most about this many numbers.
 _BUDGET = 30_000_000
+#: A density that takes one point a call costs about this many times as much.
+_ONE_BY_ONE = 300
 #: Sweeps of the claimed conditionals before the first state is kept, and distributions in all sweeps.
 _BURN_IN, _DISTRIBUTIONS = 4, 400
 #: No value is further than this factor from the posterior's: a vague prior's draws defeat any arithmetic.
@@ -95,9 +97,8 @@ def _proposals(
     if support.discrete:
         width = np.maximum(1, np.abs(x) * reach)
         step = np.sign(noise) * np.ceil(width * rng.random(x.shape))
-        return x + np.where(
-            rng.random(column) < 0.5, step, along * (support.multivariate | (noise != 0))
-        ).astype(int)
+        copied = along * (support.multivariate | (noise != 0))
+        return x + np.where(rng.random(column) < 0.5, step, copied).astype(int)
     if support.constraint == "simplex":
         return (moved := x * np.exp(noise)) / moved.sum(axis=-1, keepdims=True)
     if support.constraint == "positive-definite":
@@ -105,34 +106,30 @@ def _proposals(
         return ((moved := root @ x @ root.mT) + moved.mT) / 2
     if support.constraint == "zero-sum":
         return x + noise - noise.mean(axis=-1, keepdims=True)
+    if support.constraint == "cholesky-correlation":
+        return x + along * (reach >= 1)
     if support.constraint:
-        return x + along * (
-            reach >= 1 if support.constraint == "cholesky-correlation" else np.minimum(reach, 1)
-        )
-    return np.where(
-        rng.random(column) < 0.5, x * np.exp(noise), x + noise * (np.abs(x) + (x == 0) + np.abs(along))
-    )
+        return x + along * np.minimum(reach, 1)
+    shifted = x + noise * (np.abs(x) + (x == 0) + np.abs(along))
+    return np.where(rng.random(column) < 0.5, x * np.exp(noise), shifted)
 
 
 def _climb(
     density: LogDensity, points: Values, pool: Values, rounds: int, rng: np.random.Generator
 ) -> Values:
     """Move each point towards the posterior: among its own value and some proposals, by their densities."""
-    cost = (density.data_size + sum(map(math.prod, density.shapes.values()))) * (
-        1 if density.vectorised else 300
-    )
+    cost = density.data_size + sum(map(math.prod, density.shapes.values()))
+    cost *= 1 if density.vectorised else _ONE_BY_ONE
     tries = int(np.clip(_BUDGET // (cost * EACH * _ROUNDS * len(density.names)), 1, _PROPOSALS))
     points, heights = dict(points), _height(density, points)
     for name in density.names * rounds:
         size = len(heights)
         tried = take(points, np.tile(np.arange(size), tries))
-        tried[name] = _proposals(
-            density, name, tried[name], pool[name], 10 ** rng.uniform(-2.5, 0.5, size * tries), rng
-        )
+        reach = 10 ** rng.uniform(-2.5, 0.5, size * tries)
+        tried[name] = _proposals(density, name, tried[name], pool[name], reach, rng)
         found = np.append(heights, _height(density, tried))
-        best = np.argmax((found + rng.gumbel(size=len(found))).reshape(-1, size), axis=0) * size + np.arange(
-            size
-        )
+        chosen = np.argmax((found + rng.gumbel(size=len(found))).reshape(-1, size), axis=0)
+        best = chosen * size + np.arange(size)
         points[name], heights = np.concatenate([points[name], tried[name]])[best], found[best]
     return points
 
