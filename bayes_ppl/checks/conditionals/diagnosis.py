@@ -89,24 +89,16 @@ def _changes(claimed: Claimed, others: Sequence[Claimed], points: Values) -> Arr
     model, terms = np.transpose([each.density.evaluate(points) for each in (claimed, *others)], (1, 0, 2))
     claim = np.array([each.joint.log_density(points) for each in (claimed, *others)])
     kept = np.isfinite(model + claim).all(axis=0)
-    allowed = 100 * claimed.density.epsilon * terms[:, kept].max(initial=0) + 1e-9 * (
-        1 + np.abs(claim[:, kept]).max(initial=0)
-    )
+    allowed = 100 * claimed.density.epsilon * terms[:, kept].max(initial=0)
+    allowed += 1e-9 * (1 + np.abs(claim[:, kept]).max(initial=0))
 
-    def moves(side: Array) -> bool:
-        return kept.any() and np.ptp((side - side[0])[:, kept], axis=1).max() > allowed
+    def changes(side: Array, possible: Array) -> bool:
+        shifts = (side - side[0])[:, kept]
+        return (possible != possible[0]).any() or (kept.any() and np.ptp(shifts, axis=1).max() > allowed)
 
-    def regrows(side: Array) -> bool:
-        return (np.isfinite(side) != np.isfinite(side[0])).any()
-
-    bounds = np.where(np.isfinite(model) == np.isfinite(claim), 0, np.nan)
-    return np.array(
-        [
-            moves(model) or regrows(model),
-            moves(claim) or regrows(claim),
-            moves(model - claim) or regrows(bounds),
-        ]
-    )
+    inside, claimed_inside = np.isfinite(model), np.isfinite(claim)
+    ratio = changes(model - claim, inside == claimed_inside)
+    return np.array([changes(model, inside), changes(claim, claimed_inside), ratio])
 
 
 def _pairs(claimed: Claimed, implied: Distribution | None) -> Pairs:
@@ -154,11 +146,8 @@ def _pattern(
     if plain := [name for name, trend in trends.items() if not trend]:
         phrases.append(f"changes with {', '.join(plain)}")
     side = "too low" if (gaps[real] > 0).all() else "too high" if (gaps[real] < 0).all() else "off"
-    how = (
-        f"{'an' if what == 'amount' else 'a'} {what} that {' and '.join(phrases)}"
-        if trends
-        else f"a constant {what}"
-    )
+    article = "an" if what == "amount" else "a"
+    how = f"{article} {what} that {' and '.join(phrases)}" if trends else f"a constant {what}"
     return f"The claimed {noun} {'are' if noun.endswith('ies') else 'is'} {side} by {how}.", list(trends)
 
 
@@ -180,11 +169,9 @@ def diagnose(
 
     lines = [f"The conditional of {label} is wrong."]
     if missing:
-        listed, them = ", ".join(missing), "it" if len(missing) == 1 else "them"
-        lines.append(
-            f"In the model it depends on {listed}, which its function does not take. If you meant to "
-            f"integrate {them} out, pass collapse={missing!r}."
-        )
+        lines.append(f"In the model it depends on {', '.join(missing)}, which its function does not take.")
+        if update.name not in missing:
+            lines[-1] += f" To integrate out instead, pass collapse={[*update.collapsed, *missing]!r}."
     if implied and not differences(_claim(claimed), implied) and _pairs(claimed, implied):
         implied = None  # They differ only where no family reaches.
     labels = claimed.joint.element_names(label, implied.shape) if implied else None
