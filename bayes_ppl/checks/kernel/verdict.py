@@ -205,19 +205,19 @@ def _tables(history: Sequence[Evidence], pairs: Pairs) -> dict[str, Any]:
     }
     varies = pairs.statistics.scores.varies[: pairs.statistics.size]
     own = {name: mask for name in source.shapes if (mask := varies & (source.owners == name)).any()}
-    variables = {
+    variables: dict[str, Any] = {
         "variable": list(own),
         "share moved": [float(f"{tally.moves[-1, mask].min() / tally.steps:.2g}") for mask in own.values()],
         "movement": [found.movement[-1, mask].min() for mask in own.values()],
     }
     rows, columns = tally.squares.nonzero()
-    tests = {
+    tests: dict[str, Any] = {
         "update": np.array(names)[rows],
         "statistic": np.array([each.label for each in statistics])[columns],
         "z": found.z[rows, columns],
         "p_value": found.p_value(found.size[rows, columns]),
     }
-    looks = {
+    looks: dict[str, Any] = {
         "update": np.tile(names, len(history)),
         "steps": np.repeat([each.tally.steps for each in history], len(names)),
         "largest z": np.concatenate([each.largest for each in history]),
