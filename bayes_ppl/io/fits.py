@@ -97,9 +97,17 @@ def _from_table(raw: bytes, names: Sequence[str] | None) -> dict[str, Array]:
         if raw.startswith((b"lp__,", b"lp_approx__,")):
             return _from_cmdstan(raw, names)
     sheet = Sheet(parse(raw, Layout(), [*(names or ()), *CHAIN]), Layout())
-    wanted = _wanted([c for c in sheet.names if names or c in DIVERGING or sheet.is_numeric(c)], names)
+    wanted = _wanted([c for c in sheet.names if names or c in DIVERGING or _holds_draws(sheet, c)], names)
     rows = rows_by_chain(sheet.names, names or (), sheet.rows, lambda c: sheet.levels(c)[1], sheet.numbers)
     return {column: sheet.numbers(column, missing=True)[rows] for column in wanted}
+
+
+def _holds_draws(sheet: Sheet, column: str) -> bool:
+    """Say whether a column is mostly numbers, so that a stray cell is refused and does not hide it."""
+    if sheet.is_numeric(column):
+        return True
+    cells = sheet.levels(column, missing=True)[0]
+    return 2 * sum(bool(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+|-)?", cell)) for cell in cells) > len(cells)
 
 
 def _from_cmdstan(raw: bytes, names: Sequence[str] | None) -> dict[str, Array]:

@@ -74,7 +74,7 @@ class Population:
             visited = self.run(sweeps, advance, tuning=True)
             self._fit(visited[:, sweeps // 2 :].reshape(-1, self.space.size))
         if self._guided:
-            visited = self.run(windows[0], advance, tuning=True)
+            visited = self.run(windows[0], lambda _: None, tuning=True)
         self.divergences = 0
         return visited
 

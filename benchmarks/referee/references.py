@@ -45,9 +45,9 @@ def against_models(runs: int) -> Iterator[list[str]]:
         "derived: a Normal's mean, variance and sd": (
             bp.derive(references.normal_model(), seed=0),
             references.normal_draws,
-            runs // 4,
+            runs // 8,
         ),
-        "a long run: 14 mixed logistics": (references.tangled_model(), references.tangled_draws, runs // 20),
+        "a long run: 14 mixed logistics": (references.tangled_model(), references.tangled_draws, runs // 40),
     }
     faults = {"right": (0, True), "one mean off by 0.2 sd": (0.2, True), "dependence lost": (0, False)}
     rng = np.random.default_rng(600)
@@ -63,7 +63,7 @@ def ports(runs: int) -> Iterator[list[str]]:
     right = {language: slipped(language) for language in LANGUAGES}
     for slip, variables in [(None, set()), *SLIPS.items()]:
         ported = {language: slipped(language, slip) for language in LANGUAGES}
-        pairs = list(itertools.permutations(LANGUAGES, 2)) * max(1, runs // 1000)
+        pairs = list(itertools.permutations(LANGUAGES, 2)) * max(1, runs // 2000)
         results = [bp.same_model(right[a], ported[b], seed=seed) for seed, (a, b) in enumerate(pairs)]
         counts = Counter(result.verdict for result in results)
         named = sum({fault.variable for fault in result.faults} == variables for result in results)

@@ -253,3 +253,10 @@ def test_a_run_that_stopped_in_its_warm_up_is_refused(tmp_path):
 def test_a_file_that_stops_within_a_row_is_refused(tmp_path):
     with pytest.raises(bp.InputError, match="cut short"):
         read_draws(table(tmp_path / "fit.csv", "lp__,x,y", [(0, 0.51, 1), (0, 0.5)]), ["x"])
+
+
+def test_without_names_text_is_left_out_but_a_stray_cell_is_refused(tmp_path):
+    rows = [("nuts", 0.5), ("nuts", 0.7), ("nuts", 0.2)]
+    assert list(read_draws(table(tmp_path / "fit.csv", "sampler,x", rows, ""))) == ["x"]
+    with pytest.raises(bp.InputError, match="row 5, column 'x'"):
+        read_draws(table(tmp_path / "fit.csv", "sampler,x", [*rows, ("nuts", "0.3?")], ""))

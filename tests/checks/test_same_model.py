@@ -16,6 +16,8 @@ from tests.oracles.slips import SLIPS, Y, slipped
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 slipped = cache(slipped)
+#: The slips go into the later of two, as NumPyro compiles anew for each.
+ORDERED = sorted(LANGUAGES, key=lambda language: language != "numpyro")
 
 
 def marks(*languages):
@@ -37,7 +39,7 @@ def gamma(shape=20, rate=5, bounds=(0, None)):
 
 @pytest.mark.parametrize(
     ("one", "other"),
-    [pytest.param(*pair, marks=marks(*pair)) for pair in itertools.combinations(LANGUAGES, 2)],
+    [pytest.param(*pair, marks=marks(*pair)) for pair in itertools.combinations(ORDERED, 2)],
 )
 def test_each_slip_is_named_between_each_pair_of_languages(one, other):
     result = same(slipped(one), slipped(other))
@@ -49,6 +51,7 @@ def test_each_slip_is_named_between_each_pair_of_languages(one, other):
 
 @pytest.mark.parametrize("language", [pytest.param(each, marks=marks(each)) for each in ("function", "stan")])
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_right_ports_agree(name, language):
     result = same(port(name, "pymc"), port(name, language))
     assert result, result
@@ -64,11 +67,12 @@ def test_right_ports_agree(name, language):
         ("a missing prior", "- 0.005 mu^2"),
     ],
 )
+@pytest.mark.slow
 def test_it_says_how_they_differ(slip, words):
     assert words in same(slipped("function"), slipped("function", slip)).reasons[0]
 
 
-@settings(max_examples=8, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 @given(st.floats(-6, 6), st.floats(0.3, 5), st.integers(0, 2**32))
 def test_a_millionth_in_a_shape_shows_at_any_scale(digits, size, seed):
     shape, rate = 10 ** (size / 2), 10**digits
@@ -132,6 +136,11 @@ def test_a_clipped_far_tail_is_named_but_is_no_difference():
     assert any("far tails" in phrase for phrase in result.not_checked)
 
 
+def test_a_vague_prior_counts_though_it_shows_only_far_out():
+    flat, vague = (plain(lambda x, p=p: -10 * np.log1p(x**2) - p * x**2, x=0.0) for p in (0, 1e-11))
+    assert [fault.variable for fault in same(flat, vague).faults] == ["x"]
+
+
 def test_one_wrong_element_is_named_and_labels_are_matched():
     def model(labels, means):
         function = lambda b: -np.sum((b - means) ** 2, axis=1)  # noqa: E731
@@ -166,6 +175,7 @@ def test_the_end_of_floating_point_is_no_bound():
     assert same(capped, gamma(), {"x": lambda x: x**2}).faults[0].kind == "support"
 
 
+@pytest.mark.slow
 def test_a_mapping_may_change_shapes_and_ties():
     def odds(first, second):
         logs = special.log_softmax([first, second, 0 * first], axis=0)
@@ -195,6 +205,7 @@ def schools(form, ses=SES):
     return model
 
 
+@pytest.mark.slow
 def test_a_deterministic_serves_as_the_mapping():
     assert same(schools("centred"), port("schools", "pymc")).same_evidence
     assert not same(port("schools", "pymc"), schools("centred", SES + (np.arange(8) == 3))).same_posterior

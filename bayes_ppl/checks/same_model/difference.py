@@ -20,6 +20,10 @@ from bayes_ppl.core.protocols import LogDensity
 #: Where each point takes an integral or a large Jacobian: the typical points, other points and bounds tried.
 _FEW_TYPICAL, _FEW_OTHERS, _FEW_BOUNDS = 12, 10, 3
 _MOST_BOUNDS = 100
+#: So many remote differences are followed inwards, by halving their distance up to so many times.
+_MOST_RAYS, _HALVINGS = 12, 24
+#: A term of a log density grows by less than this when the distance doubles.
+_GROWTH = 20
 
 
 class _First(Wrapped):
@@ -96,6 +100,27 @@ def _evenly(points: Values, count: int) -> Values:
     return take(points, np.linspace(0, size - 1, min(count, size)).astype(int))
 
 
+def _sets_in_gradually(difference: Difference, baseline: Baseline, centre: Values, points: Values) -> Array:
+    """Say which remote differences grow out of rounding like a power of the distance, as a vague prior does.
+
+    Clipping and underflow set in all at once.
+    """
+    whole = difference.model.discrete
+    rays = [
+        {n: x if n in whole else centre[n] + (x - centre[n]) / 2**k for n, x in points.items()}
+        for k in range(_HALVINGS)
+    ]
+    found = difference.evaluate(stack(*rays))
+    gaps, allowed, seen = (
+        x.reshape(_HALVINGS, -1)
+        for x in (found.residual - baseline.residual, baseline.tolerance(found), baseline.differs(found))
+    )
+    last, ray = np.argmin(seen, axis=0) - 1, np.arange(gaps.shape[1])
+    growth = np.array([gaps[last - i - 1, ray] / gaps[last - i, ray] for i in (0, 1)])
+    steady = ((growth > 1) & (growth < _GROWTH)).all(axis=0)
+    return (last >= 2) & steady & (np.abs(gaps[last, ray]) < _GROWTH * allowed[last, ray])
+
+
 @np.errstate(all="ignore")
 def survey(pairing: Pairing, rng: np.random.Generator) -> Survey:
     """Evaluate the difference near both posteriors and away from them."""
@@ -130,4 +155,7 @@ def survey(pairing: Pairing, rng: np.random.Generator) -> Survey:
     else:
         failing = failures(difference, baseline, evaluated, centre)
     remote = failing & ~near & ~unshared & (baseline.plausibility(evaluated) < -negligible(first))
+    if len(rows := np.flatnonzero(remote & evaluated.usable)) and not pairing.costly:
+        rows = rows[:: 1 + len(rows) // _MOST_RAYS]
+        remote[rows] = ~_sets_in_gradually(difference, baseline, centre, take(evaluated.points, rows))
     return Survey(difference, evaluated, count, baseline, centre, (failing | unshared) & ~remote, remote)
