@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -35,9 +35,6 @@ class Posterior(Joint, Displayed):
     method: str = "closed form"
     #: The estimated numerical error of a quadrature; 0 where only rounding enters.
     error: float = 0.0
-    #: Where there is no ``model``: how the posterior was derived, and what from, in LaTeX.
-    steps: Sequence[str] = ()
-    equations: Sequence[str] = ()
     #: Modules of ``bayes_ppl.plots`` whose ``figures(posterior)`` draw this model's own pictures.
     pictures: ClassVar[tuple[str, ...]] = ()
 
@@ -56,6 +53,16 @@ class Posterior(Joint, Displayed):
         self.parameters = parameters
         self._log_evidence = log_evidence
         self._predictive = predictive
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        """Where there is no ``model``, how the posterior was derived."""
+        return ()
+
+    @property
+    def equations(self) -> tuple[str, ...]:
+        """Where there is no ``model``, what it was derived from, in LaTeX."""
+        return ()
 
     @cached_property
     def log_evidence(self) -> float | None:

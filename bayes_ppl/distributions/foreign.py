@@ -174,7 +174,8 @@ def _from_pymc(name: str, item: Any) -> tuple[Any, float]:
     import pytensor
     from pytensor.graph.traversal import ancestors
 
-    op, mode = getattr(getattr(item, "owner", None), "op", None), pytensor.compile.Mode("py", "fast_compile")
+    op: Any = getattr(getattr(item, "owner", None), "op", None)
+    mode = pytensor.compile.Mode("py", "fast_compile")
     if not hasattr(op, "dist_params") or any(
         v.name and v.owner and hasattr(v.owner.op, "dist_params") for v in ancestors([item])
     ):

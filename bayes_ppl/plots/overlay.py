@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -113,7 +115,8 @@ def _panel(axes: Axes, element: Element, exact_name: str, colour: str) -> list[s
     for name, own, alpha, weight in (("model", EXACT, 0.4, 2.5), (exact_name, colour, None, 1)):
         if (curve := curves.get(name)) is None:
             continue
-        peak, look = np.nanmax([peak, *curve]), {"color": own, "alpha": alpha, "label": name}
+        peak = np.nanmax([peak, *curve])
+        look: dict[str, Any] = {"color": own, "alpha": alpha, "label": name}
         if element.discrete and widths[0] == 1:
             size, possible = 4 if len(curve) < 40 else 2, np.where(curve > 0, curve, np.nan)
             axes.plot(centres, possible, "o", markersize=size * weight, clip_on=False, **look)

@@ -114,6 +114,14 @@ def test_a_deterministic_has_a_marginal():
             assert bp.verify(model, claim, sample=False, seed=0).verdict == verdict
 
 
+@pytest.mark.slow
+def test_a_ratio_is_checked_as_finely_as_a_variable():
+    with pm.Model() as model:
+        pm.Deterministic("ratio", pm.Gamma("a", 3, 1) / pm.Gamma("b", 4, 1))
+    assert marginal(model, {"ratio": stats.betaprime(3, 4)}).verdict == "agree"
+    assert marginal(model, {"ratio": stats.betaprime(3, 4.0001)}).verdict == "disagree"
+
+
 def test_a_marginal_may_be_on_another_scale():
     options = {"deterministics": {"precision": lambda variance: 1 / variance}}
     assert marginal(normal(), {"precision": stats.gamma(2.5, scale=1 / 3.5)}, **options).verdict == "agree"

@@ -11,6 +11,7 @@ from bayes_ppl import backends
 from bayes_ppl.checks.claim import as_joint
 from bayes_ppl.checks.claims import implied, marginals
 from bayes_ppl.checks.claims.evidence import Evidence
+from bayes_ppl.checks.claims.sampled import by_sampling
 from bayes_ppl.checks.claims.scales import on_scale_of
 from bayes_ppl.checks.claims.tails import bound
 from bayes_ppl.checks.claims.unnormalised import Formula, arguments_of, normalised_entries
@@ -163,12 +164,10 @@ class _Case:
             self.require_no_draws("marginals")
             result = include(result, Finding(not_checked=["the joint distribution, beyond what is claimed"]))
         if isinstance(truth := self.truth, DeriveError):
-            return include(
-                result, marginals.by_sampling(self.referee, self.given, self.density, claim, names, truth)
-            )
+            return include(result, by_sampling(self.referee, self.given, self.density, claim, names, truth))
         self.referee.say("checking the marginals")
-        result = include(result, marginals.by_derivation(self.density, truth, claim, names))
-        pairs = {}
+        result = include(result, marginals.by_derivation(truth, claim, names, self.referee.tolerance))
+        pairs: dict[str, Any] = {}
         for name in names:
             if implied.is_blamed(name, result.faults) and not isinstance(own := claim[name], Empirical):
                 joint = own.event_ndim == truth[name].event_ndim

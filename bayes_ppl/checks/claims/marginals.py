@@ -1,4 +1,4 @@
-"""Claimed marginals against the model's own: derived, or where that is refused, sampled."""
+"""Claimed marginals against those that ``derive`` finds."""
 
 from __future__ import annotations
 
@@ -9,20 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from bayes_ppl.checks.claims.tails import bound, far_points, log_marginal
+from bayes_ppl.checks.claims.tails import bound, far_points, log_marginal, with_variable
 from bayes_ppl.checks.correction import condition, numbers
-from bayes_ppl.checks.draws.check import examine
-from bayes_ppl.checks.draws.reference import long_run
 from bayes_ppl.checks.identity.slices import LEVELS, misfit
-from bayes_ppl.checks.referee import TOLERANCE, Referee
 from bayes_ppl.checks.result import Fault
 from bayes_ppl.checks.verdict import Finding
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError, generator
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.core.protocols import LogDensity, SamplerError
+from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.core.table import Table
-from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.derivation.posterior import DerivedPosterior
 from bayes_ppl.distributions.empirical import Empirical
 from bayes_ppl.distributions.families import is_family
@@ -31,6 +27,8 @@ from bayes_ppl.distributions.families import is_family
 _GRID = special.expit(np.linspace(-16, 16, 65))
 #: No CDF or log density is faulted for less than this, and none is passed if this much could be hidden.
 _FLOOR, _COARSEST = 1e-8, 1e-3
+#: A Normal's CDF moves by this much for each sd that it is shifted.
+_PEAK = 0.4
 #: Densities are compared at this many draws from a pool if a CDF is not enough, and in so many elements.
 _DRAWS, _POOL, _MOST_ELEMENTS = 8, 2000, 3
 #: A density this far below the usual one, in logs, may have underflowed on either side.
@@ -59,9 +57,10 @@ def require_known(density: LogDensity, claim: Joint, names: Sequence[str]) -> No
 class _Comparison:
     """Gathers what is found of each claimed marginal."""
 
-    density: LogDensity
     truth: DerivedPosterior
     claim: Joint
+    #: No CDF is passed if a difference of this size could be hidden.
+    coarsest: float
     faults: list[Fault] = dataclasses.field(default_factory=list)
     doubts: list[str] = dataclasses.field(default_factory=list)
     checked: list[str] = dataclasses.field(default_factory=list)
@@ -72,7 +71,7 @@ class _Comparison:
     def add(self, name: str) -> None:
         claim, before = self.claim, len(self.faults)
         factor = claim.given(name, claim.draw(1, generator(0))) if name in claim.factors else claim[name]
-        if name in self.density.shapes and factor.discrete != (name in self.density.discrete):
+        if name in self.truth.density.shapes and factor.discrete != (name in self.truth.density.discrete):
             kinds = ("continuous", "discrete")[:: 1 if factor.discrete else -1]
             self.faults.append(
                 Fault(name, "support", f"{name} is {kinds[0]} in the model, but {kinds[1]} in the claim.")
@@ -85,9 +84,10 @@ class _Comparison:
         if isinstance(claimed, Empirical) or factor.event_ndim:
             self._at_draws(name, factor.event_ndim)
             return
-        if error > _COARSEST:
+        if error > self.coarsest:
             self.doubts.append(
-                f"{name} matches, but its derived CDF is good only to {error:.1e}: too coarse to tell."
+                f"{name} matches, but its derived CDF is good only to {error:.1e}. "
+                "Pass a tolerance to accept that."
             )
             return
         self.checked.append(f"the CDF of {name}, to {error:.0e}")
@@ -127,12 +127,12 @@ class _Comparison:
 
     def _tails(self, name: str, claimed: Distribution, true: Distribution, rounding: float) -> None:
         shape, exact = claimed.shape, is_family(true)
-        holdable = name in self.density.shapes and name not in self.density.multivariate
+        holdable = name in self.truth.density.shapes and name not in self.truth.density.multivariate
         if not (exact or holdable) or type(claimed).__module__.startswith(_NUMERICAL):
             self.not_checked.append(f"the tails of {name}, beyond that")
             return
         size, points = math.prod(shape), far_points(claimed, true)
-        usual = np.ravel(claimed.logpdf(claimed.ppf(0.5) + np.zeros(shape)))
+        usual: Array = np.ravel(claimed.logpdf(claimed.ppf(0.5) + np.zeros(shape)))
         own, right = claimed.logpdf(points), true.logpdf(points) if exact else np.full(points.shape, np.nan)
         points, own, right = (x.reshape(len(x), size) for x in (points, own, right))
         chosen = range(size) if exact else np.unique(np.linspace(0, size - 1, _MOST_ELEMENTS).astype(int))
@@ -147,7 +147,7 @@ class _Comparison:
                     value, error = log_marginal(self.truth, {name: point})
                 missed |= math.isnan(value)
                 error = (error + 16 * rounding) * (1 + abs(usual[at] - max(own[row, at], value)))
-                if not math.isnan(value) and _differs(own[row, at], value, error, usual[at]):
+                if not math.isnan(value) and _differs(own[row, at], value, error, float(usual[at])):
                     label = self.labels[len(self.labels) - size + at]
                     self.faults.append(_in_tail(label, points[row, at], own[row, at], value))
                     break
@@ -163,7 +163,7 @@ class _Comparison:
         subject = name + (f" given {', '.join(parents)}" if parents else "")
         true = self.truth[name] if event_ndim else self.truth[name].marginal()
         named = not parents and is_family(true) and true.event_ndim == event_ndim
-        worst = 0.0 if named or {name, *parents} <= set(self.density.shapes) else math.inf
+        worst = 0.0 if named or {name, *parents} <= set(self.truth.density.shapes) else math.inf
         draws = claim.draw(_POOL, generator(0))
         factor = claim.given(name, draws) if name in claim.factors else claim[name]
         own = np.reshape(factor.logpdf(draws[name]), (_POOL, -1))
@@ -218,11 +218,14 @@ def _in_tail(label: str, x: float, own: float, right: float) -> Fault:
 
 @np.errstate(all="ignore")
 def by_derivation(
-    density: LogDensity, truth: DerivedPosterior, claim: Joint, names: Sequence[str]
+    truth: DerivedPosterior, claim: Joint, names: Sequence[str], tolerance: float | None
 ) -> Finding:
-    """Hold the marginals of ``names`` against those that were derived."""
-    found = _Comparison(density, truth, claim)
+    """Hold the marginals of ``names`` against those that were derived, to within any ``tolerance`` in sds."""
+    found = _Comparison(truth, claim, _COARSEST if tolerance is None else _PEAK * tolerance)
     for name in names:
+        found.truth = (
+            with_variable(truth, name) if not (name in claim.factors and claim.parents(name)) else truth
+        )
         found.add(name)
     columns = np.concatenate(found.rows or [np.zeros((5, 0))], axis=1)
     titles = ("claimed_mean", "implied_mean", "claimed_sd", "implied_sd", "cdf_gap")
@@ -232,14 +235,14 @@ def by_derivation(
         "implied_sd",
         titles[:2],
     )
-    source = f"The model's marginals were derived by {truth.method}"
+    source = f"The model was solved by {truth.method}"
     passed = not found.faults and not found.doubts
     note = (
-        f"{source}, and the claimed CDFs are within {columns[-1].max():.1e} of them."
+        f"{source}, and the claimed CDFs are within {columns[-1].max():.1e} of its own."
         if passed
         else f"{source}."
     )
-    own = Joint({name: truth[name].marginal() for name in names}, dims=density.dims, coords=density.coords)
+    own = Joint({name: truth[name].marginal() for name in names}, dims=truth.dims, coords=truth.coords)
     checked = found.checked or [f"the marginals of {', '.join(names)}"]
     return Finding(
         found.faults,
@@ -248,60 +251,4 @@ def by_derivation(
         checked,
         found.not_checked,
         {"marginal_table": table, "implied": own},
-    )
-
-
-def by_sampling(
-    referee: Referee,
-    given: object,
-    density: LogDensity,
-    claim: Joint,
-    names: Sequence[str],
-    refusal: DeriveError,
-) -> Finding:
-    """Hold the marginals against long runs of a sampler, which can refute a formula but not prove it."""
-    reason, unchecked = f"derive refused the model: {refusal}", [f"the marginals of {', '.join(names)}"]
-    if refusal.improper or not referee.sample:
-        return Finding(doubts=[f"The marginals were not checked, as {reason}"], not_checked=unchecked)
-    rng, tolerance = generator(referee.seed_number), referee.tolerance or TOLERANCE
-    own = Joint({name: claim[name].marginal() for name in names}, dims=density.dims, coords=density.coords)
-    # A difference counts only if a second run shows it too.
-    for _ in range(2):
-        try:
-            run, sampler, doubts = long_run(given, density, rng, referee.progress, names=names)
-        except SamplerError as error:
-            return Finding(
-                doubts=[f"The marginals were not checked, as {reason}", str(error)], not_checked=unchecked
-            )
-        if doubts:
-            return Finding(
-                doubts=[f"The marginals were not checked, as {reason}", *doubts], not_checked=unchecked
-            )
-        values = {name: run.values[name] for name in names}
-        test = examine(values, own, tolerance=tolerance, divergences=None, rng=rng, joint=False)
-        if not test.faults:
-            break
-    note = f"A long run of {sampler} stood in for the exact answer, as {reason}"
-    faults = [
-        dataclasses.replace(f, message=f"Two long runs do not fit the claim. {f.message}")
-        for f in test.faults
-    ]
-    matched = f"The draws match the claim to {test.bound:.2g} posterior sd."
-    left = [
-        "the tails",
-        *(
-            ["dependence"]
-            if any(claim[n] is not own[n] or isinstance(own[n], Empirical) for n in names)
-            else []
-        ),
-    ]
-    if not faults and referee.tolerance is None:
-        doubts, notes = (
-            [*test.doubts[:1], f"{matched} That proves no formula; pass tolerance= to accept it."],
-            [note],
-        )
-    else:
-        doubts, notes = list(test.doubts), [note] if faults else [matched, note]
-    return Finding(
-        faults, doubts, notes, [f"{unchecked[0]}, against draws"], left, {"marginal_table": test.table}
     )

@@ -26,8 +26,8 @@ class Wrapped(LogDensity):
     """A density that says all that ``inner`` says, until a subclass says otherwise."""
 
     def __init__(self, inner: LogDensity) -> None:
-        self.inner = inner
-        for member in ("shapes", "supports", "dims", "coords", "deterministics", "equations", "constants"):
+        self.inner, self.shapes = inner, inner.shapes
+        for member in ("supports", "dims", "coords", "deterministics", "equations", "constants"):
             setattr(self, member, getattr(inner, member))
         self.data_size, self.vectorised = inner.data_size, inner.vectorised
         self.epsilon, self.normalised = inner.epsilon, inner.normalised
@@ -54,7 +54,8 @@ class OfOneDraw:
     def __init__(self, what: str, function: Any, trial: Values) -> None:
         if not callable(function):
             raise InputError(f"{what} must be a function of the model's variables; got {function!r:.60}.")
-        self._what, self._function, self.arguments = what, function, {}
+        self._what, self._function = what, function
+        self.arguments: dict[str, str] = {}
         for word, argument in inspect.signature(function).parameters.items():
             if argument.kind is argument.VAR_KEYWORD:
                 self.arguments = {

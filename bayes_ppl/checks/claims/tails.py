@@ -5,20 +5,24 @@ The model's marginal density at a point is its evidence with those variables hel
 
 from __future__ import annotations
 
+import contextlib
 import math
 
 import numpy as np
 
+from bayes_ppl.checks.claims.scales import on_scale_of
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import Support
-from bayes_ppl.derivation.derive import counted
+from bayes_ppl.derivation.derive import counted, derive
 from bayes_ppl.derivation.posterior import DerivedPosterior
 from bayes_ppl.derivation.solution import Problem
 from bayes_ppl.derivation.space import Space
 
 _PATIENCE = 0.05
+#: A Deterministic whose CDF is coarser than this is tried in place of up to so many variables.
+_FINE, _MOST_SWAPS = 1e-6, 3
 #: The probabilities beyond the points that are tried in each tail.
 _TAILS = np.array([1e-5, 1e-11])
 
@@ -26,6 +30,22 @@ _TAILS = np.array([1e-5, 1e-11])
 def bound(truth: DerivedPosterior) -> float:
     """Return how far the log of a derived evidence may be off; its own error is only an estimate."""
     return 2 * truth.error
+
+
+def with_variable(truth: DerivedPosterior, name: str) -> DerivedPosterior:
+    """Return the posterior with a Deterministic in place of a variable, if that gives it a finer marginal."""
+    density = truth.density
+    if name in density.shapes or density.deterministics[name] or truth.error_of(name) < _FINE:
+        return truth
+    for old in [other for other, shape in density.shapes.items() if not shape][:_MOST_SWAPS]:
+        moved = on_scale_of(density, [name, *(other for other in density.shapes if other != old)])
+        if moved is not density:
+            with contextlib.suppress(InputError):
+                # Each of its points costs a search, which the count of work does not see.
+                found = derive(moved, progress=False, patience=_PATIENCE / 50)
+                if found.error_of(name) < truth.error_of(name):
+                    return found
+    return truth
 
 
 @np.errstate(all="ignore")

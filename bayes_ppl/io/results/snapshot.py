@@ -85,7 +85,7 @@ class SavedPosterior(SavedMarginals, Posterior):
 
     def __init__(
         self,
-        model: Model,
+        model: Any,
         head: Mapping[str, Any],
         draws: xr.DataTree | None,
         tables: Mapping[str, Table] | None = None,
@@ -95,7 +95,7 @@ class SavedPosterior(SavedMarginals, Posterior):
         self.model, self.draws, self.parameters = model, draws, None
         self.method, self.error = head["method"], head["numerical_error"]
         self.log_evidence = None if head["log_evidence"] is None else float(head["log_evidence"])
-        self._head, self.steps, self.equations = head, head.get("steps", ()), head.get("equations", ())
+        self._head = head
         self._tables = dict(tables or {title: _table(rows) for title, rows in head["tables"].items()})
 
     def predictive(self, *design: Any, **named: Any) -> NoReturn:
@@ -106,6 +106,14 @@ class SavedPosterior(SavedMarginals, Posterior):
             return super().summary(confidence) if len(self) else self.predictive()
         variable, *numbers = _table(self._head["summary"]).columns.values()
         return summary_table(variable, np.array(numbers, dtype=float), confidence)
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        return tuple(self._head.get("steps", ()))
+
+    @property
+    def equations(self) -> tuple[str, ...]:
+        return tuple(self._head.get("equations", ()))
 
     def _sections(self) -> list[Section]:
         if self.model is not None:
