@@ -95,12 +95,14 @@ def _climb(f: Integrand, v: Array, axes: Array, modes: list[Mode]) -> None:
 
 def scan_points(f: Integrand, mode: Mode, j: int, prior: Array) -> Array:
     """Return values of one coordinate: near the mode and far, from the prior, and the model's numbers."""
-    count = f.affordable(1e7 / f.size**2, 16, 2000 // f.size**2)
+    count = f.affordable(3e6 / f.size**2, 16, 1000 // f.size**2)
     sd, natural = np.linalg.norm(mode.axes[j]), f.interval.value(f.to_space(mode.v[None])[0])[0]
     numbers = constants(f.target.space, count)
     reach = 30.0 if f.logged[j] else 1e3 * (sd + np.abs(numbers).max())
-    ladder = sd * np.sinh(np.linspace(-1, 1, count) * np.arcsinh(reach / sd))
-    spread = np.quantile(prior[:, j], np.linspace(0, 1, count)) if len(prior) else []
+    ladder = sd * np.sinh(np.linspace(-1, 1, min(count, 100)) * np.arcsinh(reach / sd))
+    spread = np.quantile(prior[:, j], np.linspace(0, 1, count)) if len(prior) else np.zeros(0)
+    # Draws from a wide prior are only worth trying as closely as a mode like this one could be seen.
+    spread = spread[np.unique((spread / sd / 2).round(), return_index=True)[1]]
     at = np.unique(
         np.concatenate([mode.v[j] + ladder, spread, f.range_of(j, natural).free(numbers), [mode.v[j]]])
     )
@@ -113,9 +115,10 @@ def _peaks_along_axes(f: Integrand, mode: Mode, prior: Array, modes: list[Mode])
         points = np.tile(mode.v, (len(at), 1))
         points[:, j] = at
         density, noise = f(points)
-        density = _known(density)
-        rise = density[1:-1] - np.maximum(density[:-2], density[2:])
-        peaks = 1 + np.flatnonzero(rise > 1e-9 + 100 * noise[1:-1])
+        rise = (density - 100 * noise)[1:-1] - np.maximum(
+            *((density + 100 * noise)[k:][: len(at) - 2] for k in (0, 2))
+        )
+        peaks = 1 + np.flatnonzero(rise > 1e-9)
         peaks = peaks[np.argsort(-density[peaks])][: 4 * _MOST_MODES // f.size**2]
         if len(peaks := peaks[mode.distance(points[peaks]) > 1]):
             axes = mode.axes.copy()
@@ -199,6 +202,9 @@ def require_proper(f: Integrand, mode: Mode) -> None:
         earlier, later = -np.diff(row[k - 2 : k + 1])
         # It must fall faster than 1 / distance, or else steadily, however slowly.
         if later > 1.001 * np.log(1.5) or (earlier > 0 and later > max(1.3 * earlier, 1e-7 + 30 * error[k])):
+            continue
+        # A rise far below the mode is a ripple, or a mode of no weight.
+        if later < -1 and (earlier > 0 or row[k] < mode.height - 10 * _RELEVANT):
             continue
         j = int(np.argmax(np.abs(ray) / sds))
         ends = f.range_of(j, f.interval.value(f.to_space(mode.v[None])[0])[0])
