@@ -18,6 +18,8 @@ MANY = 14
 _REFIT = 1e-10
 #: A family may miss a conditional by this many roundings, plus these absolute and relative errors.
 _ROUNDINGS, _ABSOLUTE, _RELATIVE = 200, 1e-9, 1e-10
+#: Where rounding near the centre is above this at every state, no family can be confirmed.
+_UNSEEN = 0.01
 #: How many of its own sds from the centre a conditional is confirmed at.
 _REACHES = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7)
 
@@ -157,6 +159,8 @@ class Collapsed(Target):
             at.append(block.scatter(own, np.concatenate([z / 100, z, -z], axis=1)))
         ratio, noise, claimed = self._ratio(states, params, at)
         fits = self._within(value, ratio, noise, claimed) & (error <= _ABSOLUTE + _ROUNDINGS * noise[:, 0])
+        if not noise[:, :4].max(axis=1).min() < _UNSEEN:
+            return np.zeros(len(states), dtype=bool)
         if thorough and fits[0]:
             first = [own[:1] for own in params]
             if (at := self._at_constants(first, rng))[0].shape[1]:

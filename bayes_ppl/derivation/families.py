@@ -239,7 +239,8 @@ class InverseGaussianFamily(Scalars):
 
     def family(self, which: Array) -> str:
         if self.power != 1 or not np.all(self.interval[which].lower == 0):
-            return "function of a GeneralisedInverseGaussian"
+            positive = np.all(self.interval[which].lower == 0)
+            return f"{'root' if positive else 'function'} of a GeneralisedInverseGaussian"
         inverse = np.all(np.abs(self.reference[which, 0] + 0.5) < 1e-10)
         return "InverseGaussian" if inverse else "GeneralisedInverseGaussian"
 

@@ -1,8 +1,9 @@
-"""Importance sampling at scrambled Sobol' points, and independent draws by rejection."""
+"""Importance sampling at scrambled Sobol' points."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -88,17 +89,6 @@ class Proposal:
             which,
         )
 
-    def draw(self, size: int, rng: np.random.Generator) -> Array:
-        """Return independent draws, by rejection under the largest weight seen (Caffo and others 2002)."""
-        v, scores, top, tried = np.zeros((0, self.f.size)), np.zeros(0), -np.inf, 0
-        while len(v) < size:
-            count = int(np.clip(1.1 * (size - len(v)) * (tried + 2) / (len(v) + 1), 512, 200_000))
-            more, log_weights, _, _ = self.weigh(rng.random((count, self.f.size + 1)))
-            top, tried = max(top, log_weights.max()), tried + count
-            v, scores = np.vstack([v, more]), np.append(scores, log_weights + rng.standard_exponential(count))
-            v, scores = v[scores > top], scores[scores > top]
-        return v[:size]
-
 
 class QuasiMonteCarlo:
     """The integral by randomised quasi-Monte Carlo, with more points until it is accurate enough."""
@@ -143,6 +133,19 @@ class QuasiMonteCarlo:
         v[weights == 0] = modes[0].v
         self.rule = Rule(v, weights, float(special.logsumexp(log_weights) - np.log(len(v))), rounding)
         self.error = MARGIN * self.standard_error + rounding
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return points, and the log of the probability with which each is to be kept as a draw."""
+        v, log_weights, _, _ = self.proposal.weigh(rng.random((count, self.f.size + 1)))
+        return v, log_weights - self._ceiling
+
+    @cached_property
+    def _ceiling(self) -> float:
+        """The log weight at which the excess of those above it is within the standard error."""
+        weights = np.sort(self.rule.weights)[::-1]
+        excess = np.cumsum(weights) - weights * np.arange(1, len(weights) + 1)
+        top = weights[np.searchsorted(excess, self.standard_error) - 1]
+        return float(np.log(top * len(weights)) + self.rule.log_total)
 
     def rules(self) -> Iterator[Rule]:
         """Yield the only rule."""

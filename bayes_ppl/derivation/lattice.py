@@ -25,10 +25,17 @@ _DEPTH, _DEEPEST = 19.0, 50.0
 _MOST_NODES = {2: 80_000, 3: 400_000, 4: 1_200_000}
 #: An axis is fine enough when the weights' spectrum is below this near the highest frequency on it.
 _ALIASED = 3e-3
+#: The most that curvature along one axis adds to the log density within a cell, once it is resolved.
+_BEND = 0.2
 
 
 class NotConvergedError(Exception):
     """The lattices grew too large before two agreed."""
+
+
+def _distinct(keys: Array) -> Array:
+    keys = np.sort(keys, axis=None)
+    return keys[np.diff(keys, prepend=-1) != 0]
 
 
 class _Patch:
@@ -58,7 +65,10 @@ class _Patch:
 
     def covers(self, v: Array) -> Array:
         """Say which points lie in a cell of the last lattice."""
-        return np.isin(self._nearest(self.frame.locate(v)), self._seen)
+        return self._has(self._nearest(self.frame.locate(v)))
+
+    def _has(self, keys: Array) -> Array:
+        return self._seen[np.searchsorted(self._seen[:-1], keys)] == keys
 
     def resolves(self, mode: Mode) -> bool:
         """Say whether the cells at a mode are small enough to see it."""
@@ -69,7 +79,7 @@ class _Patch:
         """Lay a new lattice, growing it from the last one's nodes; return the highest log density so far."""
         size = self.f.size
         self._step, self._offset = self.step.copy(), self.rng.random(size)
-        keys, self._seen, parts = np.unique(self._nearest(self._seeds)), np.zeros(0, dtype=int), []
+        keys, self._seen, parts = _distinct(self._nearest(self._seeds)), np.zeros(0, dtype=int), []
         while len(keys):
             if len(self._seen) + len(keys) > most:
                 raise NotConvergedError
@@ -83,8 +93,9 @@ class _Patch:
             far = np.log(np.square((self._natural(v) - self._middle) / self._widths).sum(axis=1) / 25)
             grows = density + np.clip(np.nan_to_num(far), 0, _DEEPEST - _DEPTH) > peak - _DEPTH
             parts.append((keys, k, v, density, noise, grows))
-            self._seen = np.union1d(self._seen, keys)
-            keys = np.setdiff1d(keys[grows, None] + self._moves @ self._radix, self._seen)
+            self._seen = np.insert(self._seen, np.searchsorted(self._seen, keys), keys)
+            keys = _distinct(keys[grows, None] + self._moves @ self._radix)
+            keys = keys[~self._has(keys)]
         keys, self.k, self.v, density, self.noise, grows = (
             np.concatenate(each) for each in zip(*parts, strict=True)
         )
@@ -96,10 +107,18 @@ class _Patch:
         self.log_lost = special.logsumexp(lost) if len(lost) else -np.inf
         return peak
 
-    def refine(self) -> None:
-        """Choose the next steps: shorter along every axis, most of all where it is not resolved."""
+    def refine(self, *, by_plane: bool) -> None:
+        """Choose the next steps: shorter along every axis, most of all where it is not resolved.
+
+        For the marginal of the first coordinate, errors must not cancel between its planes.
+        """
         weights = np.nan_to_num(np.exp(self.log_weights - np.nanmax(self.log_weights)))
-        aliased = np.abs(weights @ np.exp(0.9j * np.pi * self.k)) / weights.sum()
+        waves = weights[:, None] * np.exp(0.9j * np.pi * self.k) / weights.sum()
+        aliased = np.abs(waves.sum(axis=0))
+        if by_plane:
+            planes = np.zeros((np.ptp(self.k[:, 0]) + 1, self.f.size), dtype=complex)
+            np.add.at(planes, self.k[:, 0] - self.k[:, 0].min(), waves)
+            aliased = np.append(100 * aliased[0], np.abs(planes[:, 1:]).sum(axis=0))
         self.step = self.step * np.clip(
             (np.log(aliased.clip(1e-30, 0.9)) / np.log(_ALIASED)) ** 0.7, 0.55, 0.9
         )
@@ -110,9 +129,22 @@ class _Patch:
             self._seeds, self._fresh = self.frame.y(z), False
             self.step = np.clip(lengths / np.diag(self.frame.spread), 0.5, 0.9)
 
-    def favour_first(self) -> None:
-        """Shorten the next step along the first axis, as interpolation needs more nodes than integration."""
-        self.step = self.step * np.append(0.8, np.ones(self.f.size - 1))
+    def ceilings(self) -> Array:
+        """Return a bound on the log weight anywhere in each node's cell, from its neighbours."""
+        keys, logs = self._keys(self.k), np.where(np.isnan(self.log_weights), -np.inf, self.log_weights)
+        order, rise = np.argsort(keys), np.full(len(keys), _BEND * self.f.size)
+        for radix in self._radix:
+            beside = order[np.searchsorted(keys[order[:-1]], keys + radix * np.array([[-1], [1]]))]
+            higher = np.where(np.abs(keys[beside] - keys) == radix, logs[beside], -np.inf).max(axis=0)
+            rise += np.nan_to_num(higher - logs).clip(0, 20) / 2
+        return logs + rise
+
+    def within(self, nodes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return a uniform point in the cell of each of ``nodes``, and the log weight of a node there."""
+        v, log_jacobian = self.frame.place(
+            (self.k[nodes] + self._offset + rng.random((len(nodes), self.f.size)) - 0.5) * self._step
+        )
+        return v, self.f(v)[0] + log_jacobian + np.log(self._step).sum()
 
     def snapshot(self) -> _Patch:
         """Return the last lattice as it is now."""
@@ -160,10 +192,10 @@ class Lattice:
         self._patches: dict[Mode, _Patch] = {}
         self._used: list[_Patch] = []
 
-    def _lay(self, allowance: float) -> tuple[Rule, bool]:
+    def _lay(self, allowance: float, *, by_plane: bool = False) -> tuple[Rule, bool]:
         """Return the next rule, and whether it sees every mode."""
         for patch in self._used:
-            patch.refine()
+            patch.refine(by_plane=by_plane)
         most = min(_MOST_NODES[self.f.size], allowance / self.f.cost)
         if sum(patch.next_size for patch in self._used) > most:
             raise NotConvergedError
@@ -201,8 +233,20 @@ class Lattice:
             )
             if resolved and change <= 0.7 * TOLERANCE + 10 * self.rule.rounding:
                 self.error, self._allowance = float(change) + self.rule.rounding, max(2 * work.done, 1e8)
-                self._final_curves = self._curves()
+                self._final_curves, self._final = self._curves(), [patch.snapshot() for patch in self._used]
                 return self
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return points, and the log of the probability with which each is to be kept as a draw."""
+        ceilings = [patch.ceilings() for patch in self._final]
+        every, starts = np.concatenate(ceilings), np.cumsum([0, *map(len, ceilings)])
+        chosen = rng.choice(len(every), count, p=special.softmax(every))
+        v, logs = np.empty((count, self.f.size)), -every[chosen]
+        for k, patch in enumerate(self._final):
+            own = (chosen >= starts[k]) & (chosen < starts[k + 1])
+            v[own], found = patch.within(chosen[own] - starts[k], rng)
+            logs[own] += found
+        return v, logs
 
     def rules(self) -> Iterator[Rule]:
         """Yield the last two rules, and then finer ones while they can be afforded."""
@@ -245,9 +289,7 @@ class Lattice:
         last = None
         try:
             while True:
-                rule = own._lay(self._allowance)[0]
-                for patch in own._used:
-                    patch.favour_first()
+                rule = own._lay(self._allowance, by_plane=True)[0]
                 found = own._curves()[0]()
                 if last:
                     found = found.checked_against(

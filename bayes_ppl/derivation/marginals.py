@@ -15,6 +15,7 @@ from bayes_ppl.derivation import numerical
 from bayes_ppl.derivation.block import Block
 from bayes_ppl.derivation.conditionals import Conditional, EntangledError, Summary
 from bayes_ppl.derivation.errors import DeriveError
+from bayes_ppl.derivation.families import TruncatedNormalFamily
 from bayes_ppl.derivation.frame import MOST_DIMENSIONS
 from bayes_ppl.derivation.importance import MARGIN, QuasiMonteCarlo, standard_error
 from bayes_ppl.derivation.integrand import Rule
@@ -47,7 +48,11 @@ def deferred(
 def weighted(weights: Array, points: Array) -> tuple[Distribution, float]:
     """Return the law of a quasi-Monte Carlo sample, and the error of its CDF."""
     law = numerical.Weighted(lambda: moments(weights, points, tails=False), weights, points)
-    below = [(points <= law.ppf(q)).reshape(len(points), -1)[:, :64] for q in (0.1, 0.5, 0.9)]
+    below = [
+        side(points, law.ppf(q)).reshape(len(points), -1)[:, :64]
+        for q in (0.1, 0.5, 0.9)
+        for side in (np.less, np.less_equal)
+    ]
     return law, MARGIN * max(float(standard_error(weights, each).max()) for each in below)
 
 
@@ -95,7 +100,7 @@ class Marginals:
         """Return the marginal of coordinates that are not tied, on their natural scale and in their shape."""
         block, ends = self.block_of(index), self.space.interval[index]
         alike = all(np.ptp(np.isfinite(end).astype(int)) == 0 for end in (ends.lower, ends.upper))
-        if block and alike:
+        if block and (alike or isinstance(block, TruncatedNormalFamily)):
             return self.of_block(block, index, lambda u: self.natural(u, index))
         if not index.ndim:
             return self._left(int(np.flatnonzero(self.solution.f.order == index)[0]))

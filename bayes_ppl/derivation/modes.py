@@ -25,6 +25,8 @@ class Mode:
     v: Array
     height: float
     axes: Array
+    #: Whether the search stopped on level ground, or against a wall.
+    flat: bool = False
 
     @property
     def log_mass(self) -> float:
@@ -79,14 +81,14 @@ def _climb(f: Integrand, v: Array, axes: Array, modes: list[Mode]) -> None:
         gain, height = tried[best] - height, tried[best]
         v = np.concatenate([v[:, None], around, ahead], axis=1)[best]
         noise = np.column_stack([noise, near_noise, far_noise])[best]
-        steady = ((np.abs(values) > 0.4) & (np.abs(values) < 2.5)).all(axis=1) | (step > _STEPS / 3)
+        steady = ((np.abs(values) > 0.4) & (np.abs(values) < 2.5)).all(axis=1)
         axes = axes @ vectors / np.clip(np.abs(values), 1e-2, 1e3)[:, None] ** (0.5 if step < 10 else 0.25)
-        done = (steady & (gain < 0.01 + 10 * noise)) | (step == _STEPS)
+        done = ((steady | (step > _STEPS / 3)) & (gain < 0.01 + 10 * noise)) | (step == _STEPS)
         for k in np.flatnonzero(done)[np.argsort(-height[done])]:
             if np.linalg.cond(axes[k] / np.abs(axes[k]).max(axis=1, keepdims=True)) > 1e14:
                 axes[k] = np.diag(np.abs(axes[k]).max(axis=1))
             if all(mode.distance(v[k : k + 1])[0] > 1 or height[k] > mode.height + 1 for mode in modes):
-                modes.append(Mode(v[k], height[k], axes[k]))
+                modes.append(Mode(v[k], height[k], axes[k], not steady[k] or noise[k] > 1))
         # A start that creeps along far below the best peak will not become one that matters.
         floor = max((mode.height for mode in modes), default=-np.inf) - 3 * _RELEVANT
         going = ~done & ((step < 8) | (height + 30 * gain > floor))
@@ -147,16 +149,20 @@ def _starts(f: Integrand, mode: Mode, prior: Array, rng: np.random.Generator) ->
 
 
 def _relevant(modes: list[Mode]) -> list[Mode]:
-    ranked = sorted(modes, key=lambda mode: -mode.log_mass)
-    return [mode for mode in ranked if mode.log_mass > ranked[0].log_mass - _RELEVANT]
+    ranked = sorted((mode for mode in modes if np.isfinite(mode.log_mass)), key=lambda mode: -mode.log_mass)
+    return [mode for mode in ranked if mode.log_mass >= ranked[0].log_mass - _RELEVANT]
 
 
 def find_modes(f: Integrand, starts: Array, prior: Array, rng: np.random.Generator) -> list[Mode]:
     """Return the modes that matter, the largest first. The search goes on until a round finds no new one."""
     modes: list[Mode] = []
-    starts = starts[np.argsort(-_known(f(starts)[0]))[:2]]
-    _climb(f, starts, np.diag(np.where(f.logged, 0.5, 0.1 + 0.1 * np.abs(starts[0]))), modes)
-    if not modes:
+    heights = _known(f(starts)[0])
+    starts = starts[np.argsort(-heights)[:2]]
+    start = Mode(starts[0], heights.max(), np.diag(np.where(f.logged, 0.5, 0.1 + 0.1 * np.abs(starts[0]))))
+    _climb(f, starts, start.axes, modes)
+    if any(mode.flat or np.abs(mode.v).max() > 1e100 for mode in modes):
+        require_proper(f, start)
+    if not _relevant(modes):
         raise DeriveError("the density could not be evaluated once the rest had been integrated out")
     for _ in range(_ROUNDS):
         before = _relevant(modes)

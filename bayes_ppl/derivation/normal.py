@@ -16,7 +16,7 @@ from bayes_ppl.numerics.sparse_cholesky import SparseCholesky
 from bayes_ppl.numerics.special import LOG_2PI
 
 #: Differences of a quadratic are exact, and steps of this many sds leave them only relative rounding.
-_STRETCH = 1e4
+_STRETCH = 100.0
 #: The longest step in a logarithm or a logit.
 _LOG_STEP = 6.0
 #: Above the first size the entries are searched for, not tried one by one; the second is the most if dense.
@@ -59,7 +59,7 @@ class NormalBlock(Block):
 
     def _search(self, target: Target, states: Array, sd: Array) -> tuple[Array, Array] | None:
         rng = np.random.default_rng(0)
-        steps = self._steps(sd)[0] * rng.uniform(0.5, 1, len(self.index))
+        steps = self._steps(states[:1], sd)[0] * rng.uniform(0.5, 1, len(self.index))
 
         def responds(moved: Array) -> Array:
             slopes = self._gradients(target, states, np.concatenate([0 * moved[:1], moved])[None] * steps)
@@ -111,11 +111,18 @@ class NormalBlock(Block):
             self._colours, self._read, self._shown = found
             self.probes = 2 * (2 + self._colours.max())
 
-    def _steps(self, sd: Array) -> Array:
+    def _steps(self, u: Array, sd: Array) -> Array:
+        # A step must also be large beside the rounding of the point that it starts from.
+        far = (
+            np.abs(u[:, self.index])
+            if self.basis is None
+            else np.abs(u[:, self.index]) @ np.abs(self._inverse.T)
+        )
+        steps = sd * np.maximum(_STRETCH, 1e-3 * (far / sd).max(axis=1, keepdims=True))
         if self.basis is None:
-            return np.minimum(_STRETCH * sd, np.where(self.interval.bounded, _LOG_STEP, np.inf))
+            return np.minimum(steps, np.where(self.interval.bounded, _LOG_STEP, np.inf))
         reach = np.abs(self.basis[self.interval.bounded]).sum(axis=0)
-        return np.minimum(_STRETCH * sd, _LOG_STEP / reach / (len(self.index) if self._by_gradient else 1))
+        return np.minimum(steps, _LOG_STEP / reach / (len(self.index) if self._by_gradient else 1))
 
     def _from_axes(self, y: Array) -> Array:
         return y if self.basis is None else (y.reshape(-1, y.shape[-1]) @ self.basis.T).reshape(y.shape)
@@ -133,7 +140,7 @@ class NormalBlock(Block):
 
     def _differences(self, target: Target, u: Array, sd: Array) -> tuple[Array, Array]:
         """Return the gradient along the axes, and the entries of the precision."""
-        size, steps, i, j = len(self.index), self._steps(sd), self._rows, self._columns
+        size, steps, i, j = len(self.index), self._steps(u, sd), self._rows, self._columns
         target.work.require(len(u) * self.probes * target.cost)
         if (rows := max(1, int(4 * BLOCK / size / self.probes))) < len(u):
             parts = [

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation import families, finite, tied_families
 from bayes_ppl.derivation.block import Block, Collapsed
-from bayes_ppl.derivation.charts import PositiveDefinite, Simplex
+from bayes_ppl.derivation.charts import PositiveDefinite, Simplex, ZeroSum
 from bayes_ppl.derivation.errors import TooMuchWorkError
 from bayes_ppl.derivation.normal import NormalBlock
 from bayes_ppl.derivation.space import Space, Target
@@ -44,7 +44,7 @@ def _is_quadratic(density: Array, noise: Array) -> bool:
 
 def _screen(space: Space, j: int, at: Array, density: Array, noise: Array) -> Iterator[Family]:
     """Yield the families that the log density along one coordinate could belong to, the plainest first."""
-    if not np.isfinite(density).all():
+    if not np.isfinite(density).all() or noise.max() > 0.1 + 1e-9 * np.abs(density).min():
         return
     if _is_quadratic(density, noise):
         yield _NORMAL
@@ -80,7 +80,9 @@ def _candidates(target: Target, u: Array, index: Array) -> dict[Family, list[Arr
                 PositiveDefinite: [tied_families.InverseWishartFamily, tied_families.WishartFamily],
             }.get(type(chart), [])
             found |= {(kind, own[0]): [own] for kind in kinds}
-    if lines := pieces(space, index[~space.discrete[index]]):
+    linear = [space.index(name) for name, chart in space.ties.items() if isinstance(chart, ZeroSum)]
+    plain = ~space.discrete & ~space.tied | np.isin(np.arange(space.size), np.concatenate([[], *linear]))
+    if lines := pieces(space, index[plain[index]]):
         first = np.array([piece[0] for piece in lines])
         at = space.interval[first[:, None]].snapped(u[first, None] + _LINE)
         moved = target.moved(u[None], np.repeat(first, len(_LINE))[:, None], at.reshape(1, -1, 1))

@@ -28,7 +28,7 @@ from bayes_ppl.derivation.support import find_bounds, find_start, nearby
 MOST_SAMPLED = 10
 #: Rounding above the first is refused. Below the second times the model's own, no other plan is tried.
 _WORST_ROUNDING, _USUAL_ROUNDING = 1e-3, 300
-_PLANS, _PRIOR_DRAWS = 3, 64
+_PLANS, _PRIOR_DRAWS = 4, 64
 
 
 class Integral(Protocol):
@@ -80,39 +80,57 @@ class Problem:
         return np.zeros((0, self.space.size)) if drawn is None else self.space.free(drawn)
 
     def solve(self, keep: Array | None = None) -> Solution:
-        """Plan, integrate, and confirm the plan where the posterior is; where it fails, plan again."""
-        states, best = self.states, None
-        for _ in range(_PLANS):
+        """Plan, integrate, and confirm the plan where the posterior is.
+
+        Where it fails, plan again at those states; if that does not help, without the closed form in doubt.
+        """
+        kept, states = np.zeros(0, dtype=int) if keep is None else keep, self.states
+        best: Solution | None = None
+        refusal: DeriveError | None = None
+        for attempt in range(_PLANS):
             target: Target = self.model
             try:
-                target = eliminate(self.model, states, self.rng, keep)
+                target = eliminate(self.model, states, self.rng, kept)
                 if best and len(target.left) > max(MOST_DIMENSIONS, best.f.size):
                     break
                 solution = Solution(self, target, states)
-                failed = solution.failures()
             except ImproperError:
                 raise
             except DeriveError as error:
-                if best:
+                refusal = refusal or type(error)(_refusal(target, str(error)))
+                doubted = next(
+                    (index for level in levels(target)[::-1] if len(index := _continuous(level))), None
+                )
+                if (
+                    best
+                    or doubted is None
+                    or isinstance(error, TooMuchWorkError)
+                    or len(target.left) + len(doubted) > MOST_SAMPLED
+                ):
                     break
-                raise type(error)(_refusal(target, str(error))) from None
-            if not len(failed):
-                best = solution if best is None or solution.error < best.error else best
-                if not len(failed := solution.troubled()):
+                kept = np.union1d(kept, doubted)
+                continue
+            failed, level = solution.failures()
+            if level is None:
+                improved = best is None or solution.error < best.error
+                best = solution if improved else best
+                if not improved or not len(failed := solution.troubled()):
                     break
+            else:
+                reason = "a conditional that seemed to be of a known family is not so everywhere"
+                refusal = refusal or DeriveError(_refusal(target, reason))
+                kept = np.union1d(kept, _continuous(level)) if attempt else kept
             states = np.concatenate([solution.typical(2), failed[:3], states[:1]])
         if best is None:
-            raise DeriveError(
-                _refusal(target, "a conditional that seemed to be of a known family is not, in places")
-            )
+            raise refusal or AssertionError
         if (rounding := best.integral.rule.rounding) > _WORST_ROUNDING:
-            raise DeriveError(
-                _refusal(
-                    best.target,
-                    f"rounding, or mass that floating point cannot reach, leaves an error of {rounding:.2g}",
-                )
-            )
+            reason = f"rounding, or mass that floating point cannot reach, leaves an error of {rounding:.2g}"
+            raise DeriveError(_refusal(best.target, reason))
         return best
+
+
+def _continuous(level: Collapsed) -> Array:
+    return level.index[~level.space.discrete[level.index]]
 
 
 def closed_steps(target: Target) -> list[tuple[str, str, str]]:
@@ -212,16 +230,18 @@ class Solution:
                 )[:, 0]
         return u
 
-    def failures(self) -> Array:
-        """Return the states, from the bulk of the posterior and its tails, at which a closed form fails."""
+    def failures(self) -> tuple[Array, Collapsed | None]:
+        """Return the first level whose closed forms fail in the posterior's bulk or tails, and where."""
         rule = self.integral.rule
         ends = np.quantile(rule.v, [1e-3, 1 - 1e-3], axis=0, weights=rule.weights, method="inverted_cdf")
         tails = [
             np.argmax(rule.weights * (rule.v[:, j] == end[j])) for end in ends for j in range(self.f.size)
         ]
         states = np.vstack([self.typical(3), self._filled(rule.v[tails])] if tails else [self.typical(3)])
-        holds = [level.holds(states, self.rng, thorough=True) for level in self.levels]
-        return states[~np.all(holds, axis=0)] if holds else states[:0]
+        for level in self.levels:
+            if not (holds := level.holds(states, self.rng, thorough=True)).all():
+                return states[~holds], level
+        return states[:0], None
 
     def troubled(self) -> Array:
         """Return the states that add most to an error which the model's own rounding does not explain."""
@@ -243,12 +263,20 @@ class Solution:
     def _only_curve(self) -> Curve | None:
         return self.integral.curve(0) if self.f.size == 1 else None
 
+    def _by_rejection(self, size: int, rng: np.random.Generator) -> Array:
+        v, tried = np.zeros((0, self.f.size)), 0
+        while len(v) < size:
+            count = int(np.clip(1.1 * (size - len(v)) * (tried + 2) / (len(v) + 1), 32, 200_000))
+            more, log_chances = self.integral.propose(count, rng)  # type: ignore[attr-defined]
+            v, tried = np.vstack([v, more[log_chances > -rng.standard_exponential(count)]]), tried + count
+        return v[:size]
+
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         """Return independent points."""
         if self._only_curve:
             v = self._only_curve.ppf(rng.random((size, 1)))
         else:
-            v = self._proposal.draw(size, rng) if self.f.size else np.zeros((size, 0))
+            v = self._by_rejection(size, rng) if self.f.size else np.zeros((size, 0))
         parts = [
             self.complete(v[rows], rng.standard_normal((len(v[rows]), self.scores)))
             for rows in self.chunks(size)

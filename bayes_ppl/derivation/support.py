@@ -46,6 +46,15 @@ def _guesses(space: Space, rng: np.random.Generator) -> Iterator[Array]:
     yield np.where(
         space.discrete, whole, np.sort(rng.uniform(0.1, 0.9, (4, space.size))) / [[1], [1], [4], [16]]
     )
+    # Latent variables are often held to the sign, or the neighbourhood, of data that have their shape.
+    for name, shape in space.shapes.items():
+        for data in [
+            c for c in space.density.constants if shape and np.shape(c) == shape and name not in space.ties
+        ][:8]:
+            points = np.tile(np.where(space.discrete, whole, 0.5), (4, 1))
+            own, x = space.slices[name], np.ravel(data).astype(float)
+            points[:, own] = space.interval[own].free(np.array([x, x - 0.5, 0.5 - x, x + 0.5]))
+            yield np.where(space.discrete, points.round(), points)
     if (drawn := space.density.draw_prior(16, rng)) is not None:
         yield space.free(drawn)
     for size in (64, 1024):
@@ -196,7 +205,7 @@ def find_bounds(
     for j, side, end, relevant in zip(index, sides, wall, matters, strict=True):
         if np.isnan(end):
             continue
-        gap = abs(end - space.interval[j].value(u[j]))
+        gap = abs(end - space.interval[j].value(u[j])) or 1.0
         across = np.tile(end + side * (gap + abs(end)) * np.array([-1e-8, 1e-8]), (3, 1))
         either = _along(target, states, np.full(3, j), across)
         if (either[:, 0] == -np.inf).any() or np.isfinite(either[:, 1]).any():
