@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation.charts import LARGEST_LOG
 from bayes_ppl.derivation.errors import DeriveError, ImproperError
 from bayes_ppl.derivation.integrand import Integrand
 from bayes_ppl.derivation.support import constants
@@ -15,6 +16,8 @@ from bayes_ppl.derivation.support import constants
 #: A mode is kept if the log of its mass is within this of the largest's.
 _RELEVANT = 30.0
 _MOST_MODES, _ROUNDS, _STEPS = 48, 5, 60
+#: Tails are followed out to this many sds, in so many steps.
+_FARTHEST, _RUNGS = 1e13, 40
 _STRIDES = np.array([0.01, 0.1, 0.4, 1.0, 3.0, 12.0, 60.0])
 
 
@@ -187,30 +190,25 @@ def require_proper(f: Integrand, mode: Mode) -> None:
     rays = np.concatenate([np.diag(sds), mode.axes.T][: min(f.size, 2)])
     rays = np.concatenate([rays, -rays])
     # A climb up a level tail ends with an enormous width, which must not put every rung out of range.
-    rays /= np.maximum(1, np.abs(rays[:, f.logged]).max(axis=1, initial=0))[:, None] * 4
-
-    def along(reach: Array) -> tuple[Array, Array, Array]:
-        """Also return the last rung that is reached without passing one which rounding hides."""
-        density, noise = f(mode.v + reach[..., None] * rays[:, None])
-        usable = np.isfinite(density) & (noise < 0.02 + 1e-9 * (mode.height - density))
-        return density, noise, np.cumprod(usable, axis=1).sum(axis=1) - 1
-
-    rungs = 5.0 ** np.arange(1, 20)
-    reach = rungs[along(np.tile(rungs, (len(rays), 1)))[2].clip(min=0), None] * 1.5 ** np.arange(-3.0, 4)
-    density, noise, last = along(reach)
-    for ray, row, error, far, k in zip(rays, density, noise, reach, last, strict=True):
-        if (
-            k < 2
-            or not np.isfinite(row[k - 2 : k + 1]).all()
-            or (k < 6 and row[k + 1] == -np.inf and np.abs(ray * far[k]).max() < 100)
-        ):
+    rays /= np.maximum(1, np.abs(rays[:, f.logged]).max(axis=1, initial=0))[:, None]
+    farthest = np.minimum(_FARTHEST, 0.9 * LARGEST_LOG / np.abs(rays[:, f.logged]).max(axis=1, initial=0))
+    reach = farthest[:, None] ** np.linspace(0, 1, _RUNGS)
+    density, noise = f(mode.v + reach[..., None] * rays[:, None])
+    clear = np.isfinite(density) & (noise < 1e-4 + 30 * noise[:, :1] + 1e-12 * np.abs(density))
+    for ray, row, error, far, count in zip(
+        rays, density, noise, reach, np.cumprod(clear, axis=1).sum(axis=1), strict=True
+    ):
+        stride = int(np.ceil(np.log(1.4) / np.log(far[1])))
+        k, ratio = count - 1, far[stride]
+        walled = count < _RUNGS and row[count] == -np.inf and np.abs(ray * far[k]).max() < 100
+        if k < 2 * stride or far[k] < 5 or walled:
             continue
-        earlier, later = -np.diff(row[k - 2 : k + 1])
+        earlier, later = -np.diff(row[k - 2 * stride : count : stride])
         # It must fall faster than 1 / distance, or else steadily, however slowly.
-        if later > 1.001 * np.log(1.5) or (earlier > 0 and later > max(1.3 * earlier, 1e-7 + 30 * error[k])):
-            continue
+        steady = earlier > 0 and later > max(0.9 * ratio * earlier, 1e-6 + 100 * error[k])
         # A rise far below the mode is a ripple, or a mode of no weight.
-        if later < -1 and (earlier > 0 or row[k] < mode.height - 10 * _RELEVANT):
+        ripple = later < -1 and (earlier > 0 or row[k] < mode.height - 10 * _RELEVANT)
+        if later > 1.001 * np.log(ratio) or steady or ripple:
             continue
         j = int(np.argmax(np.abs(ray) / sds))
         ends = f.range_of(j, f.interval.value(f.to_space(mode.v[None])[0])[0])

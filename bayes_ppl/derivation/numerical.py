@@ -21,7 +21,7 @@ from bayes_ppl.numerics.roots import find_root
 
 TOLERANCE = 1e-6
 #: Past this many evaluations of a component, a mixture's CDF is interpolated between that many points.
-_DIRECT, _KNOTS = 2e7, 129
+_DIRECT, _KNOTS = 2e7, 257
 _BLOCK, _MOST_NODES = 1 << 21, 3e7
 
 
@@ -250,7 +250,7 @@ class Averaged(Lazy):
         count = math.prod(shape) // max(1, math.prod(self.shape))
         if count * math.prod(self.components.shape) <= _BLOCK:
             return super().draw(rng, shape)
-        grid = special.ndtr(np.linspace(-6, 6, 4 * _KNOTS))
+        grid = special.ndtr(np.linspace(-6, 6, 2 * _KNOTS))
         centre, width = self.frame
         t = np.arcsinh(
             (self._ends.free(self.ppf(grid[[0, -1]].reshape(2, *[1] * len(self.shape)))) - centre) / width

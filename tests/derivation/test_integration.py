@@ -169,6 +169,8 @@ def empty_component():
     "build",
     [
         lambda: hierarchy([-9.0, 0, 4, 12, 7], lambda tau: -pt.log(tau)),
+        lambda: hierarchy(np.linspace(-3, 3, 40), lambda tau: -pt.log(tau)),
+        lambda: hierarchy([-900.0, 0, 400], lambda tau: -pt.log(tau)),
         lambda: hierarchy([-1.0, 2], lambda tau: 0 * tau),
         lambda: density(lambda x: -np.log1p(np.abs(x))),
         lambda: density(lambda x: 0.001 * x),

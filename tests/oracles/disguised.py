@@ -96,7 +96,8 @@ def errors(seed):
     try:
         truth = bp.derive(model, progress=False, patience=0.02)
     except bp.DeriveError as refusal:
-        assert not refusal.improper
+        if refusal.improper:
+            raise
         return None
     evidence, moments = model.brute_force()
     shares = [abs(truth.log_evidence - evidence) / (truth.error + 1e-7)]

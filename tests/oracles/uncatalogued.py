@@ -11,7 +11,7 @@ from scipy import special, stats
 
 
 def on_grid(log_density, **axes):
-    """Integrate over evenly spaced axes. ``log_density`` returns the log density and quantities to average."""
+    """Integrate over even axes. ``log_density`` returns the log density, and quantities to average."""
     grids = np.meshgrid(*axes.values(), indexing="ij", sparse=True)
     logs, quantities = log_density(**dict(zip(axes, grids, strict=True)))
     cell = np.prod([axis[1] - axis[0] for axis in axes.values()])
