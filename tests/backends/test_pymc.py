@@ -64,6 +64,7 @@ FAMILIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_supports_and_a_generic_start(name):
     build, lower, upper, constraint = FAMILIES[name]
