@@ -198,17 +198,16 @@ def require_proper(f: Integrand, mode: Mode) -> None:
     for ray, row, error, far, count in zip(
         rays, density, noise, reach, np.cumprod(clear, axis=1).sum(axis=1), strict=True
     ):
-        stride = int(np.ceil(np.log(1.4) / np.log(far[1])))
-        k, ratio = count - 1, far[stride]
+        k, ratio = count - 1, far[1]
         walled = count < _RUNGS and row[count] == -np.inf and np.abs(ray * far[k]).max() < 100
-        if k < 2 * stride or far[k] < 5 or walled:
+        if k < 2 or far[k] < 5 or walled:
             continue
-        earlier, later = -np.diff(row[k - 2 * stride : count : stride])
+        earlier, later = -np.diff(row[k - 2 : count])
         # It must fall faster than 1 / distance, or else steadily, however slowly.
         steady = earlier > 0 and later > max(0.9 * ratio * earlier, 1e-6 + 100 * error[k])
         # A rise far below the mode is a ripple, or a mode of no weight.
         ripple = later < -1 and (earlier > 0 or row[k] < mode.height - 10 * _RELEVANT)
-        if later > 1.001 * np.log(ratio) or steady or ripple:
+        if later > 1.001 * np.log(ratio) + 10 * error[k] or steady or ripple:
             continue
         j = int(np.argmax(np.abs(ray) / sds))
         ends = f.range_of(j, f.interval.value(f.to_space(mode.v[None])[0])[0])

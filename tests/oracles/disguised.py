@@ -79,10 +79,12 @@ class Disguised(bp.LogDensity):
 
     def brute_force(self):
         """Return the log evidence, and the mean and sd of the location and the scale."""
-        t, log_s = np.linspace(-9, 9, 451)[:, None], np.arange(-18, 16, 0.1)
-        m, s = self.y.mean() + 0.2 * np.sinh(t) + 0 * log_s, np.exp(log_s) + 0 * t
+        t, log_s = np.linspace(-11, 11, 551)[:, None], np.arange(-18, 16, 0.1)
+        # A product of the two has a ridge that narrows towards m = 0.
+        centre, width = (0, 0.01) if self.parts[2] == "product" else (self.y.mean(), 0.2)
+        m, s = centre + width * np.sinh(t) + 0 * log_s, np.exp(log_s) + 0 * t
         with np.errstate(all="ignore"):
-            logs = np.nan_to_num(self.plain(m, s) + np.log(0.2 * np.cosh(t) * s * 0.04 * 0.1), nan=-np.inf)
+            logs = np.nan_to_num(self.plain(m, s) + np.log(width * np.cosh(t) * s * 0.04 * 0.1), nan=-np.inf)
         weights = special.softmax(logs)
         found = {name: ((weights * x).sum(), x) for name, x in (("location", m), ("scale", s))}
         return special.logsumexp(logs), {
