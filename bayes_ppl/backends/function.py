@@ -198,7 +198,7 @@ def _support(name: str, given: Any, start: Array) -> Support:
     names = _CONSTRAINTS if square else ("simplex", "zero-sum") if start.ndim else ()
     if isinstance(given, str) and not discrete and given in names:
         ends = (0, 1) if given == "simplex" else (-np.inf, np.inf)
-        support = Support.between(*ends, (), multivariate=True, constraint=given)
+        support = Support.between(ends[0], ends[1], (), multivariate=True, constraint=given)
     else:
         try:
             low, high = (None, None) if given is None else given
