@@ -69,6 +69,7 @@ def assert_same_density(item, own_density, tolerance=1e-10):
         ("Normal", {"mu": 1, "sigma": 2, "shape": (2, 3)}),
     ],
 )
+@pytest.mark.slow
 def test_a_pymc_distribution_keeps_its_density(family, parameters):
     item = getattr(pm, family).dist(**parameters)
     ours = assert_same_density(item, lambda x: pm.logp(item, x).eval(mode="FAST_COMPILE"))
@@ -112,6 +113,7 @@ def test_pymc_claims_are_judged_as_scipy_claims_are():
     assert verdict(normal(), claim) == "agree"
 
 
+@pytest.mark.slow
 def test_a_truncation_or_mixture_from_pymc_is_a_claim():
     with pm.Model() as model:
         pm.Poisson("y", pm.Truncated("rate", pm.Gamma.dist(2, 1), upper=5), observed=[3, 5, 4, 6])

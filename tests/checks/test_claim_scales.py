@@ -47,6 +47,7 @@ def test_a_claim_may_be_about_a_deterministic_and_a_forgotten_jacobian_is_caught
     assert check(model, {"variance": stats.invgamma(3.5, scale=4.01)}).verdict == "disagree"
 
 
+@pytest.mark.slow
 def test_a_non_centred_model_takes_the_centred_claim():
     with pm.Model() as model:
         variance = pm.InverseGamma("variance", 3, 2)
@@ -61,6 +62,7 @@ def test_a_non_centred_model_takes_the_centred_claim():
     assert [f.variable for f in check(model, claim(np.array([0, 0, 0.01, 0]))).faults] == ["theta[2]"]
 
 
+@pytest.mark.slow
 def test_a_precision_matrix_stands_for_a_covariance_matrix():
     x = np.array([[0.3, 1], [-1.2, 0.2], [2, 1.5]])
     with pm.Model() as model:

@@ -19,6 +19,7 @@ def test_a_constant_that_the_density_and_the_evidence_both_miss_is_caught(monkey
 
 
 @pytest.mark.parametrize("kind", [bp.HierarchicalBinomial, bp.HierarchicalNormal])
+@pytest.mark.slow
 def test_a_hierarchys_constant_is_checked(kind):
     result = bp.compare(kind.example(), sample=False, seed=0)
     assert result.verdict == "agree"

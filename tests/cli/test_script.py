@@ -55,6 +55,7 @@ def test_verify_exits_with_its_verdict(command, more, options, status):
 
 
 @pytest.mark.parametrize("line", ["verify", "derive"])
+@pytest.mark.slow
 def test_draws_need_no_claim(command, line):
     write()
     for rate, status in ((5, 0), (4, 1)):
