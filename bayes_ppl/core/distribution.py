@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import html
 import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, dataclass_transform
@@ -11,6 +12,7 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, Seed
+from bayes_ppl.core.table import SHOWN_ROWS, Table
 from bayes_ppl.numerics.roots import find_root
 
 type Shape = tuple[int, ...]
@@ -143,10 +145,26 @@ class Distribution(ABC):
         def short(value: Any) -> str:
             if isinstance(value, float | int):
                 return f"{value:.12g}"
-            return np.array2string(value, threshold=6, separator=", ") if np.ndim(value) else str(value)
+            if isinstance(value, list | tuple):
+                return f"[{', '.join(map(short, value[:3]))}{', ...' if len(value) > 3 else ''}]"
+            if isinstance(value, np.ndarray) and value.ndim:
+                return np.array2string(value, threshold=6, separator=", ")
+            return str(value)
 
         listed = ", ".join(f"{name}={short(value)}" for name, value in self.parameters().items())
         return f"{type(self).__name__}({listed})"
+
+    def _repr_html_(self) -> str | None:
+        if math.prod(self.shape) > SHOWN_ROWS:
+            return None
+        numbers = (self.mean(), self.std(), self.median(), *self.interval())
+        columns: dict[str, Any] = (
+            {"element": [str(list(at)) for at in np.ndindex(self.shape)]} if self.shape else {}
+        )
+        for name, each in zip(("mean", "sd", "median", "2.5%", "97.5%"), numbers, strict=True):
+            columns[name] = np.broadcast_to(each, self.shape).ravel()
+        table = Table(columns, spread="sd", located=("mean", "median", "2.5%", "97.5%"))
+        return f"<code>{html.escape(repr(self))}</code>{table._repr_html_()}"
 
 
 class Discrete(Distribution):

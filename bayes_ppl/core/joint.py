@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array, Seed
 from bayes_ppl.core.table import Table
@@ -23,7 +24,7 @@ type Values = Mapping[str, Array]
 type Factor = Distribution | Callable[..., Distribution]
 
 
-class Joint(Mapping[str, Distribution]):
+class Joint(Mapping[str, Distribution], Displayed):
     """Variables in order, each with its distribution given the earlier ones.
 
     A factor is a distribution, or a function whose arguments name earlier variables. The function gets
@@ -162,6 +163,18 @@ class Joint(Mapping[str, Distribution]):
         values = self.draw(draws, inputs.generator(seed))
         chains = next(n for n in (4, 2, 1) if draws % n == 0)
         return self.to_tree({name: v.reshape(chains, -1, *v.shape[1:]) for name, v in values.items()})
+
+    def _sections(self) -> list[Section]:
+        def line(name: str) -> str:
+            if isinstance(known := self._marginals.get(name), Distribution):
+                return f"{name} ~ {known!r}"
+            return (
+                f"{name}, given {', '.join(self.parents(name)) or 'nothing'}"
+                if name in self.factors
+                else name
+            )
+
+        return [[line(name) for name in dict.fromkeys([*self.names, *self])]]
 
 
 def summary_table(names: Sequence[str] | Array, numbers: Array, confidence: float) -> Table:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 import bayes_ppl
-from bayes_ppl.core.display import Displayed, Section
+from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bayes_ppl.core.model import Model
 
 
-class Posterior(Joint, Displayed):
+class Posterior(Joint):
     """A joint distribution with its model, evidence and predictive distribution.
 
     ``log_evidence`` may be a function without arguments, which is called when first needed. A conjugate

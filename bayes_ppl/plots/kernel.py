@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from bayes_ppl.checks.kernel.result import KernelCheck
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, literal
+from bayes_ppl.plots.lettering import literal, literals
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
 
 MOST_UPDATES = 8
 
@@ -40,7 +41,7 @@ def _changes(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
             axes.text(worst, place - 0.22, label, ha=side, fontsize=8, color=ALERT)
         elif not len(z):
             axes.text(0, place, "no move to test", ha="center", va="center", fontsize=9, color=DATA)
-    axes.set_yticks(range(len(rows)), [literal(name, 24) for name in table["update"][rows]])
+    axes.set_yticks(range(len(rows)), literals(table["update"][rows], 24))
     for tick, wrong in zip(axes.get_yticklabels(), table["fault found"][rows], strict=True):
         tick.set_color(ALERT if wrong else DATA)
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.5, -0.6))
@@ -55,13 +56,13 @@ def _changes(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
 
 def _looks(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
     figure, (evidence, bound) = canvas(1, 2, size=(7.0, 3.3))
-    for row in rows:
+    for row, label in zip(rows, literals(check.table["update"][rows], 24), strict=True):
         name = check.table["update"][row]
         own = check.looks["update"] == name
         style = {"color": DATA} if row == len(check.table) - 1 else {}
         for axes, column in ((evidence, "largest z"), (bound, "bound")):
             steps, values = check.looks["steps"][own], check.looks[column][own]
-            axes.plot(steps, values, ".-", label=literal(name, 24), **style)  # type: ignore[arg-type]
+            axes.plot(steps, values, ".-", label=label, **style)  # type: ignore[arg-type]
     evidence.axhline(check.threshold, color=PRIOR, linestyle="--", label="limit")
     bound.axhline(check.tolerance, color=PRIOR, linestyle="--")
     for axes, label in (

@@ -10,6 +10,7 @@ from scipy import special
 
 from bayes_ppl.checks.sbc import ranks as sbc_ranks
 from bayes_ppl.checks.sbc.result import RankCalibration
+from bayes_ppl.plots.lettering import literals
 from bayes_ppl.plots.style import (
     ALERT,
     DATA,
@@ -19,7 +20,6 @@ from bayes_ppl.plots.style import (
     SERIES,
     Captioned,
     legend_above,
-    literal,
     panels,
 )
 
@@ -45,13 +45,14 @@ def figures(check: RankCalibration) -> Iterator[Captioned]:
     share = np.linspace(0, 1, check.draws + 2)
     low, high = np.pad(check.band, ((0, 0), (1, 0))) / n - share
     figure, axes = panels(len(rows))
-    for panel, row, count in zip(axes, rows, counts, strict=True):
+    names = literals(table["quantity"][rows], 24)
+    for panel, row, name, count in zip(axes, rows, names, counts, strict=True):
         label = f"{100 * (1 - check.level):g}% simultaneous band"
         panel.fill_between(share, low, high, color=PRIOR, alpha=0.25, linewidth=0, label=label)
         panel.axhline(0, color=PRIOR, linewidth=0.8)
         panel.plot(share, np.append(0, np.cumsum(count)) / n - share, color=colour, label=check.engine)
         reading = table["reading"][row]
-        title = literal(table["quantity"][row], 24) + (f": {reading}" if reading else "")
+        title = name + (f": {reading}" if reading else "")
         panel.set_title(title, fontsize=9, color=ALERT if reading else DATA)
         panel.set_xlabel("rank of the true value, as a share", fontsize=9)
         panel.set_ylabel("ECDF \N{MINUS SIGN} uniform", fontsize=9)
@@ -70,9 +71,8 @@ def figures(check: RankCalibration) -> Iterator[Captioned]:
     figure, (panel,) = panels(1, height=3.4)
     panel.fill_between(100 * stated, -100 * margin, 100 * margin, color=PRIOR, alpha=0.25, linewidth=0)
     panel.axhline(0, color=PRIOR, linewidth=0.8)
-    for i, row in enumerate(rows):
-        label, dashes = literal(table["quantity"][row], 24), ("-", "--", "-.")[i % 3]
-        panel.plot(100 * stated, 100 * (held[:, i] - stated), dashes, label=label)
+    for i, name in enumerate(names):
+        panel.plot(100 * stated, 100 * (held[:, i] - stated), ("-", "--", "-.")[i % 3], label=name)
     panel.set_xlabel("stated probability of the central interval, %")
     panel.set_ylabel("coverage \N{MINUS SIGN} stated, percentage points")
     legend_above(figure, columns=3)

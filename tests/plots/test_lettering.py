@@ -82,7 +82,11 @@ def of_draws(label):
 
 def of_checks(label):
     model = relabelled("dirichlet-multinomial", label)
-    checks = bp.ppc(model, engine="exact", seed=0), bp.sensitivity(model), bp.sbc(model, 50, seed=0)
+    checks = (
+        bp.ppc(model, engine="exact", seed=0),
+        bp.sensitivity(model),
+        bp.sbc(model, simulations=50, seed=0),
+    )
     return [drawn for check in checks for drawn in bp.figures(check).values()]
 
 
@@ -115,7 +119,7 @@ def of_classifier(label):
 
 
 def of_stream(label):
-    test = bp.sequential([[10, 20], [30, 20]], [[100, 100]] * 2, arms=[label(0), label(1)])
+    test = bp.sequential(successes=[10, 20], trials=[100, 100], arms=[label(0), label(1)], batches=[1, 1])
     return bp.figures(test).values()
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.progress import progress
 from bayes_ppl.core.table import Table
@@ -31,8 +32,8 @@ class StoppingRule(Protocol):
         """Return which of the (tests, arms) stop their tests."""
 
 
-@dataclass(frozen=True, eq=False)
-class Simulation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation(Displayed):
     """The outcome of many simulated tests in which the arms have the true ``rates``."""
 
     rates: Array
@@ -54,8 +55,8 @@ class Simulation:
         """Return the Monte Carlo standard error of one of the shares."""
         return math.sqrt((share * (1 - share) + 1 / self.simulations) / self.simulations)
 
-    def __repr__(self) -> str:
-        return repr(summarise([self]))
+    def _sections(self) -> list[Section]:
+        return [[summarise([self])]]
 
 
 def summarise(simulations: list[Simulation]) -> Table:

@@ -9,8 +9,9 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.alignment import arranged
+from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, Seed
-from bayes_ppl.core.table import Table, printable
+from bayes_ppl.core.table import Table
 from bayes_ppl.decisions.stopping.error_rates import MOST_LOOKS, Simulation, setting_of, simulate, summarise
 from bayes_ppl.decisions.stopping.evidence import Evidence
 from bayes_ppl.decisions.stopping.rules import EValue, ProbabilityThreshold, Rule, empty_test
@@ -32,7 +33,7 @@ def _looks(count: int) -> str:
     return "1 look" if count == 1 else f"{count:,} looks"
 
 
-class SequentialTest:
+class SequentialTest(Displayed):
     """A test that takes one batch at a time, and applies a stopping rule after each.
 
     The first decision stands, unless the traffic comes to contradict ``split``.
@@ -271,6 +272,5 @@ class SequentialTest:
         """Return the rows of the trajectory for the last look."""
         return Table({name: column[-len(self.arms) :] for name, column in self.trajectory().columns.items()})
 
-    def __repr__(self) -> str:
-        lines = "\n".join(map(printable, self.findings()))
-        return f"{lines}\n\nAt the last look\n{self.latest()}" if self._history else lines
+    def _sections(self) -> list[Section]:
+        return [self.findings(), ["At the last look", self.latest()] if self._history else []]
