@@ -21,6 +21,7 @@ NAMES = (
     "naive_bayes_by_hand",
     "referee",
     "lasso_sampler",
+    "derive",
 )
 
 INTRODUCTION = """\

@@ -73,7 +73,9 @@ def analyse(quick: bool) -> Analysis:
         model="A Beta prior on one success rate, because the trials are alike and independent and the "
         "posterior is then a Beta too.",
         finding=f"Under Beta(2, 2), 30 of 50 gives a mean of {theta.mean():.3f} (95% interval {low:.3f} to "
-        f"{high:.3f}). At 6 of 10, priors (1, 1), (2, 2) and (5, 5) give means of "
+        f"{high:.3f}) and a MAP of {theta.mode():.3f}, against the raw 0.6. The next trial succeeds with "
+        f"probability {posterior.predictive().mean():.3f}, which is the posterior mean. At 6 of 10, "
+        "priors (1, 1), (2, 2) and (5, 5) give means of "
         f"{', '.join(f'{mean:.3f}' for mean in means[0])}; the strongest has {weights[0, -1]:.0%} of the "
         f"weight there, and {weights[-1, -1]:.0%} at {SIZES[-1]:,} trials.",
         decision=f"The rate exceeds one half with probability {theta.sf(0.5):.2f}, too little to rule out a "

@@ -64,7 +64,7 @@ def analyse(quick: bool) -> Analysis:
         question="Can a Naive Bayes probability of malignancy be acted on?",
         model=(
             "Gaussian Naive Bayes on 30 measurements of cell nuclei, whose strong correlations test its "
-            "assumption."
+            "assumption. Means, variances and the classes' shares are plug-in estimates."
         ),
         finding=(
             f"It is right for {raw['accuracy']:.0%} of {len(y)} held-out patients, but overconfident: Platt "

@@ -79,8 +79,8 @@ def analyse(quick: bool) -> Analysis:
         "prob_change": [fit.prob_change for fit in fits.values()],
         "leading explanation": [fit.weights["explanation"][0] for fit in fits.values()],
     }
-    real = {name: fits[name].model for name in ("Nile, unknown variance", "coal")}
-    checks = {
+    real = {"Nile": fits["Nile, unknown variance"].model, "Coal": fits["coal"].model}
+    checks: dict[str, list[str]] = {
         "series": list(real),
         "predictive check": [bp.ppc(model, engine="exact", seed=0).headline for model in real.values()],
         "prior sensitivity": [bp.sensitivity(model).headline for model in real.values()],
@@ -96,40 +96,43 @@ def analyse(quick: bool) -> Analysis:
     nile, coal = fits["Nile, unknown variance"], fits["coal"]
     tight = fits["Nile, noise sd 40 (too small)"].model.replace(rivals=False).solve()
     pictures = {
-        "nile": (nile, "annual flow (1e8 m³)"),
-        "coal": (coal, "disasters a year"),
-        "simulated": (fits["simulated"], "x (noise sds)"),
+        "nile": nile.model.with_headings(x="flow (1e8 m³)", time="year"),
+        "coal": coal.model.with_headings(counts="disasters", time="year"),
+        "simulated": fits["simulated"].model,
     }
     return Analysis(
         name="change_points",
         question="When did a series change, and does the posterior beat the classical scans?",
         model="One change at a uniformly unknown place: Gaussian levels for the Nile and for simulations, "
         "and Poisson rates for coal-mine disasters. Every place is enumerated, and the change is weighed "
-        "against a trend, serial correlation, outliers and overdispersion.",
+        "against a trend, serial correlation, outliers and overdispersion. The Gaussian priors are the "
+        "defaults, scaled from the data, and the rates are Gamma(1, 1). Sizes are posterior medians.",
         finding=f"The Nile's flow fell by {-nile.shift.median() / 10:.0f} km³ a year from {nile.labels()[1]} "
         f"(probability {nile.change_probability.max():.2f}; taken at its word, a noise sd set too small "
         f"claims {tight.change_probability.max():.2f}). "
         f"Disasters fell to {coal.shift.median():.0%} of their rate "
         f"around {coal.labels()[1]} (probability {coal.change_probability.max():.2f} for that year). On "
         f"simulated shifts of one sd, the posterior median with unknown noise misses by {misses[2, 1]:.1f} "
-        f"points on average, its mode by {modes[2, 1]:.1f}, "
+        f"points on average, its mode (the MAP) by {modes[2, 1]:.1f}, "
         f"CUSUM by {misses[2, 2]:.1f} and the t scan by {misses[2, 3]:.1f}. They flag "
         f"{alarms[2, 1]:.0%}, {alarms[2, 2]:.0%} and {alarms[2, 3]:.0%} of those series, and "
         f"{alarms[0, 1]:.1%}, {alarms[0, 2]:.1%} and {alarms[0, 3]:.1%} of series without a change.",
         decision="Leave the noise unknown unless it was measured (knowing it gives a miss of "
         f"{misses[2, 0]:.1f}). Report the 95% set, not one year: it held the true place in "
-        f"{covered[2, 1]:.0%} of those series.",
+        f"{covered[2, 1]:.0%} of those series. For a single estimate, the MAP is "
+        f"{'worse' if modes[2, 1] > misses[2, 3] else 'better'} than the t scan's.",
         preprocessing="None. The disasters are counted by calendar year.",
         limits="The scans take a trend for a change, and the posterior gives up some power "
         "not to. The methods flag at different "
-        "false-alarm rates, so their detection rates are not a like-for-like ranking.",
+        "false-alarm rates, so their detection rates are not a like-for-like ranking. "
+        + " ".join(f"{name}: {fit} {prior}" for name, fit, prior in zip(*checks.values(), strict=True)),
         tables={
             "Where the change lies": bp.Table(places),
             "Checks": bp.Table(checks),
             "Against the scans": bp.Table(race),
         },
         figures=[
-            *(replace(next(figures(fit, label=label)), name=name) for name, (fit, label) in pictures.items()),
+            *(replace(next(figures(model.solve())), name=name) for name, model in pictures.items()),
             _contest(alarms, misses, trials),
         ],
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,16 @@ def contest(X: pd.DataFrame, y: pd.Series, repeats: int) -> Table:
     return Table({"model": list(rivals()), "accuracy": accuracy, "fit (ms)": milliseconds})
 
 
+def costs(results: Table) -> Captioned:
+    """Draw each rival's accuracy beside the time of one fit."""
+    figure, (left, right) = canvas(1, 2, size=(7, 2.8), sharey=True)
+    left.plot(100 * results["accuracy"], results["model"], "o")
+    right.bar_label(right.barh(results["model"], results["fit (ms)"], 0.6), fmt="%.0f", padding=3, fontsize=8)
+    left.set(xlabel="held-out accuracy (%)", yinverted=True)
+    right.set(xlabel="processor time of one fit (ms)", xmargin=0.15)
+    return Captioned("accuracy-and-time", figure, "Six classifiers on the penguins, over five folds.")
+
+
 def batches(X: pd.DataFrame, y: pd.Series) -> tuple[float, Captioned]:
     """Learn 20 rows at a time; return the final gap to one fit, and the learning curve."""
     test, train = np.split(np.random.default_rng(0).permutation(len(y)), [104])
@@ -101,13 +112,17 @@ def analyse(quick: bool) -> Analysis:
     chances = {"fraud": [0.7, 0.8, 0.5], "honest": [0.1, 0.15, 0.05]}
     fraud = BernoulliNB.from_probabilities({"fraud": 0.02, "honest": 0.98}, chances, SIGNS)
     first, second = (fraud.explain(row, towards="fraud") for row in ([1, 1, 0], [0, 1, 1]))
-    pupils = pd.DataFrame(
+    clients = pd.DataFrame(
         {
             "score": [8.1, 6.5, 9.0, 7.2, 4.5, 5.5, 6.0],
             "answer": ["yes", "yes", "no", "yes", "no", "yes", "no"],
         }
     )
-    mixed = MixedNB().fit(pupils, list("SSSSPPP")).explain({"score": 7.5, "answer": "no"})
+    kinds, client = list("SSSSPPP"), {"score": 7.5, "answer": "no"}
+    mixed = MixedNB().fit(clients, kinds).explain(client, towards="S")
+    distances = make_column_transformer((StandardScaler(), ["score"]), (OneHotEncoder(), ["answer"]))
+    neighbours = make_pipeline(distances, KNeighborsClassifier(3)).fit(clients, kinds)
+    votes = 3 * neighbours.predict_proba(pd.DataFrame([client]))[0, 1]
     X = pd.read_csv(data.path("penguins"))
     y = X.pop("species")
     cure, results, (gap, learning) = veto(), contest(X, y, 1 if quick else 4), batches(X, y)
@@ -116,12 +131,15 @@ def analyse(quick: bool) -> Analysis:
         name="naive_bayes_by_hand",
         question="What does Naive Bayes compute, and how does it fare on a table of mixed columns?",
         model=(
-            "Bernoulli Naive Bayes for three signs of fraud; numbers and labels together for penguin species."
+            "Bernoulli Naive Bayes for three signs of fraud; numbers and labels together for penguin "
+            "species. Labels have posterior means under alpha 1, and numbers plug-in means and variances."
         ),
         finding=(
             f"A high amount and a new address raise the chance of fraud from 2% to {first.probability:.1%}. "
             "A sign seen in none of 20 frauds vetoes fraud, until alpha 1 restores "
-            f"{cure['P(fraud | all three)'][1]:.0%}. On penguins, native columns get {accuracy[0]:.1%} "
+            f"{cure['P(fraud | all three)'][1]:.0%}. From seven made-up clients of kinds S and P, one "
+            f"with a score of 7.5 and the answer no is an S with probability {mixed.probability:.3f}, as are "
+            f"{votes:.0f} of its 3 nearest neighbours. On penguins, native columns get {accuracy[0]:.1%} "
             f"right, bins {accuracy[1]:.1%} and stacking {accuracy[2]:.1%}; logistic regression gets "
             f"{accuracy[3]:.1%}, a tree {accuracy[4]:.1%} and nearest neighbours {accuracy[5]:.1%}."
         ),
@@ -145,7 +163,13 @@ def analyse(quick: bool) -> Analysis:
             "The zero-count veto and its cure": cure,
             "A score of 7.5 and the answer no": mixed.table(),
         },
-        figures=[evidence.waterfall(first), evidence.bells(MixedNB().fit(X, y), X, y), learning],
+        figures=[
+            evidence.waterfall(first),
+            evidence.bells(MixedNB().fit(X, y), X, y),
+            learning,
+            costs(results),
+            replace(evidence.waterfall(mixed), name="client"),
+        ],
     )
 
 

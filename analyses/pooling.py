@@ -11,6 +11,7 @@ import pandas as pd
 import bayes_ppl as bp
 from analyses.runner import Analysis, main
 from bayes_ppl.plots import groups
+from bayes_ppl.plots.style import DATA, EXACT, Captioned, canvas, legend_above
 
 METHODS = ("no_pooling", "complete_pooling", "moment_matching", "marginal_likelihood", "full_bayes")
 
@@ -34,6 +35,26 @@ def simulated_errors(trials: np.ndarray, seasons: int) -> bp.Table:
         f"Root-mean-square error over {seasons} seasons of {len(trials)} players, whose mean rate is 0.265."
     )
     return bp.Table({"true sd": sds, **dict(zip(METHODS, np.transpose(errors), strict=True))}, notes=[note])
+
+
+def alone_and_pooled(intervals: bp.Table) -> Captioned:
+    """Draw each group's independent Beta posterior beside its partly pooled one."""
+    figure, (axes,) = canvas(size=(7.0, 3.4))
+    rows = np.arange(len(intervals))
+    kinds = (
+        ("alone", "no pooling: Beta(1, 1) in each group", DATA, -0.15),
+        ("pooled", "full Bayes", EXACT, 0.15),
+    )
+    for kind, label, colour, shift in kinds:
+        axes.hlines(rows + shift, intervals[f"{kind}_lower"], intervals[f"{kind}_upper"], color=colour)
+        axes.plot(intervals[f"{kind}_mean"], rows + shift, "o", color=colour, label=label)
+    axes.set_yticks(rows, [f"{row['group']}: {row['trials']:.0f} trials" for row in intervals.records()])
+    axes.set(xlabel="success rate", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
+    legend_above(figure)
+    caption = (
+        "Posterior means and 95% intervals of six groups, each on its own and under the default hierarchy."
+    )
+    return Captioned("six-intervals", figure, caption)
 
 
 def analyse(quick: bool) -> Analysis:
@@ -69,6 +90,10 @@ def analyse(quick: bool) -> Analysis:
     intervals: dict[str, Any] = {"group": six.groups, "trials": small.trials}
     intervals["alone_lower"], intervals["alone_upper"] = np.transpose([each.interval() for each in alone])
     intervals["pooled_lower"], intervals["pooled_upper"] = six["theta"].interval()
+    intervals |= {"alone_mean": [each.mean() for each in alone], "pooled_mean": six["theta"].mean()}
+    widths = [
+        np.ptp([intervals[f"{k}_lower"], intervals[f"{k}_upper"]], axis=0)[most] for k in ("alone", "pooled")
+    ]
     gains = errors["full_bayes"] / errors["no_pooling"]
     named = {"baseball": baseball, "six": six, "schools": schools}
     figures = [
@@ -83,14 +108,16 @@ def analyse(quick: bool) -> Analysis:
             "`HierarchicalBinomial` for 18 batters and for six made-up groups of unequal size, and "
             "`HierarchicalNormal` for the eight schools, with mu ~ Normal(0, sd 5) and spread ~ "
             "HalfCauchy(5). The rates have the default prior. A hierarchy learns how much to pool from the "
-            "data."
+            "data. Estimates are posterior means."
         ),
         finding=(
             f"{baseball.groups[best]} falls from {baseball.raw[best]:.3f} to "
             f"{baseball['theta'].mean()[best]:.3f}, and school A from {schools.raw[0]:.0f} to "
             f"{schools['theta'].mean()[0]:.1f} points. Of the six groups, the one with "
             f"{small.trials[most]:.0f} trials shrinks {six.shrinkage[most]:.0%} and the one with "
-            f"{small.trials[least]:.0f} only {six.shrinkage[least]:.0%}. Their raw variance, "
+            f"{small.trials[least]:.0f} only {six.shrinkage[least]:.0%}; the "
+            f"former's 95% interval is {widths[0]:.2f} wide under a Beta(1, 1) of its own, and "
+            f"{widths[1]:.2f} when pooled. Their raw variance, "
             f"{variance:.4f}, is below the {noise:.3f} that noise alone gives, so empirical Bayes pools "
             "them completely; matching a Beta to the raw rates would make "
             f"Beta({mean * size:.1f}, {(1 - mean) * size:.1f}) out of that noise."
@@ -116,7 +143,7 @@ def analyse(quick: bool) -> Analysis:
             "Baseball": baseball.pooling(),
             "Eight schools": schools.pooling(),
         },
-        figures=figures,
+        figures=[*figures, alone_and_pooled(bp.Table(intervals))],
     )
 
 

@@ -56,7 +56,7 @@ def show(analysis: Analysis, out: Path, suffix: str) -> None:
     print(analysis.finding, analysis.decision, sep="\n")
     out.mkdir(parents=True, exist_ok=True)
     for drawn in analysis.figures:
-        drawn.figure.savefig(out / f"{analysis.name}_{drawn.name}.{suffix}")
+        (out / f"{analysis.name}_{drawn.name}.{suffix}").write_bytes(drawn.file(suffix))
 
 
 def main(analyse: Callable[[bool], Analysis]) -> None:

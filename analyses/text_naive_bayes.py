@@ -135,20 +135,30 @@ def analyse(quick: bool, corpus: Path | None = None) -> Analysis:
         key: [each[key] for each in scores.values()]
         for key in ("accuracy", "precision", "recall", "log_loss")
     }
+    # The share of each class that is classed rightly, at each alpha.
+    others = (path.accuracy * len(texts) - path.recall * sizes.min()) / sizes.max()
+    rest, least = classes[classes != spam][0], path.log_loss.argmin()
+    gainer = spam if path.recall[-1] - path.recall[0] > others[-1] - others[0] else rest
     unbounded = f"{bare['log_loss']:.2f}".replace("inf", "infinity")
     source = "come from one corpus" if corpus else "are made up and model-labelled"
     return Analysis(
         name="text_naive_bayes",
         question="How much smoothing does a spam filter need, and when is it too sure of itself?",
         model=(
-            "Multinomial Naive Bayes with a Dirichlet prior, since messages are counts of mostly rare words."
+            "Multinomial Naive Bayes with a Dirichlet prior, since messages are counts of mostly rare words. "
+            "Unless another is named, the estimate is the posterior mean under alpha 1."
         ),
         finding=(
             f"Held-out accuracy is {smooth['accuracy']:.0%} on spam and {by_topic.scores()['accuracy']:.0%} "
             f"on three topics, with probabilities within {max(gap, 1e-12):.0e} of scikit-learn's. Maximum "
             f"likelihood gets {bare['accuracy']:.0%}, but a log loss of {unbounded} against "
             f"{smooth['log_loss']:.2f} for MAP at alpha 2, which is the mean at alpha 1. Two words that "
-            f"always come together turn a true 75% into {claimed[1]:.0%}."
+            f"always come together turn a true 75% into {claimed[1]:.0%}. As alpha goes from "
+            f"{alphas[0]:g} to {alphas[-1]:g}, the recall of {spam} goes from {path.recall[0]:.0%} to "
+            f"{path.recall[-1]:.0%} and that of {rest} from {others[0]:.0%} to {others[-1]:.0%}, so "
+            f"smoothing favours {gainer}. Too little lets one sighting of a word decide (variance: log loss "
+            f"{path.log_loss[0]:.2f}), and too much makes all words alike (bias: {path.log_loss[-1]:.2f}); "
+            f"the loss is least, {path.log_loss[least]:.2f}, at alpha {alphas[least]:.2g}."
         ),
         decision=(
             f"Always smooth; alpha {path.best_alpha:.2g} was most accurate on the grid. With ten times the "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import html
 import math
+import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, dataclass_transform
 
@@ -149,7 +150,10 @@ class Distribution(ABC):
                 return f"[{', '.join(map(short, value[:3]))}{', ...' if len(value) > 3 else ''}]"
             if isinstance(value, np.ndarray) and value.ndim:
                 return np.array2string(value, threshold=6, separator=", ")
-            return str(value)
+            if hasattr(value, "dist"):  # SciPy's frozen distributions have no repr.
+                named = (f"{name}={short(each)}" for name, each in value.kwds.items())
+                return f"{value.dist.name}({', '.join([*map(short, value.args), *named])})"
+            return re.sub(r"<(?:\w+\.)*(\w+) object at 0x\w+>", r"\1", str(value))
 
         listed = ", ".join(f"{name}={short(value)}" for name, value in self.parameters().items())
         return f"{type(self).__name__}({listed})"

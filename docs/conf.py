@@ -1,0 +1,83 @@
+"""The manual as a site: `make site`. The pages are the repository's Markdown, where GitHub shows them too."""
+
+import re
+import shutil
+from pathlib import Path
+
+from docutils import nodes
+from pygments.lexers.special import TextLexer
+from sphinx.util import logging
+
+import bayes_ppl
+from bayes_ppl.report.page import mathml
+
+project = html_title = "bayes_ppl"
+release = bayes_ppl.__version__
+root_doc = "README"
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*", "models/*/README.md", "*/README.md"]
+exclude_patterns = [".*"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+myst_enable_extensions = ["dollarmath"]
+myst_fence_as_directive = ["math"]
+myst_heading_anchors = 4
+nb_execution_mode = "force"
+nb_execution_in_temp = nb_execution_raise_on_error = True
+nb_execution_timeout = 600
+nb_output_stderr = "remove"
+
+autodoc_default_options = {"members": True, "member-order": "bysource"}
+autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_math_renderer = "mathml"
+html_show_copyright = html_copy_source = False
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
+
+
+def typeset(translator, node):
+    """Write maths as MathML, as reports do, so that the site fetches nothing."""
+    markup = str(mathml(node.astext()))
+    if re.search(r"\\[a-zA-Z]", markup):
+        logging.getLogger(__name__).warning("cannot typeset %s", node.astext(), location=node)
+    inline = markup.replace('display="block"', 'display="inline"', 1)
+    translator.body.append(inline if isinstance(node, nodes.math) else f'<div class="maths">{markup}</div>')
+    raise nodes.SkipNode
+
+
+def add_contents(app, name, source):
+    """The sidebar follows the README's list of pages, and the catalogue's follows its models."""
+    if name == root_doc:
+        manual = source[0][source[0].index("\n## Manual") :]
+        linked = re.findall(r"\]\((docs/[\w-]+)\.(?:md|ipynb)\)", manual)
+        pages = [*dict.fromkeys(linked), "docs/api", "analyses/README", "benchmarks/README", "CHANGELOG"]
+    elif name == "docs/models":
+        pages = ["../models/*/README"]
+    else:
+        return
+    source[0] += "\n\n```{toctree}\n:hidden:\n:glob:\n\n" + "\n".join(pages) + "\n```\n"
+
+
+def add_fields(app, what, name, subject, options, lines):
+    """A model's fields are documented where they are declared."""
+    if what == "class" and issubclass(subject, bayes_ppl.Model) and "Parameters" not in lines:
+        lines += [""]
+        for field, spec in getattr(subject, "specs", {}).items():
+            lines.append(f":param {field}: " + re.sub(r"([*|`_\\])", r"\\\1", spec.help))
+
+
+def add_index(app, error):
+    """A web server looks for index.html."""
+    if error is None:
+        shutil.copy(Path(app.outdir, f"{root_doc}.html"), Path(app.outdir, "index.html"))
+
+
+def setup(app):
+    app.add_lexer("output", TextLexer)
+    app.add_html_math_renderer("mathml", (typeset, None), (typeset, None))
+    app.connect("source-read", add_contents)
+    app.connect("autodoc-process-docstring", add_fields, priority=400)
+    app.connect("build-finished", add_index)
