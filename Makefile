@@ -6,7 +6,7 @@ OUT ?= out/demo
 # Tests and long runs use a process for each core, so each process keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test install lint catalogue slow sweep analyses benchmarks
+.PHONY: demo test install lint catalogue slow sweep analyses benchmarks site
 
 demo: install
 	$(BIN)/bayes-ppl demo --out $(OUT)
@@ -40,6 +40,10 @@ analyses: install
 benchmarks: .venv/has-peers
 	$(BIN)/python -m benchmarks
 
+# The manual as a site, in out/site/html. It runs the tutorial, and fails on any warning.
+site: .venv/has-docs
+	$(ONE_THREAD) $(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . out/site/html
+
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.12 or newer is needed; name it with: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv .venv
@@ -47,6 +51,7 @@ $(BIN)/pip:
 EXTRAS_package := .
 EXTRAS_dev := .[dev]
 EXTRAS_languages := .[dev,languages]
+EXTRAS_docs := .[docs]
 EXTRAS_peers := .[dev,peers]
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip

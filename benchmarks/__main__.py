@@ -1,4 +1,4 @@
-"""Run every timing and accuracy check, and rewrite the tables in docs/benchmarks.md."""
+"""Run every timing and accuracy check, and rewrite the tables in benchmarks/README.md."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-PAGE = FOLDER.parent / "docs" / "benchmarks.md"
+PAGE = FOLDER / "README.md"
 HEADERS = {
     "speed": ["Work", "Time", "Peer", "Speed-up", "Memory", "Target", ""],
     "accuracy": ["Model", "Quantity", "Cases", "Refused", "Worst error", "Tolerance", ""],

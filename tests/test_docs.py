@@ -102,7 +102,9 @@ def test_commands_run(line, users_files):
     assert done.stdout
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "analyses" / "README.md"], ids=name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "analyses/README.md", ROOT / "benchmarks/README.md"], ids=name
+)
 def test_relative_links_lead_to_files(page):
     prose = re.sub(r"\$\$.*?\$\$|\$.*?\$|`[^`]*`", "", BLOCK.sub("", page.read_text()), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", prose)

@@ -11,7 +11,8 @@ from matplotlib.ticker import PercentFormatter
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.hierarchical.pooling import PooledPosterior
 from bayes_ppl.plots.axis_scale import AxisScale
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, literal
+from bayes_ppl.plots.lettering import literal, literals
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
 
 #: More groups than this are thinned evenly by rank, which keeps both extremes.
 _MOST_ROWS, _MOST_LINES = 80, 200
@@ -39,6 +40,18 @@ def _thinned(shown: int, total: int) -> str:
     return f" Of {total:,} groups, {shown} are shown, evenly spaced by rank." if shown < total else ""
 
 
+def _quantity(posterior: PooledPosterior) -> str:
+    heading = posterior.model.headings.get(posterior.model.outcome)
+    return posterior.quantity if heading is None else f"{heading}: {posterior.quantity}"
+
+
+def _kind(posterior: PooledPosterior) -> str:
+    """Groups without labels go by their index in ``theta``."""
+    indexed = all(label == str(i) for i, label in enumerate(posterior.groups))
+    usual = "group (index, from 0)" if indexed else "group"
+    return literal(posterior.model.headings.get("groups", usual))
+
+
 def forest(posterior: PooledPosterior) -> Captioned:
     """Draw each group's own estimate, its posterior mean and interval, and how far it is shrunk."""
     theta, new = posterior["theta"], posterior.new_group()
@@ -60,10 +73,10 @@ def forest(posterior: PooledPosterior) -> Captioned:
     axes.plot(scale.place(means[shown]), rows, "o", color=EXACT, markersize=dot, label="posterior mean")
     axes.plot(scale.place(raw), rows, "x", color=DATA, markersize=dot, label="own data alone")
     axes.hlines(-1.5, *scale.place(new_ends), color=PRIOR, linewidth=2.5)
-    labels = [literal(posterior.groups[i], 28) for i in shown]
+    labels = literals((posterior.groups[i] for i in shown), 28)
     axes.set_yticks([-1.5, *rows], ["(a new group)", *labels], fontsize=8 if crowded else 9)
     axes.tick_params(axis="y", length=0)
-    axes.set(xlabel=scale.label(posterior.quantity, 60), ylabel="group", ylim=(-2.5, len(shown)))
+    axes.set(xlabel=scale.label(_quantity(posterior), 70), ylabel=_kind(posterior), ylim=(-2.5, len(shown)))
     axes.locator_params(axis="x", nbins=6)
 
     side.hlines(rows, 0, posterior.shrinkage[shown], color=PRIOR, linewidth=4 if crowded else 7)
@@ -98,7 +111,7 @@ def shrinkage(posterior: PooledPosterior) -> Captioned:
     )
     axes.plot(*lines.reshape(-1, 2).T, "o", color=EXACT, markersize=3, alpha=alpha)
     if moved is not None:
-        label = f"moves furthest: {literal(posterior.groups[mover], 28)}"
+        label = f"moves furthest: {literals((posterior.groups[i] for i in (mover, *shown)), 28)[0]}"
         axes.plot(scale.place(table[mover, solved]), solved, "s-", color=ALERT, markersize=4, label=label)
 
     def title(name: str) -> str:
@@ -107,7 +120,7 @@ def shrinkage(posterior: PooledPosterior) -> Captioned:
         return _METHODS[name] + ("\n(pools completely)" if fits[name].spread == 0 else "\n(no solution)")
 
     axes.set_yticks(range(len(_METHODS)), map(title, _METHODS))
-    axes.set(xlabel=scale.label(posterior.quantity, 60), ylim=(len(_METHODS) - 0.7, -0.3))
+    axes.set(xlabel=scale.label(_quantity(posterior), 70), ylim=(len(_METHODS) - 0.7, -0.3))
     axes.locator_params(axis="x", nbins=6)
     axes.grid(axis="y", color=PRIOR, alpha=0.3)
     legend_above(figure)

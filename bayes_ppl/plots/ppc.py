@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import AxisScale
+from bayes_ppl.plots.lettering import shortened
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Captioned, canvas, legend_above, panels
 
 MOST_PANELS, _MOST_DOTS = 8, 500
@@ -25,10 +26,11 @@ def figures(check: PredictiveCheck) -> Iterator[Captioned]:
     p_values = check.table["p_value"]
     rows = np.sort(np.argsort(p_values, kind="stable")[:MOST_PANELS])
     figure, axes = panels(len(rows))
-    for panel, row in zip(axes, rows, strict=True):
+    labels = shortened((list(check.observed)[row] for row in rows), 36)
+    for panel, row, label in zip(axes, rows, labels, strict=True):
         name = list(check.observed)[row]
         paired = any(name in each for each in check.realised.values())
-        (_discrepancy if paired else _statistic)(panel, check, name)
+        (_discrepancy if paired else _statistic)(panel, check, name, label)
         flagged = name in check.flagged
         title = f"p = {p_values[row]:.2g}" + (", flagged" if flagged else "")
         panel.set_title(title, fontsize=9, loc="right", color=ALERT if flagged else DATA)
@@ -57,7 +59,7 @@ def _window(values: Array, observed: Array | float, tail: float) -> tuple[float,
     return (kept.min(), kept.max()) if kept.size else (0.0, 0.0)
 
 
-def _statistic(axes: Axes, check: PredictiveCheck, name: str) -> None:
+def _statistic(axes: Axes, check: PredictiveCheck, name: str, title: str) -> None:
     observed = check.observed[name]
     pooled = np.concatenate([values[name] for values in check.replicated.values()])
     low, high = _window(pooled, observed, 0.002)
@@ -82,11 +84,11 @@ def _statistic(axes: Axes, check: PredictiveCheck, name: str) -> None:
         axes.axvline(float(scale.place(observed)), color=DATA, linewidth=2, label="real data")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=whole and scale.unit == 1, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(4))
-    axes.set_xlabel(scale.label(name), fontsize=9)
+    axes.set_xlabel(scale.label(title), fontsize=9)
     axes.set_ylabel("% of data sets", fontsize=9)
 
 
-def _discrepancy(axes: Axes, check: PredictiveCheck, name: str) -> None:
+def _discrepancy(axes: Axes, check: PredictiveCheck, name: str, title: str) -> None:
     pairs = {
         engine: np.stack([check.realised[engine][name], values[name]])
         for engine, values in check.replicated.items()
@@ -102,11 +104,11 @@ def _discrepancy(axes: Axes, check: PredictiveCheck, name: str) -> None:
     axes.plot(ends, ends, color=DATA, linewidth=1)
     axes.set(xlim=ends, ylim=ends)
     axes.locator_params(nbins=4)
-    axes.set_xlabel(scale.label(f"{name}, real data"), fontsize=9)
+    axes.set_xlabel(scale.label(f"{title}, real data", 48), fontsize=9)
     axes.set_ylabel("simulated data", fontsize=9)
 
 
-def _data_sets(check: PredictiveCheck, name: str) -> Captioned:
+def _data_sets(check: PredictiveCheck, name: str, title: str) -> Captioned:
     real, simulated = check.quantiles[0], check.quantiles[1:]
     low, high = _window(simulated[:, [0, -1]].ravel(), real, 0.03)
     scale = AxisScale.over(low, high)

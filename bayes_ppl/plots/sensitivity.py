@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.plots.axis_scale import AxisScale
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, literal
+from bayes_ppl.plots.lettering import literal, shortened
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
 
 MOST_PRIORS, MOST_VARIABLES = 25, 4
 
@@ -34,9 +35,8 @@ def figures(check: Sensitivity) -> Iterator[Captioned]:
         estimates[column].reshape(len(names), -1)[:, rows] for column in ("median", "lower", "upper", "shift")
     )
 
-    labels = [
-        "\n".join(map(literal, textwrap.wrap(label, 36, max_lines=3))) for label in table["prior"][rows]
-    ]
+    priors = shortened(table["prior"][rows], 100)
+    labels = ["\n".join(map(literal, textwrap.wrap(label, 36))) for label in priors]
     pitch = 0.1 + 0.14 * (1 + max(label.count("\n") for label in labels))
     down, across = -(-len(shown) // 2), min(len(shown), 2)
     size = (7.4 if across > 1 else 6.4, down * (pitch * len(rows) + 0.75) + 0.4)
@@ -44,7 +44,7 @@ def figures(check: Sensitivity) -> Iterator[Captioned]:
     for spare in axes[len(shown) :]:
         spare.remove()
     places = np.arange(len(rows))
-    for panel, i in zip(axes, shown, strict=False):
+    for panel, i, name in zip(axes, shown, shortened(names[shown], 28), strict=False):
         scale = AxisScale.over(lower[i].min(), upper[i].max())
         if lower[i].min() > 0 and upper[i].max() > 40 * median[i].min():
             scale = AxisScale(log=True)
@@ -60,7 +60,7 @@ def figures(check: Sensitivity) -> Iterator[Captioned]:
                 panel.hlines(places[chosen], *scale.place([lower[i, chosen], upper[i, chosen]]), color=colour)
                 panel.plot(scale.place(median[i, chosen]), places[chosen], marker, color=colour, label=label)
         panel.xaxis.set_major_locator(MaxNLocator(4))
-        panel.set_xlabel(scale.label(names[i], 28), fontsize=9)
+        panel.set_xlabel(scale.label(name), fontsize=9)
     axes[0].set_yticks(places, labels)
     axes[0].set_ylim(len(rows) - 0.5, -0.5)
     for panel in axes[::across]:
