@@ -139,7 +139,7 @@ def _dense(account, first, stop, degree):
         r = noise.correlation ** (rows[i] - rows[i - 1]) if i else 0
         surprise = shock * np.sqrt((1 - noise.explained * r**2) / weights[i])
         loadings.append(r * level + surprise)
-        level = r * level + (noise.gain if i else noise.share) * surprise
+        level = r * level + (reading.gains(noise)[first + i] if i else noise.share) * surprise
     return np.array(loadings) @ np.transpose(loadings) + design @ design.T / noise.count
 
 

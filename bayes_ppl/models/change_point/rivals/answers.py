@@ -145,7 +145,7 @@ def _least_squares(account: Account, first: int, stop: int, degree: int, time: f
     rows = np.column_stack(np.broadcast_arrays(*design(reading.clock[first:stop], start, degree), x))
     r = np.append(0, noise.correlation ** np.diff(reading.positions[first:stop]))
     # The filter as a ratio of two bidiagonal matrices.
-    taken = np.append(noise.share, np.full(r.size - 1, noise.gain))
+    taken = np.append(noise.share, reading.gains(noise)[first + 1 : stop])
     surprises = rows - r[:, None] * np.roll(rows, 1, axis=0)
     surprises = linalg.solve_banded((1, 0), [np.ones(r.size), np.roll(r, -1) * (taken - 1)], surprises)
     fresh = (1 - noise.explained * r**2) / (1 if reading.weights is None else reading.weights[first:stop])

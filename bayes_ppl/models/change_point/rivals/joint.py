@@ -221,7 +221,10 @@ def accounts_in_pymc(weighing: AnyWeighing, reading: Reading) -> pm.Model:
         if any(each.noise.share < 1 for each in accounts):
             gains, estimates = zip(*(_settled(each.noise) for each in accounts), strict=True)
             share, explained = setting([each.noise.share for each in accounts]), setting(list(estimates))
-            taken = pt.where(follows, setting(list(gains)), share)[previous]
+            gain = setting(list(gains))
+            if reading.weights is not None:
+                gain = pt.where(share < 1, pt.minimum(gain * np.sqrt(reading.weights), 1), 1)
+            taken = pt.where(follows, gain, share)[previous]
             predicted = accumulated(carried * (1 - taken), taken * predicted, size)
         fresh = (1 - explained * carried**2) / (1 if reading.weights is None else reading.weights)
         pm.Normal("x", mean + predicted, sd[segment] * pt.sqrt(fresh), observed=data[rows])

@@ -189,6 +189,12 @@ class Reading:
         """The times of the values."""
         return self.source.clock[self.positions]
 
+    def gains(self, noise: Noise) -> Array:
+        """Return the filter's gain at each value. A level wanders as far whatever a row's size."""
+        if self.weights is None or noise.share == 1:
+            return np.full(self.values.size, noise.gain)
+        return np.minimum(noise.gain * np.sqrt(self.weights), 1)
+
     @property
     def log_rest(self) -> float:
         """What the outliers and the scale add to the log evidence of the values."""
