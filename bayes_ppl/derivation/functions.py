@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from bayes_ppl.core.distribution import Distribution
@@ -17,6 +19,8 @@ from bayes_ppl.derivation.support import FEW, pieces
 
 #: What a function depends on is found at this many points of the posterior.
 _POINTS = 64
+#: Past this many slopes of a linear function, its mean is found without its variance.
+_LARGE = 20_000
 
 
 def of_function(marginals: Marginals, function: Function) -> Marginal:
@@ -131,8 +135,18 @@ def _normal(
             parts.append(np.stack([found[:, 0], np.maximum(sd, np.spacing(np.abs(found[:, 0])))], axis=-1))
         return np.concatenate(parts)
 
+    shape = function(u[:1]).shape[1:]
+    if size * along.shape[2] > _LARGE and level is solution.levels[-1] and solution.f.size:
+        whole = cache(lambda: marginals.normal_function(block, summary, shape))
+        law = numerical.Deferred(
+            lambda: (whole()[0].mean(), whole()[0].var()),
+            shape,
+            lambda: (whole()[0], whole()[1]()),
+            cache(lambda: _on_nodes(marginals, function, len(solution.levels) - 1).mean()),
+        )
+        return law, lambda: law.found[1]
     try:
-        return marginals.normal_function(block, summary, function(u[:1]).shape[1:])
+        return marginals.normal_function(block, summary, shape)
     except EntangledError as entangled:
         other = marginals.keeping(entangled.index)
         return _normal(other, function, u, others, inputs) if other else None

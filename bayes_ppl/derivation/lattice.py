@@ -27,6 +27,8 @@ _MOST_NODES = {2: 80_000, 3: 400_000, 4: 1_200_000}
 _ALIASED = 3e-3
 #: The most that curvature along one axis adds to the log density within a cell, once it is resolved.
 _BEND = 0.2
+#: A ridge is thin where the log density falls by this much in all to the nodes on either side.
+_THIN = 16.0
 
 
 class NotConvergedError(Exception):
@@ -92,14 +94,15 @@ class _Patch:
             peak = max(peak, np.nanmax(density, initial=-np.inf))
             far = np.log(np.square((self._natural(v) - self._middle) / self._widths).sum(axis=1) / 25)
             grows = density + np.clip(np.nan_to_num(far), 0, _DEEPEST - _DEPTH) > peak - _DEPTH
-            parts.append((keys, k, v, density, noise, grows))
+            parts.append((keys, k, v, density, noise, grows, np.nan_to_num(far / 2).clip(0, 2)))
             self._seen = np.insert(self._seen, np.searchsorted(self._seen, keys), keys)
             keys = _distinct(keys[grows, None] + self._moves @ self._radix)
             keys = keys[~self._has(keys)]
-        keys, self.k, self.v, density, self.noise, grows = (
+        keys, self.k, self.v, density, self.noise, grows, far = (
             np.concatenate(each) for each in zip(*parts, strict=True)
         )
         self.log_weights = density + np.log(self._step).sum()
+        self.log_thin = self._on_ridges(far)
         self._seeds = (self.k[grows] + self._offset) * self._step
         # What lies beyond the edge, or beside nodes that could not be evaluated, is of the order of those.
         beside = np.isin(keys, keys[np.isnan(density), None] + self._moves @ self._radix)
@@ -122,22 +125,40 @@ class _Patch:
         self.step = self.step * np.clip(
             (np.log(aliased.clip(1e-30, 0.9)) / np.log(_ALIASED)) ** 0.7, 0.55, 0.9
         )
-        if self._fresh:
+        if not self._fresh:
+            self.step *= np.where(
+                self.log_thin - special.logsumexp(np.log(weights) + np.nanmax(self.log_weights))
+                > np.log(TOLERANCE),
+                0.8,
+                1,
+            )
+        else:
             z = self.frame.z(self._seeds)
             lengths = self.step * np.diag(self.frame.spread)
             self.frame.standardise((self.k + self._offset) * self._step, weights)
             self._seeds, self._fresh = self.frame.y(z), False
             self.step = np.clip(lengths / np.diag(self.frame.spread), 0.5, 0.9)
 
+    def _neighbours(self) -> Array:
+        """Return the log weight on either side of each node, as (axes, 2, nodes); NaN if there is none."""
+        keys = self._keys(self.k)
+        order, wanted = np.argsort(keys), keys + self._radix[:, None, None] * np.array([[-1], [1]])
+        beside = order[np.searchsorted(keys[order[:-1]], wanted)]
+        return np.where(keys[beside] == wanted, self.log_weights[beside], np.nan)
+
     def ceilings(self) -> Array:
         """Return a bound on the log weight anywhere in each node's cell, from its neighbours."""
-        keys, logs = self._keys(self.k), np.where(np.isnan(self.log_weights), -np.inf, self.log_weights)
-        order, rise = np.argsort(keys), np.full(len(keys), _BEND * self.f.size)
-        for radix in self._radix:
-            beside = order[np.searchsorted(keys[order[:-1]], keys + radix * np.array([[-1], [1]]))]
-            higher = np.where(np.abs(keys[beside] - keys) == radix, logs[beside], -np.inf).max(axis=0)
-            rise += np.nan_to_num(higher - logs).clip(0, 20) / 2
-        return logs + rise
+        rise = np.nan_to_num(self._neighbours() - self.log_weights).clip(0, 20).max(axis=1).sum(axis=0) / 2
+        return np.where(np.isnan(self.log_weights), -np.inf, self.log_weights + rise + _BEND * self.f.size)
+
+    def _on_ridges(self, far: Array) -> Array:
+        """Return, by axis, the log weight on ridges that are too thin to follow, such as a funnel's neck.
+
+        Two lattices would lose the same end of one, and agree. A node counts by how far out it is.
+        """
+        drops = self.log_weights - self._neighbours()
+        thin = (drops > 0).all(axis=1) & (drops.sum(axis=1) > _THIN) & np.isfinite(drops).all(axis=1)
+        return special.logsumexp(np.where(thin, self.log_weights + far, -np.inf), axis=1)
 
     def within(self, nodes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return a uniform point in the cell of each of ``nodes``, and the log weight of a node there."""
@@ -231,6 +252,8 @@ class Lattice:
             change = max(
                 abs(self.rule.log_total - self._earlier.log_total), np.max(np.abs(new - old) / new[1])
             )
+            thin = special.logsumexp([patch.log_thin for patch in self._used]) - self.rule.log_total
+            change = max(change, np.exp(thin) / 2)
             if resolved and change <= 0.7 * TOLERANCE + 10 * self.rule.rounding:
                 self.error, self._allowance = float(change) + self.rule.rounding, max(2 * work.done, 1e8)
                 self._final_curves, self._final = self._curves(), [patch.snapshot() for patch in self._used]

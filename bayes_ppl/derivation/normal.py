@@ -77,6 +77,9 @@ class NormalBlock(Block):
         if (steady or size > _SEARCHED) and len(rows) <= (size > 2 * MANY) * size * (size - 1) / 8:
             self._use(rows, columns)
             return sd
+        if steady and size > 2 * MANY and (turn := self._diagonal_but_for_a_border(scaled)) is not None:
+            self._turn(sd.T * turn)
+            return np.ones_like(sd)
         self._turn(sd.T * linalg.inv(linalg.cholesky(scaled[0])))
         sd = np.ones_like(sd)
         if steady:
@@ -89,6 +92,25 @@ class NormalBlock(Block):
                 self._turn(self.basis @ turn)
                 self._use(rows[:0], columns[:0])
         return sd
+
+    def _diagonal_but_for_a_border(self, scaled: Array) -> Array | None:
+        """Return axes in which only a few rows of the precision have entries, and use those entries.
+
+        The steps of a non-centred series are so, beside its first value or an intercept.
+        """
+        size, owners = len(self.index), self.space.owner[self.index]
+        largest = np.flatnonzero(owners == np.bincount(owners).argmax())
+        for inner in (np.arange(size), largest, largest[1:]):
+            first, second, third = scaled[:3, inner[:, None], inner]
+            root, x = linalg.cho_factor(first), np.cos(np.arange(len(inner)) ** 2)
+            # Matrices are diagonal in the same axes if they commute, once the first is made the identity.
+            one, other = (a @ linalg.cho_solve(root, b @ x) for a, b in ((second, third), (third, second)))
+            if size - len(inner) <= size / 8 and np.abs(one - other).max() < 1e-7 * np.abs(one).max():
+                turn, border = np.eye(size), ~np.isin(np.arange(size), inner)
+                turn[inner[:, None], inner] = linalg.eigh(second, first)[1]
+                self._use(*np.nonzero(np.tril(border | border[:, None], -1)))
+                return turn
+        return None
 
     def _scaled_precisions(self, target: Target, states: Array, sd: Array) -> Array:
         size, entries = len(self.index), self._differences(target, states, sd + 0 * states[:, :1])[1]
@@ -125,7 +147,7 @@ class NormalBlock(Block):
         return np.minimum(steps, _LOG_STEP / reach / (len(self.index) if self._by_gradient else 1))
 
     def _from_axes(self, y: Array) -> Array:
-        return y if self.basis is None else (y.reshape(-1, y.shape[-1]) @ self.basis.T).reshape(y.shape)
+        return y if self.basis is None else _times(y, self.basis)
 
     def _gradients(self, target: Target, u: Array, moves: Array) -> Array:
         """Return the gradient along the axes, after each of (rows, probes, axes) ``moves``."""
@@ -176,7 +198,7 @@ class NormalBlock(Block):
 
     def log_density(self, params: Array, at: Array) -> Array:
         y, factor = at - self.centre(params)[:, None], self._factor(params)
-        y, volume = (y, 0.0) if self.basis is None else (y @ self._inverse.T, self._log_volume)
+        y, volume = (y, 0.0) if self.basis is None else (_times(y, self._inverse), self._log_volume)
         squares = np.square(self.solver.whiten(factor, y.transpose(2, 0, 1))).sum(axis=0)
         constant = np.log(self.solver.pivots(factor)).sum(axis=0) - len(self.index) * LOG_2PI
         return (constant[:, None] - squares) / 2 - volume
@@ -221,6 +243,10 @@ class NormalBlock(Block):
             if np.ptp(ends) == 0
             else "Normal, on free scales"
         )
+
+
+def _times(vectors: Array, matrix: Array) -> Array:
+    return (vectors.reshape(-1, vectors.shape[-1]) @ matrix.T).reshape(vectors.shape)
 
 
 def _entries(matrices: Array) -> tuple[Array, Array]:

@@ -117,6 +117,12 @@ class Deferred(Lazy):
 
     size: Shape
     find: Callable[[], tuple[Distribution, float]]
+    #: A way to the mean alone, where the variance costs far more.
+    find_mean: Callable[[], Any] | None = None
+
+    @np.errstate(all="ignore")
+    def mean(self) -> Any:
+        return self.find_mean() if self.find_mean else super().mean()
 
     @property
     def shape(self) -> Shape:

@@ -77,6 +77,12 @@ def test_a_model_in_disguise_is_right_to_its_stated_error_or_refused(seed):
     assert found is None or found[0] <= 1
 
 
+def test_the_thin_neck_of_a_funnel_is_followed():
+    model = disguised.Disguised(51)
+    assert model.parts[2] == "product"
+    assert disguised.errors(51)[0] <= 1
+
+
 @pytest.mark.slow
 def test_models_in_disguise_are_seldom_refused():
     found = [disguised.errors(seed) for seed in range(30)]
