@@ -59,7 +59,7 @@ class _Bessel(Distribution):
 
     def _natural(self) -> tuple[Any, Any, Any]:
         """Return p, a and b."""
-        return tuple(self.parameters().values())  # type: ignore[return-value]
+        return tuple(self.parameters().values())
 
     @cached_property
     @np.errstate(all="ignore")
@@ -119,7 +119,7 @@ class _Bessel(Distribution):
         (peak, up, down), (p, a, b) = self._peak, self._natural()
         tilted, *sides = GeneralisedInverseGaussian(p + order, a, b)._peak
         zero = np.zeros(self.shape)
-        left, right = _reach(zero, down, up), np.log(tilted / peak) + _reach(zero, *sides)
+        left, right = _reach(zero, down, up), np.log(tilted / peak) + _reach(zero, sides[0], sides[1])
 
         def term(t: Array) -> Array:
             return (np.expm1(t) * np.exp(-_fall(t, up, down) / order)) ** order

@@ -78,7 +78,7 @@ def table_of_two(
     labels: Sequence[str], ours: dict[str, Array], theirs: dict[str, Array], errors: Array, last: str
 ) -> Table:
     """Return the table of a test against other draws, whose means differ by ``errors`` standard errors."""
-    columns = {}
+    columns: dict[str, Array] = {}
     for name in ("mean", "sd", "lower", "upper"):
         columns |= {
             f"reference_{name}": theirs[f"sampled_{name}"],
