@@ -97,7 +97,7 @@ def line(name: str, record: Record) -> str:
     assert isinstance(record.exact, Posterior)
     check = record.ppc
     fit = "not checked" if check is None else "ok" if check.fits else f"FAILS ({', '.join(check.flagged)})"
-    if check is not None and check.fits is None:
+    if check and not check.has_power:
         fit = "cannot tell"
     verdicts = f"engines: {record.result.headline:<6} fit: {fit:<3}"
     answer = record.exact.conclusion() or record.exact.findings()[0]

@@ -108,7 +108,7 @@ def fit(record: Record) -> Answer:
         return Answer(FIT, _UNCHECKED, tone="absent")
     if record.ppc.fits is False:
         return Answer(FIT, "No", [record.ppc.headline], "bad")
-    if record.ppc.fits is None:
+    if record.ppc.fits is None or not record.ppc.has_power:
         return Answer(FIT, "Cannot tell", [record.ppc.headline], "unsure")
     return Answer(FIT, "No misfit found", [record.ppc.headline], "good")
 

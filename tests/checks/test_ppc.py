@@ -215,7 +215,7 @@ def test_a_check_that_can_hardly_fail_says_so():
 )
 def test_a_model_with_a_parameter_for_each_observation_is_not_said_to_fit(model):
     check = exact(model, draws=1000)
-    assert (check.has_power, check.fits, bool(check)) == (False, None, False)
+    assert (check.has_power, check.flagged) == (False, ())
     assert "no power" in check.headline
 
 
@@ -338,7 +338,7 @@ def test_such_a_statistic_finds_a_misfit_and_is_drawn_and_saved(tmp_path):
 
 def test_a_statistic_of_parameters_alone_has_no_power_and_an_unknown_one_is_refused():
     model = bp.GaussianMean.example()
-    assert exact(model, lambda x, mu: mu, draws=200).fits is None
+    assert not exact(model, lambda x, mu: mu, draws=200).has_power
     with pytest.raises(ValueError, match=r"variables by name \(mu\).*got mean"):
         exact(model, lambda x, mean: mean)
     with pytest.raises(ValueError, match="defined on the real data"):

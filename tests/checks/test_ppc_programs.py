@@ -53,7 +53,7 @@ def test_each_observed_variable_is_checked_about_its_own_predictions():
 
 
 def test_one_observation_has_no_power_and_no_observation_is_refused():
-    assert bp.ppc(poisson(4), draws=200, seed=0).fits is None
+    assert not bp.ppc(poisson(4), draws=200, seed=0).has_power
     with pm.Model() as model:
         pm.Normal("x")
     with pytest.raises(ValueError, match="observed"):

@@ -1,4 +1,4 @@
-"""What bayes-ppl 0.1.0 wrote (stored/released, with 8 exact draws each) keeps its numbers today."""
+"""What 0.1.0 (stored/released) and 0.2.0 (stored/result_2) wrote, with 8 draws each, keeps its numbers."""
 
 import dataclasses
 import hashlib
@@ -34,13 +34,17 @@ def assert_answers_as_saved(posterior, folder):
             assert {column: new[column] for column in old} == pytest.approx(old)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_released_result_is_solved_again_to_the_same_answer_and_saves_anew(name, tmp_path):
-    record = bp.load(RELEASED / name)
+@pytest.mark.parametrize(
+    "folder",
+    [*(RELEASED / name for name in MODELS), *sorted((STORED / "result_2").iterdir())],
+    ids=lambda folder: f"{folder.parent.name}/{folder.name}",
+)
+def test_a_released_result_is_solved_again_to_the_same_answer_and_saves_anew(folder, tmp_path):
+    record = bp.load(folder)
     again = bp.load(write_folder(tmp_path, result_files(record)))
     for each in (record, again):
-        assert type(each.model) is bp.models.find(name)
-        assert_answers_as_saved(each.exact, RELEASED / name)
+        assert type(each.model) is bp.models.find(folder.name)
+        assert_answers_as_saved(each.exact, folder)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -101,7 +101,7 @@ def test_labels_stay_text_in_every_saved_file(saved):
 
 def test_result_json_states_its_version_seed_prior_and_libraries(saved):
     answer = json.loads((saved[1] / "result.json").read_text())
-    assert (answer["format_version"], answer["seed"], answer["verdict"]) == (2, 1, "agree")
+    assert (answer["format_version"], answer["seed"], answer["verdict"]) == (3, 1, "agree")
     assert answer["prior"]["description"] == saved[0].model.describe_prior()
     assert answer["versions"]["pymc"] == pm.__version__
 
@@ -248,7 +248,7 @@ def test_a_truncated_or_missing_file_is_named(saved, tmp_path, name, share):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "format version 3.*Upgrade"),
+        ({"format_version": 4}, "format version 4.*Upgrade"),
         ({"format": "other"}, "not a result"),
         ({"record": {"is": "os.system", "fields": {}}}, "damaged"),
         ({"record": 3}, "damaged"),

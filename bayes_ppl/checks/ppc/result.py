@@ -44,8 +44,8 @@ class PredictiveCheck(Readable):
 
     @property
     def fits(self) -> bool | None:
-        """False if a statistic is flagged, True if none is, and None if the check could not tell."""
-        return not self.flagged if self.converged and (self.flagged or self.has_power) else None
+        """Whether no statistic is flagged (see ``has_power``); None if the chains did not converge."""
+        return not self.flagged if self.converged else None
 
     @property
     def headline(self) -> str:

@@ -23,7 +23,7 @@ from bayes_ppl.io.results.netcdf import from_netcdf, to_netcdf
 from bayes_ppl.io.results.record import Record
 from bayes_ppl.io.results.snapshot import SavedPosterior
 
-FORMAT, VERSION = "bayes-ppl result", 2
+FORMAT, VERSION = "bayes-ppl result", 3
 RESULT, DRAWS, ARRAYS = "result.json", "posterior.nc", "arrays.npz"
 #: Exact draws are saved for ArviZ alone, so a large posterior gets fewer: as many as fit in 32 MB.
 EXACT_DRAWS, MOST_DRAWN_NUMBERS = 4000, 4_000_000
@@ -100,8 +100,6 @@ def read_result(folder: str | os.PathLike[str]) -> tuple[Record, dict[str, bytes
         files = {name: _checked(path.with_name(name), digest) for name, digest in stored["checksums"].items()}
         if stored["format_version"] == 1:
             _migrate(stored)
-        if (check := stored.get("ppc")) and check["fits"] and not check.get("has_power", True):
-            check["fits"] = None  # Earlier releases wrote true where the check could not tell.
         return _record(stored, files, bool(intact)), files | {RESULT: content}
     except InputError:
         raise
