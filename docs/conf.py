@@ -14,7 +14,7 @@ from bayes_ppl.report.page import mathml
 project = html_title = "bayes_ppl"
 release = bayes_ppl.__version__
 root_doc = "README"
-include_patterns = ["README.md", "CHANGELOG.md", "docs/*", "models/*/README.md", "*/README.md"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*", "*/README.md", "models/*/README.md"]
 exclude_patterns = [".*"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
@@ -27,6 +27,8 @@ nb_execution_timeout = 600
 nb_output_stderr = "remove"
 
 autodoc_default_options = {"members": True, "member-order": "bysource"}
+autodoc_inherit_docstrings = False
+napoleon_use_ivar = True
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 toc_object_entries_show_parents = "hide"
@@ -69,6 +71,11 @@ def add_fields(app, what, name, subject, options, lines):
             lines.append(f":param {field}: " + re.sub(r"([*|`_\\])", r"\\\1", spec.help))
 
 
+def skip_routing(app, what, name, subject, skip, options):
+    """scikit-learn adds these methods to every estimator, with links into its own manual."""
+    return True if re.fullmatch(r"set_\w+_request", name) else None
+
+
 def add_index(app, error):
     """A web server looks for index.html."""
     if error is None:
@@ -80,4 +87,5 @@ def setup(app):
     app.add_html_math_renderer("mathml", (typeset, None), (typeset, None))
     app.connect("source-read", add_contents)
     app.connect("autodoc-process-docstring", add_fields, priority=400)
+    app.connect("autodoc-skip-member", skip_routing)
     app.connect("build-finished", add_index)

@@ -149,7 +149,9 @@ def bayes_factor(*models: Model | Mapping[str, Model], prior: object = None) -> 
         note += f" lowest and highest bound it over {len(trials)} reasonable priors."
         reasons += _least_favourable(named, trials[np.argmin(_closest(evidences)[1])])
     if scaled := [name for name, model in named.items() if model.scaled_from_data]:
-        reasons.append(f"The prior of {', '.join(scaled)} was scaled from the data, which flatters it.")
+        reasons.append(
+            f"The prior of {', '.join(scaled)} was scaled from the data, which inflates its evidence."
+        )
     return BayesFactors(tuple(reasons), Table(columns, notes=[note]), evidences)
 
 

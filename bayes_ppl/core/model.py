@@ -166,7 +166,7 @@ class Model(ABC):
 
     @abstractmethod
     def likelihood(self, values: Values) -> Distribution:
-        """Return the distribution of the observations, broadcasting to (draws, *observed.shape)."""
+        """Return the distribution of the observations, broadcasting to ``(draws, *observed.shape)``."""
 
     @abstractmethod
     def describe_prior(self) -> str:
@@ -299,17 +299,16 @@ class Model(ABC):
         """Return the user's word for the field ``name``, or else that name."""
         return self.headings.get(name, name)
 
+    def about(self, word: str) -> str:
+        """Return, for a sentence, ``word`` and the user's name for the observations; nothing without one."""
+        heading = self.headings.get(getattr(self, "outcome", ""), self.headings.get("x"))
+        return f" {word} {heading}" if heading else ""
+
     def describe(self) -> str:
         """Return the kind of model and the columns that it describes, as the title of a report."""
         kind = " ".join(self.name.replace("ab-", "A/B-", self.name.startswith("ab-")).split("-")).title()
         by = [self.called(n) for n in self.headings if n in self.specs and self.specs[n].kind == "labels"]
-        of = [self.called(self.outcome)] if getattr(self, "outcome", None) in self.headings else []
-        of = of or [heading for heading in self.headings.values() if heading not in by][:1]
-        return (
-            f"{kind} model"
-            + "".join(f" of {each}" for each in of)
-            + (f", by {' and '.join(by)}" if by else "")
-        )
+        return f"{kind} model{self.about('of')}" + (f", by {' and '.join(by)}" if by else "")
 
     def _varies_by_row(self, name: str) -> bool:
         value = getattr(self, name)

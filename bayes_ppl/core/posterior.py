@@ -15,7 +15,7 @@ from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table, figure, prose
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -137,7 +137,7 @@ class Posterior(Joint):
 
     def findings(self) -> list[str]:
         """Return the answer in plain sentences, the most important first."""
-        sentences = []
+        sentences, about = [], self.model.about("for") if self.model else ""
         for name, marginal in self.items():
             if not marginal.shape:
                 low, high = marginal.interval(0.95)
@@ -147,7 +147,9 @@ class Posterior(Joint):
                     else ("median", marginal.median())
                 )
                 middle, low, high = (figure(value, (high - low) / 4) for value in (middle, low, high))
-                sentences.append(f"{name} has posterior {word} {middle}, with 95% interval {low} to {high}.")
+                sentences.append(
+                    f"{name}{about} has posterior {word} {middle}, with 95% interval {low} to {high}."
+                )
         return sentences
 
     def tables(self) -> dict[str, Table]:
@@ -163,9 +165,7 @@ class Posterior(Joint):
 
     def _provenance(self) -> list[str]:
         method = self.method + (f", estimated error {self.error:.1e}" if self.error else "")
-        evidence = (
-            "none, as the prior is improper" if self.log_evidence is None else f"{self.log_evidence:.10g}"
-        )
+        evidence = "none, as the prior is improper" if self.log_evidence is None else prose(self.log_evidence)
         return [f"Prior: {self.model.describe_prior()}", f"Solved by {method}. Log evidence: {evidence}."]
 
     def _sections(self) -> list[Section]:

@@ -43,6 +43,11 @@ def figure(value: Any, spread: float = math.nan) -> str:
     return f"{value:.{min(digits, 17)}g}"
 
 
+def prose(value: float) -> str:
+    """Format a number for a sentence: six significant digits, unless that would lose its units digit."""
+    return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.{min(len(f'{abs(value):.0f}') + 2, 12)}g}"
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Named columns of equal length. ``table["mean"]`` is a column; the first column names the rows.

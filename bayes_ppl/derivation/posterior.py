@@ -15,6 +15,7 @@ from bayes_ppl.core.inputs import Array, Seed
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.pointwise import MOST_UNASKED
 from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import prose
 from bayes_ppl.derivation.functions import of_function
 from bayes_ppl.derivation.marginals import Marginal, Marginals
 from bayes_ppl.derivation.solution import Solution, closed_steps
@@ -173,7 +174,7 @@ class DerivedPosterior(Posterior):
         evidence = (
             "not known, as the model drops constants"
             if self.log_evidence is None
-            else f"{self.log_evidence:.10g}"
+            else prose(self.log_evidence)
         )
         return [f"Solved by {self.method}, {error}. Log evidence: {evidence}."]
 

@@ -53,7 +53,8 @@ def find_lattice(name: str, log_density: Callable[[Array], Array], low: float, h
         live = 1 + np.flatnonzero(headroom[1:-1] + hidden > 0)
         if max(headroom[0], headroom[-1]) > 1 or not live.size:
             break
-        # A node's error is about its weight times exp(-2 pi^2 / bend). Cliffs are milder than that says.
+        # A node's error is about its weight times exp(-2 pi^2 / bend).
+        # This overstates the error where the density falls steeply.
         bend = (left + right)[live - 1]
         resolved = bend @ special.softmax(heights[live]) < 0.4 and np.all(bend * headroom[live] < 30)
         nodes, heights = (each[live[0] - 1 : live[-1] + 2] for each in (nodes, heights))

@@ -64,9 +64,7 @@ def _names(posterior: ArmsPosterior) -> dict[str, str]:
 
 def _metric(posterior: ArmsPosterior) -> str:
     """Return the metric, and the column that it was taken from."""
-    model = posterior.model
-    column = next((model.called(name) for name in ("x", model.outcome) if name in model.headings), None)
-    return model.metric if column is None else f"{model.metric} of {literal(column, 24)}"
+    return posterior.model.metric + literal(posterior.model.about("of"), 28)
 
 
 def _name_rows(axes: Axes, posterior: ArmsPosterior, arms: list[str]) -> None:

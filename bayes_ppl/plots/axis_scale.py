@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots.style import literal
+from bayes_ppl.plots.lettering import literal
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayes_ppl.plots.lettering import literal, literals
 from bayes_ppl.plots.series import chances, points, positions
-from bayes_ppl.plots.style import EXACT, Captioned, canvas, literal
+from bayes_ppl.plots.style import EXACT, Captioned, canvas
 
 if TYPE_CHECKING:
     from bayes_ppl.models.change_point.columns.posterior import ColumnsPosterior
@@ -22,11 +23,11 @@ def figures(posterior: ColumnsPosterior) -> Iterator[Captioned]:
     model, table = posterior.model, posterior.segments()
     names, size = model.columns[:MOST_COLUMNS], len(model.x)
     figure, (*panels, bottom) = canvas(len(names) + 1, size=(7.0, 2.0 + 1.2 * len(names)), sharex=True)
-    where, edges = positions(bottom, model.time, size), np.array([0, *posterior.best, size])
-    for axes, name, values in zip(panels, names, model._adjusted.T, strict=False):
+    where, edges = positions(bottom, model, size), np.array([0, *posterior.best, size])
+    for axes, name, label, values in zip(panels, names, literals(names, 16), model._adjusted.T, strict=False):
         points(axes, where, values, "data")
         axes.hlines(table[f"mean {name}"], where[edges[:-1]], where[edges[1:] - 1], color=EXACT, zorder=3)
-        axes.set_ylabel(literal(name, 16))
+        axes.set_ylabel(label)
     scale = posterior.prob_change if "change_index" in posterior else 1
     chances(bottom, where, scale * posterior.change_probability)
     figure.align_ylabels()

@@ -9,7 +9,8 @@ import numpy as np
 
 from bayes_ppl.checks.conditionals.result import ConditionalsCheck
 from bayes_ppl.plots import residual
-from bayes_ppl.plots.style import PRIOR, SERIES, Captioned, canvas, legend_above, literal
+from bayes_ppl.plots.lettering import literals
+from bayes_ppl.plots.style import PRIOR, SERIES, Captioned, canvas, legend_above
 
 _MOST_ROWS = 24
 _ORIGINS = {
@@ -41,7 +42,7 @@ def errors(check: ConditionalsCheck) -> Captioned:
             if len(x := np.clip(check.errors[name].get(origin, []), _LEAST, _MOST)):
                 y = np.full(len(x), row + 0.24 * (place - 1))
                 axes.plot(x, y, marker, color=SERIES[place], markersize=4, alpha=0.7, label=label)
-    axes.set_yticks(range(len(names)), [literal(name) for name in names])
+    axes.set_yticks(range(len(names)), literals(names))
     axes.set(xscale="log", xlim=(_LEAST / 3, 3 * _MOST), ylim=(len(names) - 0.5, -0.5))
     axes.set_xlabel("largest residual, in multiples of what rounding explains")
     legend_above(figure)

@@ -8,7 +8,8 @@ from scipy import optimize, special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.elements import Element
-from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, legend_above, literal, panels
+from bayes_ppl.plots.lettering import literal
+from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, legend_above, panels
 
 LEVEL = 0.99
 #: Where curves and bands are evaluated.
@@ -88,7 +89,7 @@ def differences(
     )
     if vague:
         caption += (
-            f" The draws of {', '.join(vague)} are worth fewer than {_FEWEST_EFFECTIVE} independent ones, "
-            "so the band is too wide to vouch for them."
+            f" The draws of {', '.join(vague)} have an ESS below {_FEWEST_EFFECTIVE}, "
+            "so the band is too wide to show a fault."
         )
     return Captioned("ecdf", figure, f"{caption} {note}".strip())

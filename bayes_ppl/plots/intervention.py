@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayes_ppl.plots.lettering import literal
 from bayes_ppl.plots.series import MOST_POINTS, points, positions
-from bayes_ppl.plots.style import DATA, EXACT, Captioned, canvas, literal
+from bayes_ppl.plots.style import DATA, EXACT, Captioned, canvas
 
 if TYPE_CHECKING:
     from bayes_ppl.models.change_point.known_date.posterior import InterventionPosterior
@@ -18,7 +19,7 @@ def figures(posterior: InterventionPosterior, *, label: str | None = None) -> It
     """Yield the figure of the series; ``label`` names the observations and their units."""
     model, effect = posterior.model, posterior["effect"]
     figure, (top, bottom) = canvas(2, size=(7.0, 5.2), height_ratios=(2, 1))
-    where, back = positions(top, model.time, model.x.size), np.exp if model.log else np.asarray
+    where, back = positions(top, model, model.x.size), np.exp if model.log else np.asarray
     values = np.log(model.x) if model.log else model.x
     if model.season:
         if values.size <= MOST_POINTS:
@@ -32,7 +33,7 @@ def figures(posterior: InterventionPosterior, *, label: str | None = None) -> It
     top.plot(where[after], middle, ".-", color=EXACT, linewidth=1, markersize=3, label="without the effect")
     top.fill_between(where[after], low, high, color=EXACT, alpha=0.2, linewidth=0, label="its 95% interval")
     top.axvline(where[model.first_row], color=DATA, linestyle=":", linewidth=1)
-    top.set_ylabel(literal(label or model.outcome))
+    top.set_ylabel(literal(label or model.called(model.outcome)))
     top.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=True, fontsize=8, borderaxespad=0.2)
 
     grid = np.linspace(*effect.interval(0.998), 300)

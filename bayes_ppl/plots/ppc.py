@@ -125,6 +125,6 @@ def _data_sets(check: PredictiveCheck, name: str, title: str) -> Captioned:
     legend_above(figure)
     caption = (
         f"All values of the real data in rising order, among {len(simulated)} data sets simulated from "
-        f"the {check.kind}. Where the black line leaves the bundle, the model has the wrong shape."
+        f"the {check.kind}. Where the black line lies outside the others, the model has the wrong shape."
     )
     return Captioned(name, figure, caption)

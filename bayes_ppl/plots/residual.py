@@ -37,7 +37,7 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
     caption = [
         f"Left: the model's density, and that of the {exact_name}"
         + (", along one variable with the others held fixed." if len(pieces) > 1 else "."),
-        f"Right: the log of their ratio, less its usual value. If the {exact_name} is right, it stays in the "
+        f"Right: the log of their ratio, less a constant. If the {exact_name} is right, it stays in the "
         "grey band that rounding explains. A slope means a wrong location; a bend, a wrong spread or shape.",
     ]
     if len(shown) < len(pieces):

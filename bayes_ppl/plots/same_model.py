@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Iterator
 
 from bayes_ppl.checks.same_model.result import SameModel
+from bayes_ppl.plots.lettering import literal
 from bayes_ppl.plots.residual import residuals
-from bayes_ppl.plots.style import Captioned, literal
+from bayes_ppl.plots.style import Captioned
 
 
 def figures(check: SameModel) -> Iterator[Captioned]:

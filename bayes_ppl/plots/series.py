@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.change_point import timeline
-from bayes_ppl.plots.style import DATA, EXACT, Captioned, canvas, literal
+from bayes_ppl.plots.lettering import literal, literals
+from bayes_ppl.plots.style import DATA, EXACT, Captioned, canvas
 
 if TYPE_CHECKING:
     from bayes_ppl.models.change_point.any_changes import ChangesPosterior
@@ -29,7 +30,7 @@ def figures(
     name, values, adjusted = model.shown()
     width = -(-values.size // MOST_POINTS)
     figure, (top, bottom) = canvas(2, size=(7.0, 4.6), sharex=True, height_ratios=(2, 1))
-    where = positions(bottom, model.time, values.size)
+    where = positions(bottom, model, values.size)
     if adjusted is not None and width == 1:
         top.plot(where, values, color=DATA, alpha=0.25, linewidth=0.7, label="data")
     values = values if adjusted is None else adjusted
@@ -58,7 +59,7 @@ def figures(
     caption = (
         "Top: the series, with the posterior median of its level, a 95% interval that "
         f"{given}, and the range predicted for 95% of points{usual}. "
-        "Bottom: the probability that each time is the first of a new level"
+        f"Bottom: the probability that each {model.called('time')} is the first of a new level"
         + (", supposing that there is one change." if supposed else ".")
     )
     yield Captioned("series", figure, caption)
@@ -86,9 +87,10 @@ def points(axes: Axes, where: Array, values: Array, name: str) -> None:
     axes.vlines(where[firsts], low, high, color=DATA, alpha=0.3, linewidth=0.6, label=label)
 
 
-def positions(axes: Axes, time: Array | None, size: int) -> Array:
+def positions(axes: Axes, model: Any, size: int) -> Array:
     """Label the time axis, and return where each point lies on it."""
-    axes.set_xlabel("point" if time is None else "time")
+    time = model.time
+    axes.set_xlabel("point" if time is None else literal(model.called("time")))
     if time is None or time.dtype.kind in "iuf":
         where = np.arange(1.0, size + 1) if time is None else time.astype(float)
         axes.xaxis.set_major_locator(
@@ -98,5 +100,5 @@ def positions(axes: Axes, time: Array | None, size: int) -> Array:
     # Dates and text are spaced evenly, as the model sees them, and a few are written out.
     longest = max(len(timeline.label(time, i)) for i in (0, size // 2, -1))
     ticks = np.unique(np.linspace(0, size - 1, max(2, 60 // (min(longest, 26) + 3))).round().astype(int))
-    axes.set_xticks(ticks, [literal(timeline.label(time, at), 26) for at in ticks])
+    axes.set_xticks(ticks, literals((timeline.label(time, at) for at in ticks), 26))
     return np.arange(size, dtype=float)

@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 
 from bayes_ppl.core.inputs import choice
 from bayes_ppl.plots.lettering import FONT, choose_fonts
-from bayes_ppl.plots.lettering import literal as literal
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 EXACT = "#0072B2"

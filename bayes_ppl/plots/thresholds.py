@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, literal
+from bayes_ppl.plots.lettering import literal
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
 
 LINES = ("-", "--", "-.", ":")
 THRESHOLD = "threshold (probability above which a row is flagged)"

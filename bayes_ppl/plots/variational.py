@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_ppl.checks.variational.result import ApproximationCheck, CaviCheck, Curve
 from bayes_ppl.plots.axis_scale import AxisScale
+from bayes_ppl.plots.lettering import literals
 from bayes_ppl.plots.style import (
     ALERT,
     DATA,
@@ -16,7 +17,6 @@ from bayes_ppl.plots.style import (
     Captioned,
     canvas,
     legend_above,
-    literal,
     panels,
 )
 
@@ -83,7 +83,7 @@ def distances(check: CaviCheck) -> Captioned:
         axes.plot(
             x, range(len(order)), marker, color=colour, markersize=11 if marker == "|" else 6, label=column
         )
-    axes.set_yticks(range(len(order)), [literal(name) for name in check.table["factor"][order]])
+    axes.set_yticks(range(len(order)), literals(check.table["factor"][order]))
     axes.set(xscale="log", xlim=(_LEAST / 3, 3 * _MOST), ylim=(len(order) - 0.5, -0.5))
     axes.set_xlabel(
         "distance from the optimum (sds)"
@@ -119,7 +119,7 @@ def moments(check: ApproximationCheck) -> Captioned:
         )
         own.set_xlabel(label)
         own.use_sticky_edges = False
-    axes[0].set_yticks(range(len(order)), [literal(name) for name in table["variable"][order]])
+    axes[0].set_yticks(range(len(order)), literals(table["variable"][order]))
     axes[0].set_ylim(len(order) - 0.5, -0.5)
     legend_above(figure)
     caption = f"The approximation less the posterior, which comes from {check.reference}."

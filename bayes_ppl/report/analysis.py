@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import figure
+from bayes_ppl.core.table import figure, prose
 from bayes_ppl.report import answers
 from bayes_ppl.report.derivation import add_derivation
 from bayes_ppl.report.page import Page
@@ -65,7 +65,12 @@ def page(
         _agreement(report, record.result, files.get("comparison"))
         show("agreement")
     checks: list[tuple[Section, str, Any, str]] = [
-        ("fit", answers.FIT, record.ppc, "Data simulated from the posterior are held against the real data."),
+        (
+            "fit",
+            answers.FIT,
+            record.ppc,
+            "Data simulated from the posterior are compared with the real data.",
+        ),
         ("prior", answers.PRIOR, record.sensitivity, "The model is solved exactly under each prior below."),
         (
             "calibration",
@@ -147,7 +152,7 @@ def _posterior(report: Page, posterior: Posterior, files: Mapping[str, str]) -> 
     evidence = (
         f"There is no evidence to report, as {reason}."
         if posterior.log_evidence is None
-        else f"The log evidence is {posterior.log_evidence:.6g}."
+        else f"The log evidence is {prose(posterior.log_evidence)}."
     )
     report.table(posterior.summary(), "Summary", files.get("summary"))
     report.text(f"Method: {posterior.method}{error}. {evidence}")

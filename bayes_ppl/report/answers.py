@@ -38,7 +38,7 @@ def estimate(record: Record) -> Answer | None:
     if record.cause == "formula":
         return Answer(ESTIMATE, "Do not rely on the exact solution: it failed its check.", findings, "bad")
     if record.ppc is not None and record.ppc.fits is False:
-        rest.append("This takes the model at its word, and the model does not fit the data.")
+        rest.append("This assumes the model, which does not fit the data.")
     return Answer(ESTIMATE, first, rest)
 
 

@@ -60,7 +60,7 @@ def test_the_rank_plot_shows_a_chain_that_sits_apart(chains, apart, outside):
     draws = chains(4, 1000, correlation=0.5)
     draws[0] += apart
     gallery = bp.figures(bp.check_draws({"x": draws}, {"x": stats.norm()}))
-    assert ("too wide to vouch" in gallery["ecdf"].caption) == outside
+    assert ("too wide to show" in gallery["ecdf"].caption) == outside
     axes = gallery["trace-rank"].figure.axes[1]
     reach = max(np.abs(line.get_ydata()).max() for line in axes.lines)
     (band,) = axes.collections

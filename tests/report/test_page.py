@@ -1,7 +1,8 @@
 import pytest
 
 from bayes_ppl.core.table import Table
-from bayes_ppl.plots.style import Captioned, canvas, literal
+from bayes_ppl.plots.lettering import literal
+from bayes_ppl.plots.style import Captioned, canvas
 from bayes_ppl.report.page import Answer, Page
 
 LABELS = ["<b>x</b>", "$5 or $6", "[red]", "a/b", "=1+1", '"quoted" & </script>', "{{ 7 * 7 }}", "Zoë 東京"]

@@ -1,5 +1,7 @@
 """The names of a user's columns reach the title, the sentences and the axes, and survive saving."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -31,6 +33,8 @@ def test_a_files_columns_name_the_report_and_are_saved(nile, tmp_path):
 def test_the_change_is_plotted_by_year(nile):
     figures = bp.figures(nile.solve())
     panel = figures["posterior"].figure.axes[0]
+    assert figures["series"].alt.endswith("Chart of flow; probability of a change against year")
+    assert nile.solve().findings()[0].startswith("Strong evidence of a change in flow, most probably")
     assert panel.get_xlabel() == "first year after the change"
     rows, chances = next(line for line in panel.lines if line.get_label() == "exact posterior").get_data()
     years = [float(tick.get_text()) for tick in panel.get_xticklabels()]
@@ -50,6 +54,17 @@ def test_the_change_is_plotted_by_year(nile):
 def test_a_frames_column_brings_its_name(column, heading):
     model = bp.Gaussian(x=column)
     assert model.called("x") == model.replace(prior_mean=1).called("x") == heading
+
+
+def test_sentences_and_predictive_checks_use_the_columns_name():
+    model = bp.LogNormal(x=pd.Series([1.0, 2, 4, 3], name="wait (s)"))
+    assert all("wait (s)" in sentence for sentence in model.solve().findings())
+    assert "against" in (alt := bp.figures(bp.ppc(model, engine="exact", seed=0))["predictive-data"].alt)
+    assert "wait (s)" in alt
+
+
+def test_sentences_hold_six_significant_figures():
+    assert not re.search(r"\d{7}", str(bp.Gaussian(x=[1.0, 2, 4]).solve()).replace(".", ""))
 
 
 def test_an_index_names_the_times_and_any_heading_can_be_given():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -72,8 +73,8 @@ def in_words(claim: Joint) -> tuple[str, ...]:
 
 def is_blamed(name: str, faults: tuple[Fault, ...]) -> bool:
     """Return whether a fault names the variable, or an element of it."""
-    labels = (label for fault in faults for label in fault.variable.replace(" and ", ", ").split(", "))
-    return any(label == name or label.startswith(f"{name}[") for label in labels)
+    listed = re.compile(rf"(^|, | and ){re.escape(name)}($|\[|, | and )")
+    return any(listed.search(fault.variable) for fault in faults)
 
 
 def with_corrections(

@@ -132,7 +132,7 @@ def ppc(
         replicated=replicated,
         engines_differ=engines_differ,
         quantiles=np.vstack([_sorted_values(subject.observed[None]), shown]),
-        outcome=subject.outcome,
+        outcome=subject.heading or subject.outcome,
         seed=seed,
         has_power=has_power,
         realised=realised if paired else {},

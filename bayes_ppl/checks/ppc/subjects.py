@@ -31,6 +31,8 @@ class Subject(ABC):
     """A model under check. ``notes`` gathers what the reader should know of how it was simulated."""
 
     outcome: str
+    #: The user's name for the outcome, if it has another.
+    heading = ""
     observed: Array
     #: The variables that a statistic may take.
     shapes: Mapping[str, Shape]
@@ -86,6 +88,7 @@ class Catalogued(Subject):
     def __init__(self, model: Model, *options: Any) -> None:
         super().__init__(*options)
         self.model, self.outcome, self.observed = model, model.outcome, model.observed
+        self.heading = model.called(model.outcome)
         if np.isnan(self.observed).all():
             raise InputError(f"{model.outcome} must hold an observation for a predictive check; got none.")
         self._joint = model.prior_distribution() if self.prior else model.solve()

@@ -195,7 +195,7 @@ def _remote(found: Survey) -> tuple[str, ...]:
         " given "
     )
     return (
-        f"the far tails, where the programs part at log densities {-depths[row]:.3g} below the usual "
+        f"the far tails, where the programs differ at log densities {-depths[row]:.3g} below the usual "
         f"({at:.120})",
     )
 

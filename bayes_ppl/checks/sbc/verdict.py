@@ -70,7 +70,7 @@ def judge(
         doubts.append("Every fit must finish before the method can be called calibrated.")
     if troubled > MOST_TROUBLED * total:
         doubts.append(
-            f"More than {MOST_TROUBLED:.0%} of fits were in trouble; "
+            f"More than {MOST_TROUBLED:.0%} of fits had sampling problems; "
             "reparameterise the model or narrow the prior."
         )
     if bound > tolerance and not doubts:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from bayes_ppl.core.table import prose
 from bayes_ppl.io.results.folder import checksum, earlier_runs
 
 #: How far a number may move when a model is solved again by other libraries on another processor.
@@ -81,5 +82,10 @@ def _numbers_differ(saved: Any, found: Any, tolerance: float, scale: float) -> b
     if isinstance(saved, str) and isinstance(found, str) and _NUMBER.split(saved) == _NUMBER.split(found):
         pairs = zip(_NUMBER.findall(saved), _NUMBER.findall(found), strict=True)
         # Sentences also quote errors and probabilities that are themselves mostly rounding.
-        return any(pair[0] != pair[1] and not all(re.search(r"e-[1-9]\d", n) for n in pair) for pair in pairs)
+        return any(not _alike(*pair) and not all(re.search(r"e-[1-9]\d", n) for n in pair) for pair in pairs)
     return False
+
+
+def _alike(saved: str, found: str) -> bool:
+    """Earlier releases wrote more digits in sentences."""
+    return saved == found or ("," not in saved and saved.count(".") == 1 and prose(float(saved)) == found)

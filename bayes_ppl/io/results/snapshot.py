@@ -13,7 +13,7 @@ from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint, summary_table
 from bayes_ppl.core.model import ImproperPriorError, Model
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table
+from bayes_ppl.core.table import Table, prose
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -118,7 +118,7 @@ class SavedPosterior(SavedMarginals, Posterior):
     def _sections(self) -> list[Section]:
         if self.model is not None:
             return super()._sections()
-        evidence = "not known" if self.log_evidence is None else f"{self.log_evidence:.10g}"
+        evidence = "not known" if self.log_evidence is None else prose(self.log_evidence)
         source = f"Solved by {self.method}, estimated error {self.error:.1e}. Log evidence: {evidence}."
         return [["Derivation:", *(f"- {step}" for step in self.steps)], [self.summary()], [source]]
 

@@ -83,7 +83,7 @@ def _time_on_test(times: Array, events: Array) -> tuple[Array, float]:
 
 
 def _stays_shorter(shorter: tuple[Array, Array], longer: tuple[Array, Array]) -> bool:
-    """Return whether the hazards seem proportional, and plainly fewer of ``shorter`` outlast the watch.
+    """Return whether the hazards seem proportional, and plainly fewer of ``shorter`` are censored.
 
     The first is Lin, Wei and Ying's test, on the running score of Cox's model; the second uses Greenwood's
     variance of the Kaplan-Meier estimate.
@@ -115,6 +115,6 @@ def tail_doubt(shorter: tuple[Array, Array], longer: tuple[Array, Array]) -> str
     if exponential or time / count + tail < other_time / other_count or _stays_shorter(shorter, longer):
         return None
     return (
-        f"In the arm that seems shorter, {100 * waiting:.2g}% outlast the watch, and a few long times "
-        "could reverse the answer. Watch for longer, or give ABTest the share of events by a fixed time."
+        f"In the arm that seems shorter, {100 * waiting:.2g}% are censored, and a few long times "
+        "could reverse the answer. Follow up for longer, or give ABTest the share of events by a fixed time."
     )

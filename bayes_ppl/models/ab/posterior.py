@@ -231,8 +231,8 @@ class ArmsPosterior(Posterior):
         middle, low, high = (figure(value) for value in (absolute.median(), *absolute.interval()))
         shares = [f"{figure(100 * value)}%" for value in (relative.median(), *relative.interval())]
         lift = (
-            f"The lift of {self.challengers[0]} over {self.model.control} is {middle} (95% interval "
-            f"{low} to {high}), or {shares[0]} ({shares[1]} to {shares[2]})."
+            f"The lift of {self.challengers[0]} over {self.model.control}{self.model.about('in')} is "
+            f"{middle} (95% interval {low} to {high}), or {shares[0]} ({shares[1]} to {shares[2]})."
         )
         if self.recommendation.action == "choose" and absolute.interval()[0] <= 0 <= absolute.interval()[1]:
             level = 2 * self.model.threshold - 1

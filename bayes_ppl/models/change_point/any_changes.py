@@ -332,7 +332,8 @@ class ChangesPosterior(SeriesPosterior):
         none = figure(count.pmf(0)) if count.pmf(0) >= 1e-15 else "below 1e-15"
         return [
             *([warned] if self.dropped > MOST_DROPPED else []),
-            f"The series holds {self._how_many()} (probability {figure(count.pmf(count.mode()))}), "
+            f"The series{self.model.about('of')} holds {self._how_many()} "
+            f"(probability {figure(count.pmf(count.mode()))}), "
             f"with 95% interval {low} to {high}. The probability of none is {none}.",
             f"The most probable segmentation changes between {'; '.join(pairs)}{more}."
             if pairs

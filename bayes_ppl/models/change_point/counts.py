@@ -100,9 +100,9 @@ class Counts(Series):
     def shown(self) -> tuple[str, Array, Array | None]:
         adjusted = self._scale_of_rivals.rates(self._source().values) if self.season else None
         if self.sizes is None:
-            return self.outcome, self.observed, adjusted
+            return self.called(self.outcome), self.observed, adjusted
         return (
-            f"{self.outcome} / {self.sized_by}",
+            f"{self.called(self.outcome)} / {self.called(self.sized_by)}",
             self.observed / np.where(self.sizes, self.sizes, 1),
             adjusted,
         )

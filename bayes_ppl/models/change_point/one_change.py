@@ -303,7 +303,11 @@ class ChangePosterior(SeriesPosterior):
             f"probability of {what} is {self._chance()}."
         )
         if self._unplaced:
-            found += [f"No evidence of a change: the series is better explained by {self._unplaced}.", odds]
+            found += [
+                f"No evidence of a change{self.model.about('in')}: the series is better "
+                f"explained by {self._unplaced}.",
+                odds,
+            ]
         else:
             headline, *details = self._place_findings()
             found += [headline, odds, *details]
@@ -324,13 +328,14 @@ class ChangePosterior(SeriesPosterior):
             f"{figure(self.place.pmf(mode))}"
         )
         evidence, likely = self._evidence().capitalize(), timeline.runs(self.model.time, self._likely)
+        evidence += self.model.about("in")
         rivals = self._weighing.best_account(changes=True).rivals if self._weighing else ()
         beside = f" beside {listed(rivals)}" if rivals else ""
         return [
             f"{evidence}. If there is one, it lies {where}."
             if self._log_odds < SOME
             else f"{evidence}{beside}, {where}.",
-            f"The 95% highest-probability set for the first new time is {likely}.",
+            f"The 95% highest-probability set for the first new {self.model.called('time')} is {likely}.",
             f"{self.model.shift_name} has median {middle}, with 95% interval {low} to {high}.",
             *self._slopes(),
         ]

@@ -18,6 +18,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
+from bayes_ppl.core.table import prose
 from bayes_ppl.models.change_point import timeline
 from bayes_ppl.models.change_point.rivals.joint import from_start
 from bayes_ppl.models.change_point.rivals.priors import SHAPE, Reading, Source, Stated
@@ -229,7 +230,7 @@ class Series(Timed):
 
     def shown(self) -> tuple[str, Array, Array | None]:
         """Return the series' name, its values on the scale of its level, and those less any season."""
-        return self.outcome, self.observed, self._source().values if self.season else None
+        return self.called(self.outcome), self.observed, self._source().values if self.season else None
 
     def _spread(self, predictive: Callable[..., Distribution]) -> Array:
         """Return the range of 95% of observations on that scale, given a function for their distribution."""
@@ -364,8 +365,9 @@ class Levels(Measurements):
 
     def _describe_levels(self) -> str:
         if self.noise_sd is not None:
-            return f"each mean ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g})"
+            return f"each mean ~ Normal({prose(self.prior_mean)}, sd {self.prior_sd:.6g})"
         return (
-            f"{self._describe_variance()}; each mean ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g} "
+            f"{self._describe_variance()}; each mean ~ Normal({prose(self.prior_mean)}, "
+            f"sd {self.prior_sd:.6g} "
             f"x sqrt(variance / {self.prior_scale / self.prior_shape:.6g}))"
         )

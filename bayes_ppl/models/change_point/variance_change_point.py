@@ -11,6 +11,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor, Values
+from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.lifetimes import BetaPrime
 from bayes_ppl.models.change_point.one_change import OneChange
@@ -123,7 +124,7 @@ class VarianceChangePoint(OneChange, Measurements):
     def describe_prior(self) -> str:
         return (
             f"change_index uniform; on each side, {self._describe_variance()} and mean ~ "
-            f"Normal({self.prior_mean:.12g}, variance / {self.prior_count:.6g}){self._scaled_note()}"
+            f"Normal({prose(self.prior_mean)}, variance / {self.prior_count:.6g}){self._scaled_note()}"
         )
 
     def likelihood(self, values: Values) -> Normal:

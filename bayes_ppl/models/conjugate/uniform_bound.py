@@ -13,6 +13,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart
 from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.lifetimes import Uniform, UniformBelowPareto
 from bayes_ppl.distributions.logarithmic import Pareto
 from bayes_ppl.models.conjugate.model import WEAK, Conjugate, non_negatives
@@ -90,9 +91,8 @@ class UniformBound(Conjugate):
         return Joint({"bound": Pareto(self.prior_shape, self.prior_minimum)})
 
     def describe_prior(self) -> str:
-        return (
-            f"bound ~ Pareto({self.prior_shape:.6g}, minimum {self.prior_minimum:.12g}){self._scaled_note()}"
-        )
+        minimum = prose(self.prior_minimum)
+        return f"bound ~ Pareto({self.prior_shape:.6g}, minimum {minimum}){self._scaled_note()}"
 
     def likelihood(self, values: Values) -> Uniform:
         return Uniform(values["bound"][:, None])

@@ -15,7 +15,7 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table, figure, prose
 from bayes_ppl.distributions.circular import VonMises, VonMisesAboutVonMises, wrap
 from bayes_ppl.models.conjugate.model import Conjugate
 
@@ -108,7 +108,7 @@ class VonMisesDirection(Conjugate):
     def describe_prior(self) -> str:
         if not self.prior_concentration:
             return "direction is uniform on the circle"
-        return f"direction ~ VonMises({self.prior_direction:.12g}, {self.prior_concentration:.6g})"
+        return f"direction ~ VonMises({prose(self.prior_direction)}, {self.prior_concentration:.6g})"
 
     def answers(self, posterior: Any) -> Iterator[Answer]:
         yield from super().answers(posterior)

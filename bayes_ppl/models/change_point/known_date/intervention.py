@@ -17,6 +17,7 @@ from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Counterpart
+from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.logarithmic import LogNormalValue
 from bayes_ppl.models.change_point import timeline
@@ -166,9 +167,11 @@ class Intervention(Timed):
         return {"dims": {"seasonal": ["phase"]}, "coords": {"phase": phases}} if phases else {}
 
     def solve(self) -> InterventionPosterior:
-        """Return the exact posterior. For each account, with X and y whitened and prior precision P::
+        """Return the exact posterior.
 
-        Q = P + X'X,  c = Q^-1 X'y,  variance ~ InverseGamma(a + n / 2, b + (y'y - c'Qc) / 2)
+        For each account, with X and y whitened and prior precision P::
+
+            Q = P + X'X,  c = Q^-1 X'y,  variance ~ InverseGamma(a + n / 2, b + (y'y - c'Qc) / 2)
         """
         n, spread, rows = self._y.size, self._prior_spread, np.append(self.positions, self.x.size)
         columns = np.column_stack([self._design, np.append(self._y - self.prior_mean, 0)])
@@ -309,7 +312,7 @@ class Intervention(Timed):
     def describe_prior(self) -> str:
         return (
             f"variance ~ InverseGamma({self.prior_shape:.6g}, scale {self.prior_scale:.6g}); effect, "
-            f"level less {self.prior_mean:.12g}, {1 / SLOPE:g} x slope and any phases ~ Normal(0, sd "
+            f"level less {prose(self.prior_mean)}, {1 / SLOPE:g} x slope and any phases ~ Normal(0, sd "
             f"{self.prior_sd:.6g} x sqrt(variance / {self.prior_scale / self.prior_shape:.6g}))"
             f"{self._scaled_note()}"
         )

@@ -151,7 +151,7 @@ class InterventionPosterior(Posterior):
         allowed = [f"a season of {model.season} rows"] * bool(model.season)
         allowed += ["a trend", "serial correlation", "outliers"] * model.rivals
         found = [
-            f"From {model.first_label}, the level changed by a median of {middle}, "
+            f"From {model.first_label}, the level{model.about('of')} changed by a median of {middle}, "
             f"with 95% interval {low} to {high}.",
             f"The probability of a {way} is {'above 0.9999' if chance > 0.9999 else figure(chance)}.",
             f"This allows for {listed(allowed)}."

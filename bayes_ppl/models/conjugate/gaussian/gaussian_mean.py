@@ -14,6 +14,7 @@ from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.models.conjugate.model import Conjugate
 from bayes_ppl.numerics.special import LOG_2PI, centre
@@ -100,7 +101,7 @@ class GaussianMean(Conjugate):
         return Joint({"mu": Normal(self.prior_mean, self.prior_sd)})
 
     def describe_prior(self) -> str:
-        return f"mu ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g}){self._scaled_note()}"
+        return f"mu ~ Normal({prose(self.prior_mean)}, sd {self.prior_sd:.6g}){self._scaled_note()}"
 
     def _predictives(self, posterior: Any) -> Iterator[Answer]:
         yield from super()._predictives(posterior)

@@ -104,6 +104,9 @@ class _MedianPosterior(Posterior):
 
     def findings(self) -> list[str]:
         return [
-            in_words("The median of x, exp(mu),", *self._median().ppf(np.array([0.5, 0.025, 0.975]))),
+            in_words(
+                f"The median of {self.model.called('x')}, exp(mu),",
+                *self._median().ppf(np.array([0.5, 0.025, 0.975])),
+            ),
             *super().findings(),
         ]

@@ -13,6 +13,7 @@ from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import ImproperPriorError, Statistic
+from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
 from bayes_ppl.models.conjugate.model import WEAK, Conjugate, flag
 from bayes_ppl.numerics.special import LOG_2PI, centre, log_rising
@@ -171,7 +172,7 @@ class NormalInverseGamma(Conjugate):
             return "p(mu, variance) proportional to 1 / variance (the reference prior; improper)"
         return (
             f"variance ~ InverseGamma({self.prior_shape:.6g}, scale {self.prior_scale:.6g}); "
-            f"mu ~ Normal({self.prior_mean:.12g}, variance / {self.prior_count:.6g}){self._scaled_note()}"
+            f"mu ~ Normal({prose(self.prior_mean)}, variance / {self.prior_count:.6g}){self._scaled_note()}"
         )
 
     def other_priors(self) -> list[dict[str, Any]]:

@@ -16,6 +16,7 @@ from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
 from bayes_ppl.core.model import Counterpart, Model, Statistic
+from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.models.hierarchical.normal.distributions import Prior
 from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
@@ -82,7 +83,7 @@ class NormalPopulation(Model):
         return {"theta": self._effects(values["mu"], values["spread"])}
 
     def _describe_population(self) -> str:
-        return f"mu ~ Normal({self.prior_mean:.12g}, sd {self.prior_sd:.6g}); spread ~ {self._prior.spread}"
+        return f"mu ~ Normal({prose(self.prior_mean)}, sd {self.prior_sd:.6g}); spread ~ {self._prior.spread}"
 
     def describe_prior(self) -> str:
         return self._describe_population() + self._scaled_note()

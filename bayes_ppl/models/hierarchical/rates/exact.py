@@ -113,7 +113,8 @@ class RatesPosterior(PooledPosterior):
         empty = int(self._counts.repeats[self._counts.n == 0].sum())
         unseen = f"Groups with no {self.precision_field} ({empty:,}) are estimated as a new group is."
         return [
-            f"The population's mean rate has {self._interval(self['population_mean'])}.",
+            f"The population's mean rate{self.model.about('of')} has "
+            f"{self._interval(self['population_mean'])}.",
             *self._who_shrinks(),
             *([unseen] if empty else []),
             f"The rate of a new group has {self._interval(self.new_group())}.",
