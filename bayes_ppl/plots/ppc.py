@@ -108,7 +108,7 @@ def _discrepancy(axes: Axes, check: PredictiveCheck, name: str, title: str) -> N
     axes.set_ylabel("simulated data", fontsize=9)
 
 
-def _data_sets(check: PredictiveCheck, name: str, title: str) -> Captioned:
+def _data_sets(check: PredictiveCheck, name: str) -> Captioned:
     real, simulated = check.quantiles[0], check.quantiles[1:]
     low, high = _window(simulated[:, [0, -1]].ravel(), real, 0.03)
     scale = AxisScale.over(low, high)

@@ -72,7 +72,7 @@ def assert_has_its_numbers(record):
     assert record.exact["rate"].mean() == pytest.approx(TRUTH.mean())
     assert record.exact.summary(0.9)["upper"][0] == pytest.approx(TRUTH.ppf(0.95))
     assert record.exact.log_evidence == pytest.approx(np.log(2 * 6 / 4.2**4))
-    assert repr(record.exact) == repr(Waiting.example().solve())
+    assert repr(record.exact) == repr(Waiting.example().with_headings(**record.model.headings).solve())
 
 
 def test_a_registered_model_loads_as_itself(saved):
