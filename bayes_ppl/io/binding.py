@@ -12,7 +12,6 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.labels import in_order
 from bayes_ppl.core.model import Model
 from bayes_ppl.io.tables.layout import Layout, plain
 
@@ -63,24 +62,20 @@ def bind(
     """Return the model whose fields are ``columns`` of ``sheet``, or else are among ``values``.
 
     One number given for a column of data holds for every row. Rows are put in the order of ``time``.
-    Outcomes of 0 and 1 with a label each, and no ``trials``, are counted by label.
     """
     given = dict(values)
     for name, value in values.items():
         spec = kind.specs[name]
         if (spec.role, spec.kind) == ("data", "column") and isinstance(value, int | float):
             given[name] = np.full(len(sheet), value)
-    label = _counted_by(kind, columns, values)
     for name, names in columns.items():
         if name == "time" and len(names) == 1:
             given[name] = _times(sheet, names[0], file_order)
-        elif name != label:
+        else:
             given[name] = _field(kind, name, sheet, names)
     given = _headings(kind, sheet, columns) | given
     order = None
-    if label:
-        given |= _count(sheet, given["successes"], columns, label)
-    elif "time" in columns and not file_order:
+    if "time" in columns and not file_order:
         order = _time_order(sheet, given["time"], columns["time"][0])
         if order is not None:
             rowwise = (n for n in given if kind.specs[n].role == "data" or n in columns)
@@ -94,7 +89,7 @@ def bind(
         return build(kind, given).with_headings(**headings)
     except InputError as error:
         cells = re.finditer(r"\b(\w+)\[(\d+)(?:, (\d+))?\]", str(error))
-        cell = next((each for each in cells if each[1] in columns and not label), None)
+        cell = next((each for each in cells if each[1] in columns), None)
         if cell is None:
             raise
         index = int(cell[2]) if order is None else int(order[int(cell[2])])
@@ -146,36 +141,6 @@ def _field(kind: type[Model], name: str, sheet: Sheet, names: Sequence[str]) -> 
         values = "values" if gaps > 1 else "value"
         sheet.notes.append(f"Column {sheet.find(column)!r} has {gaps:,} missing {values}.")
     return numbers
-
-
-def _counted_by(
-    kind: type[Model], columns: Mapping[str, Sequence[str]], values: Mapping[str, Any]
-) -> str | None:
-    """Return the field of labels by which raw outcomes are to be counted, if they are raw."""
-    if "successes" not in columns or "trials" not in kind.specs or "trials" in {*columns, *values}:
-        return None
-    if "arms" in kind.specs:  # An A/B test counts its own rows, so that the referee can count them again.
-        return None
-    labels = (name for name in columns if kind.specs[name].kind == "labels" and name != "time")
-    return next((name for name in labels if len(columns[name]) == 1), None)
-
-
-def _count(sheet: Sheet, outcomes: Array, columns: Mapping[str, Sequence[str]], label: str) -> dict[str, Any]:
-    binary = (outcomes == 0) | (outcomes == 1)
-    if not binary.all():
-        index = int(np.argmin(binary))
-        raise InputError(
-            f"{sheet.place(columns['successes'][0], index)}: successes must be 0 or 1, or yes or no, when "
-            f"trials is left out; got {outcomes[index]:.15g}. For summary counts, give trials too."
-        )
-    names, codes = sheet.groups(columns[label][0])
-    sheet.notes.append(f"Counted {len(sheet):,} rows into {len(names):,} {label}.")
-    # Who came first is chance, so the labels are sorted.
-    position = {name: i for i, name in enumerate(names)}
-    ordered = in_order(names)
-    order = [position[name] for name in ordered]
-    successes = np.bincount(codes[outcomes == 1], minlength=len(names))
-    return {label: ordered, "successes": successes[order], "trials": np.bincount(codes)[order]}
 
 
 def _times(sheet: Sheet, column: str, file_order: bool) -> Array:

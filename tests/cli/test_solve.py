@@ -223,3 +223,11 @@ def test_report_does_not_advise_removing_a_file_of_data(command):
     assert refused.status == 2
     assert "not a result" in refused.err
     assert "Remove" not in refused.err
+
+
+def test_raw_rows_of_groups_are_counted_by_the_model(command):
+    line = "solve hierarchical-binomial a.csv --successes won --groups g --json"
+    counted = bp.HierarchicalBinomial(successes=[1, 2], trials=[2, 3], groups=["2", "10"])
+    done = command(line, a="g,won\n10,yes\n2,no\n10,no\n2,yes\n10,yes\n")
+    assert done.json["summary"] == answer(counted)["summary"]
+    assert "row 3, column 'won': successes must be 0 or 1" in command(line, a="g,won\na,1\nb,2\na,0\n").err
