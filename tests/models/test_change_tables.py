@@ -291,3 +291,9 @@ def test_the_referee_checks_the_weighing_and_says_that_it_leaves_out_the_adjustm
     assert result.verdict == "agree", result
     assert "prob_change" in " ".join(result.checked)
     assert "unequal sizes" in " ".join(result.not_checked)
+
+
+@pytest.mark.slow
+def test_growing_trials_under_a_wandering_rate_are_no_change_of_variance():
+    case = cases.tried(20, 2000, lambda rng, n: 0.2 + 0.03 * cases.autoregressive(rng, n, 0.8))
+    assert cases.sure_of_a_change(bp.BinomialManyChanges, case, 1000, 10, rng()) == 0

@@ -244,6 +244,10 @@ def _noises(
     coarse, spread = source.coarse or robust.is_coarse(x), float(x.var())
     known = source.roots.variance(x) if source.roots else stated.variance
     shape, variance = _variance_prior(x, known, coarse=coarse, counts=counts)
+    if source.weights is not None:
+        # Weights only roughly suit each noise. Where sizes drift, what they miss is a slow change of
+        # variance, from which segments must gain no more in a long series than in a short one.
+        shape = max(shape, x.size**2 / 200)
     # Where noise is plainly correlated, small wiggles are no guide to its size, but the whole spread is. The
     # second share keeps the rounding of sums of squares from ever passing for a change.
     floor = spread * max(SMOOTH * min(max(bounds[0], 0), 1) ** 2, 1e-13 * x.size**2)
