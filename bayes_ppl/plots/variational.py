@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_ppl.checks.variational.result import ApproximationCheck, CaviCheck, Curve
 from bayes_ppl.plots.axis_scale import AxisScale
-from bayes_ppl.plots.lettering import literals
+from bayes_ppl.plots.lettering import literals, shortened
 from bayes_ppl.plots.style import (
     ALERT,
     DATA,
@@ -38,7 +38,8 @@ def figures(check: CaviCheck | ApproximationCheck) -> Iterator[Captioned]:
 def densities(curves: Sequence[Curve], reference: str) -> Captioned:
     """Return a panel for each of the first few elements."""
     figure, axes = panels(min(len(curves), _MOST_PANELS))
-    for curve, own in zip(curves, axes, strict=False):
+    names = shortened((curve.variable for curve in curves[:_MOST_PANELS]), 36)
+    for curve, name, own in zip(curves, names, axes, strict=False):
         scale = AxisScale.over(curve.x.min(), curve.x.max())
         x, unit, dots = (
             scale.place(curve.x),
@@ -64,7 +65,7 @@ def densities(curves: Sequence[Curve], reference: str) -> Captioned:
             markersize=4,
             label="approximation",
         )
-        own.set(xlabel=scale.label(curve.variable), ylabel="probability" if curve.discrete else "density")
+        own.set(xlabel=scale.label(name), ylabel="probability" if curve.discrete else "density")
         own.update_datalim([(x[0], 0)])
         own.margins(x=0.3 if dots else 0.03)
         own.locator_params(axis="x", nbins=5, integer=curve.discrete)

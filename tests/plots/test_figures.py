@@ -246,7 +246,7 @@ def test_a_label_is_drawn_as_written(label):
 
 def test_names_become_distinct_safe_file_stems():
     gallery = Gallery()
-    gallery.extend(Captioned(name, None, "") for name in ["../a/b", "A b", "東京"])
+    gallery.extend(Captioned(name, canvas()[0], "") for name in ["../a/b", "A b", "東京"])
     assert list(gallery) == ["a-b", "a-b-2", "figure"]
 
 

@@ -55,7 +55,7 @@ def test_the_page_leads_with_the_answer_and_keeps_the_questions_apart(browse, mi
         (ENGINES, "Yes, they agree"),
         (answers.FIT, "No"),
     ]
-    assert "the model does not fit the data" in shown.locator(".answer").first.text_content()
+    assert "the model, which does not fit the data" in shown.locator(".answer").first.text_content()
     box = shown.locator(".answers").bounding_box()
     assert box["y"] + box["height"] < 800
     sections = ["The model", "The posterior", ENGINES, answers.FIT, answers.PRIOR, "Seed and versions"]

@@ -57,10 +57,9 @@ def test_a_frames_column_brings_its_name(column, heading):
 
 
 def test_sentences_and_predictive_checks_use_the_columns_name():
-    model = bp.LogNormal(x=pd.Series([1.0, 2, 4, 3], name="wait (s)"))
+    model = bp.LogNormal(x=pd.Series(np.arange(30.0) % 7 + 1, name="wait (s)"))
     assert all("wait (s)" in sentence for sentence in model.solve().findings())
-    assert "against" in (alt := bp.figures(bp.ppc(model, engine="exact", seed=0))["predictive-data"].alt)
-    assert "wait (s)" in alt
+    assert "wait (s) against" in bp.figures(bp.ppc(model, engine="exact", seed=0))["predictive-data"].alt
 
 
 def test_sentences_hold_six_significant_figures():
