@@ -27,6 +27,7 @@ OTHERS: dict[str, tuple[Any, ...]] = {
     ),
     "HierarchicalMeans": (grids.rows, "mu", 50, [(0, 3), (0.5, 3), (5, 3)]),
     "MetaAnalysis": (grids.trials, "mu", -0.7, [(0, 1), (0.3, 5), (0.5, 5), (0.5, 100)]),
+    "MetaAnalysis, both arms vary": (partial(grids.trials, shared=0.5), "mu", -0.7, [(0.5, 5)]),
     "MetaAnalysis, correction=0.5": (partial(grids.trials, correction=0.5), "mu", -0.7, [(0, 1), (0.5, 5)]),
 }
 

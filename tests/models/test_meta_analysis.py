@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.core.answers import Recomputed
@@ -12,14 +13,33 @@ def meta(a, n, c, m, **fields):
     return bp.MetaAnalysis(treated_events=a, treated_total=n, control_events=c, control_total=m, **fields)
 
 
-@pytest.mark.parametrize("correction", [None, 0.5])
-def test_the_bcg_trials_have_their_known_log_risk_ratio(outside, correction):
+def unapproximated(a, n, c, m):
+    """Return the mean of mu on a grid, where each study's events fall to the treated as a Binomial."""
+    mu, spread = np.linspace(-2.2, 1, 33)[:, None], np.arange(0.05, 2.2, 0.1)
+    z, grid = np.linspace(-5, 5, 121), np.linspace(-14, 14, 2801)
+    weights = stats.norm.pdf(z)
+    logs = stats.norm.logpdf(mu, 0, 4) + stats.halfcauchy.logpdf(spread, scale=0.5)
+    for events, total, odds in zip(a, a + c, n / m, strict=True):
+        each = stats.binom.pmf(events, total, special.expit(grid + np.log(odds)))
+        logs += np.log(np.interp(mu[..., None] + spread[:, None] * z, grid, each) @ weights + 1e-300)
+    return (special.softmax(logs) * mu).sum()
+
+
+def test_the_bcg_trials_have_their_known_log_risk_ratio(outside):
     trials = pd.read_csv(outside / "bcg_trials.csv")
-    posterior = meta(
-        trials.BCGTB, trials.BCGVacc, trials.NoVaccTB, trials.NoVacc, correction=correction
-    ).solve()
-    assert posterior["mu"].median() == pytest.approx(-0.71, abs=0.005)
-    assert posterior["spread"].median() == pytest.approx(0.56, abs=0.02)
+    cells = trials[["BCGTB", "BCGVacc", "NoVaccTB", "NoVacc"]].to_numpy().T
+    textbook = meta(*cells, correction=0.5).solve()
+    assert textbook["mu"].median() == pytest.approx(-0.71, abs=0.005)
+    assert textbook["spread"].median() == pytest.approx(0.56, abs=0.02)
+    assert meta(*cells).solve()["mu"].mean() == pytest.approx(unapproximated(*cells), abs=0.01)
+
+
+@pytest.mark.parametrize(("effect", "controls"), [(0, 5), (-1, 1)])
+def test_few_events_in_diverse_studies_give_the_answer_of_the_binomial_likelihood(effect, controls):
+    rng, n = np.random.default_rng(0), np.full(40, 10_000)
+    a, c = rng.poisson(3 * rng.lognormal(effect, 0.9, 40)), rng.poisson(3 * controls, 40)
+    mu = meta(a, n, c, controls * n).solve()["mu"]
+    assert mu.mean() == pytest.approx(unapproximated(a, n, c, controls * n), abs=0.15 * mu.std())
 
 
 def test_with_a_correction_the_estimates_are_the_textbooks():

@@ -179,12 +179,17 @@ def rows(rng: np.random.Generator, groups: int, spread: float, size: float) -> b
 
 
 def trials(
-    rng: np.random.Generator, groups: int, spread: float, expected: float, **fields: Any
+    rng: np.random.Generator, groups: int, spread: float, expected: float, shared: float = 0, **fields: Any
 ) -> bp.MetaAnalysis:
-    """Return studies of some 1,000 an arm, log risk ratios near -0.7 and ``expected`` control events."""
+    """Return studies of some 1,000 an arm, log risk ratios near -0.7 and ``expected`` control events.
+
+    The controls' risk takes this ``shared`` part of each study's departure from the mean effect.
+    """
     size = (1000 * 2 ** rng.uniform(-1, 1, groups)).astype(int)
     risk = expected / 1000 * rng.lognormal(0, 0.3, groups)
-    treated = rng.binomial(size, np.minimum(risk * rng.lognormal(-0.7, spread, groups), 1))
+    away = rng.lognormal(0, spread, groups)
+    risk /= away**shared
+    treated = rng.binomial(size, np.minimum(risk * np.exp(-0.7) * away, 1))
     control = rng.binomial(size, risk)
     control[0] += not (treated + control).any()
     return bp.MetaAnalysis(

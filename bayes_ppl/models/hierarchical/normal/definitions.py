@@ -90,7 +90,7 @@ def ratio_estimates(cells: Array, odds: bool, correction: float | None, about: A
         estimates = np.log(a * d / (b * c) if odds else a * (c + d) / (c * (a + b)))
         variances = 1 / a + 1 / c + (1 / b + 1 / d if odds else -1 / (a + b) - 1 / (c + d))
     else:
-        # One step of Fisher scoring, from the log ratio ``about`` and the controls' best risk there.
+        # One step of Fisher scoring, from the log ratios ``about`` and the controls' best risks there.
         low, high, inverse = (
             np.full(len(a), -200.0),
             200.0 if odds else -np.maximum(about, 0),
@@ -102,9 +102,11 @@ def ratio_estimates(cells: Array, odds: bool, correction: float | None, about: A
             rising = (a - n * p) * (1 if odds else 1 - q) + (c - m * q) * (1 if odds else 1 - p) > 0
             low, high = np.where(rising, middle, low), np.where(rising, high, middle)
         treated, control = (n * p * (1 - p), m * q * (1 - q)) if odds else (n * p, m * q)
-        estimates = about + (a - n * p) / treated - (c - m * q) / control
+        steps = (a - n * p) / treated - (c - m * q) / control
         rests = (1, 1) if odds else (np.maximum(1 - p, 0.5 / (n + 1)), np.maximum(1 - q, 0.5 / (m + 1)))
-        variances = rests[0] / treated + rests[1] / control
+        information = 1 / (rests[0] / treated + rests[1] / control)
+        estimates = about.mean(axis=0) + np.average(steps, axis=0, weights=information)
+        variances = 1 / information.mean(axis=0)
     result = np.array([np.full(len(seen), np.nan), np.full(len(seen), np.inf)])
     result[:, seen] = estimates, np.sqrt(variances)
     return result

@@ -41,6 +41,13 @@ class RatiosPosterior(EffectsPosterior):
         """What theta measures."""
         return f"log {self.model.measure.replace('-', ' ')}"
 
+    def remarks(self) -> list[str]:
+        own = (
+            "no_pooling and errors are linearised about each study's pooled effect, so with few events they "
+            "differ from its raw log ratio; correction=0.5 gives the textbook's."
+        )
+        return [own] * (self.model.correction is None) + super().remarks()
+
     def findings(self) -> list[str]:
         ratio = self.quantity.removeprefix("log ")
 
@@ -114,7 +121,7 @@ class MetaAnalysis(KnownErrors):
     )
 
     _posterior = RatiosPosterior
-    #: The log ratios about which the tables that have an estimate were linearised.
+    #: The two log ratios about which each table that has an estimate was linearised.
     _about: ClassVar[Array | None]
 
     def _settle(self) -> None:
@@ -132,11 +139,7 @@ class MetaAnalysis(KnownErrors):
         tables = Tables(cells[::2, seen], cells[1::2, seen], odds)
         about = None if self.correction else tables.pooled_effects()
         found = np.full((2, len(seen)), [[np.nan], [np.inf]])
-        found[:, seen] = (
-            tables.corrected(self.correction or 0)
-            if about is None
-            else tables.linearised(tables.risks(about))
-        )
+        found[:, seen] = tables.corrected(self.correction or 0) if about is None else tables.averaged(about)
         found.flags.writeable = False
         self._set(estimates=found[0], errors=found[1], _about=about)
         self._set(groups=inputs.labels("groups", self.groups, len(seen)))

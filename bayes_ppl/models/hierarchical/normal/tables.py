@@ -3,7 +3,8 @@
 Each arm's log risk, or log odds, is linearised about a fitted risk. Fitted at the observed risk, that is the
 textbook estimate, which fails at a zero cell and is biased wherever events are few, as a study's error then
 moves with its estimate. Fitted at the study's pooled effect, it is the working response of penalised
-quasi-likelihood (Breslow and Clayton 1993), which needs no correction.
+quasi-likelihood (Breslow and Clayton 1993), which needs no correction. That in turn is biased where studies
+differ, as it ignores the likelihood's skew; so it is averaged over one sd on each side of the pooled effect.
 """
 
 from __future__ import annotations
@@ -61,15 +62,24 @@ class Tables(NamedTuple):
         tables = Tables(self.events + added, self.totals + 2 * added, self.odds)
         return tables.linearised(tables.events / tables.totals)
 
+    def averaged(self, effects: Array) -> tuple[Array, Array]:
+        """Return the estimates and errors whose score and information are the mean of those at each row."""
+        estimates, errors = np.array([self.linearised(self.risks(each)) for each in effects]).swapaxes(0, 1)
+        weights = errors**-2
+        middle = effects.mean(axis=0)
+        scores = (weights * (estimates - effects)).sum(axis=0)
+        return middle + scores / weights.sum(axis=0), weights.mean(axis=0) ** -0.5
+
     def pooled_effects(self) -> Array:
-        """Return each study's log ratio under empirical Bayes, with the estimates linearised about that."""
-        effects = np.zeros(self.events.shape[1])
+        """Return two rows: each study's log ratio under empirical Bayes, less and plus its sd."""
+        effects = np.zeros((2, self.events.shape[1]))
         for step in range(_MOST_STEPS):
-            estimates, errors = self.linearised(self.risks(effects))
-            between = by_moments(Estimates(estimates, errors))[0] ** 2 if len(effects) > 1 else 0.0
+            estimates, errors = self.averaged(effects)
+            between = by_moments(Estimates(estimates, errors))[0] ** 2 if len(errors) > 1 else 0.0
             weights = 1 / (errors**2 + between)
             mean = weights @ estimates / (weights.sum() + _PENALTY_SD**-2)
-            move = mean + (estimates - mean) * between * weights - effects
+            own = between * weights
+            move = mean + (estimates - mean) * own + np.outer([-1, 1], errors * np.sqrt(own)) - effects
             # Steps shorten, so that they cannot circle.
             effects += np.clip(move, -1, 1) * (0.8 if step < 30 else 0.4)
             if np.abs(move).max() < _CLOSE:
