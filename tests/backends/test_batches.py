@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytest
 from scipy import stats
 
 from bayes_ppl import backends
@@ -35,3 +36,31 @@ def test_draws_densities_and_scores_are_those_of_the_model():
     np.testing.assert_allclose(terms["shares"], stats.dirichlet.logpdf(values["shares"].T, COUNTS))
     slope = (data["second"] - mu) / 4 - np.tanh((mu - centre) / 2)
     np.testing.assert_allclose(batches.score(values, data)["mu"], slope, atol=1e-9)
+
+
+def drawn(model, size):
+    return backends.simulator(model).batches().draw(size, np.random.default_rng(0))
+
+
+@pytest.mark.filterwarnings("ignore:Data in y contains missing values")
+def test_missing_elements_of_a_vector_are_drawn_with_the_observed_ones():
+    with pm.Model() as model:
+        pm.MvNormal("y", np.zeros(2), [[1, 0.99], [0.99, 1]], observed=np.array([1, np.nan]))
+    values, data = drawn(model, 50)
+    assert np.corrcoef(values["y_unobserved"][:, 0], data["y_observed"][:, 0])[0, 1] > 0.9
+
+
+def test_code_that_draws_for_one_set_of_parameters_gets_one_set_at_a_time():
+    with pm.Model() as model:
+        mu = pm.Normal("mu", shape=3)
+        pm.CustomDist(
+            "y",
+            mu,
+            random=lambda mu, rng, size: rng.normal(mu - mu.mean(), 1e-6, size),
+            logp=lambda y, mu: pm.logp(pm.Normal.dist(mu - mu.mean(), 1e-6), y),
+            observed=np.zeros(3),
+        )
+        pm.StickBreakingWeights("w", pm.Gamma("alpha", 2, 2), K=2)
+    values, data = drawn(model, 4)
+    np.testing.assert_allclose(data["y"].sum(axis=1), 0, atol=1e-4)
+    np.testing.assert_allclose(values["w"].sum(axis=1), 1)

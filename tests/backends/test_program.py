@@ -1,6 +1,7 @@
 """Many points at once in NumPy, held against PyTensor's own evaluation of one point at a time."""
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -112,3 +113,29 @@ def test_an_index_out_of_range_spoils_only_its_own_point():
     k = pt.scalar(dtype="int64")
     (found,) = Batched([k], [pt.as_tensor(FIXED)[k]])(np.array([1, 7, 0]))
     np.testing.assert_array_equal(found, [FIXED[1], np.full(4, np.nan), FIXED[0]])
+
+
+def test_integers_are_widened_before_any_arithmetic_whose_result_is_wider():
+    x, k = pt.scalar(), pt.scalar(dtype="int32")
+    found = Batched([x, k], [k**2.0, pt.mul(k, k, x), pt.add(k > 0, k > 1, x)])(
+        np.ones(2), np.full(2, 50_000)
+    )
+    np.testing.assert_array_equal(found, [[2.5e9] * 2, [2.5e9] * 2, [3, 3]])
+
+
+def test_a_branch_that_is_not_taken_may_fail():
+    k = pt.scalar(dtype="int64")
+    (found,) = Batched([k], [pytensor.ifelse(k < 3, pt.as_tensor(FIXED)[k, 0], np.float64(-1))])(
+        np.array([1, 7])
+    )
+    np.testing.assert_array_equal(found, [FIXED[1, 0], -1])
+
+
+def test_a_density_in_a_scan_is_stable_and_is_zero_for_impossible_parameters():
+    def step(total, sd, logit):
+        return total + pm.logp(pm.Normal.dist(0, sd), 0) + pm.logp(pm.Bernoulli.dist(logit_p=logit), 0)
+
+    sd, logit = pt.scalar(), pt.scalar()
+    total = scan(step, None, pt.zeros(()), [sd, logit], n_steps=2)[-1]
+    (found,) = Batched([sd, logit], [total])(np.array([1.0, -1.0]), np.array([40.0, 0.0]))
+    np.testing.assert_allclose(found, [-80 - np.log(2 * np.pi), -np.inf])

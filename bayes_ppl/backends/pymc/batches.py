@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.basic import CategoricalRV, DirichletRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
@@ -71,11 +71,12 @@ class _Graphs:
         self.terms = Batched(self._points, self._sums)
         self.continuous = [v.name for v in model.free_RVs if v.dtype.startswith("float")]
         self.drawers = []
-        # A variable has more ancestors than any of its parents.
-        for variable in sorted(variables, key=lambda v: len(set(ancestors([v])))):
-            near = set(ancestors(variable.owner.inputs, blockers=variables))
-            parents = [v for v in variables if v in near]
-            self.drawers.append(([v.name for v in parents], drawer([variable], parents)))
+        for node in toposort(variables):
+            # The observed and the missing elements of a vector come from one draw.
+            if together := [v for v in variables if v.owner is node]:
+                near = set(ancestors(node.inputs, blockers=variables))
+                parents = [v for v in variables if v in near]
+                self.drawers.append(([v.name for v in parents], drawer(together, parents)))
 
     @cached_property
     def slopes(self) -> Batched | None:
@@ -90,7 +91,7 @@ class _Graphs:
 def drawer(variables: Sequence[Variable], given: Sequence[Variable]) -> Drawer:
     """Return what draws ``variables`` from each draw of ``given``; any others come from their priors."""
     first, op = variables[0], variables[0].owner.op
-    if len(variables) == 1 and isinstance(op, RandomVariable):
+    if len(variables) == 1 and isinstance(op, RandomVariable) and _broadcasts(op):
         parameters = op.dist_params(first.owner)
         if not any(isinstance(v.type, RandomType) for v in ancestors(parameters, blockers=given)):
             # The parameters of a plain distribution can be worked out for many draws at once.
@@ -112,6 +113,12 @@ def drawer(variables: Sequence[Variable], given: Sequence[Variable]) -> Drawer:
         }
 
     return one_by_one
+
+
+def _broadcasts(op: RandomVariable) -> bool:
+    """Say whether ``op`` takes parameters for many draws. A user's ``random`` may mix them without a word."""
+    library = type(op).__module__.partition(".")[0]
+    return library == "pytensor" or (library == "pymc" and not op.ndim_supp and not any(op.ndims_params))
 
 
 def _categorical(rng: np.random.Generator, shares: Array, size: Shape) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +12,10 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import Mode, SharedVariable
+from pytensor.conditional.op import IfElse
 from pytensor.graph import FunctionGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
@@ -119,6 +122,13 @@ class Batched:
     def _program(self) -> Program:
         return Program(*internals.without_draws(self._inputs, self._outputs))
 
+    @cached_property
+    def _lazy(self) -> Callable[..., list[Array]] | None:
+        """For a graph with ``ifelse``, what skips the branch not taken, as that one may fail."""
+        if not any(isinstance(node.op, IfElse) for node in toposort(self._outputs, blockers=self._inputs)):
+            return None
+        return pytensor.function(self._inputs, self._outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
     @property
     def data_size(self) -> int:
         """The size of the largest array of data, which the cost of one point follows."""
@@ -160,6 +170,9 @@ class Batched:
             return [x if len(x) == size else x.repeat(size, axis=0) for x in found]
         except _FAILURES as error:
             if size == 1:
+                with suppress(*_FAILURES):
+                    if self._lazy:
+                        return [x[None] for x in self._lazy(*(a[..., 0] for a in columns))]
                 if not isinstance(error, IndexError | np.linalg.LinAlgError):
                     raise
                 # An index or a matrix from outside the support.

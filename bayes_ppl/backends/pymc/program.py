@@ -14,6 +14,7 @@ from pytensor.graph.utils import MissingInputError
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 
+from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.rules import Step, alike, is_array, rule, shared
 
 
@@ -88,7 +89,8 @@ class Program:
         if isinstance(op, Blockwise) and not op.batch_ndim(node):
             return self._node(op.core_op.make_node(*node.inputs), reads)
         if isinstance(op, OpFromGraph):
-            return self._add(op.inner_inputs, reads, op.inner_outputs)
+            inner = op.fgraph.unfreeze()
+            return self._add(inner.inputs, reads, internals.without_checks(inner.outputs))
         if (key := (op, *reads)) not in self._seen:
             step = rule(op, node)
             writes = self._seen[key] = list(range(len(self._cells), len(self._cells) + len(node.outputs)))
@@ -109,8 +111,9 @@ def _value(variable: Variable, value: Any) -> Any:
 
 @rule.register
 def _scan(op: Scan, node: Apply) -> Step:
-    """Loop over time, with all the points in each step."""
-    body, info = Program(op.inner_inputs, op.inner_outputs), op.info
+    """Loop over time, with all the points in each step. Outer rewrites do not reach the body."""
+    inner, info = op.fgraph.unfreeze(), op.info
+    body = Program(inner.inputs, internals.stabilised(inner.outputs))
     # Each recurrence reads its history at these offsets from the step, and writes at those.
     reads = [[tap - min(taps) for tap in taps] for taps in info.tap_array]
     writes = [

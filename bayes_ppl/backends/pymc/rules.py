@@ -106,11 +106,14 @@ def _elementwise(op: Any, node: Apply) -> Step:
             function = partial(_fold, function)
     else:
         return partial(each_point, node)
-    # NumPy would take the logarithm of a small integer in 16 bits.
-    widen = dtype.kind == "f" and not any(v.dtype.startswith("float") for v in node.inputs)
+    # NumPy would take the logarithm of a small integer in 16 bits, and overflow in the square of a large one.
+    narrow = any(v.dtype != dtype for v in node.inputs) and all(
+        np.can_cast(v.dtype, dtype) for v in node.inputs
+    )
+    widen = narrow and not isinstance(scalar, ps.Switch | ps.Second)
 
     def step(*inputs: Array) -> Array:
-        found = function(*(x.astype(dtype) for x in inputs)) if widen else function(*inputs)
+        found = function(*(x.astype(dtype, copy=False) for x in inputs)) if widen else function(*inputs)
         return found if found.dtype == dtype else found.astype(dtype)
 
     return step
