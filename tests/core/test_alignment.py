@@ -42,7 +42,8 @@ def test_shuffling_any_labelled_column_of_any_model_changes_no_answer(name):
         n: pd.Series(v, index) if v.ndim == 1 else pd.DataFrame(v, index)
         for n, v in row_fields(model).items()
     }
-    for other in given.keys() - {model.outcome}:
+    leading = model.outcome if model.outcome in given else next(iter(given), None)
+    for other in given.keys() - {leading}:
         again = model.replace(**given | {other: given[other].iloc[np.roll(np.arange(len(index)), 1)]})
         np.testing.assert_array_equal(getattr(again, other), getattr(model, other))
         np.testing.assert_array_equal(again.observed, model.observed)

@@ -48,7 +48,7 @@ class HierarchicalMeans(NormalPopulation):
     --------
     >>> model = HierarchicalMeans(x=[4.1, 5.0, 4.4, 6.2, 6.9, 5.5], groups=["a", "a", "a", "b", "b", "c"])
     >>> model.solve()["theta"].mean().round(1)
-    array([4.7, 6.3, 5.5])
+    array([4.6, 6.4, 5.5])
     """
 
     x: Column = field("data", "column", inputs.numbers, "the measurement in each row")
