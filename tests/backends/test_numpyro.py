@@ -117,6 +117,7 @@ def fractions():
         (branching, "JAX can compile"),
         (subsampled, "must not subsample"),
         (lambda: None, "not observed"),
+        (lambda: numpyro.sample("x", dist.Delta(1.0)), "point mass"),
         (fractions, "observations of y"),
         ("model.py", "must be a function"),
     ],

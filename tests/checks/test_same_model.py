@@ -242,6 +242,7 @@ def test_an_integral_that_fails_is_no_agreement():
         ({"y": 1.0}, {}, "x only in model a and y only in model b. Give a mapping"),
         ({"y": 1.0}, {"mapping": {"y": "z"}}, "model a has x; model b has y"),
         ({"y": 1.0}, {"mapping": {"y": lambda x: [x, x]}}, "must return the shape"),
+        ({"u": 1.0, "v": 1.0}, {"mapping": {"u": "x", "v": "x"}}, "one to one; got x for each of u, v"),
         ({"y": 1.0}, {"mapping": np.log}, "must be a dictionary"),
         ({"x": np.ones(2)}, {}, r"one shape in both models; got \(\) in model a"),
         ({"x": 1.0}, {"collapse": ["z"]}, "collapse must name"),

@@ -1,5 +1,7 @@
 """Mean-field factors against their optima, and approximations against posteriors that are known."""
 
+import math
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -173,3 +175,23 @@ def test_both_checks_draw_save_load_and_assert(tmp_path):
 def test_bad_factors_are_refused_by_their_cause(check, q, message):
     with pytest.raises(bp.InputError, match=message):
         getattr(bp, check)(Correlated(), q)
+
+
+@pytest.mark.parametrize(("lower", "verdict"), [(0, "agree"), (None, "disagree")])
+def test_linked_variables_must_cover_all_that_their_optimum_allows(lower, verdict):
+    model = bp.from_function(
+        lambda x, t: -(x**2 + (t - x) ** 2) / 2, {"x": 1.0, "t": 0.0}, {"x": (lower, None)}, vectorised=True
+    )
+    assert (
+        bp.verify_cavi(model, {"x": stats.halfnorm(), "t": lambda x: stats.norm(x)}, seed=0).verdict
+        == verdict
+    )
+
+
+def test_a_link_need_not_be_defined_where_its_parent_is_impossible():
+    model = bp.from_function(
+        lambda v, t: -4.5 * np.log(v) - (2 + t**2 / 2) / v, {"v": 1.0, "t": 0.0}, {"v": (0, None)}
+    )
+    for root in (math.sqrt, np.sqrt):
+        q = {"v": stats.invgamma(3, scale=2), "t": lambda v, root=root: stats.norm(0, root(v))}
+        assert bp.verify_cavi(model, q, seed=0)

@@ -132,6 +132,11 @@ class Program:
                         "got some that it cannot. Mask any that are missing."
                     )
             if _is_latent(site):
+                if isinstance(family, dist.Delta):
+                    raise InputError(
+                        f"a free variable must be continuous or discrete; got {name}, which is a point mass. "
+                        "Write it with numpyro.deterministic."
+                    )
                 self.shapes[name], self.supports[name] = shape, _support(site["fn"].support, shape)
                 plates = sorted(site["cond_indep_stack"], key=lambda frame: frame.dim)
                 if shape and tuple(frame.size for frame in plates) == shape:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ FAR = 20
 _PEAK = 0.05
 
 
-def take(values: Values, rows: Array | list[int]) -> dict[str, Array]:
+def take(values: Values, rows: Any) -> dict[str, Array]:
     """Return some of the points."""
     return {name: array[rows] for name, array in values.items()}
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.kernel.source import take
+from bayes_ppl.checks.identity.residual import take
 from bayes_ppl.checks.kernel.statistics import Statistics
 from bayes_ppl.checks.kernel.updates import Update
 from bayes_ppl.core.inputs import Array

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_ppl.checks.identity.residual import take
 from bayes_ppl.checks.sbc.verdict import DENSITIES
 from bayes_ppl.core.batches import Batches
 from bayes_ppl.core.inputs import Array
@@ -24,11 +25,6 @@ _MOST_DIFFERENCES = 100
 #: Of data in a form that is not known, so many arrays are summarised, and so many numbers taken singly.
 _ARRAYS, _NUMBERS = 8, 100
 _OUT_OF_RANGE = (ValueError, ArithmeticError)
-
-
-def take(arrays: Values, rows: Any) -> dict[str, Array]:
-    """Return the ``rows`` of each array."""
-    return {name: array[rows] for name, array in arrays.items()}
 
 
 def flat(arrays: Values) -> Array:

@@ -200,6 +200,8 @@ def pair(
         name: item for name, item in entries.items() if isinstance(item, str) and item in given[0].shapes
     }
     for name, own in copies.items():
+        if len(same := [key for key in copies if copies[key] == own]) > 1:
+            raise InputError(f"the mapping must be one to one; got {own} for each of {', '.join(same):.200}.")
         _copy(name, own, given[0], given[1], names)
     if faults := _matched_kinds(given, copies, names, rng):
         return Pairing((models[0], models[1]), faults=faults)

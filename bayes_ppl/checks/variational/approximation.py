@@ -105,7 +105,8 @@ def check_approximation(
     if not (faults or doubts or within):
         doubts.append(f"Some error is not defined, or cannot be told from the tolerance of {tolerance:g}.")
     verdict: Verdict = "disagree" if faults else "inconclusive" if doubts else "agree"
-    reasons = [*_about_moments(off, sizes), joint.message, _about_weights(k), *doubts]
+    weights = [_about_weights(k)] if np.isfinite(logs).any() else []
+    reasons = [*_about_moments(off, sizes), joint.message, *weights, *doubts]
     return ApproximationCheck(
         verdict=verdict,
         reasons=(*reasons, f"The posterior comes from {reference.source}."),

@@ -213,7 +213,9 @@ class Factor:
         if self.whole:
             return self.claim.log_density(values)
         terms = (self.claim.given(name, values).logpdf(values[name]) for name in self.names)
-        return np.sum([np.reshape(each, (len(each), -1)).sum(axis=1) for each in terms], axis=0)
+        sums = np.array([np.reshape(each, (len(each), -1)).sum(axis=1) for each in terms])
+        # What is claimed given an impossible value does not count.
+        return np.where((sums == -np.inf).any(axis=0), -np.inf, sums.sum(axis=0))
 
 
 def factors_of(claim: Joint) -> list[Factor]:

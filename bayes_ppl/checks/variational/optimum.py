@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from bayes_ppl.checks.identity.residual import take
+from bayes_ppl.checks.identity.residual import stack, take
 from bayes_ppl.checks.variational.factors import Factor, even_draws
 from bayes_ppl.checks.variational.rules import Expectations, crossed, gauss_hermite
 from bayes_ppl.core.inputs import Array
@@ -60,7 +61,9 @@ def nodes_of(factor: Factor, rng: np.random.Generator) -> Nodes:
         points = {factor.name: np.array([*x, *(middle + reach * sd for reach in _REACHES), *beyond])}
         mass = np.append(mass, np.zeros(len(_REACHES) + 2))
     else:
-        points, mass = even_draws([factor], _DRAWS, rng), np.full(_DRAWS, 1 / _DRAWS)
+        drawn = even_draws([factor], _DRAWS, rng)
+        past = [] if factor.whole else list(_past_bounds(factor, drawn))
+        points, mass = stack(drawn, *past), np.append(np.full(_DRAWS, 1 / _DRAWS), np.zeros(len(past)))
     claim = np.reshape(
         own.logpdf(points[factor.name]) if own else factor.log_density(points), (len(mass), -1)
     )
@@ -68,6 +71,21 @@ def nodes_of(factor: Factor, rng: np.random.Generator) -> Nodes:
     return Nodes(
         points, claim, weights / weights.sum(axis=0), np.where(weights > 0, np.log(weights) - claim, -np.inf)
     )
+
+
+def _past_bounds(factor: Factor, drawn: Values) -> Iterator[Values]:
+    """Yield, for each bound of each variable, the draw that is nearest to it, moved just beyond it."""
+    for name, x in drawn.items():
+        if (own := factor.claim.given(name, drawn)).event_ndim:
+            continue
+        for end, side in zip(own.support(), (-1, 1), strict=True):
+            step = 1 if own.discrete else 1e-3 * x.std(axis=0)
+            distance = np.nan_to_num(np.abs(x - end) / step, nan=np.inf, posinf=np.inf)
+            row, *index = np.unravel_index(np.argmin(distance), x.shape)
+            if np.isfinite(distance[row, *index]):
+                point = take(drawn, [row])
+                point[name][0, *index] = np.broadcast_to(end + side * step, x.shape)[row, *index]
+                yield point
 
 
 class Optimum(LogDensity):
