@@ -298,3 +298,27 @@ def test_rounding_that_hides_everything_is_inconclusive():
 def test_bad_input_is_refused_by_its_cause(claims, options, message):
     with pytest.raises(bp.InputError, match=message):
         bp.verify_conditionals(conjugate(), claims, **options)
+
+
+@pytest.mark.parametrize(("size", "slip"), [(20, 1), (20, 13), (20, 19), (112, 1), (112, 111)])
+def test_a_slip_at_one_value_of_a_discrete_variable_is_found(size, slip):
+    counts = np.where(np.arange(size) < 8, 6, 1)
+    with pm.Model() as model:
+        early = np.arange(size) < pm.DiscreteUniform("k", 1, size - 1)
+        pm.Poisson("counts", pm.math.where(early, pm.Gamma("rate", 2, 1.5), 1.2), observed=counts)
+
+    def rate(k, slip):
+        return stats.gamma(2 + counts[:k].sum() + (k == slip), scale=1 / (1.5 + k))
+
+    assert bp.verify_conditionals(model, {"rate": rate}, data={"slip": None}, seed=0)
+    result = bp.verify_conditionals(model, {"rate": rate}, data={"slip": slip}, seed=0)
+    assert result.given["rate"]["k"] == slip
+
+
+@pytest.mark.parametrize(("below", "verdict"), [(-2.0, "disagree"), (-9.0, "agree")])
+def test_a_missing_claim_is_excused_only_where_the_posterior_never_goes(below, verdict):
+    # The posterior of mu has mean 0.26 and sd 0.9.
+    def variance(mu):
+        return right_variance(mu if mu > below else np.nan)
+
+    assert bp.verify_conditionals(conjugate(), {"variance": variance}, seed=0).verdict == verdict

@@ -12,7 +12,7 @@ from bayes_ppl.checks.conditionals.restricted import Case
 from bayes_ppl.checks.conditionals.screen import screen
 from bayes_ppl.checks.conditionals.update import UndefinedError, Update
 from bayes_ppl.checks.identity.check import check_identity
-from bayes_ppl.checks.identity.residual import stack
+from bayes_ppl.checks.identity.residual import stack, take
 from bayes_ppl.checks.result import Identity
 from bayes_ppl.core.inputs import Array
 
@@ -29,6 +29,10 @@ _MOST_JUDGED = 6
 _COARSEST = 1e-2
 #: A state whose log density is this far below the usual one has underflowed to zero.
 _NEGLIGIBLE = 600
+#: Nothing excuses a missing claim where the density is within a factor of a million of the usual one.
+_ORDINARY = math.log(1e6)
+#: Shares of the way from a usual state to an extreme one.
+_SHARES = np.union1d(np.geomspace(1e-6, 1, 30), np.linspace(0, 1, 30))
 
 
 def cases_for(update: Update, states: Sequence[Case], rng: np.random.Generator) -> list[Case]:
@@ -111,10 +115,13 @@ def run(
             try:
                 claims[at] = update.claim(case)
             except UndefinedError as error:
-                if _is_overflow(update, case, states[0]):
+                found_at = (
+                    (case, error) if case.origin == "posterior" else _unexcused(update, case, states[0])
+                )
+                if not found_at:
                     trial.undefined.append(str(error))
-                else:
-                    trial.failing, trial.reason = trial.failing or case, trial.reason or str(error)
+                elif not trial.failing:
+                    trial.failing, trial.reason = found_at[0], str(found_at[1])
         defined += claims
         if claims:
             found[:, list(claims)] = screen(update, list(claims.values()), rng)
@@ -136,18 +143,26 @@ def run(
     return trial
 
 
-def _is_overflow(update: Update, case: Case, usual: Case) -> bool:
-    """Return whether extreme continuous values, or a state of no probability, excuse a missing claim."""
-    if case.origin == "posterior":
-        return False
-    density = update.density
-    mild = {name: (case if name in density.discrete else usual).state[name] for name in case.state}
-    heights = density.evaluate(stack(mild, usual.state))[0]
-    try:
-        update.claim(replace(case, state=mild))
-    except UndefinedError:
-        return not heights[0] > heights[1] - _NEGLIGIBLE
-    return True
+def _unexcused(update: Update, case: Case, usual: Case) -> tuple[Case, UndefinedError] | None:
+    """Return an ordinary state, on the way to ``case``, at which the claim is missing too.
+
+    If there is none, extreme continuous values or a state of no probability excuse it.
+    """
+    density, path = update.density, dict(take(case.state, [0] * len(_SHARES)))
+    taken = set(path) if set(update.arguments) - set(path) else set(update.arguments)
+    for name in [name for name, x in path.items() if x.dtype.kind == "f"]:
+        gap = (case.state[name] - usual.state[name])[0] * (name in taken)
+        path[name] = usual.state[name] + np.multiply.outer(_SHARES, gap)
+    with np.errstate(all="ignore"):
+        best, *heights = density.evaluate(stack(usual.state, path))[0]
+    if not heights[0] > best - _NEGLIGIBLE:
+        return None
+    for at in (0, np.flatnonzero(np.isclose(heights, heights[0], rtol=0, atol=_ORDINARY))[-1]):
+        try:
+            update.claim(milder := replace(case, state=take(path, [at])))
+        except UndefinedError as error:
+            return milder, error
+    return None
 
 
 def _beside(update: Update, case: Case, usual: Case) -> Iterator[Case]:
