@@ -382,3 +382,18 @@ def test_a_numpyro_model_is_simulated_and_its_own_sampler_is_named():
     assert many(model, partial(step, prior_rate=1))
     assert many(model, partial(step, prior_rate=0.8)).verdict == "disagree"
     assert bp.sbc(model, "sampler", simulations=1, draws=9, seed=0).engine == "model's own sampler"
+
+
+def test_dependence_between_two_distant_elements_is_found_or_listed_as_not_checked():
+    def step(state, data, rng):
+        noise = rng.normal(size=state["mu"].shape)
+        noise[:, 22] = 0.6 * noise[:, 5] + 0.8 * noise[:, 22]
+        return {"mu": data["y"] / 2 + noise / 2**0.5}
+
+    def means(size):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("mu", shape=size), observed=np.zeros(size))
+        return model
+
+    assert "mu[5] and mu[22] are wrongly dependent" in many(means(30), step).reasons[0]
+    assert any("280 pairs" in phrase for phrase in many(means(40), step, steps=100).not_checked)

@@ -21,6 +21,8 @@ from bayes_ppl.core.joint import Values
 
 #: Each variable is paired with the next so many, in the tests of dependence.
 _NEIGHBOURS = 8
+#: So many pairs of elements are tested too: all of them for up to 32 elements.
+_PAIRS = 500
 _LEVEL, _SPREAD = ("too low", "too high"), ("too narrow", "too wide")
 #: A score is positive where the variable lies below the mode of its conditional.
 _GIVEN = ("too high given the rest", "too low given the rest")
@@ -128,7 +130,24 @@ class Statistics:
                 pairs.append((scored[a] + j, scored[b] + k))
                 label = " * ".join(self.list[c % half].label + ("^2" if c >= half else "") for c in pairs[-1])
                 self.list.append(Statistic(label, f"{a} and {b}", f"{a}, {b}", "dependence", _DEPENDENT))
+        own = np.arange(self.size)
+        own[self._scored] = self.size + np.arange(len(self._scored))
+        for j, k in own[self._element_pairs()]:
+            pairs.append((j, k))
+            first, second = self.list[j], self.list[k]
+            label, subject = f"{first.label} * {second.label}", f"{first.subject} and {second.subject}"
+            owners = ", ".join(dict.fromkeys((first.variable, second.variable)))
+            self.list.append(Statistic(label, subject, owners, "dependence", _DEPENDENT))
         self._pairs = np.array(pairs, dtype=int).reshape(-1, 2).T
+
+    def _element_pairs(self) -> Array:
+        """Return the pairs that sums would blur, or a fixed choice of them, and count those left out."""
+        varying = np.flatnonzero(self.scores.varies[: self.size])
+        pairs = varying[np.column_stack(np.triu_indices(len(varying), 1))]
+        _, owner, sizes = np.unique(self.source.owners, return_inverse=True, return_counts=True)
+        pairs = pairs[(sizes[owner] > 1)[pairs].any(axis=1)]
+        self.unpaired = max(0, len(pairs) - _PAIRS)
+        return pairs[np.sort(np.random.default_rng(0).permutation(len(pairs))[:_PAIRS])]
 
     def __call__(self, values: Values, data: Values, before: Measured | None = None) -> Measured:
         """Measure these states. What has not changed since ``before`` is not ranked again."""
@@ -140,7 +159,7 @@ class Statistics:
         )
         neighbours = [(parts[0][g[1:]] * parts[0][g[:-1]]).sum(axis=0) for g in self._groups]
         # A product of two squares has long tails, which would slow the approach to normality.
-        first, second = (np.clip(rows[columns], -3, 3) for columns in self._pairs)
+        first, second = np.clip(rows, -3, 3)[self._pairs]
         impossible = np.zeros(len(raw), dtype=bool)
         for name in more.keys() & {LIKELIHOOD, PRIOR}:
             impossible |= ~(more[name] > -np.inf)

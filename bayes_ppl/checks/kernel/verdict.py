@@ -54,6 +54,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
     checked += [f"{len(names) - 1} updates, alone and in turn"] if len(names) > 1 else []
     if used := tally.steps - tally.failed[-1]:
         checked.append(f"{used:,} data sets simulated from the prior")
+    unpaired = pairs.statistics.unpaired
     return KernelCheck(
         verdict="disagree" if faults else "inconclusive" if doubts else "agree",
         reasons=tuple(reasons),
@@ -64,6 +65,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
             *([f"any update of {_listed(source, left)}"] if left.any() else []),
             *([f"the {tally.failed.max():,} draws that failed"] if tally.failed.any() else []),
             *([] if pairs.statistics.links_data else ["dependence on the data that a regression misses"]),
+            *([f"dependence within {unpaired:,} pairs of elements, except through sums"] if unpaired else []),
             "how fast a chain mixes, and whether it reaches every mode",
             "the observed data, and others that the prior seldom gives",
         ),
