@@ -81,10 +81,10 @@ def _past_bounds(factor: Factor, drawn: Values) -> Iterator[Values]:
         for end, side in zip(own.support(), (-1, 1), strict=True):
             step = 1 if own.discrete else 1e-3 * x.std(axis=0)
             distance = np.nan_to_num(np.abs(x - end) / step, nan=np.inf, posinf=np.inf)
-            row, *index = np.unravel_index(np.argmin(distance), x.shape)
-            if np.isfinite(distance[row, *index]):
-                point = take(drawn, [row])
-                point[name][0, *index] = np.broadcast_to(end + side * step, x.shape)[row, *index]
+            at = np.unravel_index(np.argmin(distance), x.shape)
+            if np.isfinite(distance[at]):
+                point = take(drawn, [at[0]])
+                point[name][:, *at[1:]] = np.broadcast_to(end + side * step, x.shape)[at]
                 yield point
 
 
