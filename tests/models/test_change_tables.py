@@ -248,6 +248,16 @@ def test_the_interval_of_an_effect_allows_for_rivals(name):
     assert stats.binomtest(hits, 20, 0.95, alternative="less").pvalue > 0.001
 
 
+def test_an_effect_that_grows_is_not_taken_for_none_nor_a_curve_for_one():
+    rows, noise = np.arange(100), rng().normal(size=100)
+    grown = bp.Intervention(x=noise + 0.05 * rows + 0.3 * np.maximum(rows - 59, 0), start=61).solve()
+    assert grown.conclusion() == "a change of slope from point 61"
+    assert grown.findings()[0].startswith("The slope changed")
+    assert grown.final_effect.mean() == pytest.approx(12, abs=3 * grown.final_effect.std())
+    for signal in 3.0 * (rows >= 60), np.exp(rows / 33):
+        assert bp.Intervention(x=noise + signal, start=61).solve().final_effect is None
+
+
 def test_the_seat_belt_law_cut_casualties_by_about_a_fifth(outside):
     table = pd.read_csv(outside / "seat_belts.csv")
     posterior = bp.Intervention(

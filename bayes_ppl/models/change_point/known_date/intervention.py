@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 LONGEST_SEASON, MOST_WORK = 400, 10_000_000
 #: The prior sd of the trend's rise over the whole series, in prior sds of the other coefficients.
 SLOPE = 0.25
+#: The prior probability of a change of slope at the start, and as much again of a curved trend.
+BEND = 0.05
 
 
 def _text(name: str, value: Any) -> str:
@@ -173,8 +175,29 @@ class Intervention(Timed):
 
             Q = P + X'X,  c = Q^-1 X'y,  variance ~ InverseGamma(a + n / 2, b + (y'y - c'Qc) / 2)
         """
-        n, spread, rows = self._y.size, self._prior_spread, np.append(self.positions, self.x.size)
-        columns = np.column_stack([self._design, np.append(self._y - self.prior_mean, 0)])
+        fits, log_evidence, ahead = self._regress(self._design, self._prior_spread)
+        fits = fits._replace(means=fits.means + self._prior_centre)
+        return InterventionPosterior(self, fits, log_evidence, ahead)
+
+    def _bend(self, log_evidence: float) -> tuple[float, Distribution]:
+        """Return the probability that the slope changes too, and then the effect at the last value."""
+        after, _, times = self._design.T[:3]
+        centred = 2 * (times - times.mean())
+
+        def beside(*columns: Array) -> tuple[Regressions, float, Array]:
+            spread = np.append(self._prior_spread, [self._prior_spread[TERMS.index("slope")]] * len(columns))
+            return self._regress(np.column_stack([self._design, *columns]), spread)
+
+        # The ramp is 0 at the last value, so that the step's coefficient is the whole effect there.
+        fits, bent, _ = beside(after * (times - times[-2]) / max(times[-2], 1 / times.size))
+        curved = beside(centred**2, centred**3 / 2)[1]
+        logs = np.log([BEND, BEND, 1 - 2 * BEND]) + np.array([bent, curved, log_evidence])
+        return float(special.softmax(logs)[0]), fits.marginals()["effect"]()
+
+    def _regress(self, design: Array, spread: Array) -> tuple[Regressions, float, Array]:
+        """Return the fits about the prior mean, the log evidence, and each prediction of the next value."""
+        n, rows = self._y.size, np.append(self.positions, self.x.size)
+        columns = np.column_stack([design, np.append(self._y - self.prior_mean, 0)])
         prior, found = np.diag(np.append(1 / spread, 0)), []
         # With the coefficients reversed, the inverse of QR's triangle is a lower root of their covariance.
         order = np.append(np.arange(spread.size)[::-1], spread.size)
@@ -194,9 +217,8 @@ class Intervention(Timed):
         # The next value was entered as 0, so its whitened row holds minus its prediction.
         ahead = self.prior_mean + last_sd * (np.vecdot(last[:, :-1], means) - last[:, -1])
         doubt = np.hypot(1, np.linalg.norm(np.vecmat(last[:, :-1], roots), axis=1))
-        return InterventionPosterior(
-            self,
-            Regressions(special.log_softmax(logs), shape, scales, means + self._prior_centre, roots),
+        return (
+            Regressions(special.log_softmax(logs), shape, scales, means, roots),
             special.logsumexp(logs) - (self._y.sum() if self.log else 0),
             np.array([ahead, last_sd * doubt * np.sqrt(scales / shape)]),
         )
@@ -306,7 +328,8 @@ class Intervention(Timed):
         totals = np.array([chances[names == name].sum() for name in table["explanation"]])
         yield Recomputed("the rivals' weights", 1 + table["probability"], 1 + totals)
         yield Unchecked(
-            "the suspected outliers, which follow the data, and the effect under each explanation"
+            "the suspected outliers, which follow the data, the effect under each explanation, and any "
+            "change of slope"
         )
 
     def describe_prior(self) -> str:

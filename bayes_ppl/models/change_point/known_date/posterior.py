@@ -26,6 +26,8 @@ from bayes_ppl.models.change_point.rivals.weighing import listed
 
 #: The coefficients, in the order of the design's columns; ``seasonal`` takes all the rest.
 TERMS = "effect", "level", "slope", "seasonal"
+#: The probability above which a change of slope is reported.
+BENT = 0.9
 
 
 class Regressions(NamedTuple):
@@ -137,28 +139,46 @@ class InterventionPosterior(Posterior):
         """The rows, counted from 0, that the most probable account takes for outliers."""
         return self.model.positions[self.model._accounts[self["account"].mode()].outliers]
 
+    @cached_property
+    def final_effect(self) -> Distribution | None:
+        """The effect at the last value, if the slope clearly changed at the start too; otherwise None."""
+        if not self.model.rivals:
+            return None
+        probability, effect = self.model._bend(self.log_evidence)
+        return effect if probability > BENT else None
+
     def conclusion(self) -> str:
         low, high = self["effect"].interval(0.95)
-        what = "a rise" if low > 0 else "a fall" if high < 0 else "no clear effect"
+        seen = {"a rise": low > 0, "a fall": high < 0, "a change of slope": self.final_effect is not None}
+        what = listed([name for name, holds in seen.items() if holds]) or "no clear effect"
         return f"{what} from {self.model.first_label}"
 
-    def findings(self) -> list[str]:
-        model, numbers = self.model, self["effect"].ppf(np.array([0.5, 0.025, 0.975]))
-        numbers, unit = (100 * np.expm1(numbers), "%") if model.log else (numbers, "")
+    def _size(self, effect: Distribution) -> str:
+        numbers = effect.ppf(np.array([0.5, 0.025, 0.975]))
+        numbers, unit = (100 * np.expm1(numbers), "%") if self.model.log else (numbers, "")
         middle, low, high = (figure(each, (numbers[2] - numbers[1]) / 4) + unit for each in numbers)
-        rise = self.prob_increase
+        return f"a median of {middle}, with 95% interval {low} to {high}"
+
+    def findings(self) -> list[str]:
+        model, rise = self.model, self.prob_increase
         way, chance = ("rise", rise) if rise > 0.5 else ("fall", 1 - rise)
         allowed = [f"a season of {model.season} rows"] * bool(model.season)
         allowed += ["a trend", "serial correlation", "outliers"] * model.rivals
         found = [
-            f"From {model.first_label}, the level{model.about('of')} changed by a median of {middle}, "
-            f"with 95% interval {low} to {high}.",
+            f"From {model.first_label}, the level{model.about('of')} changed by "
+            f"{self._size(self['effect'])}.",
             f"The probability of a {way} is {'above 0.9999' if chance > 0.9999 else figure(chance)}.",
             f"This allows for {listed(allowed)}."
             if allowed
             else "This supposes a flat level and independent noise.",
             "The effect is one lasting step, and includes that of anything else that began then.",
         ]
+        if self.final_effect is not None:
+            found[:0] = [
+                f"The slope changed from {model.first_label}, so the effect is no single step. Against the "
+                f"earlier trend, by the last value it has {self._size(self.final_effect)}.",
+                "What follows supposes one step, and so describes little more than the first moment.",
+            ]
         if self.outliers.size:
             found.append(f"Taken for outliers: {timeline.runs(model.time, self.outliers)}.")
         return found + model.cautions()
