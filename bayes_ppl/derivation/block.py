@@ -22,6 +22,10 @@ _ROUNDINGS, _ABSOLUTE, _RELATIVE = 200, 1e-9, 1e-10
 _UNSEEN = 0.01
 #: How many of its own sds from the centre a conditional is confirmed at.
 _REACHES = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7)
+#: So far below its peak, a log density may come out as minus infinity.
+_UNDERFLOW = 500
+#: A survey takes about this much work, and at most this many points.
+SURVEY, MOST_SURVEYED = 1.5e6, 1 << 14
 
 
 class Block(ABC):
@@ -148,7 +152,7 @@ class Collapsed(Target):
         return joint - claimed, noise, np.asarray(claimed)
 
     def holds(self, states: Array, rng: np.random.Generator, *, thorough: bool = False) -> Array:
-        """Say at which states the density identity holds, from the centre to the far tails.
+        """Say at which states the density identity holds: from the centre to the far tails, and at the state.
 
         With ``thorough``, coordinates are also set to the model's own numbers, where a narrow mode may sit.
         """
@@ -156,7 +160,11 @@ class Collapsed(Target):
         at = []
         for block, own in zip(self.blocks, params, strict=True):
             z = rng.standard_normal((len(states), len(_REACHES), block.scores)) * np.array(_REACHES)[:, None]
-            at.append(block.scatter(own, np.concatenate([z / 100, z, -z], axis=1)))
+            points = block.scatter(own, np.concatenate([z / 100, z, -z], axis=1))
+            itself = points[:, :1] if block.discrete else states[:, None, block.index]
+            drop = block.log_density(own, points[:, :1]) - block.log_density(own, itself)
+            itself = np.where((drop < 100 + 10 * block.scores)[..., None], itself, points[:, :1])
+            at.append(np.concatenate([points, itself], axis=1))
         ratio, noise, claimed = self._ratio(states, params, at)
         fits = self._within(value, ratio, noise, claimed) & (error <= _ABSOLUTE + _ROUNDINGS * noise[:, 0])
         if not noise[:, :4].max(axis=1).min() < _UNSEEN:
@@ -167,11 +175,41 @@ class Collapsed(Target):
                 fits[0] = self._within(value[:1], *self._ratio(states[:1], first, at))[0]
         return fits | (value == -np.inf)
 
+    @property
+    def surveyed(self) -> tuple[int, int]:
+        """How many states ``counterexamples`` can afford, and how many points round each."""
+        points = min(SURVEY / self.parent.cost / self.work.point, MOST_SURVEYED)
+        states = int(np.clip(points * self.parent.cost / self.cost / 8, 1, 128 if len(self.left) else 1))
+        return states, 0 if all(block.discrete for block in self.blocks) else int(points / states)
+
+    def counterexamples(self, states: Array, rng: np.random.Generator) -> Array:
+        """Return some points, of thousands round the centres, at which the identity fails, the worst first.
+
+        Where a likelihood has a floor, as under a mixture for outliers, only a few show that it is there.
+        """
+        value, error, params = self.solve(states)
+        widths = np.append(0, rng.uniform(1, 2.5, self.surveyed[1]))[:, None]
+        at = []
+        for block, own in zip(self.blocks, params, strict=True):
+            z = rng.standard_normal((len(states), len(widths), block.scores))
+            at.append(block.scatter(own, 0 * z if block.discrete else widths * z))
+        ratio, noise, claimed = self._ratio(states, params, at)
+        missed = self._misses(value, ratio, noise + error[:, None], claimed) & np.isfinite(value)[:, None]
+        row, probe = np.argwhere(missed)[np.argsort((value[:, None] - ratio)[missed])[:8]].T
+        points = states[row]
+        points[:, self.index] = np.concatenate(at, axis=2)[row, probe]
+        return points
+
     def _within(self, value: Array, ratio: Array, noise: Array, claimed: Array) -> Array:
+        return np.isfinite(ratio[:, 0]) & ~self._misses(value, ratio, noise, claimed).any(axis=1)
+
+    def _misses(self, value: Array, ratio: Array, noise: Array, claimed: Array) -> Array:
         drop = np.abs(claimed - claimed[:, :1])
         allowed = _ABSOLUTE + _RELATIVE * drop + _ROUNDINGS * (noise + noise[:, :1] * (1 + drop))
         # A probe that floating point cannot hold gives NaN, and says nothing.
-        return np.isfinite(ratio[:, 0]) & ~(np.abs(ratio - value[:, None]) > allowed).any(axis=1)
+        # Nor does a density that has underflowed, as the survival function of a censored time does.
+        underflowed = (ratio == -np.inf) & (drop > _UNDERFLOW + 10 * len(self.index))
+        return (np.abs(ratio - value[:, None]) > allowed) & ~underflowed
 
     def _at_constants(self, params: Sequence[Array], rng: np.random.Generator) -> list[Array]:
         """Return the centre, then points with every coordinate, or one, at each number in the model."""

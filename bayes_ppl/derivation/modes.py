@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation.block import MOST_SURVEYED, SURVEY
 from bayes_ppl.derivation.charts import LARGEST_LOG
 from bayes_ppl.derivation.errors import DeriveError, ImproperError
 from bayes_ppl.derivation.integrand import Integrand
@@ -18,6 +19,8 @@ _RELEVANT = 30.0
 _MOST_MODES, _ROUNDS, _STEPS = 48, 5, 60
 #: Tails are followed out to this many sds, in so many steps.
 _FARTHEST, _RUNGS = 1e13, 40
+#: The steps, in sds, of each short line on which narrow peaks are sought.
+_DASH = 0.02 * np.arange(-4, 5)
 _STRIDES = np.array([0.01, 0.1, 0.4, 1.0, 3.0, 12.0, 60.0])
 
 
@@ -131,6 +134,22 @@ def _peaks_along_axes(f: Integrand, mode: Mode, prior: Array, modes: list[Mode])
             _climb(f, points[peaks], axes, modes)
 
 
+def _peaks_within(
+    f: Integrand, mode: Mode, through: Array, modes: list[Mode], rng: np.random.Generator
+) -> None:
+    """Look along short lines, all over a mode and ``through`` some points, for far narrower peaks on it."""
+    count = f.affordable(SURVEY / f.work.point, 0, MOST_SURVEYED) // len(_DASH)
+    centres = np.vstack([through, mode.v + 1.5 * rng.standard_normal((count, f.size)) @ mode.axes.T])
+    points = centres[:, None] + _DASH[:, None] * (rng.standard_normal(centres.shape) @ mode.axes.T)[:, None]
+    density, noise = f(points)
+    rise = (density - 100 * noise)[:, 1:-1] - np.maximum(
+        (density + 100 * noise)[:, :-2], (density + 100 * noise)[:, 2:]
+    )
+    peaks = np.isfinite(rise) & (rise > 0.05) & (density[:, 1:-1] > mode.height - _RELEVANT)
+    if peaks.any():
+        _climb(f, points[:, 1:-1][peaks][np.argsort(-density[:, 1:-1][peaks])[:4]], mode.axes / 1e3, modes)
+
+
 def _starts(f: Integrand, mode: Mode, prior: Array, rng: np.random.Generator) -> Array:
     """Return places where another mode may be: mirror images, relabellings, prior draws and far points."""
     count = f.affordable(3e6 / f.size**2, 6, 12 * f.size)
@@ -160,7 +179,7 @@ def find_modes(f: Integrand, starts: Array, prior: Array, rng: np.random.Generat
     """Return the modes that matter, the largest first. The search goes on until a round finds no new one."""
     modes: list[Mode] = []
     heights = _known(f(starts)[0])
-    starts = starts[np.argsort(-heights)[:2]]
+    through, starts, surveyed = starts[heights > -np.inf], starts[np.argsort(-heights)[:2]], None
     start = Mode(starts[0], heights.max(), np.diag(np.where(f.logged, 0.5, 0.1 + 0.1 * np.abs(starts[0]))))
     _climb(f, starts, start.axes, modes)
     if any(mode.flat or np.abs(mode.v).max() > 1e100 for mode in modes):
@@ -173,6 +192,9 @@ def find_modes(f: Integrand, starts: Array, prior: Array, rng: np.random.Generat
         _peaks_along_axes(f, before[0], prior, modes)
         if f.size > 1:
             _climb(f, _starts(f, before[0], prior, rng), before[0].axes, modes)
+        # One narrow peak may be the way to a narrower, as each further datum is fitted.
+        while (highest := max(modes, key=lambda mode: mode.height)) is not surveyed:
+            _peaks_within(f, surveyed := highest, through, modes, rng)
         found = _relevant(modes)
         for mode in found[1:]:
             if mode not in before:

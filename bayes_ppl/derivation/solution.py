@@ -183,7 +183,9 @@ class Solution:
         f.extend_tails(self.modes[0].v)
         f.work.stage = f"integrating over {self.space.describe(f.order)}"
         if f.size == 1:
-            return Line(f, self.modes, scan_points(f, self.modes[0], 0, prior))
+            return Line(
+                f, self.modes, np.append(scan_points(f, self.modes[0], 0, prior), starts[np.isfinite(starts)])
+            )
         if f.size <= MOST_DIMENSIONS:
             try:
                 return Lattice(f, self.modes, self.rng).converge()
@@ -215,18 +217,18 @@ class Solution:
         """How many Normal scores complete one point."""
         return sum(block.scores for block in self.blocks)
 
-    def typical(self, count: int) -> Array:
-        """Return points about as the posterior gives them, but on the nodes."""
+    def typical(self, count: int, width: float = 1.0) -> Array:
+        """Return points on the nodes, about as the posterior gives them; ``width`` spreads the blocks."""
         rule = self.integral.rule
-        return self._filled(rule.v[self.rng.choice(len(rule.v), count, p=rule.weights)])
+        return self._filled(rule.v[self.rng.choice(len(rule.v), count, p=rule.weights)], width)
 
-    def _filled(self, v: Array) -> Array:
+    def _filled(self, v: Array, width: float = 1.0) -> Array:
         """Complete ``v`` with points that floating point can hold."""
         u = self.f.points(v)
         for level in reversed(self.levels):
             for block, params in zip(level.blocks, parameters(level, u), strict=True):
                 u[:, block.index] = block.scatter(
-                    params, self.rng.standard_normal((len(u), 1, block.scores))
+                    params, width * self.rng.standard_normal((len(u), 1, block.scores))
                 )[:, 0]
         return u
 
@@ -241,6 +243,9 @@ class Solution:
         for level in self.levels:
             if not (holds := level.holds(states, self.rng, thorough=True)).all():
                 return states[~holds], level
+            count, each = level.surveyed
+            if each > 20 and len(found := level.counterexamples(self.typical(count, 1.5), self.rng)):
+                return found, level
         return states[:0], None
 
     def troubled(self) -> Array:
