@@ -195,3 +195,15 @@ def test_a_link_need_not_be_defined_where_its_parent_is_impossible():
     for root in (math.sqrt, np.sqrt):
         q = {"v": stats.invgamma(3, scale=2), "t": lambda v, root=root: stats.norm(0, root(v))}
         assert bp.verify_cavi(model, q, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("sd", "low", "high"), [(1, -np.inf, -np.inf), (0.9, 0.1, 0.35), (1.2, -9, 0), (1e4, 0.7, np.inf)]
+)
+def test_pareto_k_is_given_for_good_and_for_hopeless_approximations(sd, low, high):
+    # For a Normal that is too narrow, k is 1 - sd^2. One that is too wide has bounded weights.
+    with pm.Model() as model:
+        pm.Normal("x")
+    result = bp.check_approximation(model, {"x": stats.norm(0, sd)}, seed=0)
+    assert low <= result.pareto_k <= high
+    assert any("cannot correct" in reason for reason in result.reasons) == (low > 0.5)

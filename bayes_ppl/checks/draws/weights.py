@@ -81,15 +81,17 @@ def pareto_k(log_weights: Array) -> float:
     """Return the shape of the weights' upper tail. They are one set, or (chain, draw) with a constant each.
 
     It is ``-inf`` if there is no tail to fit: they are all but equal, or the heaviest tie, as when capped.
+    It is ``inf`` if the tail underflows beside its heaviest weights.
     """
     from arviz_stats.base import array_stats
 
     shares = special.softmax(np.atleast_2d(log_weights), axis=1)
     tied = np.sum(shares >= (1 - 1e-9) * shares.max(axis=1, keepdims=True))
-    if _ess(shares) >= 0.9 * shares.size or tied > np.sqrt(shares.size) + len(shares):
+    if _ess(shares) >= (1 - 1e-9) * shares.size or tied > np.sqrt(shares.size) + len(shares):
         return -np.inf
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return float(array_stats.pareto_khat(shares / len(shares), r_eff=1, tail="right"))
+        k = float(array_stats.pareto_khat(shares / len(shares), r_eff=1, tail="right"))
+    return k if np.isfinite(k) else np.inf if _ess(shares) < np.sqrt(shares.size) else -np.inf
 
 
 def _ess(shares: Array) -> float:
@@ -101,6 +103,7 @@ def _unreliable(log_weights: Array) -> str | None:
     advice = "so the draws can be neither confirmed nor refuted; use a wider proposal"
     if (ess := _ess(special.softmax(log_weights, axis=1))) < LEAST_ESS:
         return f"The weights have an ESS of {ess:.0f}, below the {LEAST_ESS} needed, {advice} or more draws."
-    if (k := pareto_k(log_weights)) > MOST_PARETO_K:
+    # Weights that are nearly equal move no estimate much, whatever the shape of their tail.
+    if ess < 0.9 * log_weights.size and (k := pareto_k(log_weights)) > MOST_PARETO_K:
         return f"The weights have a Pareto k of {k:.2g}, above {MOST_PARETO_K}, {advice}."
     return None

@@ -78,7 +78,7 @@ def check_approximation(
     with np.errstate(all="ignore"):
         heights = np.nan_to_num(density.evaluate(drawn)[0], nan=-np.inf, neginf=-np.inf)
         logs = np.where(heights > -np.inf, heights - claim.log_density(drawn), -np.inf)
-    k = pareto_k(logs) if np.isfinite(logs).any() else math.nan
+    k = pareto_k(logs) if np.isfinite(logs).any() else math.inf
     reference = find_reference(model, density, claim, logs, rng, progress)
 
     if np.isfinite(heights).all():
@@ -209,11 +209,13 @@ def _about_kl(kl: float, error: float) -> str:
 
 
 def _about_weights(k: float) -> str:
-    if not math.isfinite(k):
-        return "The importance weights have no tail to fit: they are bounded, or all but equal."
+    if k == -math.inf:
+        return "The importance weights have no tail to fit: they are all but equal, or the heaviest tie."
+    if k == math.inf:
+        return "Next to none of q's draws have any weight: importance sampling cannot correct q."
     if k > MOST_PARETO_K:
         return f"Pareto k is {k:.2f}, above {MOST_PARETO_K}: importance sampling cannot correct q."
-    return f"Pareto k is {k:.2f}: importance sampling can correct q, unless it misses a mode."
+    return f"Pareto k is {k:.2f}: importance sampling can correct q, unless it misses a whole region."
 
 
 @np.errstate(all="ignore")
