@@ -164,7 +164,19 @@ def _may_be_column(spec: Spec, words: Sequence[str]) -> bool:
     """Data may be in a column named 2024, but a prior of 2024 is that number."""
     if spec.kind == "text" or (spec.kind == "labels" and len(words) > 1):
         return False
+    if spec.axes == ("arm",) and by_label(words):
+        return False
     return (spec.role == "data" and spec.kind != "number") or not _is_literal(words)
+
+
+def by_label(words: Sequence[str]) -> dict[str, float]:
+    """Return the numbers of words such as ``old=9 new=12``; nothing, unless all have that form."""
+    pairs = [word.rpartition("=") for word in words]
+    try:
+        numbers = {label: float(number) for label, _, number in pairs if label}
+    except ValueError:
+        return {}
+    return numbers if len(numbers) == len(words) else {}
 
 
 def _is_literal(words: Sequence[str]) -> bool:
@@ -175,6 +187,8 @@ def _value(name: str, spec: Spec, words: Sequence[str]) -> Any:
     """Return what was typed for a field: text, labels, a number, a list, or a matrix in JSON."""
     if spec.kind == "text":
         return words[0]
+    if spec.axes == ("arm",) and (numbers := by_label(words)):
+        return numbers
     if spec.kind == "labels" and not (name == "time" and all(re.fullmatch(r"-?[\d.]+", w) for w in words)):
         return words[0].split(",") if len(words) == 1 else list(words)
     try:

@@ -7,7 +7,7 @@ import dataclasses
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from bayes_ppl.cli.options import FILE_HELP, add_table_options, table_from
+from bayes_ppl.cli.options import FILE_HELP, add_table_options, by_label, table_from
 from bayes_ppl.cli.output import print_json, say
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.table import Table, printable
@@ -107,7 +107,7 @@ def _columns(arguments: argparse.Namespace) -> dict[str, Any]:
     if (split := arguments.split) and len(split) == 1 and sheet.has(split[0]):
         columns["split"] = sheet.numbers(split[0])
     elif split:
-        columns["split"] = _shares(split)
+        columns["split"] = by_label(split) or _shares(split)
     if names["batches"]:
         # Labels that are neither numbers nor dates, such as "week one", keep their order in the file.
         with suppress(InputError):

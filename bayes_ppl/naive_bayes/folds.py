@@ -109,7 +109,8 @@ def assign_folds(y: Any, groups: Any, folds: int = 5, seed: Seed = 0) -> Array:
     spread[codes, fold] = True
     if (lone := spread.sum(axis=1) < 2).any():
         raise InputError(
-            "each class must have enough distinct rows to hold some out and still learn from the rest; "
+            "each class must have enough distinct rows, or groups if those are given, to hold some out and "
+            "still learn from the rest (three or more, or two without calibration); "
             f"got too few of {plain(classes[lone.argmax()])!r}."
         )
     return fold

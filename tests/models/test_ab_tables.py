@@ -226,12 +226,15 @@ def test_the_commands_take_summaries_values_and_splits(tmp_path, capsys):
     )
     counts = [file, "--successes", "k", "--trials", "n", "--arms", "arm"]
     assert "0.7961" in run("solve", "ab-test", *counts, "--value", "price")
+    assert "0.7961" in run("solve", "ab-test", *counts, "--value", "new=12", "old=9")
     assert "mismatch" in run("solve", "ab-test", *counts, "--value", 9, 12, "--split", 90, 10)
     assert "Choose new" in run(
         "solve", "ab-normal", file, "--mean", "m", "--sd", "s", "--n", "n", "--arms", "arm"
     )
     answer = run("sequential", *counts, "--batches", "day", "--no-running-totals", "--split", 9, 1, "--json")
     assert json.loads(answer)["split_p_value"] < 1e-3
+    named = ["--batches", "day", "--no-running-totals", "--split", "new=14", "old=15", "--json"]
+    assert json.loads(run("sequential", *counts, *named))["split_p_value"] > 0.9
 
 
 @pytest.mark.slow

@@ -77,6 +77,11 @@ class Columns(Timed, Tabular):
         self._square("covariance", width)
         if self.covariance is None:
             enough = len(self.present) > 2 * width + 2
+            if enough and (flat := np.flatnonzero(np.ptp(self.present, axis=0) == 0)).size:
+                raise InputError(
+                    f"x must have noise in every column; got x[0, {flat[0]}] in a column that never varies. "
+                    "Leave it out, or give covariance."
+                )
             estimate = (
                 noise_covariance(self._adjusted[self.positions]) if enough else np.zeros((width, width))
             )
