@@ -70,6 +70,14 @@ class Block(ABC):
         """Return points about ``z`` sds from the centre, which floating point can hold."""
         return self.quantile(params, np.clip(z, -6, 6))
 
+    def other_guesses(self) -> Array:
+        """Return parameters to fit from, where the rest rules out the centre of the ``reference``."""
+        return np.zeros((0, *self.reference.shape))
+
+    def can_follow(self, params: Array) -> bool:
+        """Say whether those guesses can be trusted to find the support, as it moves between these rows."""
+        return True
+
     def summary(self, params: Array) -> Array:
         """Return what ``marginal`` needs of the parameters."""
         return params
@@ -114,6 +122,12 @@ class Collapsed(Target):
             np.broadcast_to(block.reference, (len(u), *block.reference.shape)) for block in self.blocks
         ]
         value, noise, miss, params = self._attempt(u, guesses)
+        for k in np.flatnonzero([block.discrete and not np.isfinite(value).all() for block in self.blocks]):
+            lost, guess = self._allowed_guess(k, u, np.flatnonzero(~np.isfinite(value)), params[k])
+            if len(lost):
+                again = self._attempt(u[lost], [guess if j == k else g[lost] for j, g in enumerate(guesses)])
+                for old, new in zip([value, noise, miss, *params], [*again[:3], *again[3]], strict=True):
+                    old[lost] = new
         for _ in range(3):
             if not len(poor := np.flatnonzero(miss > _REFIT + 20 * noise)):
                 break
@@ -124,6 +138,19 @@ class Collapsed(Target):
                 old[poor[better]] = new[better]
             noise[poor[stalled]] = np.maximum(noise, miss)[poor[stalled]]
         return value, np.maximum(noise, miss), params
+
+    def _allowed_guess(self, k: int, u: Array, rows: Array, fitted: Array) -> tuple[Array, Array]:
+        """Return those ``rows`` that allow some value of the ``k``-th block, and a guess centred on it."""
+        block, u = self.blocks[k], u[rows]
+        for each in self.blocks:
+            u[:, each.index] = each.centre(each.reference[None])
+        own, others = np.where(np.isnan(fitted[rows]), block.reference, fitted[rows]), block.other_guesses()
+        fixed = np.broadcast_to(block.centre(others), (len(u), len(others), len(block.index)))
+        to = np.concatenate([block.centre(own)[:, None], fixed], axis=1)
+        allowed = np.isfinite(self.parent.moved(u, block.index, to)[0])
+        first, found = allowed.argmax(axis=1), allowed.any(axis=1)
+        own[first > 0] = others[first[first > 0] - 1]
+        return rows[found], own[found]
 
     def _attempt(self, u: Array, guesses: Sequence[Array]) -> tuple[Array, Array, Array, list[Array]]:
         u = u.copy()
@@ -167,7 +194,8 @@ class Collapsed(Target):
             at.append(np.concatenate([points, itself], axis=1))
         ratio, noise, claimed = self._ratio(states, params, at)
         fits = self._within(value, ratio, noise, claimed) & (error <= _ABSOLUTE + _ROUNDINGS * noise[:, 0])
-        if not noise[:, :4].max(axis=1).min() < _UNSEEN:
+        followed = all(block.can_follow(own) for block, own in zip(self.blocks, params, strict=True))
+        if not (followed and noise[:, :4].max(axis=1).min() < _UNSEEN):
             return np.zeros(len(states), dtype=bool)
         if thorough and fits[0]:
             first = [own[:1] for own in params]

@@ -18,8 +18,12 @@ type Summary = Callable[[Array, Array], Array]
 
 #: A conditional that changes by less than this, in log density or in sds, does not change.
 _SAME = 1e-7
+#: It is looked for this many sds out on either side, as it may begin at a threshold.
+_FAR = 4.5
 #: Combinations of discrete values are dropped below this probability.
 _FAINT = 1e-25
+#: The most combinations of nodes and discrete values that are listed.
+_MOST_ROWS = 4e6
 
 
 class EntangledError(Exception):
@@ -32,8 +36,6 @@ class EntangledError(Exception):
 def _enumerated(block: Finite, params: Array, weights: Array, u: Array) -> tuple[Array, Array, Array]:
     """Return the weights and points with each value of ``block``, and the row that each came from."""
     units, values, _ = block.table.shape
-    if units * np.log(values) > np.log(MOST_VALUES):
-        raise EntangledError(block.index)
     chosen = np.indices((values,) * units).reshape(units, -1).T
     shares = weights[:, None] * np.exp(params[:, np.arange(units), chosen].sum(axis=-1))
     row, which = np.nonzero(shares > _FAINT * weights[:, None])
@@ -47,8 +49,14 @@ def nodes(solution: Solution, rule: Rule, depth: int) -> Iterator[tuple[Array, A
 
     Discrete blocks take every value. Continuous ones sit at their centres.
     """
-    held = np.flatnonzero(rule.weights)
-    for rows in solution.chunks(len(held)):
+    held, combinations = np.flatnonzero(rule.weights), 1
+    for block in (block for level in solution.levels[depth:] for block in level.blocks):
+        # Elements that were summed one by one have far more combinations than the integral paid for.
+        if isinstance(block, Finite) and not block.together:
+            combinations *= block.table.shape[1] ** min(len(block.table), 64)
+            if combinations > min(MOST_VALUES, _MOST_ROWS / len(solution.integral.rule.v)):
+                raise EntangledError(block.index)
+    for rows in solution.chunks(len(held), combinations):
         weights, u, known = (
             rule.weights[held[rows]],
             solution.f.points(rule.v[held[rows]]),
@@ -75,9 +83,13 @@ class Conditional:
     def __init__(self, solution: Solution, block: Block, summary: Summary) -> None:
         self.solution, self.block, self.summary = solution, block, summary
         self._depth = next(i for i, level in enumerate(solution.levels) if block in level.blocks)
-        self._states = solution.typical(2)
         later = [each for level in solution.levels[self._depth + 1 :] for each in level.blocks]
         needed: list[Block] = [each for each in later if each.discrete]
+        self._states = solution.typical(4 if needed else 2)
+        # A dependence may show only at a rare discrete value, so two states take those at either end.
+        for each in reversed(needed):
+            ends = _FAR * np.array([-1.0, 1.0])[:, None, None] + np.zeros(each.scores)
+            self._states[2:, each.index] = each.scatter(self._params(each, self._states[2:]), ends)[:, 0]
         self._scales: list[Block] = []
         for other in (each for each in later if not each.discrete):
             u = self._moved([other])
@@ -97,21 +109,23 @@ class Conditional:
         return parameters(level, u)[level.blocks.index(block)]
 
     def _moved(self, blocks: Sequence[Block]) -> Array:
-        """Return each state three times, with other values of ``blocks``."""
+        """Return each state three times, with ``blocks`` nearby, far out, and far out the other way."""
         u = np.repeat(self._states, 3, axis=0)
         for block in blocks:
-            z = self.solution.rng.standard_normal((len(u), 1, block.scores))
-            u[:, block.index] = block.scatter(self._params(block, u), 2 * z)[:, 0]
+            z = 2 * self.solution.rng.standard_normal((len(u), 1, block.scores))
+            z[1::3] = _FAR * np.sign(z[1::3])
+            z[2::3] = -z[1::3]
+            u[:, block.index] = block.scatter(self._params(block, u), z)[:, 0]
         return u
 
     def _changes(self, block: Block, u: Array) -> bool:
         params = self._params(block, u)
         if block is self.block and isinstance(block, NormalBlock):
-            mean, sd = np.moveaxis(self.summary(params, u).reshape(2, 3, -1, 2), -1, 0)
+            mean, sd = np.moveaxis(self.summary(params, u).reshape(len(u) // 3, 3, -1, 2), -1, 0)
             return not (np.ptp(mean, axis=1) + np.ptp(sd, axis=1) <= _SAME * sd[:, 0]).all()
         z = np.broadcast_to(self.solution.rng.standard_normal((4, block.scores)), (len(u), 4, block.scores))
         at = np.repeat(block.scatter(params, z)[::3], 3, axis=0)
-        return not (np.ptp(block.log_density(params, at).reshape(2, 3, -1), axis=1) <= _SAME).all()
+        return not (np.ptp(block.log_density(params, at).reshape(len(u) // 3, 3, -1), axis=1) <= _SAME).all()
 
     def _entangled(self) -> EntangledError:
         return EntangledError(np.concatenate([each.index for each in self._scales]))

@@ -46,6 +46,11 @@ def value_range(target: Target, states: Array, j: int) -> tuple[int, int] | None
     return (int(ends[0]), int(ends[1])) if ends[1] - ends[0] < MOST_VALUES else None
 
 
+def _ends(allowed: Array) -> Array:
+    """Return the first and the last position that is allowed, along the last axis."""
+    return np.stack([allowed.argmax(axis=-1), allowed.shape[-1] - 1 - allowed[..., ::-1].argmax(axis=-1)])
+
+
 class Finite(Block):
     """Coordinates with the given ``ranges``: each summed alone, or all ``together``.
 
@@ -85,8 +90,23 @@ class Finite(Block):
         error = np.exp(logs) * (noise + values * self._cut)
         return logs, error.sum(axis=2).max(axis=1)
 
+    def other_guesses(self) -> Array:
+        """Put every element at its least value, or at its greatest: of those that were allowed, then of all.
+
+        One element is summed with the others held, which shows nothing if one of those is ruled out.
+        """
+        if self.together:
+            return super().other_guesses()
+        ends = np.concatenate([_ends(self.reference > -np.inf), _ends(self._allowed)])
+        return np.where(np.arange(self.table.shape[1]) == ends[..., None], 0.0, -np.inf)
+
+    def can_follow(self, params: Array) -> bool:
+        """Say whether the least values, or else the greatest, stay where they are."""
+        rows = np.concatenate([self.reference[None], params[~np.isnan(params).any(axis=(1, 2))]])
+        return self.together or not np.ptp(_ends(rows > -np.inf), axis=1).any(axis=1).all()
+
     def _values(self, chosen: Array) -> Array:
-        return self.table[np.arange(len(self.table)), chosen].reshape(*chosen.shape[:-1], -1)
+        return self.table[np.arange(len(self.table)), chosen].reshape(*chosen.shape[:-1], len(self.index))
 
     def centre(self, params: Array) -> Array:
         return self._values(params.argmax(axis=-1))

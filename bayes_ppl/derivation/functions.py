@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,15 +10,18 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation import numerical
 from bayes_ppl.derivation.conditionals import EntangledError, nodes
-from bayes_ppl.derivation.mapped import Mapped, stacked
-from bayes_ppl.derivation.marginals import Function, Marginal, Marginals, deferred
+from bayes_ppl.derivation.finite import Finite
+from bayes_ppl.derivation.integrand import Rule
+from bayes_ppl.derivation.mapped import Mapped
+from bayes_ppl.derivation.marginals import Function, Marginal, Marginals, deferred, side_by_side
 from bayes_ppl.derivation.moments import moments
 from bayes_ppl.derivation.normal import NormalBlock
+from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.derivation.space import BLOCK
 from bayes_ppl.derivation.support import FEW, pieces
 
-#: What a function depends on is found at this many points of the posterior.
-_POINTS = 64
+#: What a function depends on is found at so many points, and what it does not is confirmed at so many.
+_POINTS, _MANY_POINTS = 64, 8192
 #: Past this many slopes of a linear function, its mean is found without its variance.
 _LARGE = 20_000
 
@@ -39,17 +42,43 @@ def of_function(marginals: Marginals, function: Function) -> Marginal:
     def changed(index: Array) -> Array:
         moved = u.copy()
         moved[:, index] = others[:, index]
-        found = function(moved)
-        return ((found != values) & ~(np.isnan(found) & np.isnan(values))).any(axis=0)
+        return _differ(function(moved), values).any(axis=0)
 
-    used = [piece for piece in pieces(space, solution.problem.model.left) if changed(piece).any()]
+    used, unused = list[Array](), list[Array]()
+    for piece in pieces(space, solution.problem.model.left):
+        (used if changed(piece).any() else unused).append(piece)
+    if unused and len((rare := _rare_changes(solution, function, u, np.concatenate(unused)))[0]):
+        u, others = np.vstack([u, rare[0]]), np.vstack([others, rare[1]])
+        values = function(u)
+        used += [piece for piece in unused if changed(piece).any()]
     inputs = np.sort(np.concatenate([np.zeros(0, dtype=int), *used]))
     if values.dtype.kind == "f" and len(inputs) and not space.discrete[inputs].all():
         sources = _sources(changed, inputs, values.shape[1:])
         found = None if sources is None else _monotone(marginals, function, u[0], sources)
         if found := found or _normal(marginals, function, u, others, inputs):
             return found
+    if not len(inputs) and values.dtype.kind != "f":
+        return marginals.by_sampling(function)
     return _general(marginals, function, inputs, values.shape[1:])
+
+
+def _differ(first: Array, second: Array) -> Array:
+    return (first != second) & ~(np.isnan(first) & np.isnan(second))
+
+
+def _rare_changes(solution: Solution, function: Function, u: Array, index: Array) -> tuple[Array, Array]:
+    """Return pairs of points, out of many near ``u``, at which ``function`` does depend on ``index``."""
+    space, rng = solution.space, np.random.default_rng(0)
+    count = int(np.clip(BLOCK / solution.f.work.point, _POINTS, _MANY_POINTS))
+    pool = rng.choice(u, count) + rng.standard_normal((count, space.size)) * u.std(axis=0) * ~space.discrete
+    for block in solution.blocks:
+        if isinstance(block, Finite):
+            pool[::2, block.index] = block.low + rng.integers(block.counts, size=pool[::2, block.index].shape)
+    pool = np.where(space.held, u[0], pool)
+    moved = pool.copy()
+    moved[:, index] = np.roll(pool[:, index], 1, axis=0)
+    rows = np.flatnonzero(_differ(function(pool), function(moved)).reshape(count, -1).any(axis=1))[:_POINTS]
+    return pool[rows], moved[rows]
 
 
 def _sources(changed: Function, inputs: Array, shape: tuple[int, ...]) -> Array | None:
@@ -62,6 +91,10 @@ def _sources(changed: Function, inputs: Array, shape: tuple[int, ...]) -> Array 
     return inputs[position] if np.all(alone) else None
 
 
+def _element(function: Function, at: tuple[int, ...], u: Array) -> Array:
+    return function(u)[:, *at]
+
+
 def _monotone(marginals: Marginals, function: Function, u: Array, sources: Array) -> Marginal | None:
     """Carry each coordinate's marginal through the function."""
     space, sources = marginals.space, np.asarray(sources)
@@ -70,13 +103,12 @@ def _monotone(marginals: Marginals, function: Function, u: Array, sources: Array
     if len(np.unique(sources)) < sources.size:
         if sources.size > FEW:
             return None
-        each = {
-            at: _monotone(marginals, lambda p, at=at: function(p)[:, *at], u, sources[at])
-            for at in np.ndindex(sources.shape)
-        }  # type: ignore[misc]
-        if None in each.values():
-            return None
-        return stacked(sources.shape, lambda at: each[at][0]), lambda: max(one[1]() for one in each.values())  # type: ignore[index]
+        each = {}
+        for at in np.ndindex(sources.shape):
+            if (one := _monotone(marginals, partial(_element, function, at), u, sources[at])) is None:
+                return None
+            each[at] = one
+        return side_by_side(sources.shape, each)
     if (
         space.tied[sources].any()
         and (block := marginals.block_of(sources))
@@ -152,11 +184,18 @@ def _normal(
         return _normal(other, function, u, others, inputs) if other else None
 
 
+def _at_nodes(solution: Solution, function: Function, depth: int, rule: Rule) -> tuple[Array, Array]:
+    parts = [(weights, function(u)) for weights, u, _ in nodes(solution, rule, depth)]
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _of_points(marginals: Marginals, weights: Array, points: Array) -> numerical.Weighted:
+    return numerical.Weighted(lambda: moments(weights, points, tails=marginals.unbounded), weights, points)
+
+
 def _on_nodes(marginals: Marginals, function: Function, depth: int) -> numerical.Weighted:
     solution = marginals.solution
-    parts = [(weights, function(u)) for weights, u, _ in nodes(solution, solution.integral.rule, depth)]
-    weights, points = (np.concatenate(each) for each in zip(*parts, strict=True))
-    return numerical.Weighted(lambda: moments(weights, points, tails=marginals.unbounded), weights, points)
+    return _of_points(marginals, *_at_nodes(solution, function, depth, solution.integral.rule))
 
 
 def _general(marginals: Marginals, function: Function, inputs: Array, shape: tuple[int, ...]) -> Marginal:
@@ -193,7 +232,12 @@ def _general(marginals: Marginals, function: Function, inputs: Array, shape: tup
     except EntangledError:
         return marginals.by_sampling(function)
     if not len(continuous):
-        return law, lambda: solution.error
+        cuts = law.ppf(np.array([0.001, 0.1, 0.5, 0.9]).reshape(-1, *[1] * len(shape)))
+        weights, points, error = marginals.resolved(
+            partial(_at_nodes, solution, function, depth),
+            lambda points: np.concatenate([points[:, None] < cuts, points[:, None] <= cuts], axis=1),
+        )
+        return _of_points(marginals, weights, points), lambda: error
     if law.discrete or not _is_smooth(marginals, function, depth, law):
         return marginals.by_sampling(function)
     return deferred(law.find_moments, shape, sampled)
@@ -206,9 +250,8 @@ def _is_smooth(marginals: Marginals, function: Function, depth: int, law: numeri
     if other is None:
         return True
     centre, width = law.ppf(0.5), np.maximum(law.ppf(0.999) - law.ppf(0.001), 1e-300) / 3
-    mine = np.tensordot(law.weights, np.arcsinh((law.points - centre) / width), 1)
-    theirs = sum(
-        np.tensordot(w, np.arcsinh((function(u) - centre) / width), 1)
-        for w, u, _ in nodes(solution, other, depth)
+    mine, theirs = (
+        np.tensordot(weights, np.arcsinh((points - centre) / width), 1)
+        for weights, points in ((law.weights, law.points), _at_nodes(solution, function, depth, other))
     )
     return bool(np.abs(mine - theirs).max() < 3 * (numerical.TOLERANCE + solution.error))

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.charts import Interval
 from bayes_ppl.derivation.space import Target
-from bayes_ppl.derivation.support import is_round, nearby, walls
+from bayes_ppl.derivation.support import far_states, is_crossed, is_round, nearby, walls
 
 #: A log density whose slope changes by less than this over a unit of a logarithm is straight.
 _STRAIGHT = 1e-3
@@ -40,7 +40,11 @@ def find_faces(
         limit = wall[0] - x[0, left != j] @ slopes
         limit = 0.0 if abs(limit) < 1e-12 * np.abs(x[0]).max() else _tidied(np.array([limit]))[0]
         face = side * np.append(np.insert(-slopes, np.flatnonzero(left == j)[0], 1), limit)
-        if matters.any() or is_round(face).all():
+        # A wall that is flat here may bend further off, as ``x < max(a, b)`` does.
+        far = far_states(model, u)
+        ends = limit + space.interval.value(far)[:, left[left != j]] @ slopes
+        past = ends + side * 1e-6 * (np.abs(ends) + np.abs(wall[0] - x[0, left == j]))
+        if (matters.any() or is_round(face).all()) and not is_crossed(model, far, j, past):
             faces.append(face)
     return np.reshape(faces, (-1, len(left) + 1))
 

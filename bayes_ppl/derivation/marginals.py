@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -30,11 +30,17 @@ from bayes_ppl.distributions.multivariate import MultivariateNormal
 type Marginal = tuple[Distribution, Callable[[], float]]
 #: Takes whole points, and gives an array with a row for each.
 type Function = Callable[[Array], Array]
+#: Takes a rule, and gives weights and an array with a row for each.
+type AtNodes = Callable[[Rule], tuple[Array, Array]]
 
 #: The largest Normal vector whose covariance matrix is formed.
 _MOST_JOINT = 2000
-#: Nodes below this weight cannot move a probability.
-_WEIGHTLESS = 1e-14
+#: Nodes below the first weight cannot move a probability. CDFs within the second are the same.
+_WEIGHTLESS, _SAME_CDF = 1e-14, 1e-9
+#: An average is refined until its rule has this many nodes, takes this much work, or gives this many numbers.
+_MOST_NODES, _MOST_WORK, _MOST_VALUES = 50_000, 1e8, 5e6
+#: The first rule is the coarser of the two that the integral was judged on, and may be this much further off.
+_COARSER = 3
 
 
 def deferred(
@@ -45,6 +51,11 @@ def deferred(
     return law, lambda: law.found[1]
 
 
+def side_by_side(shape: Shape, each: Mapping[tuple[int, ...], Marginal]) -> Marginal:
+    """Return the marginal of an array, from that of each element."""
+    return stacked(shape, lambda at: each[at][0]), lambda: max(error() for _, error in each.values())
+
+
 def weighted(weights: Array, points: Array) -> tuple[Distribution, float]:
     """Return the law of a quasi-Monte Carlo sample, and the error of its CDF."""
     law = numerical.Weighted(lambda: moments(weights, points, tails=False), weights, points)
@@ -53,7 +64,8 @@ def weighted(weights: Array, points: Array) -> tuple[Distribution, float]:
         for q in (0.1, 0.5, 0.9)
         for side in (np.less, np.less_equal)
     ]
-    return law, MARGIN * max(float(standard_error(weights, each).max()) for each in below)
+    # What no point fell on has no spread, and may still have about the probability of one.
+    return law, MARGIN * max(1 / len(weights), *(float(standard_error(weights, b).max()) for b in below))
 
 
 class Marginals:
@@ -64,7 +76,14 @@ class Marginals:
         self.unbounded = bool(solution.f.size) and not isinstance(solution.integral, QuasiMonteCarlo)
         self._rules, self._finer = list[Rule](), solution.integral.rules()
         self._others: dict[bytes, Marginals | None] = {}
-        self._conditionals: dict[Block, Callable[[Rule], tuple[Array, Array]]] = {}
+        self._conditionals: dict[Block, AtNodes] = {}
+        self._unresolved = 0.0
+
+    @property
+    def error(self) -> float:
+        """The largest error of the solution, and of the other plans and averages that were used so far."""
+        others = (other.error for other in self._others.values() if other)
+        return max(self.solution.error, self._unresolved, *others)
 
     def every_rule(self) -> Iterator[Rule]:
         """Yield ever finer rules, each of which is laid only once."""
@@ -74,6 +93,35 @@ class Marginals:
             if k == len(self._rules):
                 return
             yield self._rules[k]
+
+    def resolved(self, at: AtNodes, measure: Callable[[Array], Array]) -> tuple[Array, Array, float]:
+        """Return ``at`` the first rule on which the mean of ``measure`` has settled, and the error of that.
+
+        The integral's own rule resolves only the density that is left. What was integrated out, such as a
+        predictive, may depend on the rest far more sharply.
+        """
+        solution, means, gaps = self.solution, list[Array](), list[float]()
+        if not self.unbounded:
+            return *at(solution.integral.rule), solution.error
+        for rule in self.every_rule():
+            weights, values = at(rule)
+            means = [*means[-1:], np.tensordot(weights, measure(values), 1)]
+            if len(means) == 1:
+                continue
+            gaps.append(float(np.nan_to_num(np.abs(means[1] - means[0]), posinf=0).max()))
+            usual = max(numerical.TOLERANCE, solution.error)
+            if len(gaps) == 1 and gaps[0] <= _COARSER * usual:
+                return weights, values, max(solution.error, gaps[0] / _COARSER)
+            if gaps[-1] <= usual:
+                self._unresolved = max(self._unresolved, gaps[-1])
+                return weights, values, solution.error + max(gaps[-2:])
+            nodes = len(rule.v)
+            if nodes > _MOST_NODES or nodes * solution.f.cost > _MOST_WORK or values.size > _MOST_VALUES:
+                break
+        # Across a jump or a kink the error falls slowly, and two rules may agree by chance.
+        error = solution.error + 2 * max(gaps[-3:])
+        self._unresolved = max(self._unresolved, error)
+        return weights, values, error
 
     def keeping(self, index: Array) -> Marginals | None:
         """Return the marginals under a plan that leaves ``index`` to quadrature, if there is such a plan."""
@@ -105,9 +153,7 @@ class Marginals:
         if not index.ndim:
             return self._left(int(np.flatnonzero(self.solution.f.order == index)[0]))
         each = {at: self.coordinates(np.asarray(index[at])) for at in np.ndindex(index.shape)}
-        return stacked(index.shape, lambda at: each[at][0]), lambda: max(
-            error() for _, error in each.values()
-        )
+        return side_by_side(index.shape, each)
 
     def natural(self, u: Array, index: Array) -> Array:
         """Return coordinates of whole points on their natural scale."""
@@ -192,23 +238,37 @@ class Marginals:
             loc, scale, *df = (
                 each.reshape((*each.shape[:-1], *shape))[()] for each in np.moveaxis(summaries, -1, 0)
             )
-            return (StudentT if df else Normal)(*df, loc, scale)
+            return StudentT(df[0], loc, scale) if df else Normal(loc, scale)
 
         return self.averaged(cache(Conditional(self.solution, block, summary).at), law, block)
 
-    def averaged(
-        self, at: Callable[[Rule], tuple[Array, Array]], law: Callable[[Array], Distribution], block: Block
-    ) -> Marginal:
+    def averaged(self, at: AtNodes, law: Callable[[Array], Distribution], block: Block) -> Marginal:
         """Return the mixture of ``law`` of the summary at each node."""
         solution = self.solution
-        weights, summaries = at(solution.integral.rule)
         if block.discrete:
-            return law(np.tensordot(weights, summaries, 1)), lambda: solution.error
-        heaviest = law(summaries[np.argmax(weights)])
-        if len(weights) == 1 or _is_constant(
-            law(summaries[weights > 1e-6 * weights.max()][:: 1 + len(weights) // 2000]), heaviest
+            weights, shares, error = self.resolved(at, lambda shares: shares.cumsum(axis=-1))
+            return law(np.tensordot(weights, shares, 1)), lambda: error
+        weights, summaries = at(solution.integral.rule)
+        heaviest, kept = law(summaries[np.argmax(weights)]), np.flatnonzero(weights > _WEIGHTLESS)
+        # A few nodes usually show that it varies; only all of them show that it does not.
+        if len(weights) == 1 or all(
+            _is_constant(weights[rows], law(summaries[rows]), heaviest)
+            for rows in (kept[:: 1 + len(kept) // 50], kept)
         ):
             return heaviest, lambda: solution.integral.rule.rounding
+
+        def find_moments() -> tuple:
+            mean, variance = whole.find_moments()
+
+            def measure(summaries: Array) -> Array:
+                own = law(summaries).marginal()
+                scores = np.stack(np.broadcast_arrays(own.mean() - mean, own.std()), axis=1) / variance**0.5
+                return 3 * np.arcsinh(scores / 3)
+
+            finer, values, _ = self.resolved(at, measure)
+            if values is summaries:
+                return mean, variance
+            return numerical.mixed(finer, law(values).marginal(), tails=self.unbounded).find_moments()
 
         def mixture(rule: Rule) -> numerical.Averaged:
             weights, summaries = at(rule)
@@ -217,9 +277,7 @@ class Marginals:
 
         whole = numerical.mixed(weights, law(summaries).marginal(), tails=self.unbounded)
         rules = (lambda: map(mixture, self.every_rule())) if solution.f.size else (lambda: iter([whole]))
-        return deferred(
-            whole.find_moments, heaviest.shape, lambda: numerical.converged(rules(), solution.error)
-        )
+        return deferred(find_moments, heaviest.shape, lambda: numerical.converged(rules(), solution.error))
 
     def sampled(self, function: Function, width: int) -> tuple[Distribution, float]:
         """Return the law of ``function`` from a quasi-Monte Carlo sample, and the error of its CDF."""
@@ -241,10 +299,9 @@ def _spread(summaries: Array, part: Array, size: int) -> Array:
     return whole
 
 
-def _is_constant(laws: Distribution, one: Distribution) -> bool:
-    """Say whether each of ``laws``, along their first axis, is ``one``."""
-    if not np.allclose(
-        laws.mean(), one.mean(), rtol=1e-6, atol=1e-6 * np.nan_to_num(one.std()), equal_nan=True
-    ):
-        return False
-    return all(np.abs(laws.cdf(one.ppf(q)) - q).max() < 1e-9 for q in (0.1, 0.5, 0.9))
+def _is_constant(weights: Array, laws: Distribution, one: Distribution) -> bool:
+    """Say whether a mixture of ``laws``, along their first axis, has the moments and the CDF of ``one``."""
+    shifts = np.nan_to_num((laws.mean() - one.mean()) / one.std())
+    return np.tensordot(weights, shifts**2, 1).max() < numerical.TOLERANCE**2 and all(
+        np.tensordot(weights, np.abs(laws.cdf(one.ppf(q)) - q), 1).max() < _SAME_CDF for q in (0.1, 0.5, 0.9)
+    )

@@ -63,7 +63,7 @@ class DerivedPosterior(Posterior):
         self._solution, self._found = solution, dict[str, Marginal]()
         self._all = Marginals(solution)
         self.density, integral = solution.space.density, solution.integral
-        self.log_normaliser, self.error = integral.rule.log_total, solution.error
+        self.log_normaliser = integral.rule.log_total
         self.standard_error: float | None = getattr(integral, "standard_error", None)
         summed = not solution.f.size and any(block.discrete for block in solution.blocks)
         self.method = "enumeration" if summed else integral.method
@@ -80,6 +80,11 @@ class DerivedPosterior(Posterior):
         if name not in self._found:
             self._found[name] = marginal_of(self._all, name)
         return self._found[name][0]
+
+    @property
+    def error(self) -> float:  # type: ignore[override]
+        """The bound on the error, which grows if a mean that is asked for cannot be had so closely."""
+        return self._all.error
 
     @property
     def names(self) -> tuple[str, ...]:

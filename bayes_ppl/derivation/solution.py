@@ -198,9 +198,10 @@ class Solution:
         """Every block, the first removed first."""
         return [block for level in self.levels for block in level.blocks]
 
-    def chunks(self, count: int) -> Iterator[slice]:
-        """Split so many rows into runs whose parameters fit in memory."""
-        step = max(1, 4 * BLOCK // (self.space.size + sum(block.reference.size for block in self.blocks)))
+    def chunks(self, count: int, copies: int = 1) -> Iterator[slice]:
+        """Split so many rows into runs whose parameters, and ``copies`` of each point, fit in memory."""
+        width = copies * self.space.size + sum(block.reference.size for block in self.blocks)
+        step = max(1, 4 * BLOCK // width)
         return (slice(first, first + step) for first in range(0, count, step))
 
     def complete(self, v: Array, scores: Array) -> Array:

@@ -165,6 +165,23 @@ def walls(target: Target, u: Array, index: Array, side: Array) -> tuple[Array, A
     return wall, matters
 
 
+def far_states(target: Target, u: Array) -> Array:
+    """Return points at which a wall that seems fixed near ``u`` may have moved. Some will be ruled out."""
+    space, rng = target.space, np.random.default_rng(0)
+    reach = np.repeat([0.3, 1.0, 3.0], 8)[:, None] * np.where(space.interval.bounded, 1, 1 + np.abs(u))
+    steps = reach * rng.standard_normal(reach.shape)
+    # A wall may be set by the least or the greatest of many, so all of them also move together.
+    together = np.array([-100, -10, -3, -1, 1, 3, 10, 100])[:, None]
+    steps = np.vstack([steps, together * space.discrete, together / 10 * ~space.discrete])
+    whole = np.clip(u + steps.round(), space.lower, space.upper)
+    return np.where(space.held, u, np.where(space.discrete, whole, u + steps))
+
+
+def is_crossed(target: Target, states: Array, j: int, beyond: Array) -> bool:
+    """Say whether any of ``states`` allows coordinate ``j`` its natural value in ``beyond``."""
+    return bool(np.isfinite(_along(target, states, np.full(len(states), j), beyond[:, None])).any())
+
+
 def is_round(x: Array, slack: float = 1e-9) -> Array:
     """Say which numbers have at most six significant figures, as an overflow's place does not."""
     return np.abs(np.array([float(f"{each:.5e}") for each in x]) - x) <= slack * np.abs(x)
@@ -201,14 +218,16 @@ def find_bounds(
         index, sides = np.append(index, more), np.tile([-1, 1], len(wall) // 2)
 
     values, states, moving = space.natural(u[None])[0], nearby(target, u, 3, rng, 0.3), []
-    numbers, bounds = constants(space, 64), []
+    numbers, far, bounds = constants(space, 64), far_states(target, u), []
     for j, side, end, relevant in zip(index, sides, wall, matters, strict=True):
         if np.isnan(end):
             continue
         gap = abs(end - space.interval[j].value(u[j])) or 1.0
         across = np.tile(end + side * (gap + abs(end)) * np.array([-1e-8, 1e-8]), (3, 1))
         either = _along(target, states, np.full(3, j), across)
-        if (either[:, 0] == -np.inf).any() or np.isfinite(either[:, 1]).any():
+        past = np.full(len(far), across[0, 1])
+        moves = (either[:, 0] == -np.inf).any() or np.isfinite(either[:, 1]).any()
+        if moves or is_crossed(target, far, j, past):
             moving.append((int(j), int(side)))
             continue
         # Past a gap in the support, the density comes back.
