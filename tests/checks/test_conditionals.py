@@ -322,3 +322,20 @@ def test_a_missing_claim_is_excused_only_where_the_posterior_never_goes(below, v
         return right_variance(mu if mu > below else np.nan)
 
     assert bp.verify_conditionals(conjugate(), {"variance": variance}, seed=0).verdict == verdict
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
+def test_underflow_at_some_states_does_not_hide_an_error_at_others(seed):
+    y = np.r_[np.linspace(-4, -2, 10), np.linspace(2, 4, 10)]
+    with pm.Model() as model:
+        mu, z = pm.Normal("mu", 0, 30, shape=2), pm.Bernoulli("z", 0.4, shape=len(y))
+        pm.Normal("y", mu[z], pm.HalfNormal("sd"), observed=y)
+
+    for cap, verdict in ((np.inf, "agree"), (2, "disagree")):
+
+        def naive(mu, sd, index, cap=cap):
+            weights = stats.norm.pdf(y[index], mu, min(sd, cap)) * [0.6, 0.4]
+            return stats.bernoulli(weights[1] / weights.sum())
+
+        assert bp.verify_conditionals(model, {"z": naive}, seed=seed).verdict == verdict

@@ -242,6 +242,8 @@ def _left_out(density: LogDensity, trials: Sequence[Trial]) -> Iterator[str]:
     for each in trials:
         if untried := len(each.update.indices) - len({case.index for case in each.cases}):
             yield f"{untried:,} elements of {each.update.name}"
+        if each.holds and (unjudged := np.sum(each.excess > 1)):
+            yield f"{unjudged:,} cases of {each.update.name} that look wrong, as rounding made others"
         if each.undefined:
             yield f"{len(each.undefined)} extreme states, as {each.undefined[0].rstrip('.')}"
     yield "the code that draws from these distributions, and the order of its updates (see check_kernel)"

@@ -23,8 +23,9 @@ _MOST_WORK = 5_000_000
 _DISTRIBUTIONS = 600
 #: Cases that are screened at once.
 _BATCH = 32
-#: Up to this many suspect cases near the posterior get the whole identity, and as many elsewhere.
-_MOST_JUDGED = 6
+#: So many of the worst suspects near the posterior get the whole identity, and as many elsewhere. Underflow
+#: looks worst of all, so up to so many others follow, at random.
+_WORST, _MOST_OTHERS = 6, 60
 #: A case shows nothing if rounding could hide a residual this large.
 _COARSEST = 1e-2
 #: A state whose log density is this far below the usual one has underflowed to zero.
@@ -129,7 +130,8 @@ def run(
 
     suspects = np.argsort(-excess)[: np.sum(excess > 1)]
     near = trial.near[suspects]
-    for at in (*suspects[near][:_MOST_JUDGED], *suspects[~near][:_MOST_JUDGED]):
+    worst = np.append(suspects[near][:_WORST], suspects[~near][:_WORST])
+    for at in (*worst, *rng.permutation(np.setdiff1d(suspects, worst))[:_MOST_OTHERS]):
         identity = _confirmed(update, cases[at], states, rng)
         if identity:
             trial.identity, trial.failing, trial.reason = identity, cases[at], None

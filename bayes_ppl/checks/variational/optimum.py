@@ -84,7 +84,7 @@ def _past_bounds(factor: Factor, drawn: Values) -> Iterator[Values]:
             at = np.unravel_index(np.argmin(distance), x.shape)
             if np.isfinite(distance[at]):
                 point = take(drawn, [at[0]])
-                point[name][:, *at[1:]] = np.broadcast_to(end + side * step, x.shape)[at]
+                point[name][(0, *map(int, at[1:]))] = np.broadcast_to(end + side * step, x.shape)[at]
                 yield point
 
 
