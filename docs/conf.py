@@ -35,6 +35,8 @@ toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_math_renderer = "mathml"
+# Summaries are fetched, which a page opened from a file may not do.
+html_show_search_summary = False
 html_show_copyright = html_copy_source = False
 html_static_path = ["site.css"]
 html_css_files = ["site.css"]
@@ -42,8 +44,10 @@ html_css_files = ["site.css"]
 
 def typeset(translator, node):
     """Write maths as MathML, as reports do, so that the site fetches nothing."""
-    markup = str(mathml(node.astext()))
-    if re.search(r"\\[a-zA-Z]", markup):
+    latex = node.astext().replace(r"\begin{aligned}", r"\begin{array}{rlrl}")
+    latex = latex.replace(r"\begin{gathered}", r"\begin{array}{c}")
+    markup = str(mathml(re.sub(r"\\end\{(aligned|gathered)\}", r"\\end{array}", latex)))
+    if re.search(r"\\[a-zA-Z]|>&amp;<", markup):
         logging.getLogger(__name__).warning("cannot typeset %s", node.astext(), location=node)
     inline = markup.replace('display="block"', 'display="inline"', 1)
     translator.body.append(inline if isinstance(node, nodes.math) else f'<div class="maths">{markup}</div>')
@@ -71,6 +75,16 @@ def add_fields(app, what, name, subject, options, lines):
             lines.append(f":param {field}: " + re.sub(r"([*|`_\\])", r"\\\1", spec.help))
 
 
+def name_fields(app, what, name, subject, options, signature, returns):
+    """A model's ``__new__`` hides its fields."""
+    if what == "class" and issubclass(subject, bayes_ppl.Model) and getattr(subject, "specs", None):
+        fields = (
+            name if spec.required else f"{name}={spec.default!r}" for name, spec in subject.specs.items()
+        )
+        return f"(*, {', '.join(fields)})", None
+    return None
+
+
 def skip_routing(app, what, name, subject, skip, options):
     """scikit-learn adds these methods to every estimator, with links into its own manual."""
     return True if re.fullmatch(r"set_\w+_request", name) else None
@@ -87,5 +101,6 @@ def setup(app):
     app.add_html_math_renderer("mathml", (typeset, None), (typeset, None))
     app.connect("source-read", add_contents)
     app.connect("autodoc-process-docstring", add_fields, priority=400)
+    app.connect("autodoc-process-signature", name_fields)
     app.connect("autodoc-skip-member", skip_routing)
     app.connect("build-finished", add_index)
