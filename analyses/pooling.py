@@ -125,7 +125,7 @@ def analyse(quick: bool) -> Analysis:
         decision=(
             f"Report the partly pooled estimates. In simulated seasons their error is {gains.min():.0%} to "
             f"{gains.max():.0%} of that of the raw rates. Empirical Bayes errs less in {empirical} of the "
-            f"{len(errors)} settings, so it serves for point estimates; use full Bayes for intervals, as it "
+            f"{len(errors)} settings, and full Bayes in the rest. Use full Bayes for intervals, as it "
             "never claims that all groups are equal."
         ),
         preprocessing="None: the counts, estimates and standard errors are used as published.",

@@ -302,7 +302,7 @@ class Model(ABC):
     def about(self, word: str) -> str:
         """Return, for a sentence, ``word`` and the user's name for the observations; nothing without one."""
         heading = self.headings.get(getattr(self, "outcome", ""), self.headings.get("x"))
-        return f" {word} {heading}" if heading else ""
+        return f" {word} {heading}" if heading and heading not in self.specs else ""
 
     def describe(self) -> str:
         """Return the kind of model and the columns that it describes, as the title of a report."""

@@ -15,8 +15,8 @@ from bayes_ppl.io.results.export import jsonable
 SERIES = "year,flow\n2003,9\n2001,1\n2004,8\n2002,2\n"
 
 
-def answer(model):
-    return jsonable(exact_answer(model.solve()))
+def answer(model, **headings):
+    return jsonable(exact_answer(model.with_headings(**headings).solve()))
 
 
 def test_solve_prints_the_posterior_and_the_prior(command):
@@ -31,7 +31,7 @@ def test_json_is_alone_on_standard_output_whatever_the_file_is_called(command):
     second = command(
         "solve beta-binomial --json --successes k --trials n b.csv", b="Title\nK;N\n13;20\n\n17;30\n"
     )
-    assert first.out == second.out
+    assert first.out == second.out.replace("theta for K", "theta for k")
     assert "Skipped 1 blank row" in second.err
     assert first.json["summary"][0]["upper"] == pytest.approx(stats.beta(31, 21).ppf(0.975), rel=1e-12)
 
@@ -67,7 +67,8 @@ def test_every_model_gives_the_answer_of_python_from_its_options(command, name):
 def test_typed_counts_summary_counts_and_raw_rows_give_one_answer(command, line):
     raw = "user,arm,won\n1,NA,yes\n2,007,no\n3,NA,No\n4,007,YES\n5,NA ,yes\n6,007,no\n"
     done = command(f"solve ab-test {line} --json", raw=raw, counts="arm,won,seen\n007,1,3\nNA,2,3\n")
-    assert done.json == answer(bp.ABTest(successes=[1, 2], trials=[3, 3], arms=["007", "NA"]))
+    named = {"successes": "won"} if "won" in line else {}
+    assert done.json == answer(bp.ABTest(successes=[1, 2], trials=[3, 3], arms=["007", "NA"]), **named)
 
 
 def test_a_slip_in_a_label_does_not_split_an_arm_unawares(command):
@@ -75,21 +76,22 @@ def test_a_slip_in_a_label_does_not_split_an_arm_unawares(command):
     refused = command(line, a="arm,won\nOld.,1\nnew,0\nold,0\nold,1\n")
     assert "row 2, column 'arm': 'Old.' is nearly the label 'old'" in refused.err
     merged = bp.ABTest(successes=[0, 2], trials=[1, 3], arms=["new", "old"])
-    assert command(line + " --similar-labels same").json == answer(merged)
+    assert command(line + " --similar-labels same").json == answer(merged, successes="won")
     assert len(command(line + " --similar-labels apart").json["summary"]) == 3
 
 
 def test_a_count_with_a_thousands_separator_can_only_be_whole(command):
     for text in ('k,n\n189,"11,034"\n', "k;n\n189;11.034\n", "k\tn\n189\t11.034\n"):
         done = command("solve beta-binomial a.csv --successes k --trials n --json", a=text)
-        assert done.json == answer(bp.BetaBinomial(successes=189, trials=11034))
+        assert done.json == answer(bp.BetaBinomial(successes=189, trials=11034), successes="k")
         assert "as 11034" in done.err
 
 
 def test_a_round_count_is_thousands_only_where_its_mark_is_not_the_usual_decimal_one(command):
     line = "solve ab-test a.csv --successes k --trials n --json"
     for text in ('k,n\n"1,189","10,000"\n7,"20,000"\n', "k;n\n1.189;10.000\n7;20.000\n"):
-        assert command(line, a=text).json == answer(bp.ABTest(successes=[1189, 7], trials=[10_000, 20_000]))
+        model = bp.ABTest(successes=[1189, 7], trials=[10_000, 20_000])
+        assert command(line, a=text).json == answer(model, successes="k")
     assert "'10.000' is ambiguous" in command(line, a="k\tn\n1\t10.000\n7\t20.000\n").err
 
 
@@ -109,7 +111,8 @@ def test_negative_numbers_in_any_notation_are_values(command):
 
 def test_a_series_is_sorted_by_its_times_and_says_so(command):
     done = command("solve change-point a.csv --x flow --time year --noise-sd 1 --json", a=SERIES)
-    assert done.json == answer(bp.ChangePoint(x=[1, 2, 9, 8], time=[2001, 2002, 2003, 2004], noise_sd=1))
+    model = bp.ChangePoint(x=[1, 2, 9, 8], time=[2001, 2002, 2003, 2004], noise_sd=1)
+    assert done.json == answer(model, x="flow", time="year")
     assert "sorted by 'year'" in done.err
 
 
@@ -118,14 +121,18 @@ def test_a_series_out_of_order_is_taken_in_file_order_only_on_request(command):
     refused = command(line, a=SERIES)
     assert refused.status == 2
     assert "row 3, column 'year' goes back in time" in refused.err
-    assert command(line + " --file-order").json == answer(bp.ChangePoint(x=[9, 1, 8, 2], noise_sd=1))
+    assert command(line + " --file-order").json == answer(
+        bp.ChangePoint(x=[9, 1, 8, 2], noise_sd=1), x="flow"
+    )
 
 
 def test_gaps_reach_a_model_that_allows_them(command):
     done = command(
         "solve change-point a.csv --x x --time t --noise-sd 1 --json", a="t,x\n1,1\n2,\n3,NA\n4,8\n"
     )
-    assert done.json == answer(bp.ChangePoint(x=[1, np.nan, np.nan, 8], time=[1, 2, 3, 4], noise_sd=1))
+    assert done.json == answer(
+        bp.ChangePoint(x=[1, np.nan, np.nan, 8], time=[1, 2, 3, 4], noise_sd=1), time="t"
+    )
     assert "2 missing values" in done.err
 
 
