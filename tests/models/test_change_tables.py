@@ -119,6 +119,9 @@ def test_a_row_of_size_0_is_a_missing_one(model, name):
         (bp.Intervention, {"x": [1, 2, 4], "start": 1}, "a value before it"),
         (bp.Intervention, {"x": [1, 2, 4], "time": list("abc"), "start": "d"}, "such as b"),
         (bp.Intervention, {"x": [1, 0, 4], "start": 2, "log": True}, "positive"),
+        (bp.Intervention, {"start": 2}, "one of x, counts and successes; got none"),
+        (bp.Intervention, {"x": [1, 0, 4], "trials": 5, "start": 2}, "trials goes only with successes"),
+        (bp.Intervention, {"counts": [0, 0, 0], "start": 2}, "a value above 0"),
         (bp.MultivariateChangePoint, {"x": np.ones((20, 2))}, "noise in every column"),
         (bp.MultivariateManyChanges, {"x": np.ones((3, 200))}, "transposed"),
     ],
@@ -258,6 +261,32 @@ def test_an_effect_that_grows_is_not_taken_for_none_nor_a_curve_for_one():
         assert bp.Intervention(x=noise + signal, start=61).solve().final_effect is None
 
 
+@pytest.mark.parametrize("rate", [0.02, 2])
+def test_the_effect_on_plain_counts_is_the_ratio_of_their_rates(rate):
+    random = rng()
+    exposure, after = cases.sizes(random, 300, 10, 100), np.arange(300) >= 200
+    counts = random.poisson(rate * exposure * np.where(after, 0.6, 1))
+    (old, new), sizes = np.bincount(after, counts), np.bincount(after, exposure)
+    exact = stats.betaprime(new + 0.5, old + 0.5, scale=sizes[0] / sizes[1])
+    ratio = bp.Intervention(counts=counts, exposure=exposure, start=201, rivals=False).solve().ratio
+    assert ratio.interval(0.95) == pytest.approx(exact.interval(0.95), abs=0.3 * exact.std())
+
+
+def test_a_run_of_zeros_is_no_surer_than_its_few_events_allow():
+    ratio = bp.Intervention(counts=[5, 4, 6, 3, 7, 5, 4, 6] + [0] * 8, start=9).solve().ratio
+    assert stats.betaprime(0.5, 40.5).ppf(0.975) < ratio.ppf(0.975) < 0.5
+
+
+def test_the_interval_of_an_odds_ratio_allows_for_overdispersion():
+    random, hits = rng(), 0
+    for _ in range(20):
+        trials = cases.sizes(random, 60, 500, 5000).astype(int)
+        successes = random.binomial(trials, special.expit(random.normal(0.3 * (np.arange(60) >= 40), 0.2)))
+        effect = bp.Intervention(successes=successes, trials=trials, start=41).solve()["effect"]
+        hits += 0.025 < effect.cdf(0.3) < 0.975 and effect.std() < 0.15
+    assert stats.binomtest(hits, 20, 0.95, alternative="less").pvalue > 0.001
+
+
 def test_the_seat_belt_law_cut_casualties_by_about_a_fifth(outside):
     table = pd.read_csv(outside / "seat_belts.csv")
     posterior = bp.Intervention(
@@ -277,6 +306,7 @@ def test_the_seat_belt_law_cut_casualties_by_about_a_fifth(outside):
         bp.PoissonChangePoint(counts=[3, 9, 2, 14, 30, 11], exposure=[1, 2.5, 0.7, 1.5, 3, 1]),
         bp.PoissonManyChanges(counts=[3, 9, 14, 30], exposure=[1, 2.5, 1.5, 3]),
         *(each.example() for each in (*cases.BINOMIAL, *cases.MULTIVARIATE, bp.Intervention)),
+        bp.Intervention(counts=[3, 0, 2, 9, 30, 11], exposure=[1, 0.5, 0.7, 1.5, 3, 1], start=4),
     ],
     ids=lambda model: model.name,
 )
@@ -307,3 +337,10 @@ def test_the_referee_checks_the_weighing_and_says_that_it_leaves_out_the_adjustm
 def test_growing_trials_under_a_wandering_rate_are_no_change_of_variance():
     case = cases.tried(20, 2000, lambda rng, n: 0.2 + 0.03 * cases.autoregressive(rng, n, 0.8))
     assert cases.sure_of_a_change(bp.BinomialManyChanges, case, 1000, 10, rng()) == 0
+
+
+def test_the_shift_of_several_columns_leaves_out_their_season():
+    rows, pattern = np.arange(66), np.repeat([[20, -10], [-20, 10]], 6, axis=0)
+    x = rng().normal(pattern[rows % 12] + np.outer(rows >= 30, [6, 5]))
+    shift = bp.MultivariateChangePoint(x=x, season=12).solve().shift
+    assert (np.abs(shift.mean() - [6, 5]) < 3 * shift.std()).all()

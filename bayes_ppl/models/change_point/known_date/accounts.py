@@ -26,7 +26,7 @@ class Account:
     """Whether there is a trend, and the noise, in units of half the variance of its differences.
 
     That is AR(1) of variance ``wandering``, plus independent noise: ``independent``, and more at
-    ``outliers``.
+    ``outliers``. Where rows differ in precision, ``relative`` multiplies it: for each, and then for the next.
     """
 
     trend: bool
@@ -35,6 +35,7 @@ class Account:
     outliers: Array
     excess: Array
     log_prior: float
+    relative: Array | None = None
 
     @property
     def wandering(self) -> float:
@@ -42,7 +43,7 @@ class Account:
 
     def independent(self, size: int) -> Array:
         """Return the variance of the independent noise of each of ``size`` points."""
-        variances = np.full(size, 1 - self.part)
+        variances = np.full(size, 1 - self.part) * (1 if self.relative is None else self.relative[:size])
         variances[self.outliers] += self.excess
         return variances
 
@@ -69,16 +70,20 @@ class Account:
         return linalg.lapack.dtbtrs(root, differences, uplo="L")[0], root[0]
 
 
-def accounts(adjusted: Array, variance: float, *, rivals: bool) -> list[Account]:
+def accounts(
+    adjusted: Array, variance: float, relative: Array | None, *, rivals: bool, outliers: bool
+) -> list[Account]:
     """Return the accounts of a series ``adjusted`` for its season, whose noise has about ``variance``."""
     none = np.zeros(0, dtype=np.intp)
     if not rivals:
-        return [Account(False, 0.0, 0.0, none, np.zeros(0), 0.0)]
-    sets = [none, *robust.suspects(adjusted, None)[:2]]
+        return [Account(False, 0.0, 0.0, none, np.zeros(0), 0.0, relative)]
+    sets = [none, *(robust.suspects(adjusted, None)[:2] if outliers else ())]
     odds = np.array([robust.log_prior_of_outliers(each.size, adjusted.size) - each.size / 2 for each in sets])
     away = np.square(adjusted - robust.wide_median(adjusted, 5)) / variance
     return [
-        Account(trend, correlation, part, rows, away[rows], float(log_prior + np.log(chance * share)))
+        Account(
+            trend, correlation, part, rows, away[rows], float(log_prior + np.log(chance * share)), relative
+        )
         for rows, log_prior in zip(sets, odds - np.logaddexp.reduce(odds), strict=True)
         for correlation, part, chance in NOISES
         for trend, share in ((False, 1 - TREND), (True, TREND))

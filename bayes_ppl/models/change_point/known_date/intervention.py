@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -24,6 +24,7 @@ from bayes_ppl.models.change_point import timeline
 from bayes_ppl.models.change_point.known_date import state_space
 from bayes_ppl.models.change_point.known_date.accounts import Account, accounts
 from bayes_ppl.models.change_point.known_date.posterior import TERMS, InterventionPosterior, Regressions
+from bayes_ppl.models.change_point.known_date.rates import Rates, chosen_series
 from bayes_ppl.models.change_point.rivals.robust import trimmed_variance
 from bayes_ppl.models.change_point.rivals.season import without_season
 from bayes_ppl.models.change_point.rivals.weighing import listed
@@ -48,12 +49,17 @@ def _text(name: str, value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
+def _column(check: Callable[..., Array], meaning: str) -> Any:
+    return field("data", "column", with_gaps(check), meaning, default=None)
+
+
 class Intervention(Timed):
     """The size of a lasting step at a known time, with a season, a trend and serial correlation allowed for.
 
     ``start`` is the first time affected; without ``time``, points are numbered from 1. With ``log``, the
     series is taken in logs, and the effect is reported as a percentage. Left out, the prior is weak and
-    follows the data's units.
+    follows the data's units. In place of ``x``, give ``counts`` with any ``exposure``, for an effect on the
+    log rate; or ``successes`` with any ``trials``, for one on the log odds.
 
     Examples
     --------
@@ -63,9 +69,11 @@ class Intervention(Timed):
     (1.9, 'a rise from 2016')
     """
 
-    x: Column = field(
-        "data", "column", with_gaps(inputs.numbers), "the observations in time order; some may be missing"
-    )
+    x: Column = _column(inputs.numbers, "measurements in time order; some may be missing")
+    counts: Column = _column(inputs.counts, "counts of events, in place of x")
+    exposure: Column = _column(inputs.numbers, "the exposure behind each count; 1 if left out")
+    successes: Column = _column(inputs.counts, "successes, in place of x")
+    trials: Column = _column(inputs.counts, "the trials behind each; 1 if left out")
     start: Any = field("setting", "text", _text, "the first time that the intervention affects")
     log: bool = field("setting", "flag", flag, "take logs, for an effect in percent", default=False)
     prior_mean: Defaulted = field(
@@ -78,12 +86,18 @@ class Intervention(Timed):
         "the prior sd of the effect, the level and each phase",
         default=None,
     )
-    prior_shape: float = field("prior", "number", inputs.positive, "the variance prior's shape", default=1.0)
+    prior_shape: Defaulted = field(
+        "prior", "number", inputs.positive, "the variance prior's shape", default=None
+    )
     prior_scale: Defaulted = field(
         "prior", "number", inputs.positive, "the variance prior's scale", default=None
     )
 
     outcome = "x"
+    #: The counts or successes that are not missing, and the variance of each row over a usual one's.
+    rates: ClassVar[Rates | None] = None
+    _relative: ClassVar[Array | None] = None
+    _values: ClassVar[Array]
     longest_sampled, fewest_cycles, season_is_rival = 1000, 2, False
     equations = (
         r"(g, \phi, u, \text{outliers}) \sim \text{a table of accounts}",
@@ -94,19 +108,26 @@ class Intervention(Timed):
     )
 
     def _settle(self) -> None:
+        outcome, values, sizes = chosen_series(self.fields())
+        self._set(outcome=outcome, _values=values)
         self._check_lengths()
         if self.log:
             inputs.require("x", self.x, ~(self.x <= 0), "be positive with log=True")
         if (self.season or 0) > LONGEST_SEASON:
             raise InputError(f"season must be at most {LONGEST_SEASON}; got season={self.season}.")
-        inputs.within_limit({"rows": self.x.size, "coefficients": 2 + (self.season or 1)}, most=MOST_WORK)
+        inputs.within_limit(
+            {"rows": self.observed.size, "coefficients": 2 + (self.season or 1)}, most=MOST_WORK
+        )
         before = int(np.searchsorted(self.positions, self.first_row))
-        if not 0 < before < self.present.size:
+        if not 0 < before < self.positions.size:
             raise InputError(
                 f"start must leave a value before it and one from it on; got start={self.start}, in a series "
-                f"from {timeline.label(self.time, 0)} to {timeline.label(self.time, self.x.size - 1)}."
+                f"from {timeline.label(self.time, 0)} to {timeline.label(self.time, self.observed.size - 1)}."
             )
-        reach = float(np.ptp(self._y))
+        if sizes is not None:
+            self._estimate_rates(sizes)
+        self._set(prior_shape=self.prior_shape or 1.0)
+        reach = max(float(np.ptp(self._y)), 1.0 if self.rates else 0.0)
         if not reach and None in (self.prior_sd, self.prior_scale):
             raise InputError("prior_sd and prior_scale must be given when x does not vary.")
         self._scale(prior_mean=float(self._y.mean()), prior_sd=2 * reach)
@@ -114,6 +135,25 @@ class Intervention(Timed):
             steps = np.diff(self._adjusted)
             noise = trimmed_variance(np.delete(steps, before - 1)) / 2 if steps.size > 2 else reach**2
             self._scale(prior_scale=self.prior_shape * max(noise, 1e-12 * reach**2))
+
+    def _estimate_rates(self, sizes: Array) -> None:
+        """Put estimates in the place of the counts, and scale the variance's prior to a usual row."""
+        rows, values = self.positions, self._values.copy()
+        rates = Rates(values[rows], sizes[rows], self._design[:-1], self.successes is not None)
+        if not rates.counts.any() or (rates.binomial and (rates.counts == rates.sizes).all()):
+            lacking = "a failure" if rates.counts.any() else "a value above 0"
+            raise InputError(f"{self.outcome} must hold {lacking}, for a ratio to be estimated; got none.")
+        values[rows], variances, extra = rates.estimates()
+        usual = float(np.median(variances)) + extra
+        self._set(rates=rates, _values=values, _relative=np.append((variances + extra) / usual, 1))
+        # Counts that scatter less than chance allows, as a run of zeros does, are no more precise for it.
+        self._scale(prior_shape=1.0 if extra else 5.0 * rows.size)
+        self._scale(prior_scale=self.prior_shape * usual)
+
+    @property
+    def observed(self) -> Array:
+        """The measurements; or each row's estimate of its log rate or log odds."""
+        return self._values
 
     @classmethod
     def example(cls) -> Self:
@@ -124,7 +164,7 @@ class Intervention(Timed):
     @cached_property
     def first_row(self) -> int:
         """The first row affected, counted from 0."""
-        return timeline.first_from("start", self.start, self.time, self.x.size)
+        return timeline.first_from("start", self.start, self.time, self.observed.size)
 
     @property
     def first_label(self) -> str:
@@ -138,17 +178,19 @@ class Intervention(Timed):
     @cached_property
     def _adjusted(self) -> Array:
         """The values less a rough fit of their season, to scale the prior and to find suspects."""
-        values = np.log(self.x) if self.log else self.x
+        values = np.log(self.x) if self.log else self.observed
         return without_season(values, self.season, None)[self.positions] if self.season else self._y
 
     @cached_property
     def _accounts(self) -> list[Account]:
-        return accounts(self._adjusted, self.prior_scale / self.prior_shape, rivals=self.rivals)
+        # Among rare events, every event would be taken for an outlier.
+        unit, outliers = self.prior_scale / self.prior_shape, self.rates is None or self.rates.frequent
+        return accounts(self._adjusted, unit, self._relative, rivals=self.rivals, outliers=outliers)
 
     @cached_property
     def _design(self) -> Array:
         """A column for each coefficient, and a row for each value and then for the next time."""
-        rows, clock = np.append(self.positions, self.x.size), self._clock
+        rows, clock = np.append(self.positions, self.observed.size), self._clock
         times = np.append(clock, 1 + np.median(np.diff(clock)))[rows] - clock[self.first_row]
         phases = np.vstack([np.eye((self.season or 1) - 1), -np.ones((self.season or 1) - 1)])
         return np.column_stack(
@@ -196,7 +238,7 @@ class Intervention(Timed):
 
     def _regress(self, design: Array, spread: Array) -> tuple[Regressions, float, Array]:
         """Return the fits about the prior mean, the log evidence, and each prediction of the next value."""
-        n, rows = self._y.size, np.append(self.positions, self.x.size)
+        n, rows = self._y.size, np.append(self.positions, self.observed.size)
         columns = np.column_stack([design, np.append(self._y - self.prior_mean, 0)])
         prior, found = np.diag(np.append(1 / spread, 0)), []
         # With the coefficients reversed, the inverse of QR's triangle is a lower root of their covariance.
@@ -252,7 +294,7 @@ class Intervention(Timed):
                 seasonal = pm.Normal("seasonal", 0, sd, dims="phase")
                 mean += pt.concatenate([seasonal, -seasonal.sum(keepdims=True)])[rows % self.season]
             pm.CustomDist(
-                "x",
+                self.outcome,
                 mean,
                 pt.sqrt(variance),
                 which,
@@ -286,7 +328,7 @@ class Intervention(Timed):
     def likelihood(self, values: Values) -> Distribution:
         """Return the distribution of each observation given the earlier ones."""
         left, rows = self._y - self._fitted(values)[:, :-1], self.positions
-        loc, sd = np.zeros((len(left), self.x.size)), np.ones((len(left), self.x.size))
+        loc, sd = np.zeros((len(left), self.observed.size)), np.ones((len(left), self.observed.size))
         for i in np.unique(values["account"]):
             these = np.flatnonzero(values["account"] == i)
             whitened, sds = self._accounts[int(i)].whitened(left[these].T, rows)
@@ -294,7 +336,7 @@ class Intervention(Timed):
         return (LogNormalValue if self.log else Normal)(loc, sd * np.sqrt(values["variance"])[:, None])
 
     def replicate(self, values: Values, rng: np.random.Generator) -> Array:
-        data = np.full((len(values["account"]), self.x.size), np.nan)
+        data = np.full((len(values["account"]), self.observed.size), np.nan)
         given = self._fitted(values)[:, :-1], np.sqrt(values["variance"]), values["account"]
         data[:, self.positions] = state_space.simulate(
             self._accounts, self.positions, self.log, *given, rng=rng
@@ -302,7 +344,7 @@ class Intervention(Timed):
         return data
 
     def with_observed(self, observed: Array) -> Self:
-        other = super().with_observed(observed)
+        other = self.replace(x=observed, counts=None, exposure=None, successes=None, trials=None)
         other._set(_accounts=self._accounts)
         return other
 
@@ -314,14 +356,17 @@ class Intervention(Timed):
 
     def answers(self, posterior: InterventionPosterior) -> Iterator[Answer]:
         def following(values: Values, rng: np.random.Generator) -> Array:
-            fitted, rows = self._fitted(values), np.append(self.positions, self.x.size)
+            fitted, rows = self._fitted(values), np.append(self.positions, self.observed.size)
             left, sd = state_space.forecast(self._accounts, rows, values["account"], self._y - fitted[:, :-1])
             new = rng.normal(fitted[:, -1] + left, sd * np.sqrt(values["variance"]))
             return np.exp(new) if self.log else new
 
-        yield Derived("the predictive distribution", posterior.predictive(), following)
+        if self.rates:
+            yield Unchecked("each row's estimate and precision, and the Normal approximation to them")
+        else:
+            yield Derived("the predictive distribution", posterior.predictive(), following)
         yield Expectation("prob_increase", posterior.prob_increase, lambda values, _: values["effect"] > 0)
-        if self.log:
+        if self.log or self.rates:
             yield Derived("the ratio", posterior.ratio, lambda values, _: np.exp(values["effect"]))
         table, chances = posterior.weights, posterior["account"].pdf(np.arange(len(self._accounts)))
         names = np.array([listed(each.rivals) or "independent noise" for each in self._accounts])

@@ -91,17 +91,24 @@ class InterventionPosterior(Posterior):
     model: Any
 
     def __init__(self, model: Any, fits: Regressions, log_evidence: float, ahead: Array) -> None:
-        family = LogStudentT if model.log else StudentT
+        def predictive() -> Distribution:
+            if model.rates:
+                raise InputError(f"a predictive needs measurements, x; got {model.outcome}.")
+            family = LogStudentT if model.log else StudentT
+            return Mixture(np.exp(fits.log_accounts), family(2 * fits.shape, *ahead))
+
         super().__init__(
             model,
             fits.factors(),
             marginals=fits.marginals(),
             log_evidence=log_evidence,
-            predictive=lambda: Mixture(np.exp(fits.log_accounts), family(2 * fits.shape, *ahead)),
+            predictive=predictive,
             **model._axes(),
         )
         self._chances = np.exp(fits.log_accounts)
         self._effects = fits.means[:, 0]
+        #: Whether the effect is the log of a ratio.
+        self.in_logs = bool(model.log or model.rates)
 
     @property
     def prob_increase(self) -> float:
@@ -110,8 +117,8 @@ class InterventionPosterior(Posterior):
 
     @cached_property
     def ratio(self) -> Distribution:
-        """With ``log=True``, the factor by which the intervention multiplies the series."""
-        if not self.model.log:
+        """The factor by which the intervention multiplies a rate, the odds, or ``x`` with ``log=True``."""
+        if not self.in_logs:
             raise InputError("ratio needs log=True; without it the effect is a difference.")
         effect: Any = self["effect"]
         return Mixture(effect.weights, LogStudentT(**effect.components.parameters()))
@@ -155,7 +162,7 @@ class InterventionPosterior(Posterior):
 
     def _size(self, effect: Distribution) -> str:
         numbers = effect.ppf(np.array([0.5, 0.025, 0.975]))
-        numbers, unit = (100 * np.expm1(numbers), "%") if self.model.log else (numbers, "")
+        numbers, unit = (100 * np.expm1(numbers), "%") if self.in_logs else (numbers, "")
         middle, low, high = (figure(each, (numbers[2] - numbers[1]) / 4) + unit for each in numbers)
         return f"a median of {middle}, with 95% interval {low} to {high}"
 
@@ -163,9 +170,11 @@ class InterventionPosterior(Posterior):
         model, rise = self.model, self.prob_increase
         way, chance = ("rise", rise) if rise > 0.5 else ("fall", 1 - rise)
         allowed = [f"a season of {model.season} rows"] * bool(model.season)
-        allowed += ["a trend", "serial correlation", "outliers"] * model.rivals
+        allowed += ["a trend", "serial correlation"] * model.rivals + ["overdispersion"] * bool(model.rates)
+        allowed += ["outliers"] * (model.rivals and (not model.rates or model.rates.frequent))
+        what = {"x": "level", "counts": "rate", "successes": "odds"}[model.outcome]
         found = [
-            f"From {model.first_label}, the level{model.about('of')} changed by "
+            f"From {model.first_label}, the {what}{model.about('of')} changed by "
             f"{self._size(self['effect'])}.",
             f"The probability of a {way} is {'above 0.9999' if chance > 0.9999 else figure(chance)}.",
             f"This allows for {listed(allowed)}."
@@ -186,5 +195,5 @@ class InterventionPosterior(Posterior):
     def tables(self) -> dict[str, Table]:
         shown = self.weights["probability"] >= LEAST_SHOWN
         columns = {name: np.asarray(column)[shown] for name, column in self.weights.columns.items()}
-        note = f"effect is its posterior mean under that explanation{', in logs' if self.model.log else ''}."
+        note = f"effect is its posterior mean under that explanation{', in logs' if self.in_logs else ''}."
         return {"Beside the effect": Table(columns, [note])} if self.model.rivals else {}
