@@ -141,8 +141,8 @@ class ColumnsChangePosterior(ColumnsPosterior):
 
     @cached_property
     def shift(self) -> Any:
-        """The mean row after less that before, over ``place``. Its spread supposes independent noise."""
-        means, gaps = self.model._means, np.arange(1, len(self.model.x))
+        """The mean row after less that before, over ``place`` and less any season, for independent noise."""
+        means, gaps = self.model._adjusted_means, np.arange(1, len(self.model.x))
         (old, first), (new, second) = means.posterior(0, gaps), means.posterior(gaps, means.size)
         return means.mixed(self.change_probability, new - old, first + second)
 

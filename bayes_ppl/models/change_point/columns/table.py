@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,9 +26,6 @@ from bayes_ppl.models.change_point.scans import obvious_changes
 from bayes_ppl.models.change_point.segments import refuse_rounding, rounding
 from bayes_ppl.models.change_point.series import Timed
 from bayes_ppl.models.conjugate.gaussian.rows import SQUARE, VECTOR, Tabular, brief, square
-
-if TYPE_CHECKING:
-    pass
 
 #: The most columns, and the most numbers in all whose components' rivals are refereed.
 WIDEST, MOST_REFEREED = 50, 600
@@ -120,9 +117,12 @@ class Columns(Timed, Tabular):
         refuse_rounding(rounding(means.constant), means.constant)
         return means
 
+    @property
+    def _adjusted_means(self) -> Means:
+        return Means(self._adjusted, self.prior_mean, self._means.root, self.prior_count)
+
     def _sources(self) -> list[Source]:
         """Return each component as a series for the rivals."""
-        whitened = Means(self._adjusted, self.prior_mean, self._means.root, 1).whitened
         return [
             Source(
                 each,
@@ -130,7 +130,7 @@ class Columns(Timed, Tabular):
                 Stated(obvious=max(1, obvious_changes(each[self.positions]))),
                 seasonal=bool(self.season),
             )
-            for each in components(whitened).T.copy()
+            for each in components(self._adjusted_means.whitened).T.copy()
         ]
 
     @abstractmethod
