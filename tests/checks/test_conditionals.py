@@ -339,3 +339,12 @@ def test_underflow_at_some_states_does_not_hide_an_error_at_others(seed):
             return stats.bernoulli(weights[1] / weights.sum())
 
         assert bp.verify_conditionals(model, {"z": naive}, seed=seed).verdict == verdict
+
+
+def test_a_missing_abs_is_caught_although_the_posterior_has_one_sign():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b", 0, pm.InverseGamma("w", 1, 2) ** -0.5), 0.01, observed=3.0)
+    assert bp.verify_conditionals(model, {"w": lambda b: stats.invgauss(0.5 / abs(b), scale=4)}, seed=0)
+    result = bp.verify_conditionals(model, {"w": lambda b: stats.invgauss(0.5 / b, scale=4)}, seed=0)
+    assert result.wrong == ("w",)
+    assert result.given["w"]["b"] < 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayes_ppl.checks.identity.check import check_identity
 from bayes_ppl.checks.identity.residual import stack, take
 from bayes_ppl.checks.result import Identity
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
 
 #: The elements of an array are each tried at a state of every origin, until the tries times the numbers of
 #: data come to this.
@@ -164,6 +166,26 @@ def _unexcused(update: Update, case: Case, usual: Case) -> tuple[Case, Undefined
             update.claim(milder := replace(case, state=take(path, [at])))
         except UndefinedError as error:
             return milder, error
+    return _past_zero(update, case, take(path, [0]))
+
+
+def _past_zero(update: Update, case: Case, mild: Values) -> tuple[Case, UndefinedError] | None:
+    """Return a state at which the claim is missing for a sign alone, as without an ``abs``.
+
+    The posterior may never reach that sign, but overflow does not set in exactly at zero.
+    """
+    density, sides = update.density, [dict(mild), dict(mild)]
+    for name in set(density.names) - density.discrete - density.multivariate:
+        for side, factor in zip(sides, (1e-6, -1e-6), strict=True):
+            side[name] = mild[name] * np.where(mild[name] * case.state[name] < 0, factor, 1)
+    before, after = (replace(case, state=side) for side in sides)
+    if np.isfinite(density.evaluate(after.state)[0][0]):
+        with suppress(UndefinedError):
+            update.claim(before)
+            try:
+                update.claim(after)
+            except UndefinedError as error:
+                return after, error
     return None
 
 
