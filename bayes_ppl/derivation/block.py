@@ -122,7 +122,9 @@ class Collapsed(Target):
             np.broadcast_to(block.reference, (len(u), *block.reference.shape)) for block in self.blocks
         ]
         value, noise, miss, params = self._attempt(u, guesses)
-        for k in np.flatnonzero([block.discrete and not np.isfinite(value).all() for block in self.blocks]):
+        for k, block in enumerate(self.blocks):
+            if not block.discrete or np.isfinite(value).all():
+                continue
             lost, guess = self._allowed_guess(k, u, np.flatnonzero(~np.isfinite(value)), params[k])
             if len(lost):
                 again = self._attempt(u[lost], [guess if j == k else g[lost] for j, g in enumerate(guesses)])

@@ -82,7 +82,7 @@ class Conditional:
 
     def __init__(self, solution: Solution, block: Block, summary: Summary) -> None:
         self.solution, self.block, self.summary = solution, block, summary
-        self._depth = next(i for i, level in enumerate(solution.levels) if block in level.blocks)
+        self._depth, self._params = solution.depth_of(block), solution.parameters_of
         later = [each for level in solution.levels[self._depth + 1 :] for each in level.blocks]
         needed: list[Block] = [each for each in later if each.discrete]
         self._states = solution.typical(4 if needed else 2)
@@ -93,20 +93,14 @@ class Conditional:
         self._scales: list[Block] = []
         for other in (each for each in later if not each.discrete):
             u = self._moved([other])
-            if any(self._changes(each, u) for each in needed if self._level(each) < self._level(other)):
+            earlier = (each for each in needed if solution.depth_of(each) < solution.depth_of(other))
+            if any(self._changes(each, u) for each in earlier):
                 raise EntangledError(np.concatenate([each.index for each in [*self._scales, other]]))
             if self._changes(block, u):
                 self._scales.append(other)
                 needed.append(other)
         if self._scales:
             self._source = self._match()
-
-    def _level(self, block: Block) -> int:
-        return next(i for i, level in enumerate(self.solution.levels) if block in level.blocks)
-
-    def _params(self, block: Block, u: Array) -> Array:
-        level = self.solution.levels[self._level(block)]
-        return parameters(level, u)[level.blocks.index(block)]
 
     def _moved(self, blocks: Sequence[Block]) -> Array:
         """Return each state three times, with ``blocks`` nearby, far out, and far out the other way."""
@@ -131,10 +125,10 @@ class Conditional:
         return EntangledError(np.concatenate([each.index for each in self._scales]))
 
     def _inverse_gammas(self, u: Array, known: dict[Block, Array]) -> Array:
-        found = [block.scales(known[block], u[:, block.index]) for block in self._scales]
-        if not isinstance(self.block, NormalBlock) or any(each is None for each in found):
+        found = [own for block in self._scales if (own := block.scales(known[block], u[:, block.index]))]
+        if not isinstance(self.block, NormalBlock) or len(found) < len(self._scales):
             raise self._entangled()
-        return np.concatenate(found, axis=2)  # type: ignore[arg-type]
+        return np.concatenate(found, axis=2)
 
     def _match(self) -> Array:
         """Return, for each element, the Inverse-Gamma variable that its variance is likeliest to follow."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, overload
@@ -89,7 +88,7 @@ def derive(
         inputs.choice("variable", variable, [*density.shapes, *density.deterministics])
     space = Space(density)
     space.hold({} if given is None else given)
-    if variable in space.shapes and not len(space.index(variable)) and math.prod(space.shapes[variable]):
+    if variable in space.shapes and not len(space.index(variable)) and 0 not in space.shapes[variable]:
         raise InputError(f"given must leave {variable} free, or some of its elements as NaN; got all of it.")
     with counted(space, patience, progress is not False) as model_target:
         solution = Problem(model_target, rng).solve()

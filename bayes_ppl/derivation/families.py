@@ -161,8 +161,8 @@ class GammaFamily(Scalars):
         if np.all(np.isfinite(ends.lower) == np.isfinite(ends.upper)):
             return "log of a Gamma" if self.power == 1 else "log of a power of a Gamma"
         power = self.power * (1 if np.isfinite(ends.lower).all() else -1)
-        names = {1: "Gamma", -1: "InverseGamma", 2: "root of a Gamma", -2: "root of an InverseGamma"}
-        return names.get(power, "GeneralisedGamma")  # type: ignore[call-overload]
+        names = {1.0: "Gamma", -1.0: "InverseGamma", 2.0: "root of a Gamma", -2.0: "root of an InverseGamma"}
+        return names.get(power, "GeneralisedGamma")
 
 
 class BetaFamily(Scalars):
@@ -187,7 +187,7 @@ class BetaFamily(Scalars):
         return on_interval(
             self.interval[which],
             laws.LogitBeta(a, b),
-            positive=lambda sign: laws.BetaPrime(*(a, b)[::sign], 1.0),
+            positive=lambda sign: laws.BetaPrime(a, b, 1.0) if sign > 0 else laws.BetaPrime(b, a, 1.0),
             unit=laws.Beta(a, b),
         )
 

@@ -92,7 +92,7 @@ def _sources(changed: Function, inputs: Array, shape: tuple[int, ...]) -> Array 
 
 
 def _element(function: Function, at: tuple[int, ...], u: Array) -> Array:
-    return function(u)[:, *at]
+    return np.moveaxis(function(u), 0, -1)[at]
 
 
 def _monotone(marginals: Marginals, function: Function, u: Array, sources: Array) -> Marginal | None:

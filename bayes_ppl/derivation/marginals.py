@@ -22,7 +22,7 @@ from bayes_ppl.derivation.integrand import Rule
 from bayes_ppl.derivation.mapped import stacked
 from bayes_ppl.derivation.moments import moments
 from bayes_ppl.derivation.normal import NormalBlock
-from bayes_ppl.derivation.solution import Solution, parameters
+from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.distributions.continuous import Normal, StudentT
 from bayes_ppl.distributions.multivariate import MultivariateNormal
 
@@ -33,6 +33,8 @@ type Function = Callable[[Array], Array]
 #: Takes a rule, and gives weights and an array with a row for each.
 type AtNodes = Callable[[Rule], tuple[Array, Array]]
 
+#: Of a sampled array, about this many elements give the error of all.
+_JUDGED = 64
 #: The largest Normal vector whose covariance matrix is formed.
 _MOST_JOINT = 2000
 #: Nodes below the first weight cannot move a probability. CDFs within the second are the same.
@@ -60,7 +62,7 @@ def weighted(weights: Array, points: Array) -> tuple[Distribution, float]:
     """Return the law of a quasi-Monte Carlo sample, and the error of its CDF."""
     law = numerical.Weighted(lambda: moments(weights, points, tails=False), weights, points)
     below = [
-        side(points, law.ppf(q)).reshape(len(points), -1)[:, :64]
+        side(points, law.ppf(q)).reshape(len(points), -1)[:, :: 1 + points[0].size // _JUDGED]
         for q in (0.1, 0.5, 0.9)
         for side in (np.less, np.less_equal)
     ]
@@ -186,7 +188,7 @@ class Marginals:
         # Elements of one Normal block may depend on the rest in different ways.
         part = (
             which.ravel()
-            if isinstance(block, NormalBlock) and self.solution.levels[-1].blocks.count(block) == 0
+            if isinstance(block, NormalBlock) and block not in self.solution.levels[-1].blocks
             else None
         )
         try:
@@ -219,8 +221,7 @@ class Marginals:
             and len(block.index) <= _MOST_JOINT
         ):
             return None
-        level = next(level for level in self.solution.levels if block in level.blocks)
-        params = parameters(level, self.solution.typical(3))[level.blocks.index(block)]
+        params = self.solution.parameters_of(block, self.solution.typical(3))
         columns = block.deviations(params, np.eye(len(block.index))[None])[..., which]
         correlations = (columns / law.sd).mT @ (columns / law.sd)
         if (
@@ -257,7 +258,11 @@ class Marginals:
         ):
             return heaviest, lambda: solution.integral.rule.rounding
 
-        def find_moments() -> tuple:
+        whole = numerical.mixed(weights, law(summaries).marginal(), tails=self.unbounded)
+
+        @cache
+        def settled() -> tuple[tuple, float]:
+            """Return the mean and variance, and their error in sds."""
             mean, variance = whole.find_moments()
 
             def measure(summaries: Array) -> Array:
@@ -265,19 +270,23 @@ class Marginals:
                 scores = np.stack(np.broadcast_arrays(own.mean() - mean, own.std()), axis=1) / variance**0.5
                 return 3 * np.arcsinh(scores / 3)
 
-            finer, values, _ = self.resolved(at, measure)
+            finer, values, error = self.resolved(at, measure)
             if values is summaries:
-                return mean, variance
-            return numerical.mixed(finer, law(values).marginal(), tails=self.unbounded).find_moments()
+                return (mean, variance), error
+            return numerical.mixed(finer, law(values).marginal(), tails=self.unbounded).find_moments(), error
 
         def mixture(rule: Rule) -> numerical.Averaged:
             weights, summaries = at(rule)
             kept = weights > _WEIGHTLESS
             return numerical.mixed(weights[kept], law(summaries[kept]).marginal(), tails=False)
 
-        whole = numerical.mixed(weights, law(summaries).marginal(), tails=self.unbounded)
-        rules = (lambda: map(mixture, self.every_rule())) if solution.f.size else (lambda: iter([whole]))
-        return deferred(find_moments, heaviest.shape, lambda: numerical.converged(rules(), solution.error))
+        def find() -> tuple[Distribution, float]:
+            rules = map(mixture, self.every_rule()) if solution.f.size else iter([whole])
+            found, error = numerical.converged(rules, solution.error)
+            # Where the mean is slow to settle, two CDFs agree only by chance.
+            return found, max(error, settled()[1])
+
+        return deferred(lambda: settled()[0], heaviest.shape, find)
 
     def sampled(self, function: Function, width: int) -> tuple[Distribution, float]:
         """Return the law of ``function`` from a quasi-Monte Carlo sample, and the error of its CDF."""

@@ -33,6 +33,7 @@ class NormalBlock(Block):
     """
 
     basis: Array | None = None
+    _colours: Array
 
     def prepare(self, target: Target, states: Array) -> bool:
         size, u = len(self.index), states[:1]
@@ -131,7 +132,7 @@ class NormalBlock(Block):
             full = len(rows) == size * (size - 1) // 2
             found = (np.arange(size), rows, columns) if full else sparsity.colouring(size, rows, columns)
             self._colours, self._read, self._shown = found
-            self.probes = 2 * (2 + self._colours.max())
+            self.probes = 2 * (2 + int(self._colours.max()))
 
     def _steps(self, u: Array, sd: Array) -> Array:
         # A step must also be large beside the rounding of the point that it starts from.
@@ -229,12 +230,13 @@ class NormalBlock(Block):
     def marginal(self, params: Array, which: Array) -> Distribution:
         """Take a ``summary``. With degrees of freedom after the mean and scale, the law is Student's t."""
         loc, scale, *df = (each[()] for each in np.moveaxis(params[..., which, :], -1, 0))
-        free, positive = (laws.StudentT, laws.LogStudentT) if df else (laws.Normal, laws.LogNormalValue)
-        return on_interval(
-            self.interval[which],
-            free(*df, loc, scale),
-            positive=lambda sign: positive(*df, sign * loc, scale),
-        )
+
+        def positive(sign: int) -> Distribution:
+            centre = sign * loc
+            return laws.LogStudentT(df[0], centre, scale) if df else laws.LogNormalValue(centre, scale)
+
+        free = laws.StudentT(df[0], loc, scale) if df else laws.Normal(loc, scale)
+        return on_interval(self.interval[which], free, positive=positive)
 
     def family(self, which: Array) -> str:
         ends = np.isfinite([self.interval.lower[which], self.interval.upper[which]]).sum(axis=0)
@@ -252,6 +254,6 @@ def _times(vectors: Array, matrix: Array) -> Array:
 def _entries(matrices: Array) -> tuple[Array, Array]:
     """Return the places below the diagonal where any of the matrices has an entry."""
     roots = np.sqrt(np.abs(np.diagonal(matrices, 0, 1, 2)))
-    return np.nonzero(
-        np.tril((np.abs(matrices) > _NO_ENTRY * roots[:, None] * roots[..., None]).any(axis=0), -1)
-    )
+    present = (np.abs(matrices) > _NO_ENTRY * roots[:, None] * roots[..., None]).any(axis=0)
+    rows, columns = np.nonzero(np.tril(present, -1))
+    return rows, columns

@@ -261,7 +261,8 @@ class Averaged(Lazy):
         t = np.arcsinh(
             (self._ends.free(self.ppf(grid[[0, -1]].reshape(2, *[1] * len(self.shape)))) - centre) / width
         )
-        knots = np.linspace(*t.clip(-300, 300), len(grid))
+        low, high = t.clip(-300, 300)
+        knots = np.linspace(low, high, len(grid))
         scores, z = (
             special.ndtri(
                 self._summed("cdf", self._ends.value(centre + width * np.sinh(knots))).clip(1e-300, 1 - 1e-16)

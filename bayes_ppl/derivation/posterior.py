@@ -112,10 +112,7 @@ class DerivedPosterior(Posterior):
     def steps(self) -> tuple[str, ...]:
         """The derivation, from the first conditional to the last integral."""
         solution = self._solution
-        lines = [
-            f"{names}{f' | {given}' if given else ''} ~ {family}"
-            for names, given, family in closed_steps(solution.target)
-        ]
+        lines = closed_steps(solution.target)
         if solution.f.size:
             modes = f", over {len(solution.modes)} modes" if len(solution.modes) > 1 else ""
             lines.append(f"{solution.space.describe(solution.f.order)} by {solution.integral.method}{modes}")

@@ -4,25 +4,42 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation import families, finite, tied_families
 from bayes_ppl.derivation.block import Block, Collapsed
-from bayes_ppl.derivation.charts import PositiveDefinite, Simplex, ZeroSum
+from bayes_ppl.derivation.charts import PositiveDefinite, Simplex, Tied, ZeroSum
 from bayes_ppl.derivation.errors import TooMuchWorkError
 from bayes_ppl.derivation.normal import NormalBlock
 from bayes_ppl.derivation.space import Space, Target
 from bayes_ppl.derivation.support import pieces
 
-#: A class of block, with the power that it takes.
-type Family = tuple[type[Block], *tuple[float, ...]]
+
+@dataclass(frozen=True)
+class Family:
+    """A class of block, with the power that it takes. Each tied ``variable`` has families of its own."""
+
+    kind: type[Block]
+    power: float = 1.0
+    variable: str | None = None
+
+    def over(self, space: Space, index: Array) -> Block:
+        """Return the block of this family over the coordinates ``index``."""
+        if issubclass(self.kind, families.Scalars):
+            return self.kind(space, index, self.power)
+        return self.kind(space, index)
+
 
 #: The steps along a line at which a family is screened, before it is fitted and confirmed.
 _LINE = 0.75 * np.arange(-4.0, 5)
-_NORMAL: Family = (NormalBlock,)
-_FINITE: Family = (finite.Finite,)
+_NORMAL, _FINITE = Family(NormalBlock), Family(finite.Finite)
+_TIED: dict[type[Tied], Sequence[type[Block]]] = {
+    Simplex: [tied_families.DirichletFamily],
+    PositiveDefinite: [tied_families.InverseWishartFamily, tied_families.WishartFamily],
+}
 
 
 def _allowed(noise: Array) -> float:
@@ -52,7 +69,7 @@ def _screen(space: Space, j: int, at: Array, density: Array, noise: Array) -> It
     # For a Gamma, the bends are in a geometric series whose ratio gives the power.
     guess = float(np.log(bends[1:] @ bends[:-1] / (bends[:-1] @ bends[:-1])) / (_LINE[1] - _LINE[0]))
     odd = [float(f"{guess:.6g}")] if 0.05 < abs(guess) < 20 and abs(guess - round(guess)) > 1e-5 else []
-    tried: list[Family] = [
+    tried: list[tuple[type[families.Scalars], float]] = [
         (families.BetaFamily, 1.0),
         *((families.GammaFamily, power) for power in (1.0, -1.0)),
         *([(families.TruncatedNormalFamily, 1.0)] if space.interval.bounded[j] else []),
@@ -60,14 +77,13 @@ def _screen(space: Space, j: int, at: Array, density: Array, noise: Array) -> It
         *((families.InverseGaussianFamily, power) for power in (1.0, 2.0)),
     ]
     found = False
-    for family in tried:
-        if found and family[0] is families.InverseGaussianFamily:
+    for kind, power in tried:
+        if found and kind is families.InverseGaussianFamily:
             return
-        one: families.Scalars = family[0](space, np.array([j]), *family[1:])  # type: ignore[assignment]
-        u = at[:, None, None]
+        one, u = kind(space, np.array([j]), power), at[:, None, None]
         if _spans(one.statistics(u)[:, 0], density - np.ravel(one.base(u)), noise):
             found = True
-            yield family
+            yield Family(kind, power)
 
 
 def _candidates(target: Target, u: Array, index: Array) -> dict[Family, list[Array]]:
@@ -75,11 +91,7 @@ def _candidates(target: Target, u: Array, index: Array) -> dict[Family, list[Arr
     space, found = target.space, dict[Family, list[Array]]()
     for name, chart in space.ties.items():
         if len(own := space.index(name)) and np.isin(own, index).all():
-            kinds: Sequence[type[Block]] = {
-                Simplex: [tied_families.DirichletFamily],
-                PositiveDefinite: [tied_families.InverseWishartFamily, tied_families.WishartFamily],
-            }.get(type(chart), [])
-            found |= {(kind, own[0]): [own] for kind in kinds}
+            found |= {Family(kind, variable=name): [own] for kind in _TIED.get(type(chart), [])}
     linear = [space.index(name) for name, chart in space.ties.items() if isinstance(chart, ZeroSum)]
     plain = ~space.discrete & ~space.tied | np.isin(np.arange(space.size), np.concatenate([[], *linear]))
     if lines := pieces(space, index[plain[index]]):
@@ -150,8 +162,7 @@ class _Level:
             line = u[index] + _LINE[:, None] * (self._other - u)[index]
             if not _is_quadratic(*(each[0] for each in self.target.moved(u[None], index, line[None]))):
                 return None
-        scalars = issubclass(family[0], families.Scalars)
-        block = family[0](space, index, *(family[1:] if scalars else ()))
+        block = family.over(space, index)
         units = index.reshape(
             -1, block.width if isinstance(block, families.ExponentialFamily) else len(index)
         )

@@ -133,20 +133,19 @@ def _continuous(level: Collapsed) -> Array:
     return level.index[~level.space.discrete[level.index]]
 
 
-def closed_steps(target: Target) -> list[tuple[str, str, str]]:
-    """Return each closed form as (variables, what they are given, family), the first removed first."""
+def closed_steps(target: Target) -> list[str]:
+    """Return each closed form, as in "mu | tau ~ Normal", the first removed first."""
     space, steps = target.space, []
     for level in levels(target):
         given = space.describe(np.concatenate([level.left, np.flatnonzero(space.held)]))
         for block in level.blocks:
-            steps.append((space.describe(block.index), given, block.family(np.arange(len(block.index)))))
+            family = block.family(np.arange(len(block.index)))
+            steps.append(f"{space.describe(block.index)}{f' | {given}' if given else ''} ~ {family}")
     return steps
 
 
 def _refusal(target: Target, reason: str) -> str:
-    found = "; ".join(
-        f"{names}{f' | {given}' if given else ''} ~ {family}" for names, given, family in closed_steps(target)
-    )
+    found = "; ".join(closed_steps(target))
     count = f"{len(target.left):,} unknown{'' if len(target.left) == 1 else 's'}"
     return (
         f"derive cannot solve this model: {reason}. "
@@ -197,6 +196,15 @@ class Solution:
     def blocks(self) -> list[Block]:
         """Every block, the first removed first."""
         return [block for level in self.levels for block in level.blocks]
+
+    def depth_of(self, block: Block) -> int:
+        """Return the position of a block's level."""
+        return next(i for i, level in enumerate(self.levels) if block in level.blocks)
+
+    def parameters_of(self, block: Block, u: Array) -> Array:
+        """Return a block's parameters at each row of ``u``."""
+        level = self.levels[self.depth_of(block)]
+        return parameters(level, u)[level.blocks.index(block)]
 
     def chunks(self, count: int, copies: int = 1) -> Iterator[slice]:
         """Split so many rows into runs whose parameters, and ``copies`` of each point, fit in memory."""
@@ -262,18 +270,21 @@ class Solution:
 
     @cached_property
     def _proposal(self) -> Proposal:
-        own = isinstance(self.integral, QuasiMonteCarlo)
-        return self.integral.proposal if own else Proposal(self.f, self.modes, np.random.default_rng(0))  # type: ignore[attr-defined]
+        if isinstance(self.integral, QuasiMonteCarlo):
+            return self.integral.proposal
+        return Proposal(self.f, self.modes, np.random.default_rng(0))
 
     @cached_property
     def _only_curve(self) -> Curve | None:
         return self.integral.curve(0) if self.f.size == 1 else None
 
-    def _by_rejection(self, size: int, rng: np.random.Generator) -> Array:
+    def _by_rejection(
+        self, integral: Lattice | QuasiMonteCarlo, size: int, rng: np.random.Generator
+    ) -> Array:
         v, tried = np.zeros((0, self.f.size)), 0
         while len(v) < size:
             count = int(np.clip(1.1 * (size - len(v)) * (tried + 2) / (len(v) + 1), 32, 200_000))
-            more, log_chances = self.integral.propose(count, rng)  # type: ignore[attr-defined]
+            more, log_chances = integral.propose(count, rng)
             v, tried = np.vstack([v, more[log_chances > -rng.standard_exponential(count)]]), tried + count
         return v[:size]
 
@@ -281,8 +292,10 @@ class Solution:
         """Return independent points."""
         if self._only_curve:
             v = self._only_curve.ppf(rng.random((size, 1)))
+        elif isinstance(self.integral, Lattice | QuasiMonteCarlo):
+            v = self._by_rejection(self.integral, size, rng)
         else:
-            v = self._by_rejection(size, rng) if self.f.size else np.zeros((size, 0))
+            v = np.zeros((size, 0))
         parts = [
             self.complete(v[rows], rng.standard_normal((len(v[rows]), self.scores)))
             for rows in self.chunks(size)

@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,6 +52,13 @@ class Space:
         #: The coordinates that are held at given values, and those values on the natural scale.
         self.held, self.given = np.zeros(self.size, dtype=bool), np.zeros(self.size)
         self.rechart()
+
+    @cached_property
+    def numbers(self) -> Array:
+        """The distinct numbers in the model, in order; of a large array, some."""
+        arrays = [np.ravel(array)[:: 1 + np.size(array) // 4096] for array in self.density.constants]
+        numbers = np.unique(np.concatenate([[0.0], *arrays], dtype=float))
+        return numbers[np.isfinite(numbers)]
 
     def rechart(self) -> None:
         """Follow a change of ``lower``, ``upper`` or ``held``."""

@@ -22,6 +22,8 @@ def find_entries(
     """
     level = max(0, (size - 1).bit_length() - 5)
     runs = np.arange(size) >> level
+    run: Array
+    row: Array
     run, row = np.nonzero(responds(runs == np.arange(runs[-1] + 1)[:, None]))
     dense = np.zeros(size, dtype=bool)
     while level:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.derivation.space import ModelTarget, Space, Target
 
@@ -19,16 +17,9 @@ _NEGLIGIBLE = 60.0
 _SECTIONS = 16
 
 
-@lru_cache(maxsize=1)
-def _numbers(density: LogDensity) -> Array:
-    arrays = [np.ravel(array)[:: 1 + np.size(array) // 4096] for array in density.constants]
-    numbers = np.unique(np.concatenate([[0.0], *arrays], dtype=float))
-    return numbers[np.isfinite(numbers)]
-
-
 def constants(space: Space, most: int) -> Array:
     """Return up to ``most`` of the numbers in the model, evenly by rank."""
-    numbers = _numbers(space.density)
+    numbers = space.numbers
     return numbers[np.unique(np.linspace(0, len(numbers) - 1, most).round().astype(int))]
 
 

@@ -27,6 +27,14 @@ def test_a_mean_across_a_kink_raises_the_stated_error():
     assert miss <= truth.error < 3e-3
 
 
+def test_a_cdf_across_a_jump_is_right_to_its_stated_error():
+    with pm.Model() as model:
+        pm.Normal("x", pt.switch(pm.StudentT("a", 5) > 0.3, 3.0, 0.0), 1)
+    truth, share = bp.derive(model), stats.t.sf(0.3, 5)
+    exact = share * stats.norm.cdf(-2) + (1 - share) * stats.norm.cdf(1)
+    assert abs(truth["x"].cdf(1.0) - exact) <= truth.error_of("x") < 1e-2
+
+
 @pytest.mark.parametrize(("values", "shift"), [(3000, 5.0), (2, 1e4)])
 def test_a_conditional_that_differs_at_few_nodes_is_not_constant(values, shift):
     with pm.Model() as model:
