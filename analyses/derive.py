@@ -87,7 +87,7 @@ def analyse(quick: bool) -> Analysis:
     for (_, variable, evidence, mean), found in zip(cases.values(), derived.values(), strict=True):
         evidences.append(abs(found.log_evidence - evidence))
         means.append(abs(found[variable].mean() - mean) / found[variable].std())
-    errors = {
+    errors: dict[str, Any] = {
         "model": list(cases),
         "method": [found.method for found in derived.values()],
         "stated error": [found.error for found in derived.values()],
