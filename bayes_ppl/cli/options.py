@@ -187,8 +187,8 @@ def _value(name: str, spec: Spec, words: Sequence[str]) -> Any:
     """Return what was typed for a field: text, labels, a number, a list, or a matrix in JSON."""
     if spec.kind == "text":
         return words[0]
-    if spec.axes == ("arm",) and (numbers := by_label(words)):
-        return numbers
+    if spec.axes == ("arm",) and (named := by_label(words)):
+        return named
     if spec.kind == "labels" and not (name == "time" and all(re.fullmatch(r"-?[\d.]+", w) for w in words)):
         return words[0].split(",") if len(words) == 1 else list(words)
     try:
