@@ -68,7 +68,8 @@ def _metric(posterior: ArmsPosterior) -> str:
 
 
 def _name_rows(axes: Axes, posterior: ArmsPosterior, arms: list[str]) -> None:
-    axes.set_yticks(range(len(arms)), map(_names(posterior).get, arms))
+    names = _names(posterior)
+    axes.set_yticks(range(len(arms)), [names[arm] for arm in arms])
     axes.set_ylim(len(arms) - 0.5, -0.5)
 
 

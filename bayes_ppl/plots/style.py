@@ -53,7 +53,7 @@ class Captioned:
         """What is plotted against what, for a reader who cannot see the figure."""
         pairs = ((axes.get_ylabel(), axes.get_xlabel()) for axes in self.figure.axes)
         shown = dict.fromkeys(" against ".join(filter(None, pair)) for pair in pairs if any(pair))
-        parts = [self.figure.get_suptitle(), shown and f"Chart of {'; '.join(shown)}"]
+        parts = [self.figure.get_suptitle(), f"Chart of {'; '.join(shown)}" if shown else ""]
         return " ".join(". ".join(filter(None, parts)).replace(r"\$", "$").split()) or self.caption
 
     @cached_property
