@@ -267,3 +267,32 @@ def test_it_is_saved_with_its_figure(tmp_path):
     result.save(tmp_path / "out")
     loaded = bp.load(tmp_path / "out").check
     assert (str(loaded), list(bp.figures(loaded))) == (str(result), ["residual"])
+
+
+def _counts(density, name, start, bounds):
+    return bp.from_function(density, {name: start}, {name: bounds})
+
+
+@pytest.mark.parametrize(
+    ("code", "lowest", "words"),
+    [
+        (lambda k: 2 * k, 0, "No value was found"),
+        (lambda k: k + (k >= 17), 0, "No value was found that maps to z = 17"),
+        (lambda k: k // 2, 0, "Several values map"),
+        (lambda k: k - 3, 3, None),
+    ],
+)
+def test_a_discrete_mapping_must_give_each_value_once(code, lowest, words):
+    def poisson(z):
+        return z * np.log(6) - special.gammaln(z + 1)
+
+    a = _counts(lambda k: poisson(code(k)), "k", 4, (lowest, None))
+    result = bp.same_model(a, _counts(poisson, "z", 4, (0, None)), {"z": code}, seed=0)
+    assert result.verdict == ("inconclusive" if words else "agree")
+    assert not words or words in result.reasons[0]
+
+
+def test_labels_may_be_recoded_element_by_element():
+    bits = _counts(lambda k: 0.3 * (k @ [4, 2, 1]), "k", np.zeros(3, int), (0, 1))
+    flipped = _counts(lambda z: -0.3 * (z @ [4, 2, 1]), "z", np.zeros(3, int), (0, 1))
+    assert bp.same_model(bits, flipped, {"z": lambda k: 1 - k}, seed=0)

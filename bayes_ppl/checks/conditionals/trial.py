@@ -13,7 +13,7 @@ from bayes_ppl.checks.conditionals.restricted import Case
 from bayes_ppl.checks.conditionals.screen import screen
 from bayes_ppl.checks.conditionals.update import UndefinedError, Update
 from bayes_ppl.checks.identity.check import check_identity
-from bayes_ppl.checks.identity.residual import stack, take
+from bayes_ppl.checks.identity.residual import NEGLIGIBLE, stack, take
 from bayes_ppl.checks.result import Identity
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
@@ -30,8 +30,6 @@ _BATCH = 32
 _WORST, _MOST_OTHERS = 6, 60
 #: A case shows nothing if rounding could hide a residual this large.
 _COARSEST = 1e-2
-#: A state whose log density is this far below the usual one has underflowed to zero.
-_NEGLIGIBLE = 600
 #: Nothing excuses a missing claim where the density is within a factor of a million of the usual one.
 _ORDINARY = math.log(1e6)
 #: Shares of the way from a usual state to an extreme one.
@@ -159,7 +157,7 @@ def _unexcused(update: Update, case: Case, usual: Case) -> tuple[Case, Undefined
         path[name] = usual.state[name] + np.multiply.outer(_SHARES, gap)
     with np.errstate(all="ignore"):
         best, *heights = density.evaluate(stack(usual.state, path))[0]
-    if not heights[0] > best - _NEGLIGIBLE:
+    if not heights[0] > best - NEGLIGIBLE:
         return None
     for at in (0, np.flatnonzero(np.isclose(heights, heights[0], rtol=0, atol=_ORDINARY))[-1]):
         try:

@@ -18,7 +18,7 @@ _MARGIN = 16
 #: No claim is faulted for less than about this many posterior sds: its own arithmetic may lose as much.
 _FLOOR = 1e-9
 #: A density this far below the usual one, in logs, may have underflowed to zero.
-_NEGLIGIBLE = 600
+NEGLIGIBLE = 600
 #: A point whose density is this far below the usual one, in logs, lies outside the bulk.
 FAR = 20
 #: A point stands on a narrow peak if the residual falls by this much a very short step to either side.
@@ -96,7 +96,7 @@ class Baseline:
 
     def mismatched(self, evaluated: Evaluation) -> Array:
         """Return where one side gives a point real density and the other rules it out."""
-        floor = self.claim - _NEGLIGIBLE
+        floor = self.claim - NEGLIGIBLE
         only_model = (
             (evaluated.claim == -np.inf)
             & np.isfinite(evaluated.model)

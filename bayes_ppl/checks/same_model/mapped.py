@@ -55,7 +55,7 @@ class Mapped(Only):
             [name for name in source.names if name not in copies.values()],
             [name for name in inner.names if name not in copies],
         )
-        #: The discrete variables that are functions of others, and so have no inverse that could be found.
+        #: The discrete variables that are functions of others, whose inverse ``recoding`` searches for.
         self.recoded = [name for name in change[1] if name in inner.discrete]
         self.replaced, self.moved = (
             [name for name in names if name not in model.discrete]

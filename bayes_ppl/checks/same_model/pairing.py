@@ -14,17 +14,15 @@ import numpy as np
 from bayes_ppl.checks.claims.functions import meanings
 from bayes_ppl.checks.claims.scales import OfOneDraw
 from bayes_ppl.checks.correction import numbers
-from bayes_ppl.checks.identity.residual import stack, take
+from bayes_ppl.checks.identity.residual import NEGLIGIBLE, stack, take
 from bayes_ppl.checks.result import Fault
 from bayes_ppl.checks.same_model.exploring import Explored, explore, is_free_of_tie
 from bayes_ppl.checks.same_model.mapped import Function, Mapped
+from bayes_ppl.checks.same_model.recoding import recode
 from bayes_ppl.checks.same_model.sides import Bounded, Collapsed
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity, Support
-
-#: A log density this far below the highest may have underflowed, and proves nothing.
-_NEGLIGIBLE = 600
 
 
 @dataclass
@@ -237,6 +235,11 @@ def pair(
         collapsed=collapsed,
     )
     _gather(pairing, mapped, explored, names)
+    if mapped.recoded:
+        found, doubts = recode(mapped, explored[0], explored[1], rng)
+        pairing.other = stack(pairing.other, found)
+        pairing.doubts += doubts
+        pairing.not_checked.append(f"whether the mapping skips rare values of {', '.join(mapped.recoded)}")
     return pairing
 
 
@@ -253,7 +256,7 @@ def _gather(pairing: Pairing, mapped: Mapped, explored: Sequence[Explored], name
         for own, rows in ((source.typical, typical), (source.other, ~typical))
     )
     moved, replaced = ", ".join(mapped.moved), ", ".join(mapped.replaced)
-    if (blocked := blocked & (heights > heights[:count].max() - _NEGLIGIBLE)).any():
+    if (blocked := blocked & (heights > heights[:count].max() - NEGLIGIBLE)).any():
         row = np.argmax(np.where(blocked, heights, -np.inf))
         at = ", ".join(f"{name} = {numbers(wanted[name][row])}" for name in mapped.moved)
         message = f"{names[1]} allows {at:.200}, to which no value of {replaced} in {names[0]} maps."
@@ -267,5 +270,3 @@ def _gather(pairing: Pairing, mapped: Mapped, explored: Sequence[Explored], name
         pairing.notes.append(
             f"{moved} in {names[1]} was taken as a function of {replaced}, with its Jacobian."
         )
-    if mapped.recoded:
-        pairing.not_checked.append(f"values of {', '.join(mapped.recoded)} that the mapping never gives")
