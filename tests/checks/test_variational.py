@@ -207,3 +207,27 @@ def test_pareto_k_is_given_for_good_and_for_hopeless_approximations(sd, low, hig
     result = bp.check_approximation(model, {"x": stats.norm(0, sd)}, seed=0)
     assert low <= result.pareto_k <= high
     assert any("cannot correct" in reason for reason in result.reasons) == (low > 0.5)
+
+
+@pytest.mark.parametrize("place", [25, -18, 70, -230])
+def test_a_far_mode_of_the_optimum_is_found(place):
+    model = bp.from_function(
+        lambda x: np.logaddexp(-x * x / 2, -((x - place) ** 2) / 2), {"x": 0.0}, vectorised=True
+    )
+    result = bp.verify_cavi(model, {"x": stats.norm()}, seed=0)
+    assert result.verdict == "disagree"
+    assert "leaves out values" in result.reasons[0]
+
+
+@pytest.mark.parametrize("q", [stats.norm(np.zeros(2)), stats.multivariate_normal(np.zeros(2))])
+@pytest.mark.parametrize(("bound", "verdict"), [(-4.2, "disagree"), (-5.5, "disagree"), (-12, "agree")])
+def test_a_bound_in_the_tail_of_a_factor_counts(q, bound, verdict):
+    model = bp.from_function(
+        lambda x: -(x * x).sum(-1) / 2, {"x": np.zeros(2)}, {"x": (bound, None)}, vectorised=True
+    )
+    assert bp.verify_cavi(model, {"x": q}, seed=0).verdict == verdict
+
+
+def test_an_undeclared_bound_in_the_tail_does_not_agree():
+    model = bp.from_function(lambda x: np.where(x > -4.2, -x * x / 2, -np.inf), {"x": 0.0}, vectorised=True)
+    assert bp.verify_cavi(model, {"x": stats.norm()}, seed=0).verdict != "agree"

@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
+from bayes_ppl.checks.identity.residual import take
 from bayes_ppl.checks.result import Fault
 from bayes_ppl.checks.variational import optimum
 from bayes_ppl.checks.variational.comparison import SMALL, Comparison, Estimate, curve, explain
-from bayes_ppl.checks.variational.factors import even_draws, factors_of, read, ruled_out
+from bayes_ppl.checks.variational.factors import (
+    FURTHEST,
+    Factor,
+    even_draws,
+    extremes,
+    factors_of,
+    read,
+    ruled_out,
+)
 from bayes_ppl.checks.variational.result import CaviCheck
 from bayes_ppl.checks.variational.rules import Expectations, crossed
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError, Seed
+from bayes_ppl.core.joint import Values
 from bayes_ppl.core.progress import progress as show_progress
 from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.core.table import Table
@@ -73,8 +85,11 @@ def verify_cavi(
         "equations": tuple(density.equations),
     }
     drawn = even_draws(factors, 256, rng)
-    if not np.isfinite(heights := density.evaluate(drawn)[0]).all():
-        fault = ruled_out(density, factors, drawn, heights)
+    if np.isfinite(heights := density.evaluate(drawn)[0]).all():
+        fault, unsure = _tails(density, factors, drawn, tolerance)
+    else:
+        fault, unsure = ruled_out(density, factors, drawn, heights), []
+    if fault:
         table = Table({"factor": [fault.variable], "verdict": ["disagree"]})
         reasons = (f"{fault.message} The bound is then minus infinity.",)
         return CaviCheck(
@@ -92,7 +107,30 @@ def verify_cavi(
                     advance(turn < 2)
             if turn < 2 or any(sampled for *_, sampled in bounds):
                 bounds.append(_bound(expectations))
-    return _result(density, comparisons, np.array(bounds), rng, common)
+    return _result(density, comparisons, np.array(bounds), unsure, rng, common)
+
+
+@np.errstate(all="ignore")
+def _tails(
+    density: LogDensity, factors: Sequence[Factor], drawn: Values, tolerance: float
+) -> tuple[Fault | None, list[str]]:
+    """Return the fault of a factor whose tail passes a bound, and those in whose tails the density is 0.
+
+    That may be underflow. A share ``p`` where the optimum has none puts a factor ``2 sqrt(p)`` from it.
+    """
+    reach, unsure = float(np.clip(-special.ndtri(min(tolerance, 1) ** 2 / 4), 0, FURTHEST)), []
+    for factor in factors:
+        if not (far := extremes(factor, reach)):
+            continue
+        for name, x in far.items():
+            support = density.supports.get(name)
+            if support and ((x < support.lower) | (x > support.upper)).any():
+                message = f"The factor of {name} has a tail beyond the bounds that the model gives {name}."
+                return Fault(name, "support", message), []
+        points = {**take(drawn, [0] * len(far[factor.names[0]])), **far}
+        if not density.multivariate & set(far) and not np.isfinite(density.evaluate(points)[0]).all():
+            unsure.append(factor.name)
+    return None, unsure
 
 
 def _bound(expectations: Expectations) -> tuple[float, float, bool]:
@@ -117,6 +155,7 @@ def _result(
     density: LogDensity,
     comparisons: Sequence[Comparison],
     bounds: Array,
+    unsure: Sequence[str],
     rng: np.random.Generator,
     common: dict[str, Any],
 ) -> CaviCheck:
@@ -150,6 +189,12 @@ def _result(
             lines.append(f"The ELBO is off by {claimed - elbo:+.6g}: it is {elbo:.12g}, not {claimed:.12g}.")
             faults.append(Fault("ELBO", "evidence", lines[-1]))
     verdicts = {name: estimate.verdict(tolerance) for name, estimate in estimates.items()}
+    for name in unsure:
+        if verdicts[name] == "agree":
+            verdicts[name], estimates[name] = (
+                "inconclusive",
+                replace(estimates[name], noise=np.array([np.inf])),
+            )
     right = [name for name, verdict in verdicts.items() if verdict == "agree" and name != "ELBO"]
     lines += _doubts(
         density, {name: estimates[name] for name in verdicts if verdicts[name] == "inconclusive"}, tolerance
@@ -181,6 +226,7 @@ def _result(
         ),
         not_checked=(
             "whether other factors give a higher bound",
+            "a far mode of an optimum that is narrow, over 300 sd away, or that of a vector",
             "how near these are to the posterior (see check_approximation)",
         ),
         elbo=elbo,

@@ -81,6 +81,7 @@ class Comparison:
     def estimate(self) -> Estimate:
         error = np.linalg.norm(optimum.gaps(self.nodes, self.mean), axis=0)
         left_out = np.all([optimum.left_out(self.nodes, each) for each in self.expected], axis=0).any(axis=0)
+        left_out |= optimum.far_modes(self.factor, self.nodes, self.density, self.expected[-1], error < SMALL)
         # An optimum that is well away, or much wider, has density out there too, and that says more.
         error[left_out & (error < SMALL)] = np.inf
         gaps = np.array([optimum.gaps(self.nodes, each) for each in self.expected])

@@ -245,6 +245,19 @@ def even_draws(factors: Sequence[Factor], count: int, rng: np.random.Generator) 
     return values
 
 
+@np.errstate(all="ignore")
+def extremes(factor: Factor, reach: float) -> Values | None:
+    """Return values at which each element is ``reach`` Normal scores out, either way; None with no scores."""
+    directions = np.ones((1, factor.size))
+    if not factor.distribution or factor.distribution.event_ndim:
+        if not (moved := factor.from_scores(np.eye(factor.size + 1, factor.size))):
+            return None
+        flat = np.hstack([x.reshape(len(x), -1) for x in moved.values()])
+        slopes = (flat[:-1] - flat[-1]).T
+        directions = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=1, keepdims=True))
+    return factor.from_scores(reach * np.vstack([directions, -directions]))
+
+
 def ruled_out(density: LogDensity, factors: Sequence[Factor], drawn: Values, heights: Array) -> Fault:
     """Return the fault of an approximation, at some of whose draws the log density is not finite."""
     allowed = np.isfinite(heights)

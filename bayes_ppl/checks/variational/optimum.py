@@ -19,9 +19,12 @@ from bayes_ppl.core.protocols import LogDensity
 #: Scores at which a number is compared, and draws at which a vector or matrix is.
 _SCORES, _DRAWS = 7, 32
 #: The optimum is also read this many sds out, where a mode that the factor leaves out would show.
-_REACHES = np.array([-40, -10, 10, 40])
+_REACHES = np.array([-160, -40, -10, 10, 40, 160])
 #: There it counts if its log density is within this of its peak.
 _NOTABLE = 14
+#: If its log density has fallen by less than this share of the factor's, a mode may be near. It is sought at
+#: these multiples of the distance.
+_SHALLOW, _SCAN = 0.75, np.linspace(0, 2, 161)[1:]
 _BLOCK = 1 << 21
 
 
@@ -160,6 +163,30 @@ def gaps(nodes: Nodes, expected: Array) -> Array:
 @np.errstate(all="ignore")
 def left_out(nodes: Nodes, expected: Array) -> Array:
     """Return at which nodes the optimum has real density, and the factor next to none."""
-    likeliest = np.argmax(nodes.weights, axis=0), np.arange(expected.shape[1])
-    height, claimed = expected - expected[likeliest], nodes.claim - nodes.claim[likeliest]
-    return (nodes.widths == -np.inf) & (height > -_NOTABLE) & (claimed < height - 1)
+    height, claimed = (each - _usual(nodes, each) for each in (expected, nodes.claim))
+    return (nodes.widths == -np.inf) & _is_left_out(height, claimed)
+
+
+def _usual(nodes: Nodes, logs: Array) -> Array:
+    return logs[np.argmax(nodes.weights, axis=0), np.arange(logs.shape[1])]
+
+
+def _is_left_out(height: Array, claimed: Array) -> Array:
+    return (height > -_NOTABLE) & (claimed < height - 1)
+
+
+@np.errstate(all="ignore")
+def far_modes(factor: Factor, nodes: Nodes, best: Optimum, expected: Array, open_: Array) -> Array:
+    """Return for which of the ``open_`` parts the optimum has a mode between the nodes that are far out."""
+    found, own = np.zeros(len(open_), dtype=bool), factor.distribution
+    if not own or not factor.smooth or own.event_ndim:
+        return found
+    peak, top, x = _usual(nodes, expected), _usual(nodes, nodes.claim), nodes.points[factor.name]
+    shallow = (expected - peak > _SHALLOW * (nodes.claim - top)) & (nodes.claim - top < -_NOTABLE) & open_
+    for row in np.flatnonzero(shallow.any(axis=1)):
+        if len(parts := np.flatnonzero(shallow[row] & ~found)):
+            line = x[_SCORES // 2] + np.multiply.outer(_SCAN, x[row] - x[_SCORES // 2])
+            height = best.by_part({factor.name: line}, parts)[0] - peak[parts]
+            claimed = (own.logpdf(line).reshape(len(line), -1) - top)[:, parts]
+            found[parts] = _is_left_out(height, claimed).any(axis=0)
+    return found
