@@ -6,11 +6,11 @@ A language is imported only for a model that is written in it.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,10 +18,35 @@ from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.protocols import LogDensity, Simulator, Support, adopt, require_values
 
+if TYPE_CHECKING:
+    from bayes_ppl.backends.pymc.priors import AdjustablePriors as AdjustablePriors
+    from bayes_ppl.backends.pymc.rewritten import Rewritten
+
 
 def is_pymc(model: object) -> bool:
     """Say whether ``model`` is a ``pm.Model``, without importing PyMC."""
     return "pymc" in sys.modules and isinstance(model, sys.modules["pymc"].Model)
+
+
+def is_model(model: object) -> bool:
+    """Say whether ``model`` is of a kind that ``log_density`` takes."""
+    return is_pymc(model) or callable(getattr(model, "log_density", None))
+
+
+def adjustable_priors(model: Any) -> AdjustablePriors | None:
+    """Return a copy of a model whose priors can be changed; None if its language has no way to do that."""
+    if not is_pymc(model):
+        return None
+    from bayes_ppl.backends.pymc.priors import AdjustablePriors
+
+    return AdjustablePriors(model)
+
+
+def rewritten(model: Any, names: Sequence[str]) -> Rewritten:
+    """Return a counterpart's density in the variables ``names`` of the model that it stands for."""
+    from bayes_ppl.backends.pymc.rewritten import Rewritten
+
+    return Rewritten(model, names)
 
 
 def ordinary(model: Any) -> Any:

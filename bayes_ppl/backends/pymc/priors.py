@@ -15,6 +15,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.random.basic import NormalRV
 
 from bayes_ppl.backends.pymc.cache import keep
+from bayes_ppl.backends.pymc.density import PyMCVariables
 from bayes_ppl.backends.pymc.dims import ordinary
 from bayes_ppl.backends.pymc.graph import copied
 from bayes_ppl.core.inputs import InputError
@@ -30,6 +31,7 @@ class AdjustablePriors:
     """
 
     def __init__(self, original: pm.Model) -> None:
+        self.variables = PyMCVariables(original)
         model = self.model = keep(copied(ordinary(original)))
         observed = set(ancestors([model.rvs_to_values[variable] for variable in model.observed_RVs]))
         shared = [v for v in model.data_vars if isinstance(v, SharedVariable) and v not in observed]

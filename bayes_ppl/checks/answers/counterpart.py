@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayes_ppl import backends
 from bayes_ppl.checks.answers import monte_carlo
 from bayes_ppl.checks.identity.residual import take
 from bayes_ppl.core.inputs import Array
@@ -33,9 +34,7 @@ def mismatch(
     counterpart: Counterpart, textbook: LogDensity, exact: Joint, draws: Values, rng: np.random.Generator
 ) -> str | None:
     """Return a sentence if ``counterpart`` is not ``textbook``; ``draws`` come from ``exact``."""
-    from bayes_ppl.backends.pymc.rewritten import Rewritten
-
-    rewritten = Rewritten(counterpart.model, exact.names)
+    rewritten = backends.rewritten(counterpart.model, exact.names)
     left_out = [name for name in exact.names if name not in rewritten.gives]
     separable = all(
         name in exact.factors and (name in left_out or not set(exact.parents(name)) & set(left_out))

@@ -80,7 +80,7 @@ def verify_conditionals(
             'conditionals must be a dictionary by variable name, such as {"mu": lambda variance: '
             f"scipy.stats.norm(...)}}; got {conditionals!r:.60}."
         )
-    builds = callable(model) and not hasattr(model, "log_density") and not backends.is_pymc(model)
+    builds = callable(model) and not backends.is_model(model)
     if callable(data) and not builds:
         raise InputError("with random data, model must be a function that builds the model from them.")
     seed = inputs.seed_number(seed)

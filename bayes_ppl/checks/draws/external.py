@@ -83,7 +83,7 @@ def check_draws(
     """
     if quantities is not None and not joint:
         raise InputError("quantities need the joint distribution, which joint=False says is not known.")
-    seed, two = inputs.seed_number(seed), not backends.is_pymc(exact) and are_draws(exact)
+    seed, two = inputs.seed_number(seed), not backends.is_model(exact) and are_draws(exact)
     usual = TOLERANCE_OF_TWO if two else TOLERANCE
     tolerance = usual if tolerance is None else inputs.positive("tolerance", tolerance)
     options = Options(tolerance=tolerance, rng=inputs.generator(seed), joint=joint, quantities=quantities)
@@ -92,7 +92,7 @@ def check_draws(
         found = _against_draws(draws, exact, log_weights, options)
     elif isinstance(exact, Mapping) and not hasattr(exact, "error_of"):
         found = _against_exact(draws, as_joint(exact), log_weights, options)
-    elif backends.is_pymc(exact) or hasattr(exact, "log_density"):
+    elif backends.is_model(exact):
         from bayes_ppl.checks.draws.reference import against_model
 
         found = against_model(draws, exact, log_weights, options)

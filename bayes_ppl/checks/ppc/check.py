@@ -143,7 +143,7 @@ def ppc(
 def _subject(model: Any, *options: Any) -> Subject:
     if isinstance(model, Model):
         return Catalogued(model, *options)
-    if not (backends.is_pymc(model) or hasattr(model, "log_density")) or isinstance(model, Joint):
+    if not backends.is_model(model) or isinstance(model, Joint):
         raise InputError(
             "model must be a model, or the result of comparing one of this package's; "
             f"got {type(model).__name__}."

@@ -67,10 +67,11 @@ def sensitivity(
     False
     """
     tolerance = inputs.probability("tolerance", tolerance)
-    if backends.is_pymc(model):
+    if adjustable := backends.adjustable_priors(model):
         from bayes_ppl.checks.sensitivity.sampled import Refits
 
-        refits = Refits(model, priors, grid, inputs.count("draws", draws, least=100), inputs.generator(seed))
+        draws = inputs.count("draws", draws, least=100)
+        refits = Refits(adjustable, priors, grid, draws, inputs.generator(seed))
         result = _compare(refits.fits, tolerance)
         sampled = f"Each shift has a Monte Carlo standard error of up to {refits.error:.2g}."
         reasons = (*refits.doubts[:3], *result.reasons, sampled)

@@ -1,4 +1,4 @@
-"""Other priors for a user's PyMC model, which must be sampled again under each."""
+"""Other priors for a user's model, which must be sampled again under each."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.backends.pymc.density import PyMCVariables
-from bayes_ppl.backends.pymc.priors import AdjustablePriors
+from bayes_ppl import backends
 from bayes_ppl.checks.draws.diagnostics import convergence_doubts, join
 from bayes_ppl.checks.draws.mixing import blocks, rank_diagnostics
 from bayes_ppl.checks.sensitivity.grid import OWN, given_changes, in_words
@@ -29,10 +28,15 @@ class Refits:
     """``fits`` samples the model under each prior, by label, and gathers ``doubts`` about the chains."""
 
     def __init__(
-        self, model: Any, priors: Any, grid: Mapping[str, Any], draws: int, rng: np.random.Generator
+        self,
+        adjustable: backends.AdjustablePriors,
+        priors: Any,
+        grid: Mapping[str, Any],
+        draws: int,
+        rng: np.random.Generator,
     ) -> None:
-        self._variables, self._draws, self._rng = PyMCVariables(model), draws, rng
-        adjustable = self._priors = AdjustablePriors(model)
+        self._variables, self._draws, self._rng = adjustable.variables, draws, rng
+        self._priors = adjustable
         self.doubts: list[str] = []
         self.offsets = [] if priors is not None or grid else adjustable.offsets
         self._least_ess = np.inf
