@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayes_ppl.checks.normalised import has_invalid_parameters, require_valid
+from bayes_ppl.checks.user_functions import ARRAY_REFUSALS, ManyDraws, meanings, signature_of
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.distributions.composite import PerDraw
 from bayes_ppl.distributions.foreign import double_precision
 from bayes_ppl.distributions.scipy_adapters import adapt
-
-#: What code written for one number raises when given many: ``math.sqrt(x)``, ``if x``, ``table[x]``,
-#: ``x.is_integer()``, ``assert x.ndim == 0``.
-ARRAY_REFUSALS = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
-
-
-class ManyDraws(np.ndarray):
-    """Draws that refuse to be reduced to one number.
-
-    ``if np.any(x > 3)`` runs on many draws without complaint, but takes one branch for them all, and a few
-    trial draws need not show that.
-    """
-
-    def __array_finalize__(self, source: Any) -> None:
-        if not self.ndim:
-            raise TypeError("the function mixes its draws")
 
 
 class Conditional:
@@ -129,40 +113,28 @@ def undefined(name: str, point: Mapping[str, Any], reason: str) -> InputError:
     return InputError(f"the claim for {name} is undefined at {place:.200}: {reason}.")
 
 
-def meanings(argument: str, name: str, names: Sequence[str]) -> list[str]:
-    """Return the variables that ``argument`` may stand for, in the function for ``name``.
-
-    It is looked up in the nested model that holds ``name``, then in those around it, then anywhere.
-    """
-    scopes = name.split("::")[:-1]
-    for depth in range(len(scopes), -1, -1):
-        for spelling in (argument, argument.replace("__", "::")):
-            if (full := "::".join([*scopes[:depth], spelling])) in names and full != name:
-                return [full]
-    return [other for other in names if other.endswith(f"::{argument}") and other != name]
-
-
 def _arguments(
     name: str, function: Callable[..., Any], earlier: Values, names: Sequence[str]
 ) -> dict[str, str]:
     """Return the argument that takes each parent."""
     arguments: dict[str, str] = {}
-    for argument in inspect.signature(function).parameters.values():
-        found = [other for other in meanings(argument.name, name, names) if other in earlier]
-        if argument.kind is argument.VAR_KEYWORD:
-            arguments = {parent: parent for parent in earlier} | arguments
-        elif len(found) > 1:
+    signature = signature_of(function)
+    for word in signature.words:
+        found = [other for other in meanings(word, name, names) if other in earlier]
+        if len(found) > 1:
             raise InputError(
-                f"the argument {argument.name} of the function for {name} could be {' or '.join(found)}; "
+                f"the argument {word} of the function for {name} could be {' or '.join(found)}; "
                 f"spell it as in {found[0].replace('::', '__')}."
             )
-        elif found:
-            arguments[found[0]] = argument.name
-        elif argument.default is argument.empty:
+        if found:
+            arguments[found[0]] = word
+        elif word in signature.required:
             raise InputError(
                 f"the function for {name} may take only variables that come before it in the claim "
-                f"({', '.join(earlier) or 'none'}); got the argument {argument.name}."
+                f"({', '.join(earlier) or 'none'}); got the argument {word}."
             )
+    if signature.rest:
+        arguments = {parent: parent for parent in earlier} | arguments
     if not arguments:
         raise InputError(
             f"the function for {name} must take an earlier variable; give the distribution itself."

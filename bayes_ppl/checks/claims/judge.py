@@ -14,10 +14,11 @@ from bayes_ppl.checks.claims.evidence import Evidence
 from bayes_ppl.checks.claims.sampled import by_sampling
 from bayes_ppl.checks.claims.scales import on_scale_of
 from bayes_ppl.checks.claims.tails import bound
-from bayes_ppl.checks.claims.unnormalised import Formula, arguments_of, normalised_entries
+from bayes_ppl.checks.claims.unnormalised import Formula, normalised_entries
 from bayes_ppl.checks.referee import DROPS_CONSTANTS, FIT, NO_EVIDENCE, Referee
 from bayes_ppl.checks.result import Result, Subject
 from bayes_ppl.checks.same_model.check import same_model
+from bayes_ppl.checks.user_functions import is_formula, takes
 from bayes_ppl.checks.verdict import Finding, include
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint
@@ -48,11 +49,11 @@ def judge_claim(
         return case.with_evidence(case.empty("evidence", "the posterior, as none was claimed"), evidence)
     if isinstance(claim, Mapping) and not isinstance(claim, Joint):
         ((name, item), *others) = claim.items() or [(None, None)]
-        if not others and not marginal and arguments_of(item) == [name] and len(density.shapes) == 1:
+        if not others and not marginal and takes(item).required == [name] and len(density.shapes) == 1:
             claim = item
         else:
             claim = normalised_entries(claim, density)
-    if arguments_of(claim) or (hasattr(claim, "log_density") and not isinstance(claim, Joint)):
+    if is_formula(claim) or (hasattr(claim, "log_density") and not isinstance(claim, Joint)):
         if marginal:
             raise InputError('with marginal=True, name the variable, as in {"mu": lambda mu: -mu**2 / 2}.')
         return case.with_evidence(case.formula(claim), evidence)
@@ -179,9 +180,9 @@ class _Case:
     def formula(self, claim: Any) -> Result:
         """Hold a log density against the model's, up to a constant."""
         self.require_no_draws("a log density")
-        names = arguments_of(claim) or backends.log_density(claim).names
+        names = takes(claim).required or backends.log_density(claim).names
         density = on_scale_of(self.density, names)
-        own = Formula(density, claim, density.names) if arguments_of(claim) else backends.log_density(claim)
+        own = Formula(density, claim, density.names) if is_formula(claim) else backends.log_density(claim)
         self.referee.say("checking the density identity")
         check = same_model(
             density, own, evidence=False, seed=self.referee.seed_number, names=("the model", "the claim")

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayes_ppl.checks.claims.functions import Conditional
 from bayes_ppl.checks.normalised import require_valid
+from bayes_ppl.checks.user_functions import takes
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -23,16 +24,11 @@ _NEIGHBOURS = ("previous", "following")
 _TRIALS = 7
 
 
-def _takes(item: Any) -> Sequence[str]:
-    function = inspect.isroutine(item) or isinstance(item, partial)
-    return list(inspect.signature(item).parameters) if function else []
-
-
 def is_chain(item: Any) -> bool:
     """Return whether an entry of a claim is a function of a neighbour, or a list that holds functions."""
     if isinstance(item, list | tuple):
-        return any(map(_takes, item))
-    return any(word in _takes(item) for word in (*_NEIGHBOURS, "index"))
+        return any(any(takes(each)) for each in item)
+    return any(word in takes(item).words for word in (*_NEIGHBOURS, "index"))
 
 
 class Steps:
@@ -50,10 +46,10 @@ class Steps:
                 "an entry for each element."
             )
         items = item if listed else [item] * (shape or (0,))[0]
-        words = {word for each in {id(x): x for x in items}.values() for word in _takes(each)} & {
+        words = {word for each in {id(x): x for x in items}.values() for word in takes(each).words} & {
             *_NEIGHBOURS
         }
-        if len(words) > 1 or (not listed and name in _takes(item)):
+        if len(words) > 1 or (not listed and name in takes(item).words):
             raise InputError(
                 f"each element of {name} may depend on one neighbour, through an argument named previous, or "
                 "else following; the element that has none gets None."
@@ -66,18 +62,18 @@ class Steps:
         for place, index in enumerate(self.order):
             each = items[index]
             fixed = {"index": index} | ({} if place else {self._word: None})
-            bound = _bound(each, fixed) if _takes(each) else each
+            bound = _bound(each, fixed) if any(takes(each)) else each
             if id(each) in tried:
                 # Trying a function on arrays takes a dozen calls, so one trial stands for all its steps.
                 self.steps[index] = step = copy.copy(tried[id(each)])
                 step.function = bound
                 continue
-            if _takes(bound):
+            if any(takes(bound)):
                 step = Conditional(name, bound, trial, [*names, self._word])
                 self.steps[index], example, drawn = step, step.example, step.draw(trial, rng)
                 tried |= {id(each): step} if place else {}
             else:
-                self.steps[index] = example = _fixed(name, bound() if _takes(each) else each)
+                self.steps[index] = example = _fixed(name, bound() if any(takes(each)) else each)
                 drawn = example.draw(rng, (_TRIALS, *example.shape))
             trial[self._word] = drawn.astype(int if example.discrete else float)
         self.element = example

@@ -5,104 +5,21 @@ The model is moved and not the claim, so that faults and corrections come in the
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.claims.functions import ARRAY_REFUSALS, ManyDraws, meanings
 from bayes_ppl.checks.claims.inverses import Inverse, Map, inverse_of, somewhere
+from bayes_ppl.checks.user_functions import OfOneDraw
+from bayes_ppl.checks.wrapped import Wrapped
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity, Support
 
 #: A log density that stands for one that rounding has lost: possible, but of no weight.
 _LOST = -1e300
-
-
-class Wrapped(LogDensity):
-    """A density that says all that ``inner`` says, until a subclass says otherwise."""
-
-    def __init__(self, inner: LogDensity) -> None:
-        self.inner, self.shapes = inner, inner.shapes
-        for member in ("supports", "dims", "coords", "deterministics", "equations", "constants"):
-            setattr(self, member, getattr(inner, member))
-        self.data_size, self.vectorised = inner.data_size, inner.vectorised
-        self.epsilon, self.normalised = inner.epsilon, inner.normalised
-
-    def log_density(self, values: Values) -> Array:
-        return self.evaluate(values)[0]
-
-    def evaluate(self, values: Values) -> tuple[Array, Array]:
-        return self.inner.evaluate(values)
-
-    def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
-        return self.inner.draw_prior(size, rng)
-
-    def start(self, rng: np.random.Generator) -> Values | None:
-        return self.inner.start(rng)
-
-    def compute(self, values: Values) -> dict[str, Array]:
-        return self.inner.compute(values)
-
-
-class OfOneDraw:
-    """A user's function of one value of each variable that it names, applied to many draws."""
-
-    def __init__(self, what: str, function: Any, trial: Values) -> None:
-        if not callable(function):
-            raise InputError(f"{what} must be a function of the model's variables; got {function!r:.60}.")
-        self._what, self._function = what, function
-        self.arguments: dict[str, str] = {}
-        for word, argument in inspect.signature(function).parameters.items():
-            if argument.kind is argument.VAR_KEYWORD:
-                self.arguments = {
-                    name: name for name in trial if name not in self.arguments.values()
-                } | self.arguments
-            elif len(found := meanings(word, "", list(trial))) == 1:
-                self.arguments[word] = found[0]
-            elif argument.default is argument.empty:
-                raise InputError(
-                    f"{what} may take only the model's variables ({', '.join(trial):.200}); got {word}."
-                )
-        if not self.arguments:
-            raise InputError(f"{what} must take some of the model's variables ({', '.join(trial):.200}).")
-        self.vectorised = False
-        slow = self(trial)
-        self.shape, self.vectorised = slow.shape[1:], True
-        try:
-            # The number of draws may happen to be the length of a vector, so two numbers are tried.
-            fast = [self({name: x[:size] for name, x in trial.items()}) for size in (2, len(slow))]
-            self.vectorised = all(
-                x.shape == slow[: len(x)].shape and np.allclose(x, slow[: len(x)], 1e-13, 0, equal_nan=True)
-                for x in fast
-            )
-        except ARRAY_REFUSALS:
-            self.vectorised = False
-
-    @np.errstate(all="ignore")
-    def __call__(self, values: Values) -> Array:
-        used = {word: values[name] for word, name in self.arguments.items()}
-        size = len(next(iter(used.values())))
-        if self.vectorised:
-            # With the draws last, ``theta[1]`` and ``mu + tau * z`` mean what they do for one draw.
-            found = self._function(
-                **{w: np.moveaxis(x, 0, -1).copy().view(ManyDraws) for w, x in used.items()}
-            )
-            return np.moveaxis(np.asarray(found, dtype=float).reshape(*self.shape, size), -1, 0)
-        rows = [self._at({word: x[i].copy() for word, x in used.items()}) for i in range(size)]
-        return np.array(np.broadcast_arrays(*rows))
-
-    def _at(self, point: Values) -> Array:
-        try:
-            found = np.asarray(self._function(**point))
-        except (ValueError, ArithmeticError):
-            return np.array(np.nan)  # as math.log raises where np.log gives NaN
-        if found.dtype.kind not in "biuf":
-            raise InputError(f"{self._what} must return numbers; got {found.tolist()!r:.60}.")
-        return found.astype(float)
 
 
 class WithDeterministics(Wrapped):

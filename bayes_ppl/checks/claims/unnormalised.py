@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Collection, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.claims.scales import OfOneDraw, Wrapped, trial_points
+from bayes_ppl.checks.claims.scales import trial_points
+from bayes_ppl.checks.user_functions import OfOneDraw, takes
+from bayes_ppl.checks.wrapped import Wrapped
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -18,13 +18,6 @@ from bayes_ppl.derivation.derive import derive
 from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.distributions.families import is_family
 from bayes_ppl.distributions.foreign import double_precision
-
-
-def arguments_of(item: Any) -> list[str]:
-    """Return the names of a function's arguments that have no default; none for what is no function."""
-    if not (inspect.isroutine(item) or isinstance(item, partial)):
-        return []
-    return [word for word, each in inspect.signature(item).parameters.items() if each.default is each.empty]
 
 
 class Formula(Wrapped):
@@ -118,7 +111,7 @@ def normalised_entries(claim: Mapping[Any, Any], model: LogDensity) -> dict[Any,
     """Return the claim with a distribution for each entry that is a log density of its own variable."""
     entries = dict(claim)
     for name, item in claim.items():
-        words = arguments_of(item)
+        words = list(takes(item).required)
         if name not in words or "index" in words or name not in {**model.shapes, **model.deterministics}:
             continue
         if len(words) > 1:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_ppl.checks.identity.check import MOST_DATA
 from bayes_ppl.checks.identity.residual import stack, take
+from bayes_ppl.checks.wrapped import Only
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.protocols import LogDensity, Support
@@ -39,34 +40,15 @@ def element_label(density: LogDensity, name: str, index: tuple[int, ...]) -> str
     return labels[np.ravel_multi_index(index, shape)] if index else name
 
 
-class _View(LogDensity):
-    """Another density, in other variables."""
-
-    def __init__(self, whole: LogDensity) -> None:
-        self.whole, self.data_size, self.epsilon = whole, whole.data_size, whole.epsilon
-        self.vectorised, self.constants, self.coords = whole.vectorised, whole.constants, whole.coords
-
-    def original(self, values: Values) -> dict[str, Array]:
-        """Return the same points in the variables of the whole."""
-        raise NotImplementedError
-
-    def evaluate(self, values: Values) -> tuple[Array, Array]:
-        return self.whole.evaluate(self.original(values))
-
-    def log_density(self, values: Values) -> Array:
-        return self.evaluate(values)[0]
-
-
-class Restricted(_View):
+class Restricted(Only):
     """The density of the variables that ``labels`` renames, given the rest.
 
     With an index, only that element is free. With several ``cases``, the variable ``CASE`` chooses one.
     """
 
-    normalised = False
-
     def __init__(self, whole: LogDensity, labels: Mapping[str, str], cases: Sequence[Case]) -> None:
-        super().__init__(whole)
+        super().__init__(whole, ())
+        self.normalised, self.equations = False, ()
         self._labels, self._states = labels, stack(*(case.state for case in cases))
         self._indices, index = np.array([case.index for case in cases], dtype=int), cases[0].index
         # A collapsed density counts its work as data, for which the identity should not refuse it.
@@ -92,29 +74,29 @@ class Restricted(_View):
 
     def evaluate(self, values: Values) -> tuple[Array, Array]:
         if any(self.shapes.values()) or not self.discrete.issuperset(self.names):
-            return super().evaluate(values)
+            return self.inner.evaluate(self.original(values))
         # A discrete element takes few values, and a collapsed density is slow.
         rows = np.column_stack(list(values.values()))
         _, first, which = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        density, terms = super().evaluate(take(values, first))
+        density, terms = self.inner.evaluate(self.original(take(values, first)))
         return density[which], terms[which]
 
     def original(self, values: Values) -> dict[str, Array]:
+        """Return the same points in the variables of the whole."""
         size = len(values[self.names[0]])
         cases = values.get(CASE, np.zeros(size, dtype=int))
-        points = take({name: self._states[name] for name in self.whole.names}, cases)
+        points = take({name: self._states[name] for name in self.inner.names}, cases)
         for name, label in self._labels.items():
             points[name][(np.arange(size), *self._indices[cases].T)] = values[label]
         return points
 
 
-class Joined(_View):
+class Joined(Only):
     """A density in which each of ``groups`` of variables is one vector, named as in "a, b"."""
 
     def __init__(self, whole: LogDensity, groups: Sequence[Sequence[str]]) -> None:
-        super().__init__(whole)
+        super().__init__(whole, ())
         self.groups = {", ".join(group): group for group in groups}
-        self.normalised, self.equations = whole.normalised, whole.equations
         gone = {name for group in groups for name in group}
         shapes = {name: shape for name, shape in whole.shapes.items() if name not in gone}
         supports = {name: support for name, support in whole.supports.items() if name not in gone}
@@ -133,6 +115,9 @@ class Joined(_View):
             supports[label] = Support(lower, upper, whole.discrete.issuperset(group))
         self.shapes, self.supports, self.dims, self.coords = shapes, supports, dims, coords
 
+    def evaluate(self, values: Values) -> tuple[Array, Array]:
+        return self.inner.evaluate(self.original(values))
+
     def joined(self, values: Values) -> dict[str, Array]:
         """Return points of the whole in these variables."""
         vectors = {
@@ -142,19 +127,20 @@ class Joined(_View):
         return {name: vectors[name] if name in vectors else values[name] for name in self.names}
 
     def original(self, values: Values) -> dict[str, Array]:
+        """Return the same points in the variables of the whole."""
         points = {name: x for name, x in values.items() if name not in self.groups}
         for label, group in self.groups.items():
-            ends = np.cumsum([math.prod(self.whole.shapes[name]) for name in group])
+            ends = np.cumsum([math.prod(self.inner.shapes[name]) for name in group])
             for name, part in zip(group, np.hsplit(values[label], ends[:-1]), strict=True):
-                points[name] = part.reshape(-1, *self.whole.shapes[name])
+                points[name] = part.reshape(-1, *self.inner.shapes[name])
         return points
 
     def start(self, rng: np.random.Generator) -> Values | None:
-        start = self.whole.start(rng)
+        start = self.inner.start(rng)
         return start and {
             n: x[0] for n, x in self.joined({n: np.array([x]) for n, x in start.items()}).items()
         }
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
-        draws = self.whole.draw_prior(size, rng)
+        draws = self.inner.draw_prior(size, rng)
         return draws and self.joined(draws)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.checks.claim import as_joint
-from bayes_ppl.checks.claims.functions import meanings
 from bayes_ppl.checks.conditionals.restricted import Case, Joined, Restricted, element_label
 from bayes_ppl.checks.correction import condition
 from bayes_ppl.checks.normalised import has_invalid_parameters
+from bayes_ppl.checks.user_functions import meanings, signature_of
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -94,24 +93,25 @@ class Update:
 
     def _read_signature(self, data: Mapping[str, Any], collapse: Sequence[str]) -> None:
         known = [*self._model.names, *self._model.deterministics]
-        for name, argument in inspect.signature(self._function).parameters.items():
+        signature = signature_of(self._function)
+        for name in signature.words:
             # No variable has the name that is given here, so the conditional's own variable may be meant.
             found = meanings(name, f"{self.names[0]}/", known)
-            if argument.kind is argument.VAR_KEYWORD:
-                rest = [n for n in self._model.names if n not in collapse]
-                self.arguments, self._data = {n: n for n in rest} | self.arguments, dict(data)
-            elif len(found) == 1:
+            if len(found) == 1:
                 self.arguments[found[0]] = name
             elif name == "index":
                 self.indexed = True
             elif name in data:
                 self._data[name] = data[name]
-            elif argument.default is argument.empty:
+            elif name in signature.required:
                 raise InputError(
                     f"the conditional of {self.name} may take index, entries of data, and the model's "
                     f"variables ({', '.join(known):.300}); got the argument {name}. Give observations and "
                     f"prior settings as data={{{name!r}: ...}}."
                 )
+        if signature.rest:
+            rest = [n for n in self._model.names if n not in collapse]
+            self.arguments, self._data = {n: n for n in rest} | self.arguments, dict(data)
         if self.indexed and (len(self.names) > 1 or not self._model.shapes[self.name]):
             raise InputError(f"a conditional that takes index must be for one array; got {self.name}.")
 
@@ -219,6 +219,6 @@ class Update:
                 drawn = claimed.joint.draw(1, rng)
                 density = claimed.density
                 while isinstance(density, Restricted | Joined):
-                    drawn, density = density.original(drawn), density.whole
+                    drawn, density = density.original(drawn), density.inner
             state = {**state, **drawn}
         return state

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_ppl.checks.claims.scales import Wrapped
 from bayes_ppl.checks.identity.probes import elsewhere
 from bayes_ppl.checks.identity.residual import Baseline, Evaluation, Residuals, stack, take
 from bayes_ppl.checks.identity.underflow import failures
 from bayes_ppl.checks.same_model.exploring import at_bounds, negligible
 from bayes_ppl.checks.same_model.pairing import Pairing
+from bayes_ppl.checks.wrapped import Wrapped
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.protocols import LogDensity

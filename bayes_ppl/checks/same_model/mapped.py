@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from bayes_ppl.checks.identity.residual import take
-from bayes_ppl.checks.same_model.sides import Only
+from bayes_ppl.checks.wrapped import Only
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity, Support

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.claims.functions import meanings
-from bayes_ppl.checks.claims.scales import OfOneDraw
 from bayes_ppl.checks.correction import numbers
 from bayes_ppl.checks.identity.residual import NEGLIGIBLE, stack, take
 from bayes_ppl.checks.result import Fault
@@ -20,6 +17,7 @@ from bayes_ppl.checks.same_model.exploring import Explored, explore, is_free_of_
 from bayes_ppl.checks.same_model.mapped import Function, Mapped
 from bayes_ppl.checks.same_model.recoding import recode
 from bayes_ppl.checks.same_model.sides import Bounded, Collapsed
+from bayes_ppl.checks.user_functions import OfOneDraw, meanings, signature_of
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity, Support
@@ -50,12 +48,7 @@ def _inputs(item: Any, source: LogDensity) -> list[str] | None:
         return [item] if item in known else None
     if not callable(item):
         raise InputError(f"mapping must hold names or functions; got {item!r:.60}.")
-    needed = [
-        n
-        for n, a in inspect.signature(item).parameters.items()
-        if a.default is a.empty and a.kind != a.VAR_KEYWORD
-    ]
-    found = [meanings(name, "", known) for name in needed]
+    found = [meanings(name, "", known) for name in signature_of(item).required]
     return [each[0] for each in found] if all(found) else None
 
 

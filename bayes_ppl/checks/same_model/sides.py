@@ -6,9 +6,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from bayes_ppl.checks.claims.scales import Wrapped
 from bayes_ppl.checks.identity.residual import take
-from bayes_ppl.core.distribution import Shape
+from bayes_ppl.checks.wrapped import Only, Wrapped
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.progress import progress
@@ -20,26 +19,6 @@ from bayes_ppl.derivation.space import Space
 
 #: A closed form is costly if one point takes more than this many numbers of data, over all its evaluations.
 _CHEAP = 10_000
-
-
-class Only(Wrapped):
-    """The variables ``names`` of a model. The density is left to subclasses."""
-
-    def __init__(self, inner: LogDensity, names: Collection[str]) -> None:
-        super().__init__(inner)
-        self.shapes: Mapping[str, Shape] = {name: inner.shapes[name] for name in names}
-        self.supports = {name: support for name, support in inner.supports.items() if name in names}
-        self.deterministics = {}
-
-    def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
-        return None
-
-    def start(self, rng: np.random.Generator) -> Values | None:
-        start = self.inner.start(rng)
-        return start and {name: start[name] for name in self.shapes}
-
-    def compute(self, values: Values) -> dict[str, Array]:
-        return {}
 
 
 class _Given(Only):

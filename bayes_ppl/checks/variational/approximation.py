@@ -134,7 +134,7 @@ def check_approximation(
 
 def _elements(density: LogDensity, claim: Joint, reference: Reference) -> Iterator[_Element]:
     groups: Mapping[str, Sequence[str]] = density.groups if isinstance(density, Joined) else {}
-    whole = density.whole if isinstance(density, Joined) else density
+    whole = density.inner if isinstance(density, Joined) else density
     naming = Joint({}, dims=whole.dims, coords=whole.coords)
     for name in claim.names:
         sources = [

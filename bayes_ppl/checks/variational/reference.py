@@ -44,7 +44,7 @@ def find_reference(
     model: Any, density: LogDensity, claim: Joint, logs: Array, rng: np.random.Generator, progress: bool
 ) -> Reference:
     """Return the best reference there is. ``logs`` are the log importance weights of draws from ``claim``."""
-    whole = density.whole if isinstance(density, Joined) else density
+    whole = density.inner if isinstance(density, Joined) else density
     try:
         truth = derive(whole, seed=rng, progress=None if progress else False)
     except DeriveError as refusal:
