@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_ppl as bp
+from tests.oracles import disguised
 
 
 def test_a_narrow_likelihood_on_a_floor_is_not_taken_for_the_prior():
@@ -60,3 +61,29 @@ def test_censored_times_are_conjugate_though_their_survival_underflows():
     truth = bp.derive(model)
     assert truth.steps == ("rate ~ Gamma",)
     assert (truth["rate"].mean(), truth["rate"].var()) == pytest.approx((4 / 7.5, 4 / 7.5**2))
+
+
+@pytest.mark.parametrize(
+    ("unit", "allowed", "share"),
+    [
+        (10, lambda x, y: (y < 0.3) | (x > 1.2), 1 - stats.norm.sf(0.3) * stats.norm.cdf(1.2)),
+        (
+            10,
+            lambda x, y: (y < x + 0.5) | (x < -1),
+            stats.norm.cdf(-1) + stats.norm.expect(lambda x: special.ndtr(x + 0.5), lb=-1),
+        ),
+        (1e8, lambda x, y: y < 1 + x * x / 2, stats.norm.expect(lambda x: special.ndtr(1 + x * x / 2))),
+    ],
+    ids=["ends", "slopes and ends", "bends slowly"],
+)
+def test_a_wall_that_is_flat_only_near_the_start_is_no_bound(unit, allowed, share):
+    with pm.Model() as model:
+        x, y = (pm.Normal(name, 0, unit) / unit for name in "xy")
+        pm.Potential("wall", pm.math.switch(allowed(x, y), 0, -np.inf))
+    truth = bp.derive(model, patience=0.02)
+    assert abs(truth.log_normaliser - np.log(share)) < truth.error < 0.01
+
+
+def test_the_overflow_of_a_gumbel_is_no_wall():
+    assert disguised.Disguised(1446).parts[2] == "gumbel"
+    assert disguised.errors(1446)[0] <= 1
