@@ -203,7 +203,7 @@ class Collapsed(Target):
             first = [own[:1] for own in params]
             if (at := self._at_constants(first, rng))[0].shape[1]:
                 fits[0] = self._within(value[:1], *self._ratio(states[:1], first, at))[0]
-        return fits | (value == -np.inf)
+        return fits | ((value == -np.inf) & ~np.isfinite(self.parent(states)[0]))
 
     @property
     def surveyed(self) -> tuple[int, int]:

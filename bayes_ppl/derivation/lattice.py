@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -29,6 +30,8 @@ _ALIASED = 3e-3
 _BEND = 0.2
 #: A ridge is thin where the log density falls by this much in all to the nodes on either side.
 _THIN = 16.0
+#: A lattice that grows by more cells than this in any direction is following a needle.
+_WIDEST = 1000
 
 
 class NotConvergedError(Exception):
@@ -83,7 +86,7 @@ class _Patch:
         self._step, self._offset = self.step.copy(), self.rng.random(size)
         keys, self._seen, parts = _distinct(self._nearest(self._seeds)), np.zeros(0, dtype=int), []
         while len(keys):
-            if len(self._seen) + len(keys) > most:
+            if len(self._seen) + len(keys) > most or len(parts) > _WIDEST:
                 raise NotConvergedError
             k = keys[:, None] // self._radix % self._radix[1] - self._radix[1] // 2
             v, log_jacobian = self.frame.place((k + self._offset) * self._step)
@@ -188,6 +191,8 @@ class _Patch:
         knots[self.k[:, j] - first] = self.v[:, j]
         # The outermost planes are mostly cut away, and a wall would make the spline ring.
         kept = np.flatnonzero(sums > sums.max() * np.exp(-_DEEPEST))
+        if len(kept) < 2:
+            raise NotConvergedError
         y = np.zeros((len(kept), self.f.size))
         y[:, j] = (kept + first + self._offset[j]) * self._step[j]
         logs, frame = np.log(sums[kept] / self._step[j]) + top, self.frame
@@ -304,8 +309,9 @@ class Lattice:
         """Return a coordinate's marginal: from these lattices if that is accurate, or else from its own."""
         best = None
         if j in self._earlier_curves and j in self._final_curves:
-            best = self._final_curves[j]().checked_against(self._earlier_curves[j](), self.error)
-            if best.error <= TOLERANCE + self.error:
+            with suppress(NotConvergedError):
+                best = self._final_curves[j]().checked_against(self._earlier_curves[j](), self.error)
+            if best and best.error <= TOLERANCE + self.error:
                 return best
         f, turn = self.f.starting_with(j)
         own = Lattice(f, [_turned(mode, self.f, f, turn) for mode in self.modes], self.rng)

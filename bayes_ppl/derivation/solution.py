@@ -255,6 +255,21 @@ class Solution:
             count, each = level.surveyed
             if each > 20 and len(found := level.counterexamples(self.typical(count, 1.5), self.rng)):
                 return found, level
+        return self._cut_off(states)
+
+    def _cut_off(self, states: Array) -> tuple[Array, Collapsed | None]:
+        """Return points that the model allows but a level rules out, by a wall at its blocks' centres."""
+        f, model = self.f, self.problem.model
+        if not (f.size and self.levels and self.problem.moving):
+            return states[:0], None
+        rule, count = self.integral.rule, f.affordable(3e7, 32, 512)
+        v = rule.v[self.rng.choice(len(rule.v), (3, count), p=rule.weights)]
+        points = self.typical(count, 1.5)
+        points[:, f.order] = f.to_space(v[0] + v[1] - v[2])[0]
+        points = points[model(points)[0] > model(states)[0].min() - 30]
+        for level in self.levels if len(points) else []:
+            if (lost := level(points)[0] == -np.inf).any():
+                return points[lost], level
         return states[:0], None
 
     def troubled(self) -> Array:

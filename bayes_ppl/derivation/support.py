@@ -159,7 +159,10 @@ def walls(target: Target, u: Array, index: Array, side: Array) -> tuple[Array, A
 def far_states(target: Target, u: Array) -> Array:
     """Return points at which a wall that seems fixed near ``u`` may have moved. Some will be ruled out."""
     space, rng = target.space, np.random.default_rng(0)
-    reach = np.repeat([0.3, 1.0, 3.0], 8)[:, None] * np.where(space.interval.bounded, 1, 1 + np.abs(u))
+    # The units of a variable with no bounds are not known yet.
+    reach = np.repeat([0.3, 1.0, 3.0, 30.0, 1e3, 1e7, 1e12], 8)[:, None]
+    reach = np.where(space.interval.bounded | space.discrete | space.tied, np.minimum(reach, 3), reach)
+    reach *= np.where(space.interval.bounded, 1, 1 + np.abs(u))
     steps = reach * rng.standard_normal(reach.shape)
     # A wall may be set by the least or the greatest of many, so all of them also move together.
     together = np.array([-100, -10, -3, -1, 1, 3, 10, 100])[:, None]
