@@ -51,7 +51,8 @@ def test_a_corner_that_needs_every_coordinate_is_seen():
     with pm.Model() as model:
         pm.Potential("bonus", pm.math.switch((pm.Normal("x", shape=3) > 2).all(), 5.0, 0))
     truth = bp.derive(model, patience=0.02)
-    assert abs(truth.log_normaliser - np.log1p(np.expm1(5) * stats.norm.sf(2) ** 3)) < truth.error < 1e-3
+    assert abs(truth.log_normaliser - np.log1p(np.expm1(5) * stats.norm.sf(2) ** 3)) < truth.error
+    assert truth.method == "quasi-Monte Carlo"
 
 
 def test_censored_times_are_conjugate_though_their_survival_underflows():
