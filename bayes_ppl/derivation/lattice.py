@@ -84,7 +84,8 @@ class _Patch:
         """Lay a new lattice, growing it from the last one's nodes; return the highest log density so far."""
         size = self.f.size
         self._step, self._offset = self.step.copy(), self.rng.random(size)
-        keys, self._seen, parts = _distinct(self._nearest(self._seeds)), np.zeros(0, dtype=int), []
+        keys, self._seen = _distinct(self._nearest(self._seeds)), np.zeros(0, dtype=int)
+        parts: list[tuple[Array, ...]] = []
         while len(keys):
             if len(self._seen) + len(keys) > most or len(parts) > _WIDEST:
                 raise NotConvergedError
