@@ -24,8 +24,6 @@ _UNSEEN = 0.01
 _REACHES = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7)
 #: So far below its peak, a log density may come out as minus infinity.
 _UNDERFLOW = 500
-#: A survey takes about this much work, and at most this many points.
-SURVEY, MOST_SURVEYED = 1.5e6, 1 << 14
 
 
 class Block(ABC):
@@ -208,7 +206,7 @@ class Collapsed(Target):
     @property
     def surveyed(self) -> tuple[int, int]:
         """How many states ``counterexamples`` can afford, and how many points round each."""
-        points = min(SURVEY / self.parent.cost / self.work.point, MOST_SURVEYED)
+        points = self.work.survey(self.parent.cost)
         states = int(np.clip(points * self.parent.cost / self.cost / 8, 1, 128 if len(self.left) else 1))
         return states, 0 if all(block.discrete for block in self.blocks) else int(points / states)
 

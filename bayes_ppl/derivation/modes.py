@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation.block import MOST_SURVEYED, SURVEY
 from bayes_ppl.derivation.charts import LARGEST_LOG
 from bayes_ppl.derivation.errors import DeriveError, ImproperError
 from bayes_ppl.derivation.integrand import Integrand
@@ -138,7 +137,7 @@ def _peaks_within(
     f: Integrand, mode: Mode, through: Array, modes: list[Mode], rng: np.random.Generator
 ) -> None:
     """Look along short lines, all over a mode and ``through`` some points, for far narrower peaks on it."""
-    count = f.affordable(SURVEY / f.work.point, 0, MOST_SURVEYED) // len(_DASH)
+    count = f.work.survey(f.cost) // len(_DASH)
     centres = np.vstack([through, mode.v + 1.5 * rng.standard_normal((count, f.size)) @ mode.axes.T])
     points = centres[:, None] + _DASH[:, None] * (rng.standard_normal(centres.shape) @ mode.axes.T)[:, None]
     density, noise = f(points)

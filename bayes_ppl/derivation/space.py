@@ -27,6 +27,8 @@ _MOST_WORK = 4e9
 _LEAST_POINTS = 50_000
 #: The work of a point with no data, and of a call to a Python function.
 _POINT, _CALL = 30, 1000
+#: A survey for hidden mass takes about this much work, and at most this many points.
+_SURVEY, _MOST_SURVEYED = 1.5e6, 1 << 14
 
 
 class Space:
@@ -185,6 +187,10 @@ class Work:
                 flush=True,
             )
             self._due = time.monotonic() + 2 * QUIET_SECONDS
+
+    def survey(self, cost: float) -> int:
+        """Return how many points of that ``cost`` a survey may take: never much of the work that is left."""
+        return int(np.clip(min(_SURVEY, self.left / 50) / cost / self.point, 0, _MOST_SURVEYED))
 
     def finish(self) -> None:
         """Allow as much again for each later task, such as a marginal or some draws, and be quiet."""
