@@ -22,9 +22,9 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Every model in the catalogue, compiled and sampled once.
+# Every model in the catalogue, compiled and sampled once; or those that MODELS selects, as `pytest -k` does.
 catalogue: .venv/has-dev
-	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m catalogue
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 -m catalogue -k "$(MODELS)"
 
 # The tests that take seconds each, NumPyro's among them, and Stan's if CMDSTAN is set. CI runs them all.
 slow: .venv/has-languages

@@ -23,6 +23,7 @@ def test_a_rare_branch_is_taken_for_each_draw_alone():
 
 
 @pytest.mark.parametrize("size", [2, 7])
+@pytest.mark.slow
 def test_a_vector_as_long_as_the_trial_is_not_taken_for_its_draws(size):
     assert verdict(lambda a: a, lambda a: [stats.norm(a[i]) for i in range(size)], (size,)) == "agree"
 

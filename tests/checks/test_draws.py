@@ -252,7 +252,7 @@ def test_every_container_gives_the_same_result(tmp_path):
         ({"x": chains(), "y": chains(shape=(4, 999))}, "same numbers of chains"),
         ({"x": [[1, 2], [3]]}, "equal length"),
         ({"x": [["a", "b"]]}, "numbers"),
-        ("no such file.nc", "netCDF"),
+        ("no such file.nc", "cannot be read"),
     ],
 )
 def test_malformed_draws_are_refused(draws, message):

@@ -150,6 +150,7 @@ def test_the_referee_catches_a_slip_in_the_weighing(monkeypatch):
 @pytest.mark.parametrize(
     ("models", "series"), [(cases.GAUSSIAN, cases.STEADY), (cases.POISSON, cases.STEADY_COUNTS)]
 )
+@pytest.mark.slow
 def test_what_imitates_a_change_seldom_passes_for_one(models, series):
     rng, runs = np.random.default_rng(0), 6
     for name, case in series.items():

@@ -115,6 +115,7 @@ def test_the_likelihood_keeps_its_digits_at_huge_concentration(concentration, sc
     assert pairs.each(u, v)[0, 0] == pytest.approx(truth, abs=1e-9)
 
 
+@pytest.mark.slow
 @given(seeds)
 @settings(max_examples=15)
 def test_swapping_successes_and_failures_mirrors_the_answer(seed):
@@ -231,7 +232,13 @@ def test_narrow_types_give_the_same_answer():
     assert hierarchy(narrow).solve().log_evidence == hierarchy(([100, 120], [127, 127])).solve().log_evidence
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 10))])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(0, marks=pytest.mark.slow),
+        *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 10)),
+    ],
+)
 @pytest.mark.parametrize("prior", [DEFAULT, "uniform", "bda3"])
 @pytest.mark.parametrize("counts", ["six", "rats", "baseball"], indirect=True)
 def test_the_engines_agree_on_real_data(counts, prior, seed):
@@ -239,7 +246,13 @@ def test_the_engines_agree_on_real_data(counts, prior, seed):
     assert result.verdict == "agree", result
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 10))])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(0, marks=pytest.mark.slow),
+        *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 10)),
+    ],
+)
 @pytest.mark.parametrize("counts", [ZEROS, RARE, ([3e8, 3.0001e8, 2.9999e8, 0], [1e9, 1e9, 1e9, 0])])
 def test_the_engines_agree_on_hard_cases(counts, seed):
     model = bp.HierarchicalBinomial(successes=counts[0], trials=counts[1])
