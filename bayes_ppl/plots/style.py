@@ -63,7 +63,9 @@ class Captioned:
 
     def file(self, format: str = "png") -> bytes:
         """Return the figure as a "png", "svg" or "pdf" file, which holds no date."""
-        return self.png if choice("format", format, list(_UNDATED)) == "png" else self._render(format)
+        # Each drawing nudges the layout, so the PNG comes first, and a page is the same beside any format.
+        png = self.png
+        return png if choice("format", format, list(_UNDATED)) == "png" else self._render(format)
 
     def _render(self, format: str) -> bytes:
         file = io.BytesIO()

@@ -26,7 +26,9 @@ def distorted(shift=0.0, stretch=1.0):
 @pytest.mark.parametrize(
     "name",
     [
-        n if n in ("beta-binomial", "gaussian", "change-point") else pytest.param(n, marks=pytest.mark.slow)
+        n
+        if n in ("beta-binomial", "gaussian", "change-point")
+        else pytest.param(n, marks=pytest.mark.sweep if n == "hierarchical-means" else pytest.mark.slow)
         for n in MODELS
     ],
 )
