@@ -9,9 +9,9 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity
+from bayes_ppl.derivation.blocks.recognise import eliminate
 from bayes_ppl.derivation.derive import counted
 from bayes_ppl.derivation.errors import DeriveError
-from bayes_ppl.derivation.recognise import eliminate
 from bayes_ppl.derivation.solution import Problem
 from bayes_ppl.derivation.space import Space, Target
 

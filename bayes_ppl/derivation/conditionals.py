@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation.block import Block
-from bayes_ppl.derivation.finite import MOST_VALUES, Finite
-from bayes_ppl.derivation.integrand import Rule
-from bayes_ppl.derivation.normal import NormalBlock
+from bayes_ppl.derivation.blocks.block import Block
+from bayes_ppl.derivation.blocks.finite import MOST_VALUES, Finite
+from bayes_ppl.derivation.blocks.normal import NormalBlock
+from bayes_ppl.derivation.integration.integrand import Rule
 from bayes_ppl.derivation.solution import Solution, parameters
 
 #: Gives what a marginal needs, from a block's parameters and the whole points.

@@ -9,13 +9,13 @@ import numpy as np
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation import numerical
+from bayes_ppl.derivation.blocks.finite import Finite
+from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.conditionals import EntangledError, nodes
-from bayes_ppl.derivation.finite import Finite
-from bayes_ppl.derivation.integrand import Rule
+from bayes_ppl.derivation.integration.integrand import Rule
 from bayes_ppl.derivation.mapped import Mapped
 from bayes_ppl.derivation.marginals import Function, Marginal, Marginals, deferred, side_by_side
 from bayes_ppl.derivation.moments import moments
-from bayes_ppl.derivation.normal import NormalBlock
 from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.derivation.space import BLOCK
 from bayes_ppl.derivation.support import FEW, pieces

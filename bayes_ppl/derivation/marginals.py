@@ -12,16 +12,16 @@ from scipy import special
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation import numerical
-from bayes_ppl.derivation.block import Block
+from bayes_ppl.derivation.blocks.block import Block
+from bayes_ppl.derivation.blocks.families import TruncatedNormalFamily
+from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.conditionals import Conditional, EntangledError, Summary
 from bayes_ppl.derivation.errors import DeriveError
-from bayes_ppl.derivation.families import TruncatedNormalFamily
-from bayes_ppl.derivation.frame import MOST_DIMENSIONS
-from bayes_ppl.derivation.importance import MARGIN, QuasiMonteCarlo, standard_error
-from bayes_ppl.derivation.integrand import Rule
+from bayes_ppl.derivation.integration.frame import MOST_DIMENSIONS
+from bayes_ppl.derivation.integration.importance import MARGIN, QuasiMonteCarlo, standard_error
+from bayes_ppl.derivation.integration.integrand import Rule
 from bayes_ppl.derivation.mapped import stacked
 from bayes_ppl.derivation.moments import moments
-from bayes_ppl.derivation.normal import NormalBlock
 from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.distributions.continuous import Normal, StudentT
 from bayes_ppl.distributions.multivariate import MultivariateNormal

@@ -11,16 +11,16 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation.block import Block, Collapsed
+from bayes_ppl.derivation.blocks.block import Block, Collapsed
+from bayes_ppl.derivation.blocks.recognise import eliminate, levels
 from bayes_ppl.derivation.errors import DeriveError, ImproperError, TooMuchWorkError
-from bayes_ppl.derivation.frame import MOST_DIMENSIONS
-from bayes_ppl.derivation.importance import Proposal, QuasiMonteCarlo, sobol
-from bayes_ppl.derivation.integrand import Integrand, Rule, find_faces
-from bayes_ppl.derivation.lattice import Lattice, NotConvergedError
-from bayes_ppl.derivation.line import Line
-from bayes_ppl.derivation.modes import find_modes, scan_points
+from bayes_ppl.derivation.integration.frame import MOST_DIMENSIONS
+from bayes_ppl.derivation.integration.importance import Proposal, QuasiMonteCarlo, sobol
+from bayes_ppl.derivation.integration.integrand import Integrand, Rule, find_faces
+from bayes_ppl.derivation.integration.lattice import Lattice, NotConvergedError
+from bayes_ppl.derivation.integration.line import Line
+from bayes_ppl.derivation.integration.modes import find_modes, scan_points
 from bayes_ppl.derivation.numerical import Curve
-from bayes_ppl.derivation.recognise import eliminate, levels
 from bayes_ppl.derivation.space import BLOCK, ModelTarget, Target
 from bayes_ppl.derivation.support import find_bounds, find_start, nearby
 

@@ -167,7 +167,7 @@ def users():
 
 def test_raw_rows_a_command_and_a_study_give_the_answer_of_the_counts(users, tmp_path, capsys):
     table = users.groupby(["arm", "day"]).bought.agg(["sum", "size"]).reset_index()
-    expected = rates(table["sum"], table["size"], arms=table.arm, strata=table.day).solve()
+    expected = rates(table["sum"].rename("bought"), table["size"], arms=table.arm, strata=table.day).solve()
     assert expected.conclusion() == "choose old"
     assert (
         bp.ABTest(successes=users.bought, arms=users.arm, strata=users.day).solve().findings()
@@ -192,7 +192,7 @@ def test_labelled_totals_are_matched_by_label_and_name_the_arms(users):
     k, n = users.groupby("arm").bought.sum(), users.arm.value_counts().sort_index(ascending=False)
     plain = rates(k.to_numpy(), n[k.index].to_numpy(), arms=["new", "old"], alpha=[2, 3]).solve()
     labelled = rates(k, n, alpha={"old": 3, "new": 2}).solve()
-    assert labelled.findings() == plain.findings()
+    assert labelled.findings() == plain.model.with_headings(successes="bought").solve().findings()
     assert (
         labelled.update(successes=k[::-1], trials=n).model.tally()["trials"].tolist()
         == (2 * n[::-1]).tolist()

@@ -9,8 +9,8 @@ from numpy.polynomial import chebyshev
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.errors import DeriveError
-from bayes_ppl.derivation.integrand import Integrand, Rule
-from bayes_ppl.derivation.modes import Mode
+from bayes_ppl.derivation.integration.integrand import Integrand, Rule
+from bayes_ppl.derivation.integration.modes import Mode
 from bayes_ppl.derivation.numerical import Curve
 
 _ORDER, _PANEL_ERROR, _MOST_PANELS = 21, 1e-9, 3000

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation.integrand import Integrand
-from bayes_ppl.derivation.modes import Mode
+from bayes_ppl.derivation.integration.integrand import Integrand
+from bayes_ppl.derivation.integration.modes import Mode
 from bayes_ppl.numerics.roots import find_root
 
 #: The most dimensions that a lattice is laid over.

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.charts import LARGEST_LOG
 from bayes_ppl.derivation.errors import DeriveError, ImproperError
-from bayes_ppl.derivation.integrand import Integrand
+from bayes_ppl.derivation.integration.integrand import Integrand
 from bayes_ppl.derivation.support import constants
 
 #: A mode is kept if the log of its mass is within this of the largest's.

@@ -10,7 +10,7 @@ from scipy import special
 from bayes_ppl import distributions as laws
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation.block import Block
+from bayes_ppl.derivation.blocks.block import Block
 from bayes_ppl.derivation.space import Space, Target
 from bayes_ppl.derivation.support import constants
 from bayes_ppl.distributions.counts import Shifted

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation import families, finite, tied_families
-from bayes_ppl.derivation.block import Block, Collapsed
+from bayes_ppl.derivation.blocks import families, finite, tied_families
+from bayes_ppl.derivation.blocks.block import Block, Collapsed
+from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.charts import PositiveDefinite, Simplex, Tied, ZeroSum
 from bayes_ppl.derivation.errors import TooMuchWorkError
-from bayes_ppl.derivation.normal import NormalBlock
 from bayes_ppl.derivation.space import Space, Target
 from bayes_ppl.derivation.support import pieces
 

@@ -8,8 +8,8 @@ from scipy import special
 from bayes_ppl import distributions as laws
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation.blocks.families import ExponentialFamily
 from bayes_ppl.derivation.charts import PositiveDefinite, Simplex
-from bayes_ppl.derivation.families import ExponentialFamily
 from bayes_ppl.derivation.mapped import stacked
 from bayes_ppl.derivation.space import Space
 from bayes_ppl.numerics.sparse_cholesky import cholesky

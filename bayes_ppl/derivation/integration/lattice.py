@@ -15,9 +15,9 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation.frame import Frame
-from bayes_ppl.derivation.integrand import Integrand, Rule
-from bayes_ppl.derivation.modes import Mode
+from bayes_ppl.derivation.integration.frame import Frame
+from bayes_ppl.derivation.integration.integrand import Integrand, Rule
+from bayes_ppl.derivation.integration.modes import Mode
 from bayes_ppl.derivation.numerical import TOLERANCE, Curve
 
 #: A lattice grows until the log density is down by the first; in a tail that holds variance, the second.

@@ -10,9 +10,9 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.errors import DeriveError
-from bayes_ppl.derivation.frame import Frame
-from bayes_ppl.derivation.integrand import Integrand, Rule
-from bayes_ppl.derivation.modes import Mode
+from bayes_ppl.derivation.integration.frame import Frame
+from bayes_ppl.derivation.integration.integrand import Integrand, Rule
+from bayes_ppl.derivation.integration.modes import Mode
 
 #: The points are this many independent shifts of one net, whose spread gives the standard error.
 REPLICATES = 16

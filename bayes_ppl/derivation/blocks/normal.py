@@ -8,8 +8,8 @@ from scipy import linalg
 from bayes_ppl import distributions as laws
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation import sparsity
-from bayes_ppl.derivation.block import MANY, Block
+from bayes_ppl.derivation.blocks import sparsity
+from bayes_ppl.derivation.blocks.block import MANY, Block
 from bayes_ppl.derivation.mapped import on_interval
 from bayes_ppl.derivation.space import BLOCK, Target
 from bayes_ppl.numerics.sparse_cholesky import SparseCholesky

@@ -1,0 +1,1 @@
+"""Conditionals of known families: how each is recognised, fitted and confirmed."""

@@ -1,0 +1,1 @@
+"""The integral over the unknowns that no closed form removes."""
