@@ -84,6 +84,8 @@ class SparseCholesky:
         pairs_left = zip(*(self.dense[each].tolist() for each in self._lower), strict=True)
         self._dense_slots = np.array([slot(i, j) for i, j in pairs_left], dtype=int)
         self.length = len(slots)
+        #: The rows whose Normal scores move no other row in ``colour``.
+        self.alone = ~np.isin(np.arange(size), np.concatenate([self.dense, *(r.other for r in self.rounds)]))
 
     @staticmethod
     def _independent(joined: dict[int, set[int]]) -> list[int]:

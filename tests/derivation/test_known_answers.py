@@ -1,6 +1,7 @@
 """Published posteriors, the catalogue, hand-written marginal likelihoods, and random models in disguise."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -82,6 +83,18 @@ def test_models_in_no_catalogue(case, options):
 def test_a_model_in_disguise_is_right_to_its_stated_error_or_refused(seed):
     found = disguised.errors(seed)
     assert found is None or found[0] <= 1
+
+
+def test_the_steps_of_a_non_centred_series_have_the_dense_variances():
+    y, design = np.sin(np.arange(40.0)), np.tri(40)
+    with pm.Model() as fixed:
+        drift = pm.Uniform("drift", 0.4999, 0.5001)
+        pm.Normal("y", pm.Normal("first", 0, 3) + drift * pm.Normal("z", shape=40).cumsum(), 1, observed=y)
+    design = np.column_stack([np.full(40, 3.0), 0.5 * design])
+    variances = np.diag(np.linalg.inv(np.eye(41) + design.T @ design))
+    truth = bp.derive(fixed)
+    assert truth["z"].var() == pytest.approx(variances[1:], rel=1e-6)
+    assert truth["first"].var() == pytest.approx(9 * variances[0], rel=1e-6)
 
 
 def test_the_thin_neck_of_a_funnel_is_followed():

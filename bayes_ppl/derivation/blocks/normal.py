@@ -220,11 +220,13 @@ class NormalBlock(Block):
 
     def summary(self, params: Array) -> Array:
         """Return the mean and the sd of each coordinate, along a last axis."""
-        if self.basis is not None and len(self._rows):
-            variances = np.square(self.deviations(params, np.eye(len(self.index))[None])).sum(axis=1)
-        else:
+        if self.basis is None:
             variances = self.solver.variances(self._factor(params)).T
-            variances = variances if self.basis is None else variances @ self.basis.T**2
+        else:
+            alone = self.solver.alone
+            variances = self.solver.pivots(self._factor(params))[alone].T ** -1 @ self.basis[:, alone].T ** 2
+            if not alone.all():
+                variances += np.square(self.deviations(params, np.eye(len(alone))[None, ~alone])).sum(axis=1)
         return np.stack([self.centre(params), np.sqrt(variances)], axis=-1)
 
     def marginal(self, params: Array, which: Array) -> Distribution:
