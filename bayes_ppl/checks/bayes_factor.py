@@ -60,7 +60,7 @@ class BayesFactors(Readable):
         place, gaps = _closest(self.log_evidences)
         rival, low, high = self.table["model"][place], _factor(gaps.min()), _factor(gaps.max())
         if low == high == "1":
-            return f"The data do not tell {self.best} from {rival}: Bayes factor 1."
+            return f"The data do not distinguish {self.best} from {rival}: Bayes factor 1."
         if not self.settled:
             least = "a tie" if low == "1" else f"{low} for {rival}"
             return (

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bayes_ppl.checks.result import Cause, DrawsTest, Fault, Identity, Result, Verdict
+from bayes_ppl.core.table import prose
 
 #: Past this many faults, the rest are only named.
 _MOST_SENTENCES, _MOST_NAMED = 8, 30
@@ -102,7 +103,7 @@ def _about_identity(identity: Identity) -> str:
         evidence = (
             ""
             if identity.log_evidence is None
-            else f" It implies a log evidence of {identity.log_evidence:.{digits}f}."
+            else f" It implies a log evidence of {prose(round(identity.log_evidence, digits))}."
         )
         return (
             f"The density identity holds at {identity.points} points: the residual varies by "

@@ -45,7 +45,7 @@ def add_parser(subparsers: Any) -> None:
         help="hold out together the rows that share this label, such as a patient",
     )
     add("--split-repeats", action="store_true", help="identical rows are separate cases, not copies")
-    add("--seed", type=int, default=0, metavar="N", help="for dealing out the folds (default: 0)")
+    add("--seed", type=int, default=0, metavar="N", help="for assigning rows to folds (default: 0)")
     add_table_options(parser)
 
 

@@ -180,7 +180,7 @@ def classify(arguments: argparse.Namespace) -> None:
     if 2 * evaluation.repeats > len(y):
         sheet.notes.append(
             "Most rows repeat another, and were taken for copies. If they are separate cases, the scores "
-            "are too low and the calibration too timid: add --split-repeats."
+            "are too low and the probabilities underconfident: add --split-repeats."
         )
         say(sheet.notes[-1])
     result = _result(evaluation, features, arguments)

@@ -88,8 +88,8 @@ def explain_terms(
         net = vetoes[b] - vetoes[a]
         if (net > 0).any() and (net < 0).any():
             notes.append(
-                "Zero counts veto both classes. The class with fewer vetoes wins, "
-                "as it would with very little smoothing; vetoes that are outweighed show their finite part."
+                "Zero counts give both classes zero likelihood. The class with fewer zeros wins, as it would "
+                "with very little smoothing; zeros that cancel show their finite part."
             )
         if lead := np.sign(np.round(net.sum(), 9)):
             weights = np.where(np.sign(net) == lead, lead * np.inf, weights)

@@ -110,7 +110,7 @@ def _runner(work: Work, workers: int | None, client: Any) -> Iterator[Runner]:
         yield lambda blocks: (_do(work, pieces) for pieces in blocks)
         return
     if not _can_travel(work):
-        raise InputError("the model and functions must be fit to pickle for other workers; use workers=1.")
+        raise InputError("the model and functions must be picklable for other workers; use workers=1.")
     packed = cloudpickle.dumps(work)
     if client is None:
         import joblib

@@ -42,7 +42,9 @@ def _thinned(shown: int, total: int) -> str:
 
 def _quantity(posterior: PooledPosterior) -> str:
     heading = posterior.model.headings.get(posterior.model.outcome)
-    return posterior.quantity if heading is None else f"{heading}: {posterior.quantity}"
+    if heading is None or posterior.quantity in heading.lower():
+        return heading or posterior.quantity
+    return f"{heading}: {posterior.quantity}"
 
 
 def _kind(posterior: PooledPosterior) -> str:

@@ -182,7 +182,7 @@ def _agreement(report: Page, result: Result, file: str | None) -> None:
             outcome = "holds up to a constant"
         facts["density identity"] = f"{outcome}, over {identity.points:,} points"
         evidences = {"implied": identity.log_evidence, "claimed": identity.claimed_log_evidence}
-        facts |= {f"{kind} log evidence": f"{v:.10g}" for kind, v in evidences.items() if v is not None}
+        facts |= {f"{kind} log evidence": prose(v) for kind, v in evidences.items() if v is not None}
     if (test := result.draws_test) is not None:
         facts["sampler"] = result.sampler or "not recorded"
         if result.form:
@@ -194,7 +194,7 @@ def _agreement(report: Page, result: Result, file: str | None) -> None:
         if np.isfinite(test.bound):
             facts["bound on the error"] = f"{test.bound:.2g} posterior sd; agreement needs {test.tolerance:g}"
     if result.derived_log_evidence is not None:
-        facts["derived log evidence"] = f"{result.derived_log_evidence:.10g}"
+        facts["derived log evidence"] = prose(result.derived_log_evidence)
     if facts or result.table is not None:
         report.subheading("In numbers")
         report.facts(facts)

@@ -67,7 +67,7 @@ def _effect_of_calibration(evaluation: Evaluation) -> str:
     if not evaluation.model.maps_:
         return f"They are the classifier's own, as calibration did not help; the log loss is {now:.3g}."
     if np.isclose(now, raw, rtol=0.01, atol=0):
-        return f"Calibration made next to no difference: the log loss is {now:.3g}."
+        return f"Calibration made almost no difference: the log loss is {now:.3g}."
     if now < raw:
         return f"Calibration made them better: the log loss fell from {raw:.3g} to {now:.3g}."
     return (

@@ -47,7 +47,7 @@ def test_any_subset_may_be_checked_and_the_rest_is_listed(rng):
     sd = normal_draws(rng)["sd"]
     result = bp.check_draws({"sd": sd}, normal_model())
     assert result, result
-    assert "mu, variance, for want of draws" in result.not_checked
+    assert "mu, variance, with no draws" in result.not_checked
     assert bp.check_draws({"sd": sd**2}, normal_model()).faults[0].variable == "sd"
     with pytest.raises(bp.InputError, match="at least one of mu, variance, sd; got sigma"):
         bp.check_draws({"sigma": sd}, normal_model())

@@ -350,7 +350,7 @@ def test_rounding_on_a_line_without_noise_is_no_disagreement(noise):
     x = np.random.default_rng(0).normal(3 + 0.1 * np.arange(40), noise)
     result = bp.compare(bp.ChangePoint(x=x), sample=False, seed=0)
     assert result.verdict == "agree", result
-    assert "next to no noise" in " ".join(result.not_checked)
+    assert "almost no noise" in " ".join(result.not_checked)
 
 
 @pytest.mark.parametrize("row", [0, -1])

@@ -22,7 +22,7 @@ def test_rates_within_sampling_noise_land_on_complete_pooling_and_the_table_says
     np.testing.assert_allclose(table["no_pooling"], SIX.successes / SIX.trials)
     for column in ("complete_pooling", "moment_matching", "marginal_likelihood"):
         np.testing.assert_allclose(table[column], 48 / 104)
-    assert repr(table).count("lands on complete pooling") == 2
+    assert repr(table).count("gives complete pooling") == 2
 
 
 def test_the_smallest_group_shrinks_most_and_the_findings_say_why():

@@ -116,7 +116,7 @@ class _Simulator(Simulator, Batches):
         self.equations, self.derived = program.equations, {"log likelihood": (), "log prior": ()}
         if program.undrawable or not program.observed:
             raise InputError(
-                "the NumPyro model must be one that simulation follows, with a proper prior and plain "
+                "the NumPyro model must be one that can be simulated, with a proper prior and plain "
                 f"observed sites; here {[*program.undrawable, 'nothing is observed'][0]}."
             )
 

@@ -54,7 +54,9 @@ class StanDensity(LogDensity):
         code = re.sub(r'"[^"]*"', "", source)
         declared = _block(code, "parameters")
         if odd := re.search(r"\b(tuple|complex(_\w*(vector|matrix))?|unit_vector)\b", declared):
-            raise InputError(f"the program's parameters must be real, and off the sphere; got a {odd[1]}.")
+            raise InputError(
+                f"the program's parameters must be real numbers, and not unit vectors; got a {odd[1]}."
+            )
         if not declared:
             raise InputError("the Stan program must have parameters; got none.")
         self._executable = compiled(source)

@@ -175,7 +175,8 @@ class AnswersCheck:
         self.checked.append(f"{answer.name}, recomputed")
         if value.shape != reference.shape:
             message = (
-                f"{answer.name} has the shape {value.shape}, and a second route gives {reference.shape}."
+                f"{answer.name} has the shape {value.shape}, and an "
+                f"independent calculation gives {reference.shape}."
             )
             self.faults.append(Fault(answer.name, "answer", message))
             return

@@ -12,6 +12,7 @@ from bayes_ppl.checks.result import Fault, Result
 from bayes_ppl.checks.verdict import Finding, include
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.protocols import LogDensity
+from bayes_ppl.core.table import prose
 from bayes_ppl.derivation.derive import derive
 from bayes_ppl.derivation.errors import DeriveError
 
@@ -32,7 +33,7 @@ def witnessed(result: Result, density: LogDensity, exact: Posterior, wanted: boo
         truth = derive(density, progress=bool(wanted), patience=1 if wanted else _PATIENCE)
         means = {name: (truth[name].mean(), truth[name].std()) for name in exact if name in truth}
     except DeriveError:
-        why = "which refused the model" if wanted else "which witness=True would give more time"
+        why = "which refused the model" if wanted else "for which witness=True would allow more time"
         return include(result, Finding(not_checked=[f"{left_out}, {why}"]))
 
     # Under an improper prior there is no evidence, but the identity's constant is still the integral.
@@ -52,9 +53,11 @@ def witnessed(result: Result, density: LogDensity, exact: Posterior, wanted: boo
             # A mean with no finite sd beside it may rest on a far tail.
             off = np.abs(own - mean) > _MARGIN * allowed * sd + 1e-12 * np.abs(mean)
         for at in np.flatnonzero(np.broadcast_to(off & np.isfinite(exact[name].std()), shape))[:1]:
-            label, values = exact.element_names(name, shape)[at], np.broadcast_arrays(own, mean)
+            label = exact.element_names(name, shape)[at]
+            ours, theirs = (each.flat[at] for each in np.broadcast_arrays(own, mean))
             message = (
-                f"The mean of {label} is {values[0].flat[at]:.9g}, and derive gives {values[1].flat[at]:.9g}."
+                f"The mean of {label} is {prose(ours)}, and derive gives "
+                f"{prose(theirs)}: off by {ours - theirs:+.3g}."
             )
             faults.append(Fault(label, "answer", message))
     checked = f"the normalising constant, to {allowed:.0e}, and every mean, against derive ({truth.method})"

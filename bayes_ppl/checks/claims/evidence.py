@@ -10,6 +10,7 @@ from bayes_ppl.checks.result import Fault
 from bayes_ppl.checks.verdict import Finding
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError
+from bayes_ppl.core.table import prose
 
 #: An estimate passes within this many standard errors, and fails beyond that many: those are estimates too.
 _NEAR, _FAR = 3, 4
@@ -39,14 +40,15 @@ class Evidence:
         return cls(inputs.number("log_evidence", value), error)
 
     def __str__(self) -> str:
-        return f"{self.value:.12g}" + (f", with standard error {self.error:.2g}" if self.error else "")
+        return prose(self.value) + (f", with standard error {self.error:.2g}" if self.error else "")
 
     def against(self, true: float, bound: float, source: str) -> Finding:
         """Hold the claim against the ``true`` value, which ``source`` gives to within ``bound``."""
         gap, bound = self.value - true, bound + 1e-9 + 1e-13 * abs(true)
         digits = max(0, min(9, math.ceil(-math.log10(bound))))
         both = (
-            f"it is claimed to be {self}, and the model implies {true:.{digits}f} ({source}, to {bound:.0e})"
+            f"it is claimed to be {self}, and the model implies "
+            f"{prose(round(true, digits))} ({source}, to {bound:.0e})"
         )
         typed = next((d for d in range(_MOST_DECIMALS + 1) if self.value == round(self.value, d)), None)
         if self.error:

@@ -59,6 +59,7 @@ def by_sampling(
     matched = f"The draws match the claim to {test.bound:.2g} posterior sd."
     if test.doubts or referee.tolerance is None:
         return dataclasses.replace(
-            found, doubts=test.doubts or [f"{matched} That proves no formula; pass tolerance= to accept it."]
+            found,
+            doubts=test.doubts or [f"{matched} That does not prove a formula; pass tolerance= to accept it."],
         )
     return dataclasses.replace(found, notes=[matched, *found.notes])

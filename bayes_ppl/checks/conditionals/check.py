@@ -243,7 +243,10 @@ def _left_out(density: LogDensity, trials: Sequence[Trial]) -> Iterator[str]:
         if untried := len(each.update.indices) - len({case.index for case in each.cases}):
             yield f"{untried:,} elements of {each.update.name}"
         if each.holds and (unjudged := np.sum(each.excess > 1)):
-            yield f"{unjudged:,} cases of {each.update.name} that look wrong, as rounding made others"
+            yield (
+                f"{unjudged:,} cases of {each.update.name} that look "
+                "wrong, as rounding caused other such failures"
+            )
         if each.undefined:
             yield f"{len(each.undefined)} extreme states, as {each.undefined[0].rstrip('.')}"
     yield "the code that draws from these distributions, and the order of its updates (see check_kernel)"
@@ -272,6 +275,7 @@ def _table(trials: Sequence[Trial]) -> Table:
         "rounding": [typical(each.tolerance[each.near]) for each in trials],
     }
     note = (
-        "residual is the typical range of log p - log q near the posterior; rounding is what that explains."
+        "residual is the typical range of log p - log q near the posterior; "
+        "rounding is the range that rounding error allows."
     )
     return Table(columns, [note])

@@ -25,7 +25,7 @@ class ConditionalsCheck(Check):
     question: ClassVar[str] = "Are the conditionals right?"
     method: ClassVar[str] = (
         "A right conditional differs from the model's log density by a constant, whatever the other "
-        "variables are. That is tested at states near the posterior, from the prior and far out."
+        "variables are. That is tested at states near the posterior, from the prior and far in the tails."
     )
     meanings: ClassVar[Mapping[Verdict, str]] = {
         "agree": "Every claimed conditional matches the model.",

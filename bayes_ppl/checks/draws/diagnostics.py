@@ -61,12 +61,16 @@ def _sampled(draws: Array) -> dict[str, Array]:
 def table(labels: Sequence[str], columns: dict[str, Array], *, estimated: bool, last: str) -> Table:
     """Return the table of a draws test, whose notes end with ``last``."""
     notes = [
-        "lower and upper bound the central 95% interval; error_in_mcse is the error of the sampled mean."
+        "lower and upper bound the central 95% interval; error_in_mcse is the "
+        "error of the sampled mean, in Monte Carlo standard errors."
     ]
     if np.isinf(columns["exact_sd"]).any():
-        notes.append("Where the exact sd is infinite, that error is taken on the scale of ranks.")
+        notes.append("Where the distribution's sd is infinite, that error is rank-based.")
     if estimated:
-        notes.append("Marginals that have no closed form are estimated from independent exact draws.")
+        notes.append(
+            "Marginals that have no closed form are estimated from "
+            "independent draws of the joint distribution."
+        )
     shown = {name: columns[name] for name in (*_SUMMARIES, "error_in_mcse", "r_hat", "ess_bulk", "ess_tail")}
     located = [name for name in _SUMMARIES if not name.endswith("sd")]
     return Table(

@@ -29,7 +29,7 @@ def outliers(labels: Sequence[str], each: Sequence[Spans]) -> list[Fault]:
     """Bounded scores barely feel a few wild draws, so those are counted apart."""
     rare = max(_RARE / sum(spans.low.size for spans in each), 1e-14)
     wild = np.concatenate([spans.wild(rare) for spans in each])
-    where = "lie where the exact posterior has next to no probability."
+    where = "lie where the exact posterior has almost no probability."
     faults: dict[str, Fault] = {}
     for i in np.argsort(-wild, kind="stable")[: np.count_nonzero(wild)]:
         faults.setdefault(
@@ -109,7 +109,7 @@ def unshared_tails(
                 return [
                     f"The sd of {labels[i]} is {sds[0][i]:.3g}, but {sds[1][i]:.3g} in {whose}: only "
                     f"{who[wide]} went as far as {flat[wide][i, np.argmax(far)]:.3g}. Look for a missed "
-                    "mode, or for wild draws."
+                    "mode, or for outlying draws."
                 ]
     return []
 

@@ -91,7 +91,7 @@ def against_model(draws: Any, model: Any, log_weights: Any, options: Options) ->
         found = _against_run(loaded, model, density, options)
         found = found._replace(notes=(*found.notes, f"There is no exact reference, as {error}"))
     if absent := ", ".join(name for name in density.names if name not in loaded.values):
-        note, phrase = f"There are no draws of {absent:.200}.", f"{absent:.200}, for want of draws"
+        note, phrase = f"There are no draws of {absent:.200}.", f"{absent:.200}, with no draws"
         found = found._replace(notes=(note, *found.notes), assumed=(phrase, *found.assumed))
     return found._replace(assumed=(*found.assumed, "whether the model fits the data"))
 

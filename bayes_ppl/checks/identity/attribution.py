@@ -96,7 +96,7 @@ class _Report:
         faults = [fault for own in reversed(self.found) for fault in own]
         if self.named and faults:
             names, kind = ", ".join(self.named), Counter(fault.kind for fault in faults).most_common(1)[0][0]
-            more = "" if self.complete else " Not all the rest were tried."
+            more = "" if self.complete else " Not all other elements were tried."
             faults.append(Fault(names, kind, f"Also wrong ({len(self.named)} more): {names}.{more}"))
         return tuple(faults)
 

@@ -15,6 +15,7 @@ from bayes_ppl.checks.result import Fault, Identity
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.protocols import LogDensity
+from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.composite import PerDraw
 
 _BULK = 96
@@ -88,7 +89,7 @@ def check_identity(
     if not (typed or abs(gap) <= tolerance):
         message = (
             f"The posterior is right, but the log evidence is off by {gap:+.6g}: it is claimed to be "
-            f"{log_evidence:.12g}, and the model implies {baseline.residual:.12g}."
+            f"{prose(baseline.residual + gap)}, and the model implies {prose(baseline.residual)}."
         )
         faults = (Fault("log_evidence", "evidence", message),)
     holds = False if faults else True if tolerance <= _COARSEST else None

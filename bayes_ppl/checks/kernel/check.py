@@ -143,7 +143,7 @@ def _looks(steps: int | None, most: int) -> tuple[int, ...]:
 
 def _trial(source: Source, rng: np.random.Generator) -> tuple[tuple[Values, Values], int]:
     """Return a few draws, and the size of a block; or refuse a model that is too large or too vague."""
-    advice = "A slip shows as well on a small model: use fewer groups and observations."
+    advice = "An error shows as well on a small model: use fewer groups and observations."
     inputs.within_limit({"unknowns": len(source.elements)}, most=MOST_UNKNOWNS, advice=advice)
     values, data = source.draw(_TRIALS, rng)
     if not data:

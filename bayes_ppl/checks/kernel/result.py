@@ -24,7 +24,8 @@ class KernelCheck(Check):
     question = "Is the sampler right?"
     method = (
         "Unknowns are drawn from the prior and data given them, which makes them an exact draw from that "
-        "data's posterior. A right step keeps them so. Such states are compared before and after a step."
+        "data's posterior. A correct step leaves that distribution invariant. "
+        "Such states are compared before and after a step."
     )
     meanings: ClassVar[Mapping[Verdict, str]] = {
         "agree": "The step keeps the posterior.",

@@ -36,7 +36,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
     tested = (
         f"Over {tally.steps:,} steps and {found.tests:,} tests, the p-value is "
         f"{f'{p_value:.2g}' if p_value >= 1e-300 else 'below 1e-300'}. "
-        f"A right kernel is called wrong at most {100 * plan.level:g}% of the time."
+        f"A correct kernel is rejected at most {100 * plan.level:g}% of the time."
     )
     reasons += [tested] if tally.squares.any() else []
     if not faults and not doubts:
@@ -149,7 +149,7 @@ def _doubts(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
     if found.too_many_failed or found.exits.max() > _CHANCE_EXITS:
         return [
             f"{tally.failed.max():,} of {tally.steps:,} draws failed, and they might hide a fault. "
-            "Mend the step, or test under a narrower prior."
+            "Fix the step, or test under a narrower prior."
         ]
     if not pairs.statistics.links_data and (blind or not pairs.statistics.reads_data):
         doubts.append(
@@ -158,7 +158,7 @@ def _doubts(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
         )
     still = plan.scope & (tally.moves[-1] == 0)
     if not tally.moves[-1].any():
-        doubts.append("The step never moved. That keeps every distribution, and so shows nothing.")
+        doubts.append("The step never moved. That leaves every distribution invariant, and so shows nothing.")
     elif still.any():
         doubts.append(
             f"The step never moved {_listed(source, still)}. If that is meant, name the variables that it "
@@ -177,7 +177,9 @@ def _doubts(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
             "or raise max_steps."
         )
         if not source.has_density:
-            doubts.append("That may be too harsh: let the simulator derive the log likelihood and log prior.")
+            doubts.append(
+                "That may understate the moves: let the simulator derive the log likelihood and log prior."
+            )
     if not doubts and found.bounds[-1] > plan.tolerance:
         doubts.append(
             f"The bound on the bias is {found.bounds[-1]:.2g} sd, and must be {plan.tolerance:g} or less; "
@@ -227,7 +229,8 @@ def _tables(history: Sequence[Evidence], pairs: Pairs) -> dict[str, Any]:
     }
     about = "z is a mean change in standard errors. p_value allows for all tests and looks. bound is in sds."
     moves = (
-        "movement is the mean squared jump, as a share of an exact draw's; both are the least of any element."
+        "movement is the mean squared jump, as a share of an exact "
+        "draw's; each column gives the worst element."
     )
     return {
         "table": Table(updates, [about]),

@@ -259,7 +259,7 @@ def explain(
         ):
             sentences += _families(survey, suspect, names)
         if piece and (formula := _formula(piece)):
-            sentences.append(f"The log density of {names[0]} less that of {names[1]} is a constant {formula}")
+            sentences.append(f"The log density of {names[0]} minus that of {names[1]} is: constant {formula}")
             logs = formula.replace(f"log({piece.variable})", "").replace(f"log(1 - {piece.variable})", "")
             jacobian = not logs.strip("+- 23") or (formula.lstrip("+- ") == piece.variable)
             sentences[-1] += ", as when one of them lacks a Jacobian." if jacobian else "."

@@ -203,6 +203,8 @@ def _remote(found: Survey) -> tuple[str, ...]:
 def _evidence(result: SameModel, models: Sequence[LogDensity], wanted: bool) -> SameModel:
     """Return ``result`` with the verdict on the constant, if it has a meaning."""
     gap, (a, b) = result.identity.log_evidence, result.names
+    if gap is not None and abs(gap) <= result.identity.tolerance:
+        gap = 0.0
     dropping = [name for name, model in zip(result.names, models, strict=True) if not model.normalised]
     if dropping or gap is None or not result.same_posterior or not wanted:
         why = f", as {' and '.join(dropping)} may drop constants" if dropping else ""
@@ -212,7 +214,7 @@ def _evidence(result: SameModel, models: Sequence[LogDensity], wanted: bool) -> 
         )
     result = dataclasses.replace(
         result,
-        same_evidence=abs(gap) <= result.identity.tolerance,
+        same_evidence=gap == 0,
         log_bayes_factor=gap,
         checked=(*result.checked, "the evidence"),
     )

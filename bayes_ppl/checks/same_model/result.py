@@ -21,7 +21,8 @@ class SameModel(Check):
     method = (
         "Two models have the same posterior if their log densities differ by a constant, and the same "
         "evidence "
-        "if it is 0. That is tried near both posteriors, at draws from the priors, far out and across bounds."
+        "if it is 0. That is tried near both posteriors, at draws from "
+        "the priors, far in the tails and across bounds."
     )
     meanings = {  # noqa: RUF012
         "agree": "The two programs define the same posterior.",

@@ -91,7 +91,7 @@ def judge(
         shown = f"{p_value:.2g}" if p_value >= 1e-300 else "below 1e-300"
         reasons.append(
             f"Over {n:,} simulations and {len(names):,} quantities, the p-value for uniform ranks "
-            f"is {shown}. A right method is called wrong at most {100 * level:g}% of the time."
+            f"is {shown}. A correct method is rejected at most {100 * level:g}% of the time."
         )
         if not faults:
             reasons.append(f"With 95% confidence, the ranks' CDF is within {bound:.2g} of uniform.")

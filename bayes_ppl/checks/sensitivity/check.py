@@ -246,6 +246,6 @@ def _reasons(
     tried = f"{len(labels) - 1} other prior{'s' if len(labels) > 2 else ''}"
     reasons.append(
         f"Over {tried}, the largest change in a probability is {moves.max():.2g}; "
-        f"more than {tolerance:g} counts."
+        f"more than {tolerance:g} is flagged."
     )
     return tuple(reasons)

@@ -103,7 +103,7 @@ def check_approximation(
     faults, doubts = [*off, joint] if diverges else off, list(reference.doubts)
     within = (sizes + _MARGIN * noise <= tolerance).all() and kl + _MARGIN * error <= tolerance
     if not (faults or doubts or within):
-        doubts.append(f"Some error is not defined, or cannot be told from the tolerance of {tolerance:g}.")
+        doubts.append(f"Some error is undefined, or is too close to the tolerance of {tolerance:g}.")
     verdict: Verdict = "disagree" if faults else "inconclusive" if doubts else "agree"
     weights = [_about_weights(k)] if np.isfinite(logs).any() else []
     reasons = [*_about_moments(off, sizes), joint.message, *weights, *doubts]
@@ -210,9 +210,9 @@ def _about_kl(kl: float, error: float) -> str:
 
 def _about_weights(k: float) -> str:
     if k == -math.inf:
-        return "The importance weights have no tail to fit: they are all but equal, or the heaviest tie."
+        return "The importance weights have no tail to fit: they are nearly equal, or the largest are tied."
     if k == math.inf:
-        return "Next to none of q's draws have any weight: importance sampling cannot correct q."
+        return "Almost none of q's draws have any weight: importance sampling cannot correct q."
     if k > MOST_PARETO_K:
         return f"Pareto k is {k:.2f}, above {MOST_PARETO_K}: importance sampling cannot correct q."
     return f"Pareto k is {k:.2f}: importance sampling can correct q, unless it misses a whole region."

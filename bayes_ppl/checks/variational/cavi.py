@@ -31,7 +31,7 @@ from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.progress import progress as show_progress
 from bayes_ppl.core.protocols import LogDensity
-from bayes_ppl.core.table import Table
+from bayes_ppl.core.table import Table, prose
 
 #: The work grows as the square of the number of unknowns: at this many it takes minutes.
 MOST_UNKNOWNS = 3000
@@ -186,7 +186,9 @@ def _result(
     if claimed is not None:
         estimates["ELBO"] = bound
         if bound.wrong(tolerance).any():
-            lines.append(f"The ELBO is off by {claimed - elbo:+.6g}: it is {elbo:.12g}, not {claimed:.12g}.")
+            lines.append(
+                f"The ELBO is off by {claimed - elbo:+.6g}: it is {prose(elbo)}, not {prose(claimed)}."
+            )
             faults.append(Fault("ELBO", "evidence", lines[-1]))
     verdicts = {name: estimate.verdict(tolerance) for name, estimate in estimates.items()}
     for name in unsure:
@@ -212,7 +214,8 @@ def _result(
         "expectation": ["draws" if sampled[name] else "quadrature" for name in verdicts],
     }
     note = (
-        "error is the distance from the optimum of the worst element, in sds, and noise is the error in that."
+        "error is the distance from the optimum of the worst element, "
+        "in sds, and noise is its numerical uncertainty."
     )
     return CaviCheck(
         verdict="disagree" if faults else "inconclusive" if "inconclusive" in verdicts.values() else "agree",

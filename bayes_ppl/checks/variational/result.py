@@ -60,7 +60,7 @@ class CaviCheck(Check):
     meanings: ClassVar[Mapping[Verdict, str]] = {
         "agree": "Every factor is the optimum, given the others.",
         "disagree": "A factor, or the claimed bound, is not what the model implies.",
-        "inconclusive": "Nothing was shown to be off, but not to within the tolerance.",
+        "inconclusive": "No error was found, but the expectations are too noisy to confirm the factors.",
     }
     pictures: ClassVar[tuple[str, ...]] = ("variational",)
 
@@ -82,9 +82,10 @@ class ApproximationCheck(Check):
     ``reference`` says what they were held against.
     """
 
-    question: ClassVar[str] = "How good is the approximation?"
+    question: ClassVar[str] = "Is the approximation close to the posterior?"
     method: ClassVar[str] = (
-        "Its means and sds are held against the posterior's, which is derived from the model where that can "
+        "The approximation's means and sds are compared with the posterior's, "
+        "which is derived from the model where that can "
         "be done and sampled otherwise. The KL divergence and Pareto k come from its importance weights."
     )
     meanings: ClassVar[Mapping[Verdict, str]] = {

@@ -34,7 +34,7 @@ _MOST_DISPERSION = 2.0
 class ABCounts(BatchesModel):
     """Poisson counts in two or more arms, compared on their events per unit of exposure.
 
-    Counts that vary more than Poisson's are compared by the Bayesian bootstrap.
+    Counts that vary more than a Poisson allows are compared by the Bayesian bootstrap.
 
     Parameters
     ----------
@@ -67,7 +67,7 @@ class ABCounts(BatchesModel):
         "the default prior": {},
         "the default prior with prior_shape 1": {"prior_shape": 1},
     }
-    _misfit, _sizes_are_users = "The counts vary more than Poisson's", False
+    _misfit, _sizes_are_users = "The counts vary more than a Poisson allows", False
     equations = (
         r"\lambda_j \sim \mathrm{Gamma}(a, b)",
         r"k_i \mid \lambda \sim \mathrm{Poisson}(\lambda_{j(i)} t_i)",
@@ -235,7 +235,8 @@ class ABCounts(BatchesModel):
         if (ahead := special.ndtr(strata.least_lead(means, variances, leader))) >= self.threshold:
             return None
         return (
-            "the counts vary more than Poisson's, which the numbers here assume. Under the variance that "
+            "the counts vary more than a Poisson allows, which the "
+            "numbers here assume. Under the variance that "
             f"they show, {self.names[leader]} leads with probability about {ahead:.2f}."
         )
 

@@ -292,7 +292,7 @@ def of_comparison(posterior: Any, metric_of: OfDraws) -> Iterator[Answer]:
         large = [posterior.prob_better(arm, by=rope) for arm in table["arm"]]
         yield expectation("prob_better by more than rope", large, lambda m: sign * lift(m) > rope)
         yield expectation("prob_equivalent", table["prob_equivalent"], lambda m: np.abs(lift(m)) <= rope)
-    yield Recomputed("that the findings follow from these", np.array(_stated(posterior, table)), np.ones(3))
+    yield Recomputed("the numbers in the findings", np.array(_stated(posterior, table)), np.ones(3))
 
 
 def _below(draws: Array, ends: Array, levels: Array) -> Array:

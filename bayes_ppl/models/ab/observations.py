@@ -52,7 +52,8 @@ class ObservationsModel(ArmsModel):
         "setting",
         "flag",
         flag,
-        "allow more for an unseen tail in the Bayesian bootstrap, and give up the log-normal sooner",
+        "allow for a heavier unobserved tail in the Bayesian bootstrap, "
+        "and reject the log-normal on weaker evidence",
         default=True,
         if_absent=False,
     )

@@ -238,7 +238,7 @@ class ArmsPosterior(Posterior):
             level = 2 * self.model.threshold - 1
             low, high = map(figure, absolute.interval(level))
             lift += (
-                f" That interval includes 0 as it leaves out only 2.5% on each side, and the threshold "
+                f" That interval includes 0 because it leaves out only 2.5% on each side, and the threshold "
                 f"allows {100 * (1 - self.model.threshold):.4g}% on one: the {100 * level:.4g}% interval is "
                 f"{low} to {high}."
             )

@@ -51,7 +51,11 @@ class AnyChanges(Series):
         "prior", "number", inputs.probability, "the chance of a change at each step", default=None
     )
     keep: int | None = field(
-        "setting", "number", partial(inputs.count, least=1), "the most starts to keep, to prune", default=None
+        "setting",
+        "number",
+        partial(inputs.count, least=1),
+        "prune to this many candidate segment starts",
+        default=None,
     )
 
     longest_sampled, longest_unscreened = 30, 200
@@ -325,7 +329,7 @@ class ChangesPosterior(SeriesPosterior):
         pairs = [" and ".join(timeline.label(self.model.time, j) for j in (i - 1, i)) for i in self.best[:8]]
         more = f"; and {len(self.best) - 8:,} more" if len(self.best) > 8 else ""
         pruned = (
-            f"Pruning to {self.model.keep or 0:,} starts dropped probabilities that add up to "
+            f"Pruning to {self.model.keep or 0:,} candidate starts dropped probabilities that add up to "
             f"{self.dropped:.2g} along the series."
         )
         warned = f"{pruned} That is enough to miss or misplace a faint change: raise keep to check."
@@ -374,7 +378,9 @@ class ChangesPosterior(SeriesPosterior):
             yield Derived("the number of changes", self.count, lambda values, _: values["change"].sum(axis=1))
             yield Recomputed("the changes' places", self.change_probability, self["change"].mean())
         elif self.model.keep is not None:
-            yield Unchecked("the weighing against rivals and all that follows it, as it was pruned")
+            yield Unchecked(
+                "the comparison with rival explanations and what rests on it, as the solution was pruned"
+            )
         else:
             found, proved = self._weighing_answers(answers.LONGEST_MANY)
             yield from found

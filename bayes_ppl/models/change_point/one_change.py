@@ -391,7 +391,7 @@ class ChangePosterior(SeriesPosterior):
             chances = sum(w * answers.by_row(each, np.exp(table), size) for each, w, table in group)
             yield Recomputed("the place", 1 + self.change_probability, 1 + chances)
             if model.of_counts or self._coarse_variances:
-                yield Unchecked("the size of the shift beside a rival")
+                yield Unchecked("the size of the shift under a rival explanation")
             else:
                 yield answers.shift(group, self.shift, shared=model.shared)
             starts = account.reading.split_at(best)

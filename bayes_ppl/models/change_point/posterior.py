@@ -102,10 +102,16 @@ class SeriesPosterior(Posterior):
         assert self._weighing is not None
         if self.model.observed.size > longest:
             return [
-                Unchecked(f"the weighing against rivals and all that follows it, past {longest:,} points")
+                Unchecked(
+                    f"the comparison with rival explanations and what rests on it, past {longest:,} points"
+                )
             ], []
         if max(reading.rounding for reading in self._weighing.readings) > answers.MOST_ROUNDING:
-            return [Unchecked("the weighing against rivals, as the series' slopes have next to no noise")], []
+            return [
+                Unchecked(
+                    "the comparison with rival explanations, as the series' slopes have almost no noise"
+                )
+            ], []
         found, proved = answers.evidence(self._weighing)
         shown = self.tables()[WEIGHTS]
         found += answers.weights(proved, self.prob_change, self.weights, shown)
@@ -117,7 +123,9 @@ class SeriesPosterior(Posterior):
 
     def _curve_answers(self, account: Account, starts: Array, times: Array, shared: bool) -> Iterator[Answer]:
         if self.model.of_counts:
-            yield Unchecked("rates beside a rival, which are matched to the moments of the counts' roots")
+            yield Unchecked(
+                "rates under a rival explanation, which are moment-matched on the square-root scale"
+            )
             return
         curve = Curve(account, starts, shared=shared)
         reference = answers.levels(account, starts, curve.degree, times, shared=shared)

@@ -110,7 +110,7 @@ class Timed(Model):
             inputs.same_length(**{self.outcome: self.observed, "time": self.time})
         if self.season:
             if not self.rivals and self.season_is_rival:
-                raise InputError("season is allowed for among the rivals, so it needs rivals=True.")
+                raise InputError("a season is modelled with the rival explanations, so it needs rivals=True.")
             require_cycles(self.season, self.positions, self.time, self.fewest_cycles)
 
     def _require_data(self, name: str) -> None:

@@ -64,7 +64,7 @@ class VonMisesDirection(Conjugate):
     concentration: float = field("setting", "number", inputs.positive, "the known concentration of an angle")
     prior_direction: float = field("prior", "number", _angle, "the prior's direction", default=0.0)
     prior_concentration: float = field(
-        "prior", "number", _from_zero, "the prior's; 0 is uniform", default=0.0
+        "prior", "number", _from_zero, "the prior's concentration; 0 is uniform", default=0.0
     )
 
     outcome = "x"
@@ -121,7 +121,7 @@ class VonMisesDirection(Conjugate):
             return turn(values, "lower") % (2 * np.pi) <= row["upper"] - row["lower"]
 
         yield Expectation("the mass of the 95% arc", 0.95, in_arc)
-        yield Expectation("the mean turn from the circular mean", 0, lambda values, _: turn(values, "mean"))
+        yield Expectation("the mean angle from the circular mean", 0, lambda values, _: turn(values, "mean"))
         yield Expectation(
             "the circular variance", row["sd"] ** 2, lambda values, _: turn(values, "mean") ** 2
         )

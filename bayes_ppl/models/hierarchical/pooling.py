@@ -25,9 +25,9 @@ _NOTICEABLE = 1e-3
 def pools_completely(values: str, ratio: float, noise: str) -> str:
     """Return the remark on ``values`` whose scatter is only ``ratio`` times that from ``noise``."""
     if ratio < 1e-20:
-        return f"lands on complete pooling: the {values} are all equal."
+        return f"gives complete pooling: the {values} are all equal."
     share = f"{ratio:.2g} times the variance that {noise} would give"
-    return f"lands on complete pooling: the {values} have {share}."
+    return f"gives complete pooling: the {values} have {share}."
 
 
 def coded(groups: Any, **columns: Array) -> tuple[Array, tuple[str, ...]]:
@@ -165,7 +165,7 @@ class PooledPosterior(Posterior):
         most, least = seen[np.argmax(weights[seen])], seen[np.argmin(weights[seen])]
         if np.ptp(self._precision[seen]) == 0:
             shrunk = (
-                f"Each group with data is as precise as the next, so all shrink {weights[most]:.0%} of the "
+                f"All groups with data are equally precise, so all shrink {weights[most]:.0%} of the "
                 "way to the population."
             )
         else:

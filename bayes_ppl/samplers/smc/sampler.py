@@ -38,7 +38,7 @@ def sample(model: pm.Model, *, draws: int, chains: int, seed: int) -> Run:
     target = compiled(model, Target)
     if len(target.discrete) > MOST_COORDINATES:
         raise SamplerError(
-            f"SMC takes at most {MOST_COORDINATES} unknown numbers; this model has {len(target.discrete):,}. "
+            f"SMC takes at most {MOST_COORDINATES} unknowns; this model has {len(target.discrete):,}. "
             "Sum the discrete variables out, or check fewer data."
         )
     size = max(draws, FEWEST_PARTICLES)

@@ -371,9 +371,10 @@ class Intervention(Timed):
         table, chances = posterior.weights, posterior["account"].pdf(np.arange(len(self._accounts)))
         names = np.array([listed(each.rivals) or "independent noise" for each in self._accounts])
         totals = np.array([chances[names == name].sum() for name in table["explanation"]])
-        yield Recomputed("the rivals' weights", 1 + table["probability"], 1 + totals)
+        yield Recomputed("each explanation's probability", 1 + table["probability"], 1 + totals)
         yield Unchecked(
-            "the suspected outliers, which follow the data, the effect under each explanation, and any "
+            "the suspected outliers, which are chosen from the data, "
+            "the effect under each explanation, and any "
             "change of slope"
         )
 

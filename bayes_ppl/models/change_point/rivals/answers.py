@@ -38,7 +38,9 @@ class Proved(NamedTuple):
 
 def evidence(weighing: AnyWeighing, whose: str = "the rivals") -> tuple[list[Answer], list[Proved]]:
     """Return the answers that prove each reading, and the accounts as those have them."""
-    answers: list[Answer] = [Unchecked("the rivals' priors and suspected outliers, which follow the data")]
+    answers: list[Answer] = [
+        Unchecked("the rival explanations' priors and the suspected outliers, which are set from the data")
+    ]
     logs, tables = [], []
     for reading in weighing.readings:
         joint, model = AccountsJoint(weighing, reading), accounts_in_pymc(weighing, reading)
@@ -70,20 +72,24 @@ def settings(weighing: AnyWeighing, model: Series) -> Recomputed:
             pairs += [(found[name], value) for name, value in stated.items() if value is not None]
             if (noise_sd := getattr(model, "noise_sd", None)) and not noise.correlation:
                 pairs.append((np.sqrt(noise.scale / noise.shape), noise_sd))
-    return Recomputed("the rivals' stated priors and times", *np.transpose(pairs))
+    return Recomputed("the rival explanations' stated priors and times", *np.transpose(pairs))
 
 
 def scale(weighing: AnyWeighing, model: Series) -> Answer:
     """Return the series as both engines were given it, beside the data that it came from."""
     source, seen = weighing.readings[0].source, model.positions
     if source.seasonal or source.weights is not None:
-        return Unchecked("the adjustment for a season or for unequal sizes, before the weighing")
+        return Unchecked(
+            "the adjustment for a season or for unequal sizes, before the explanations are compared"
+        )
     values = source.values[seen]
     if source.roots:
         return Recomputed(
-            "the roots of the counts", 1 + source.roots.size * source.roots.rates(values), 1 + model.present
+            "the square roots of the counts",
+            1 + source.roots.size * source.roots.rates(values),
+            1 + model.present,
         )
-    return Recomputed("the series that was weighed", values, model.present)
+    return Recomputed("the series on which explanations were compared", values, model.present)
 
 
 def weights(proved: list[Proved], prob_change: float, whole: Table, shown: Table) -> Iterator[Answer]:
@@ -95,7 +101,9 @@ def weights(proved: list[Proved], prob_change: float, whole: Table, shown: Table
     chance = sum(weight for account, weight, _ in proved if account.form.changes)
     sums = [table["probability"][table["change"]].sum() for table in (whole, shown)]
     yield Recomputed("prob_change", np.array([prob_change, *sums]), np.full(3, chance))
-    yield Recomputed("the rivals' weights", whole["probability"], np.sort(list(totals.values()))[::-1])
+    yield Recomputed(
+        "each explanation's probability", whole["probability"], np.sort(list(totals.values()))[::-1]
+    )
 
 
 def leaders(proved: list[Proved], best: Account) -> list[Proved]:

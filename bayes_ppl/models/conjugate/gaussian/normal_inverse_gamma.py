@@ -156,7 +156,8 @@ class NormalInverseGamma(Conjugate):
         if self.reference:
             raise ImproperPriorError(
                 "the reference prior is improper, so it cannot be drawn from; leave out reference=True, "
-                "and give prior_mean, prior_count, prior_shape and prior_scale or let them follow the data."
+                "and give prior_mean, prior_count, prior_shape and prior_scale "
+                "or leave them to be scaled from the data."
             )
         m, k, a, b = self._prior()
         return Joint(

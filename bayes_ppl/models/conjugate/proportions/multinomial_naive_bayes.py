@@ -238,7 +238,7 @@ class WordPosterior(Posterior):
             rest = np.delete(mean, k, axis=0).mean(axis=0)
             j = int(np.argmax(mean[k] / rest))
             sentences.append(
-                f"The word that speaks most for {label} is {self.model.words[j]}: its posterior mean "
+                f"The word that most favours {label} is {self.model.words[j]}: its posterior mean "
                 f"probability is {figure(mean[k, j])} there, and {figure(rest[j])} elsewhere."
             )
         if len(mean) > _MOST_CLASSES:

@@ -24,7 +24,7 @@ def _flags(name: str, value: Any) -> Array:
 class RightCensored(Conjugate):
     """The data of a model whose ``likelihood`` is that of whole lifetimes, before any is censored."""
 
-    x: Column = field("data", "column", non_negatives, "the time until each event, or until watching ended")
+    x: Column = field("data", "column", non_negatives, "the time until each event, or until it was censored")
     censored: Column = field("data", "column", _flags, "1 where the event had not yet happened", default=0)
 
     outcome = "x"

@@ -97,4 +97,4 @@ def _by_likelihood(data: Estimates, restricted: bool = False) -> tuple[float, st
         top, _, reached = climb(lambda _, points: profile(points[0])[None], v[[best]], np.ones(1), 1e-3)
         if reached[0] > limit + 1e-9 * len(data.y):
             return np.exp(top[0]), ""
-    return 0.0, "lands on complete pooling: no spread fits as well as none."
+    return 0.0, "gives complete pooling: the best fit has no spread between groups."

@@ -23,7 +23,7 @@ from bayes_ppl.models.hierarchical.pooling import PointFit, PooledPosterior
 class EffectsPosterior(PooledPosterior):
     """The spread, then a Normal mu given it, then independent Normal effects given both."""
 
-    quantity = "effect, in the units of the estimates"
+    quantity = "effect"
     precision_field = "errors"
     why_shrunk = "it has the largest standard error"
 

@@ -78,7 +78,8 @@ class HierarchicalMeans(NormalPopulation):
         if not scatter > inputs.LARGEST_NUMBER**-2:
             got = "one row in each" if len(names) == len(codes) else "equal values in each"
             raise InputError(
-                f"x must vary within some group, or the noise cannot be told from the spread between groups; "
+                "x must vary within some group, or the noise cannot be "
+                "separated from the spread between groups; "
                 f"got {got}. If you know the standard errors, use HierarchicalNormal."
             )
         groups = np.array(names, dtype=object)[codes]

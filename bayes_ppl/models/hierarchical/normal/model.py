@@ -62,7 +62,7 @@ class HierarchicalNormal(KnownErrors):
         "setting",
         "text",
         lambda name, value: inputs.choice(name, value, ("weighted", "unweighted")),
-        "how prior fields that are left out follow the estimates: weighted by precision, or unweighted",
+        "how omitted prior settings are scaled from the estimates: weighted by precision, or unweighted",
         default="weighted",
         if_absent="unweighted",
     )

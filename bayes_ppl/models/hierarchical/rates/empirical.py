@@ -54,5 +54,5 @@ def _by_likelihood(counts: Counts, pooled: float) -> Estimate:
     return (
         pooled,
         np.inf,
-        "lands on complete pooling: no finite concentration fits as well as one shared rate.",
+        "gives complete pooling: no finite concentration fits as well as one shared rate.",
     )
