@@ -58,7 +58,9 @@ class CounterpartSampler(Sampler):
             from bayes_ppl.samplers import nutpie
 
             options: dict[str, Any] = {"tune": _TUNING_STEPS, "target_accept": self.counterpart.target_accept}
-            run = nutpie.sample(model, draws=draws, chains=chains, seed=seed, cores=self.cores, **options)
+            # Only a rewritten model has Deterministics in place of variables. A user's may be very large.
+            options |= {"cores": self.cores, "deterministics": self.form != AS_WRITTEN}
+            run = nutpie.sample(model, draws=draws, chains=chains, seed=seed, **options)
         if complete is None:
             return run
         flat = {name: array.reshape(chains * draws, *array.shape[2:]) for name, array in run.values.items()}
@@ -113,7 +115,7 @@ def default_sampler(model: Any, cores: int | None = None) -> Sampler:
         rewritten = own and (counterpart.complete or counterpart.model.deterministics)
         return CounterpartSampler(counterpart, cores, "a rewritten model" if rewritten else TEXTBOOK)
     if backends.is_pymc(model):
-        from bayes_ppl.backends.pymc.density import has_gradient
+        from bayes_ppl.backends.pymc.flat import has_gradient
 
         model = backends.ordinary(model)
         smooth = not model.discrete_value_vars and has_gradient(model)

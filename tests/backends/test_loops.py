@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
-from bayes_ppl.backends.pymc import internals
+from bayes_ppl.backends.pymc.flat import Flat
 from bayes_ppl.backends.pymc.graph import NUMPY
-from bayes_ppl.backends.pymc.loops import Vectorised, operations
+from bayes_ppl.backends.pymc.loops import operations
 from bayes_ppl.samplers import nutpie
 
 
@@ -57,17 +57,21 @@ def build(write, n):
     return model
 
 
+@pytest.fixture
+def looped(monkeypatch):
+    monkeypatch.setattr("bayes_ppl.backends.pymc.flat.is_looped", lambda model: True)
+
+
 @pytest.mark.parametrize("write", [groups, rates, regression, walk, repeats, elements])
-def test_the_density_is_the_same_and_its_graph_does_not_grow(write):
+def test_the_density_is_the_same_and_its_graph_does_not_grow(write, looped):
     model = build(write, 10)
-    vectorised = Vectorised(model)
-    start = internals.initial_point_function(model)(0)
+    flat, start = Flat(model), model.initial_point()
     point = np.random.default_rng(1).normal(size=sum(x.size for x in start.values()))
     parts = np.split(point, np.cumsum([x.size for x in start.values()])[:-1])
     values = {name: part.reshape(x.shape) for (name, x), part in zip(start.items(), parts, strict=True)}
     expected = model.compile_logp(mode=NUMPY)(values)
-    assert vectorised.model.compile_logp(mode=NUMPY)({"point": point}) == pytest.approx(expected, rel=1e-12)
-    small, large = (operations(v.model.potentials) for v in (vectorised, Vectorised(build(write, 30))))
+    assert flat.vectorised.density.eval({flat.point: point}, mode=NUMPY) == pytest.approx(expected, rel=1e-12)
+    small, large = (operations([f.vectorised.density]) for f in (flat, Flat(build(write, 30))))
     assert large < small + 20
 
 
@@ -84,16 +88,16 @@ def test_a_loop_is_sampled_with_the_data_of_the_moment():
         assert bp.verify(model, claim, seed=0, tolerance=0.2).verdict == "agree"
 
 
-def test_data_of_another_shape_are_not_read_into_the_old_places():
+def test_data_of_another_shape_are_not_read_into_the_old_places(looped):
     model = build(groups, 4)
-    vectorised = Vectorised(model)
+    vectorised = Flat(model).vectorised
     assert vectorised.refresh()
     pm.set_data({"data0": [1.0, 2.0], "data1": [3.0]}, model=model)
     assert not vectorised.refresh()
 
 
 def test_a_graph_that_stays_too_long_is_not_compiled(monkeypatch):
-    monkeypatch.setattr(nutpie, "_MOST_OPERATIONS", 5)
+    monkeypatch.setattr(nutpie, "MOST_OPERATIONS", 5)
     with pm.Model() as model:
         claim = {pm.Normal(f"x{i}").name: stats.norm() for i in range(16)}
     result = bp.verify(model, claim, seed=0)

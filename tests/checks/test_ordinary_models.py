@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl import backends
-from bayes_ppl.backends.pymc.density import has_gradient
+from bayes_ppl.backends.pymc.flat import has_gradient
 from bayes_ppl.checks.claim import as_joint
 from tests.oracles.right_claims import CENTRING, RIGHT_CLAIMS, X, Y, build
 

@@ -1,12 +1,12 @@
 from functools import partial
 
 import numpy as np
-import nutpie
 import pymc as pm
 import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.backends.pymc import native
 
 QUIET = {"seed": 0, "workers": 1, "progress": False}
 X = np.linspace(-1, 1, 8)
@@ -31,8 +31,8 @@ def custom_normal(name, mu, sd, observed, slip=1):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    calls, original = [], nutpie.compile_pymc_model
-    monkeypatch.setattr(nutpie, "compile_pymc_model", lambda model: calls.append(model) or original(model))
+    calls, original = [], native.Native
+    monkeypatch.setattr(native, "Native", lambda *graph: calls.append(graph) or original(*graph))
     return calls
 
 

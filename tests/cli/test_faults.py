@@ -12,11 +12,11 @@ import threading
 import time
 from pathlib import Path
 
-import nutpie
 import pytest
 
 import bayes_ppl as bp
 from bayes_ppl.io.results.folder import write_folder
+from bayes_ppl.samplers import nutpie
 
 COIN = "compare beta-binomial --successes 30 --trials 50"
 EARLIER = {"result.json": "earlier", "report.html": "earlier"}
@@ -35,14 +35,14 @@ def start(line, **options):
 
 
 def test_ctrl_c_during_sampling_exits_130(command, monkeypatch):
-    real = nutpie.sample
+    real = nutpie._target
 
-    def interrupted(*given, **options):
-        sampler = real(*given, **options)
+    def interrupted(flat):
+        target = real(flat)
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-        return sampler
+        return target
 
-    monkeypatch.setattr(nutpie, "sample", interrupted)
+    monkeypatch.setattr(nutpie, "_target", interrupted)
     write_folder("out", EARLIER)
     done = command(COIN + " --draws 1000000 --out out")
     assert (done.status, done.out, visible("out")) == (130, "", EARLIER)

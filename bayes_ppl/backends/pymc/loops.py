@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.backends.pymc import internals
-from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type
+from bayes_ppl.backends.pymc.graph import NUMPY
 from bayes_ppl.core.inputs import Array
 
 #: A model with this many variables and potentials, or this many operations, is taken to hold a loop.
@@ -52,64 +51,37 @@ def operations(outputs: Sequence[Variable]) -> int:
 
 
 class Vectorised:
-    """``model`` has the density of a continuous ``original``, over one vector, ``point``.
+    """``density`` equals the one ``written``, but reads each variable from its ``places`` in ``point``."""
 
-    That holds the free variables end to end, on PyMC's unconstrained scale.
-    """
-
-    def __init__(self, original: pm.Model) -> None:
-        self._original = original
-        self._values = [original.rvs_to_values[variable] for variable in original.free_RVs]
-        with pytensor.config.change_flags(mode=NUMPY, floatX=float_type(original)):
-            self._initial = internals.initial_point_function(original)
-            (density,) = internals.without_checks([original.logp()])
-        shared = [v for v in graph_inputs([density]) if isinstance(v, SharedVariable)]
+    def __init__(self, written: Variable, point: Variable, places: Mapping[Variable, Array]) -> None:
+        (written,) = internals.without_checks([written])
+        shared = [v for v in graph_inputs([written]) if isinstance(v, SharedVariable)]
         self._data = [v for v in shared if isinstance(v.type, pt.TensorType)]
-        self._data_shapes = [np.shape(v.get_value(borrow=True)) for v in self._data]
-        start = self._initial(0)
-        self._positions = _positions([np.shape(start[value.name]) for value in self._values])
-
-        with pytensor.config.change_flags(floatX="float64"), pm.Model(model=None) as self.model:
-            self._start, self._joined = (pm.Data(name, np.zeros(1)) for name in ("start", "data"))
-            self.refresh()
-            point = pm.Flat("point", shape=sum(x.size for x in self._positions), initval=self._start)
-            places = {v: (point, x) for v, x in zip(self._values, self._positions, strict=True)}
-            places |= {
-                v: (self._joined, x) for v, x in zip(self._data, _positions(self._data_shapes), strict=True)
-            }
-            pm.Potential("density", _Rewriter(places).rewrite(density))
+        self._shapes = [np.shape(v.get_value(borrow=True)) for v in self._data]
+        self._joined = pytensor.shared(np.zeros(1), "data")
+        self.refresh()
+        sources = {v: (point, x) for v, x in places.items()}
+        sources |= {v: (self._joined, x) for v, x in zip(self._data, end_to_end(self._shapes), strict=True)}
+        with pytensor.config.change_flags(mode=NUMPY, floatX="float64"):
+            self.density = _Rewriter(sources).rewrite(written)
 
     def refresh(self) -> bool:
-        """Copy in the original's data of the moment; or return False, if their shapes have changed."""
+        """Copy in the data of the moment; or return False, if their shapes have changed."""
         data = [variable.get_value(borrow=True) for variable in self._data]
-        if list(map(np.shape, data)) != self._data_shapes:
+        if list(map(np.shape, data)) != self._shapes:
             return False
-        start = self._initial(0)
-        self._start.set_value(np.concatenate([np.ravel(start[v.name]) for v in self._values], dtype=float))
         self._joined.set_value(np.concatenate([[], *map(np.ravel, data)], dtype=float))
         return True
 
-    def variables(self, points: Array) -> dict[str, Array]:
-        """Return the original's free and deterministic variables, at ``points`` along the last axis."""
-        rows = points.reshape(-1, points.shape[-1])
-        found = self._natural(*(rows[:, positions] for positions in self._positions))
-        return {
-            variable.name: x.reshape(*points.shape[:-1], *x.shape[1:])
-            for variable, x in zip(self._original.unobserved_RVs, found, strict=True)
-        }
 
-    @cached_property
-    def _natural(self) -> Batched:
-        return Batched(self._values, self._original.replace_rvs_by_values(self._original.unobserved_RVs))
-
-
-def _positions(shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+def end_to_end(shapes: Sequence[tuple[int, ...]]) -> list[Array]:
     """Return where the elements of arrays of these ``shapes`` lie, once they are put end to end."""
     starts = np.cumsum([0, *map(math.prod, shapes)])
     return [a + np.arange(math.prod(shape)).reshape(shape) for a, shape in zip(starts, shapes, strict=False)]
 
 
-def _read(vector: Variable, positions: Array, dtype: str) -> Variable:
+def read(vector: Variable, positions: Array, dtype: str) -> Variable:
+    """Return the array whose elements lie at ``positions`` in ``vector``."""
     flat = positions.ravel()
     part = vector[flat[0] : flat[-1] + 1] if flat.size and (np.diff(flat) == 1).all() else vector[flat]
     return (part.reshape(positions.shape) if positions.ndim else vector[flat[0]]).astype(dtype)
@@ -157,7 +129,7 @@ class _Rewriter:
                 graph.replace(node.outputs[0], shorter, import_missing=True)
         while leaves := [leaf for leaf in graph.inputs if leaf in self._places and graph.clients[leaf]]:
             for leaf in leaves:
-                graph.replace(leaf, _read(*self._places[leaf], leaf.dtype), import_missing=True)
+                graph.replace(leaf, read(*self._places[leaf], leaf.dtype), import_missing=True)
         return graph.outputs[0]
 
     def _leaf(self, vector: Variable, positions: Array, dtype: str) -> Variable:
@@ -184,7 +156,7 @@ class _Rewriter:
                 return [pt.constant(_performed(node, [first.data, *rest]).astype(output.dtype))]
             if indexing and None not in first.type.shape:
                 if first not in self._places and first not in self._flat:
-                    self._flat[first] = first.ravel(), _positions([first.type.shape])[0]
+                    self._flat[first] = first.ravel(), end_to_end([first.type.shape])[0]
                 vector, positions = self._places.get(first) or self._flat[first]
                 return [self._leaf(vector, _performed(node, [positions, *rest]), first.dtype)]
             if isinstance(op, Alloc):
@@ -243,7 +215,7 @@ class _Rewriter:
         if terms not in self._stacks:
             if first in self._places:
                 positions = np.stack([self._places[term][1] for term in terms])
-                stack = _read(self._places[first][0], positions, first.dtype)
+                stack = read(self._places[first][0], positions, first.dtype)
             elif isinstance(first, Constant):
                 numbers = np.stack([term.data for term in terms])
                 stack = first if (numbers == numbers[0]).all() else pt.constant(numbers)
