@@ -48,9 +48,7 @@ def _quantity(posterior: PooledPosterior) -> str:
 
 
 def _kind(posterior: PooledPosterior) -> str:
-    """Groups without labels go by their index in ``theta``."""
-    indexed = all(label == str(i) for i, label in enumerate(posterior.groups))
-    usual = "group (index, from 0)" if indexed else "group"
+    usual = "group (index, from 0)" if posterior.numbered else "group"
     return literal(posterior.model.headings.get("groups", usual))
 
 

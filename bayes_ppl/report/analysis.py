@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import figure, prose
 from bayes_ppl.report import answers
-from bayes_ppl.report.derivation import add_derivation
+from bayes_ppl.report.derivation import add_derivation, with_symbols
 from bayes_ppl.report.page import Page
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def page(
         filter(None, (getattr(x, "equations", ()) for x in (record.result, record.check, record.exact))), ()
     ):
         report.heading("The model")
-        report.maths(equations)
+        report.maths(with_symbols(equations))
     if record.result is not None:
         _claim(report, record.result)
     if record.notes:
@@ -55,7 +54,7 @@ def page(
         report.bullets(record.notes)
     if isinstance(record.exact, Posterior):
         if record.exact.steps:
-            add_derivation(report, record.exact.steps)
+            add_derivation(report, record.exact)
         report.heading("The posterior")
     show("estimate")
     if isinstance(record.exact, Posterior):
@@ -84,12 +83,15 @@ def page(
             report.heading(question)
             report.text(method)
             report.bullets([check.headline, *check.reasons])
+            if section == "calibration":
+                _scope(report, check)
             show(section)
             report.table(check.table, file=files.get(_TABLES[section]))
     if record.check is not None:
-        report.heading("The grounds")
+        report.heading("The check")
         report.text(record.check.method, record.check.headline)
-        _grounds(report, record.check)
+        report.bullets(record.check.reasons)
+        _scope(report, record.check)
         show("check")
         for title, table in record.check.tables().items():
             if len(table):
@@ -139,11 +141,7 @@ def _claim(report: Page, result: Result) -> None:
         report.bullets(result.claim_lines)
     if result.correction_lines:
         report.heading("The correction")
-        for listed, lines in itertools.groupby(result.correction_lines, lambda line: line.startswith("- ")):
-            if listed:
-                report.bullets(line.removeprefix("- ") for line in lines)
-            else:
-                report.text(*lines)
+        report.bullets(result.correction_lines)
 
 
 def _posterior(report: Page, posterior: Posterior, files: Mapping[str, str]) -> None:
@@ -160,8 +158,7 @@ def _posterior(report: Page, posterior: Posterior, files: Mapping[str, str]) -> 
         report.table(table, title, files.get(title))
 
 
-def _grounds(report: Page, result: Result | Check) -> None:
-    report.bullets(result.reasons)
+def _scope(report: Page, result: Result | Check) -> None:
     for title, phrases in (("Checked", result.checked), ("Not checked", result.not_checked)):
         if phrases:
             report.subheading(title)
@@ -172,7 +169,8 @@ def _agreement(report: Page, result: Result, file: str | None) -> None:
     report.text(
         f"Verdict: {result.headline}. This tests the computation, not whether the model suits the data."
     )
-    _grounds(report, result)
+    report.bullets(result.reasons)
+    _scope(report, result)
     if not result.checked and result.model is not None:
         report.text("This verdict covers the posterior alone, and not the answers that are derived from it.")
     facts: dict[str, str] = {}
@@ -190,7 +188,8 @@ def _agreement(report: Page, result: Result, file: str | None) -> None:
         facts["chains"] = f"{test.chains:,}, of {test.draws:,} draws each"
         facts["divergences"] = "not recorded" if test.divergences is None else f"{test.divergences:,}"
         if np.isfinite(test.p_value):
-            facts["p-value"] = f"{test.p_value:.2g}, allowing for {test.tests:,} tests"
+            p_value = f"{test.p_value:.2g}" if test.p_value else "too small to represent"
+            facts["p-value"] = f"{p_value}, allowing for {test.tests:,} tests"
         if np.isfinite(test.bound):
             facts["bound on the error"] = f"{test.bound:.2g} posterior sd; agreement needs {test.tolerance:g}"
     if result.derived_log_evidence is not None:

@@ -137,14 +137,18 @@ def calibration(record: Record) -> Answer | None:
 def answers(record: Record) -> list[Answer]:
     """Return every question that applies, with its answer. One that was not checked says so."""
     if (check := record.check) is not None:
-        details = [check.meanings[check.verdict], *check.reasons[:1]]
+        corrections = [line for line in check.reasons[1:2] if " ~ " in line and len(line) < _LONGEST_DETAIL]
+        details = [check.meanings[check.verdict], *check.reasons[:1], *corrections]
         return [Answer(check.question, _WORDS[check.verdict], details, _TONES[check.verdict])]
     if record.result is None and isinstance(exact := record.exact, Posterior) and exact.steps:
         error = f"The estimated error is {exact.error:.1e}, in the log evidence and in means (in sds)."
+        method = "In closed form" if exact.method == "closed form" else f"By {exact.method}"
         return [
             *filter(None, [estimate(record)]),
-            Answer("How was it derived?", f"By {exact.method}", [error]),
+            Answer("How was it derived?", method, [error]),
         ]
+    if record.result is None and record.exact is None and (alone := calibration(record)):
+        return [alone]
     dependent = [fit(record), prior(record)]
     if record.cause == "formula":
         unknown = ["This check rests on the exact solution, which failed its check."]

@@ -1,48 +1,106 @@
-"""The steps of a derived posterior, typeset: the factorisation first, and then each factor."""
+"""A user's model and the steps of its derived posterior, typeset."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
+from bayes_ppl.checks.correction import describe
+from bayes_ppl.core.display import latex_text
+from bayes_ppl.core.posterior import Posterior
+from bayes_ppl.core.table import prose
 from bayes_ppl.report.page import Page
 
 #: A step is "a | b ~ Family" or "b by quadrature".
 _STEP = re.compile(r"(?P<names>.+?)(?:(?: \| (?P<given>.+))? ~ (?P<family>.+)| by (?P<method>.+))", re.DOTALL)
-#: With more factors than this, their product would not fit on a line.
-_MOST_FACTORS = 4
+#: With more steps than this, a formula that names every variable would not fit on a line.
+_MOST_STEPS = 4
 _DATA = r"\text{data}"
+_GREEK = (
+    "alpha|beta|gamma|delta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|pi|rho|sigma|tau|phi|chi|psi|omega|"
+    "Delta|Theta|Lambda|Sigma|Phi|Psi|Omega"
+)
 
 
-def _text(words: str) -> str:
-    escaped = re.sub(r"([_$%&#{}])", r"\\\1", words.replace("\\", "\N{SET MINUS}"))
-    return rf"\text{{{escaped}}}"
+def with_symbols(lines: Iterable[str]) -> list[str]:
+    """Return LaTeX in which names such as ``y``, ``mu`` and ``sigma_a`` are the symbols that they spell."""
+    rules = {
+        rf"\\text\{{({_GREEK})\}}": r"{\\\1}",
+        rf"\\text\{{({_GREEK})\\_([a-zA-Z0-9]+)\}}": r"{\\\1_{\\text{\2}}}",
+        r"\\text\{([a-zA-Z])\}": r"{\1}",
+        r"\\operatorname\{": r"\\text{",
+    }
+    typeset = list(lines)
+    for pattern, symbol in rules.items():
+        typeset = [re.sub(pattern, symbol, line) for line in typeset]
+    return typeset
 
 
-def add_derivation(report: Page, steps: Sequence[str]) -> None:
-    """Add a section that reads as a derivation."""
-    factors, lines = [], []
-    for step in steps:
-        if not (found := _STEP.fullmatch(step)):
-            lines.append(_text(step))
-            continue
-        names, given = (
-            _text(found["names"]),
-            rf"{_text(found['given'])},\, {_DATA}" if found["given"] else _DATA,
-        )
-        factors.append(rf"p({names} \mid {given})")
-        if found["family"]:
-            lines.append(rf"{names} \mid {given} \sim {_text(found['family'])}")
-        else:
-            lines.append(
-                rf"{factors[-1]} \propto p({names},\, {_DATA}) \quad {_text('by ' + found['method'])}"
-            )
+def _symbols(*groups: str | None) -> list[str]:
+    return [latex_text(name) for names in groups if names for name in names.split(", ")]
+
+
+def _joined(*symbols: str) -> str:
+    return r",\, ".join(symbols)
+
+
+def _conditional(step: re.Match[str]) -> str:
+    return rf"{_joined(*_symbols(step['names']))} \mid {_joined(*_symbols(step['given']), _DATA)}"
+
+
+def _result(step: re.Match[str], posterior: Posterior) -> str:
+    """Return what a step found. A family that depends on no other variable is given its parameters."""
+    if step["method"]:
+        return rf"p({_conditional(step)}) \quad {latex_text('by ' + step['method'])}"
+    family = step["family"]
+    if not step["given"] and step["names"] in posterior:
+        marginal = posterior[step["names"]]
+        # The marginals of an array's elements would read as if they were independent.
+        if len(marginal.shape) == marginal.event_ndim:
+            family = describe(marginal) or family
+    return rf"{_conditional(step)} \sim {latex_text(family)}"
+
+
+def add_derivation(report: Page, posterior: Posterior) -> None:
+    """Add a section that factorises the posterior, and then integrates out one factor after another."""
+    steps = [found for step in posterior.steps if (found := _STEP.fullmatch(step))]
+
+    def say(words: str, *lines: str) -> None:
+        report.text(words)
+        report.maths(with_symbols(lines))
+
     report.heading("The derivation")
-    if 1 < len(factors) <= _MOST_FACTORS:
-        report.text("By the chain rule, the posterior is the product")
-        report.maths([r"\;".join(factors)])
-    report.text(
-        "Each family was recognised from the model's density, and confirmed by the density identity. "
-        "Dividing by it integrates its variable out. Whatever has no known family is integrated numerically."
-    )
-    report.maths(lines)
+    if len(steps) > _MOST_STEPS:
+        say("The posterior is the product of these factors.", *(_result(step, posterior) for step in steps))
+        steps = []
+    elif len(steps) > 1:
+        everything = _joined(*_symbols(*(step["names"] for step in steps)))
+        product = r"\;".join(f"p({_conditional(step)})" for step in steps)
+        say("The posterior factorises as", rf"p({everything} \mid {_DATA}) = {product}")
+    for place, step in enumerate(steps, 1):
+        own, rest = _symbols(step["names"]), _symbols(*(later["names"] for later in steps[place:]))
+        joint, lead = f"p({_joined(*own, *rest, _DATA)})", f"Step {place}. " if len(steps) > 1 else ""
+        if step["method"]:
+            differentials = "".join(rf"\, d{symbol}" for symbol in own)
+            say(
+                f"{lead}No closed form was found for {step['names']}, so the integral (a sum, over any "
+                f"discrete values) is taken by {step['method']}.",
+                rf"p({_DATA}) = \int {joint} {differentials}",
+                rf"p({_conditional(step)}) = \frac{{{joint}}}{{p({_DATA})}}",
+            )
+            continue
+        given = f" given {step['given']}" if step["given"] else ""
+        say(
+            f"{lead}The posterior of {step['names']}{given} is of a known family. Dividing the joint density "
+            f"by it integrates out {step['names']}.",
+            _result(step, posterior),
+            rf"p({_joined(*rest, _DATA)}) = \frac{{{joint}}}{{p({_conditional(step)})}}",
+        )
+    if posterior.log_evidence is not None:
+        evidence = latex_text(prose(posterior.log_evidence).replace("-", "\N{MINUS SIGN}"))
+        say("The log evidence is then", rf"\log\, p({_DATA}) = {evidence}")
+    if any(" ~ " in step for step in posterior.steps):
+        report.text(
+            "Each family was fitted to the model's density, and confirmed to be proportional to it. For the "
+            "parameters of a conditional at chosen values, call bp.derive(model, name, given=...)."
+        )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.result import Result
+from bayes_ppl.checks.sbc.result import RankCalibration
 from bayes_ppl.core import inputs
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.io.checking import USUAL_CHECKS, gather
@@ -24,7 +25,7 @@ FORMATS = ("png", "svg", "pdf")
 
 
 def save(
-    result: Result | Check | Posterior | Record,
+    result: Result | Check | RankCalibration | Posterior | Record,
     folder: str | os.PathLike[str],
     *,
     format: str = "png",
@@ -64,6 +65,9 @@ def save(
             result = replace(gather(result.model, 0, checks), exact=result)
     if isinstance(result, Check):
         result = Record(title=result.question, seed=result.seed, model=None, exact=None, check=result)
+    if isinstance(result, RankCalibration):
+        title = title or "Simulation-based calibration"
+        result = Record(title=title, seed=result.seed, model=None, exact=None, sbc=result)
     check_folder(folder, reads=() if isinstance(result, Result) else result.sources)
     record = gather(result, result.seed, checks) if isinstance(result, Result) else result
     if title is not None:
@@ -76,7 +80,10 @@ def report_files(record: Record, format: str, index: str | None = None) -> dict[
     drawn = list(figures(record))
     files: dict[str, str | bytes] = {f"figures/{each.name}.{format}": each.file(format) for each in drawn}
     links = {}
-    for name, table in record.tables().items():
+    tables = record.tables()
+    if record.result is not None and record.result.shown_table is not None:
+        tables["comparison"] = record.result.shown_table
+    for name, table in tables.items():
         stem = "tables/" + "-".join(re.findall(r"[a-z0-9]+", name.lower())[:6])
         links[name] = f"{stem}-{len(files) + 1}.csv" if f"{stem}.csv" in files else f"{stem}.csv"
         files[links[name]] = to_csv(table)

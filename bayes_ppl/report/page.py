@@ -118,8 +118,14 @@ class Page:
         self._add("text", paragraphs)
 
     def bullets(self, sentences: Iterable[str]) -> None:
-        """Add a list."""
-        self._add("bullets", list(sentences))
+        """Add a list. A sentence that starts with a dash is listed under the one before."""
+        items: list[tuple[str, list[str]]] = []
+        for sentence in sentences:
+            if items and sentence.startswith("- "):
+                items[-1][1].append(sentence.removeprefix("- "))
+            else:
+                items.append((sentence, []))
+        self._add("bullets", items)
 
     def facts(self, facts: Mapping[str, object]) -> None:
         """Add pairs of a name and a value, such as the seed and the versions."""

@@ -29,7 +29,8 @@ _OPERATIONS = {
     "Sqr": ("{{{}}}^2", 2),
 }
 _FUNCTIONS = {"Sigmoid": "logistic", "CumOp": "cumsum"} | {
-    name: name.lower() for name in ("Exp", "Log", "Log1p", "Sqrt", "Abs", "Tanh", "Sum", "Softmax", "Switch")
+    name: name.lower()
+    for name in ("Exp", "Log", "Log1p", "Sqrt", "Abs", "Sign", "Tanh", "Sum", "Softmax", "Switch")
 }
 #: Operations that change a type or a shape, and no value.
 _SILENT = {
@@ -46,6 +47,9 @@ _SILENT = {
 _WORDS = {
     "Normal": ("", "sd"),
     "LogNormal": ("", "sd"),
+    "HalfNormal": ("", "sd"),
+    "TruncatedNormal": ("", "sd", "from", "to"),
+    "StudentT": ("df", "", "scale"),
     "MultivariateNormal": ("", "covariance"),
     "Gamma": ("", "rate"),
     "InverseGamma": ("", "scale"),
@@ -94,9 +98,25 @@ def _kind(variable: Variable) -> str:
 
 
 def _bare(variable: Variable, named: Collection[Variable]) -> Variable:
-    while variable not in named and _kind(variable) in _SILENT:
-        variable = variable.owner.inputs[0]
+    while variable not in named and (kind := _kind(variable)) in {*_SILENT, "Second"}:
+        variable = variable.owner.inputs[-1 if kind == "Second" else 0]
     return variable
+
+
+def _precision(sd: Variable, named: Collection[Variable]) -> Variable | None:
+    """Return ``tau`` if ``sd`` is ``abs(tau) ** -0.5 * sign(tau)``, which is how PyMC holds a precision."""
+
+    def inputs(variable: Variable, kind: str) -> list[Variable]:
+        own = variable not in named and _kind(variable) == kind
+        return [_bare(x, named) for x in variable.owner.inputs] if own else []
+
+    match inputs(_bare(sd, named), "Mul"):
+        case [power, sign]:
+            match inputs(power, "Pow"):
+                case [base, Constant(data=exponent)] if np.all(exponent == -0.5):
+                    tau = inputs(base, "Abs")
+                    return tau[0] if tau and tau == inputs(sign, "Sign") else None
+    return None
 
 
 def _expression(variable: Variable, named: Collection[Variable], depth: int = 0) -> tuple[str, int]:
@@ -122,6 +142,8 @@ def _expression(variable: Variable, named: Collection[Variable], depth: int = 0)
                 parameter = _bare(parameter, named).owner.inputs[0]
             elif word == "rate":
                 word = "scale"
+            elif (precision := _precision(parameter, named)) is not None:
+                word, parameter = "precision", precision
             listed.append((rf"\text{{{word}}}\; " if word else "") + part(parameter))
         return rf"\operatorname{{{family}}}({r',\; '.join(listed)})", 3
     if inputs and kind in _OPERATIONS:
@@ -130,6 +152,8 @@ def _expression(variable: Variable, named: Collection[Variable], depth: int = 0)
             return template.join(part(x, binding) for x in inputs), binding
         needs = {"Pow": (3, 0), "Sqr": (3,)}.get(kind, (*[binding] * (len(inputs) - 1), binding + 1))
         return template.format(*map(part, inputs, needs)), binding
+    if inputs and kind in ("Subtensor", "AdvancedSubtensor") and variable.owner.op.idx_list == (0,):
+        return f"{part(inputs[0], 3)}[{part(inputs[1])}]", 3
     if inputs and kind in _FUNCTIONS:
         return rf"\operatorname{{{_FUNCTIONS[kind]}}}({r',\; '.join(map(part, inputs))})", 3
     used = dict.fromkeys(latex_text(v.name) for v in ancestors([variable], blockers=named) if v in named)

@@ -18,6 +18,7 @@ from bayes_ppl.checks.same_model.exploring import negligible
 from bayes_ppl.checks.same_model.pairing import Pairing, pair
 from bayes_ppl.checks.same_model.result import SameModel
 from bayes_ppl.core import inputs
+from bayes_ppl.core.display import latex_text
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.core.table import Table
@@ -88,6 +89,12 @@ def same_model(
         same_posterior=False,
         faults=tuple(pairing.faults),
         names=(names[0], names[1]),
+        equations=tuple(
+            line
+            for name, model in zip(names, models, strict=True)
+            if model.equations
+            for line in (latex_text(f"In {name}:"), *model.equations)
+        ),
     )
     if pairing.typical:
         result = _posterior(result, pairing, survey(pairing, rng))

@@ -20,9 +20,8 @@ class SameModel(Check):
     question = "Are the two models the same?"
     method = (
         "Two models have the same posterior if their log densities differ by a constant, and the same "
-        "evidence "
-        "if it is 0. That is tried near both posteriors, at draws from "
-        "the priors, far in the tails and across bounds."
+        "evidence if it is 0. That is tested near both posteriors, at draws from the priors, far in the "
+        "tails and across bounds."
     )
     meanings = {  # noqa: RUF012
         "agree": "The two programs define the same posterior.",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import bayes_ppl
 from bayes_ppl.checks.result import Fault, Verdict
 from bayes_ppl.core.display import Headline, Readable, Section
 from bayes_ppl.core.inputs import Array
@@ -94,6 +97,10 @@ class RankCalibration(Readable):
         shares = (ranks + np.random.default_rng(self.seed).random(ranks.shape)) / (self.draws + 1)
         names = self.table["quantity"].tolist()
         return to_tree({"prior_sbc": dict(zip(names, shares.T[:, None], strict=True))}, {}, {})
+
+    def save(self, folder: str | os.PathLike[str], **options: Any) -> Path:
+        """Write result.json, tables, figures and report.html; see ``bp.save``."""
+        return bayes_ppl.save(self, folder, **options)
 
     def _sections(self) -> list[Section]:
         scope = {"Checked": self.checked, "Not checked": self.not_checked}

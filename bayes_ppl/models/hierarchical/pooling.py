@@ -88,6 +88,11 @@ class PooledPosterior(Posterior):
         return tuple(self.coords["group"])
 
     @property
+    def numbered(self) -> bool:
+        """Whether the groups have no labels but their index in ``theta``."""
+        return all(label == str(i) for i, label in enumerate(self.groups))
+
+    @property
     def _precision(self) -> Array:
         return getattr(self.model, self.precision_field)
 
@@ -137,6 +142,8 @@ class PooledPosterior(Posterior):
             "estimate.",
             *self.remarks(),
         ]
+        if self.numbered:
+            notes.append("Groups without labels are numbered from 0, as in theta.")
         return Table(
             {**columns, "sd": self["theta"].std(), "shrinkage": self.shrinkage},
             notes=notes,
