@@ -1,10 +1,15 @@
 """The manual as a site: `make site`. The pages are the repository's Markdown, where GitHub shows them too."""
 
+import functools
+import os
 import re
 import shutil
+import tempfile
 from pathlib import Path
 
 from docutils import nodes
+from jupyter_client import AsyncKernelManager
+from nbclient import NotebookClient
 from pygments.lexers.special import TextLexer
 from sphinx.util import logging
 
@@ -25,6 +30,12 @@ nb_execution_mode = "force"
 nb_execution_in_temp = nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 nb_output_stderr = "remove"
+if os.name == "posix":
+    # The tutorial's kernel listens on private socket files, not on unencrypted TCP ports.
+    _sockets = tempfile.TemporaryDirectory()
+    NotebookClient.kernel_manager_class = functools.partial(
+        AsyncKernelManager, transport="ipc", ip=f"{_sockets.name}/kernel"
+    )
 
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_inherit_docstrings = False

@@ -29,7 +29,7 @@ class Check(Readable):
     method: ClassVar[str]
     #: What each verdict means, in a sentence.
     meanings: ClassVar[Mapping[Verdict, str]]
-    #: The modules of ``plots`` whose ``figures(check)`` draw it.
+    #: The modules of ``plots.checks`` whose ``figures(check)`` draw it.
     pictures: ClassVar[Sequence[str]] = ()
 
     verdict: Verdict

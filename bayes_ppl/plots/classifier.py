@@ -76,7 +76,9 @@ def confusion_matrix(matrix: Confusion) -> Captioned:
                 j, i, f"{rows:,}", ha="center", va="center", color=colour, fontsize=10 if size < 7 else 8
             )
     return Captioned(
-        "confusion", picture, "Held-out rows by true and predicted class. The diagonal is right."
+        "confusion",
+        picture,
+        "Held-out rows by true and predicted class. Those on the diagonal are classified correctly.",
     )
 
 

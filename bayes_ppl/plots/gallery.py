@@ -19,8 +19,9 @@ from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import ImproperPriorError, Model
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.plots import dependence, overlay, residual
-from bayes_ppl.plots.elements import choose, variables_of
+from bayes_ppl.plots.checks import residual
+from bayes_ppl.plots.draws import dependence, overlay
+from bayes_ppl.plots.draws.elements import choose, variables_of
 from bayes_ppl.plots.style import Captioned, own_settings
 
 _MOST_VECTORS = 4
@@ -91,15 +92,15 @@ def of_check(check: object) -> Iterator[Captioned]:
     if isinstance(check, Check):
         return pictures(check)
     if isinstance(check, PredictiveCheck):
-        from bayes_ppl.plots import ppc
+        from bayes_ppl.plots.checks import ppc
 
         return ppc.figures(check)
     if isinstance(check, Sensitivity):
-        from bayes_ppl.plots import sensitivity
+        from bayes_ppl.plots.checks import sensitivity
 
         return sensitivity.figures(check)
     if isinstance(check, RankCalibration):
-        from bayes_ppl.plots import sbc
+        from bayes_ppl.plots.checks import sbc
 
         return sbc.figures(check)
     if isinstance(check, bayes_ppl.SequentialTest):
@@ -119,8 +120,9 @@ def of_check(check: object) -> Iterator[Captioned]:
 
 def pictures(subject: Joint | Check | None) -> Iterator[Captioned]:
     """Yield the figures that a check, or a model's own posterior, asks for."""
+    package = "bayes_ppl.plots.checks" if isinstance(subject, Check) else "bayes_ppl.plots"
     for module in subject.pictures if isinstance(subject, Posterior | Check) else ():
-        yield from importlib.import_module(f"bayes_ppl.plots.{module}").figures(subject)
+        yield from importlib.import_module(f"{package}.{module}").figures(subject)
 
 
 def _prior(model: Model | None) -> Joint | None:
@@ -168,7 +170,7 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
         yield residual.residuals(identity, exact_name)
     if result is not None and result.fit is not None:
         # These load ArviZ, which takes a second that figures without draws need not spend.
-        from bayes_ppl.plots import chains, ecdf
+        from bayes_ppl.plots.draws import chains, ecdf
 
         if (
             exact is not None

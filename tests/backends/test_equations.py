@@ -28,3 +28,10 @@ def test_expressions_keep_their_brackets_and_names_stay_text():
     assert lines[2] == rf"\text{{d}} = ({a} + 1) \cdot {b} / ({b} \cdot 2) - {{({a} - {b})}}^{{2}}"
     assert lines[-2] == r"\text{s} = 1 \times 10^{-7}"
     assert not any("\\" in mathml(line) for line in lines)
+
+
+def test_a_precision_and_an_index_are_shown_as_they_were_written():
+    with pm.Model() as model:
+        a, t = pm.Normal("a", shape=2), pm.Gamma("t", 2, 3)
+        pm.Normal("y", a[pm.Data("g", [0, 1, 1])], tau=t)
+    assert latex(model)[2].endswith(r"{Normal}(\text{a}[\text{g}],\; \text{precision}\; \text{t})")

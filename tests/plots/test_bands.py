@@ -3,8 +3,8 @@ import pytest
 from scipy import special, stats
 
 import bayes_ppl as bp
-from bayes_ppl.plots import ecdf
-from bayes_ppl.plots.chains import rank_band
+from bayes_ppl.plots.draws import ecdf
+from bayes_ppl.plots.draws.chains import rank_band
 
 RUNS = 400
 

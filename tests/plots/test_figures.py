@@ -15,9 +15,9 @@ from scipy import special, stats
 import bayes_ppl as bp
 from bayes_ppl.checks.result import Fault, Identity, Slice
 from bayes_ppl.plots.axis_scale import AxisScale
+from bayes_ppl.plots.checks.residual import residuals
 from bayes_ppl.plots.gallery import Gallery
 from bayes_ppl.plots.lettering import literal
-from bayes_ppl.plots.residual import residuals
 from bayes_ppl.plots.style import Captioned, canvas
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -46,6 +46,7 @@ def distinct_labels(figure):
     """Count the different texts in each place where a reader must tell things apart."""
     groups = [[axes.get_xlabel() for axes in figure.axes], [axes.get_ylabel() for axes in figure.axes]]
     groups += [[axes.get_title(side) for axes in figure.axes] for side in ("left", "center")]
+    groups += [[text.get_text() for text in legend.get_texts()] for legend in figure.legends]
     for axes in figure.axes:
         ticks = (axes.get_xticklabels(), axes.get_yticklabels())
         groups += [[t.get_text() for t in each if re.search("[a-z…]", t.get_text())] for each in ticks]
@@ -96,11 +97,21 @@ def of_updates(label):
     names = [label(i) for i in range(2)]
     with pm.Model() as model:
         pm.Normal("y", sum(pm.Normal(name) for name in names), observed=1.0)
+    with pm.Model() as wider:
+        pm.Normal("y", sum(pm.Normal(name, 0, 2) for name in names), observed=1.0)
+
+    def doubling(name):
+        return lambda state, data, rng: {name: 2 * state[name]}
+
     wrong = dict.fromkeys(names, stats.norm(0, 3))
     checks = [
         bp.verify(model, wrong, sample=False, seed=0),
         bp.verify_conditionals(model, wrong, seed=0),
         bp.check_approximation(model, wrong, seed=0),
+        bp.verify_cavi(model, wrong, seed=0),
+        bp.check_kernel(model, {name: doubling(name) for name in names}, seed=0),
+        bp.same_model(model, wider, names=(label(2), label(3)), seed=0),
+        bp.derive(model, seed=0),
     ]
     return [drawn for check in checks for drawn in bp.figures(check).values()]
 

@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots import ecdf
-from bayes_ppl.plots.elements import Element
+from bayes_ppl.plots.draws import ecdf
+from bayes_ppl.plots.draws.elements import Element
+from bayes_ppl.plots.draws.overlay import name_times
 from bayes_ppl.plots.lettering import literal
-from bayes_ppl.plots.overlay import name_times
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
 
 _MOST_TRACED = 500
@@ -107,7 +107,7 @@ def trace_and_rank(elements: list[Element], diverging: Array | None, note: str) 
     if ranked:
         _rank_panels(figure, axes[1::2], values)
         caption.append(
-            "Right: each chain's CDF of its ranks among all chains, less the uniform CDF. Chains that have "
+            "Right: each chain's CDF of its ranks among all chains, minus the uniform CDF. Chains that have "
             f"mixed stay inside the band, about {ecdf.LEVEL:.0%} of the time."
         )
     if everything.shape[1] > chains:

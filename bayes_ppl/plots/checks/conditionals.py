@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_ppl.checks.conditionals.result import ConditionalsCheck
-from bayes_ppl.plots import residual
+from bayes_ppl.plots.checks import residual
 from bayes_ppl.plots.lettering import literals
 from bayes_ppl.plots.style import PRIOR, SERIES, Captioned, canvas, legend_above
 
@@ -16,7 +16,7 @@ _MOST_ROWS = 24
 _ORIGINS = {
     "posterior": ("near the posterior", "o"),
     "prior": ("from the prior", "s"),
-    "far": ("far out", "^"),
+    "far": ("far in the tails", "^"),
 }
 #: Errors are drawn within these multiples of rounding.
 _LEAST, _MOST = 1e-8, 1e12
@@ -44,10 +44,11 @@ def errors(check: ConditionalsCheck) -> Captioned:
                 axes.plot(x, y, marker, color=SERIES[place], markersize=4, alpha=0.7, label=label)
     axes.set_yticks(range(len(names)), literals(names))
     axes.set(xscale="log", xlim=(_LEAST / 3, 3 * _MOST), ylim=(len(names) - 0.5, -0.5))
-    axes.set_xlabel("largest residual, in multiples of what rounding explains")
+    axes.set_xlabel("largest residual, in multiples of the rounding error")
     legend_above(figure)
     caption = (
-        "Each mark is one state of the other variables. A right conditional stays in the grey band at all of "
+        "Each mark is one state of the other variables. A correct "
+        "conditional stays in the grey band at all of "
         "them. A mark at the right edge may mean that the supports differ."
     )
     if len(names) < len(check.errors):

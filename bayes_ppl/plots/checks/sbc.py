@@ -59,7 +59,7 @@ def figures(check: RankCalibration) -> Iterator[Captioned]:
         panel.yaxis.set_major_locator(MaxNLocator(5))
     legend_above(figure)
     caption = (
-        "How far the ranks of the true values depart from uniform. A right method keeps every line "
+        "How far the ranks of the true values depart from uniform. A correct method keeps every line "
         "inside the band. A hump means a posterior biased high, and a dip one biased low; up then down "
         "means too narrow, and down then up too wide."
     )
@@ -77,7 +77,7 @@ def figures(check: RankCalibration) -> Iterator[Captioned]:
     panel.set_ylabel("coverage \N{MINUS SIGN} stated, percentage points")
     legend_above(figure, columns=3)
     caption = (
-        "How often central posterior intervals held the true value, less their stated probability. "
-        "Below zero they promise too much. The band is where 99% of single points fall under a right method."
+        "How often central posterior intervals held the true value, minus their stated probability. "
+        "Below zero they undercover. The band is where 99% of single points fall under a correct method."
     )
     yield Captioned("calibration-coverage", figure, caption + aside)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from bayes_ppl.checks.result import Identity, Slice
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.lettering import shortened
 from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
 
-_MOST_ROWS = 4
+if TYPE_CHECKING:
+    from bayes_ppl.checks.variational.result import Curve
+
+_MOST_ROWS, _MOST_DOTS = 4, 100
 
 
 def _excess(piece: Slice) -> float:
@@ -37,8 +43,8 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
     caption = [
         f"Left: the model's density, and that of the {exact_name}"
         + (", along one variable with the others held fixed." if len(pieces) > 1 else "."),
-        f"Right: the log of their ratio, less a constant. If the {exact_name} is right, it stays in the "
-        "grey band that rounding explains. A slope means a wrong location; a bend, a wrong spread or shape.",
+        f"Right: the log of their ratio, minus a constant. If the {exact_name} is right, it stays in the "
+        "grey band of rounding error. A slope means a wrong location; a bend, a wrong spread or shape.",
     ]
     if len(shown) < len(pieces):
         which = "worst" if identity.holds is False else "first"
@@ -46,37 +52,37 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
     return Captioned("residual", figure, " ".join(caption))
 
 
+def _scale(curve: Slice | Curve) -> AxisScale:
+    low, high = curve.x.min(), curve.x.max()
+    spread_out = low > 0 and high > 30 * np.median(curve.x) and not curve.discrete
+    return AxisScale(log=True) if spread_out else AxisScale.over(low, high)
+
+
+def _dotted(curve: Slice | Curve) -> bool:
+    return curve.discrete and len(curve.x) <= _MOST_DOTS
+
+
+def two_densities(
+    axes: Axes, curve: Slice | Curve, true: Array, name: str, labels: tuple[str, str], colour: str = ALERT
+) -> None:
+    """Draw the claim of ``curve`` as a thin line, over the ``true`` density as a broad one."""
+    scale, dots = _scale(curve), _dotted(curve)
+    x, line = scale.place(curve.x), "o" if dots else "-"
+    stretch = curve.x * np.log(10) if scale.log else 1 if curve.discrete else scale.unit
+    axes.plot(x, true * stretch, line, color=EXACT, alpha=0.4, linewidth=4, markersize=7, label=labels[0])
+    axes.plot(x, curve.claim * stretch, line, color=colour, linewidth=1.5, markersize=3, label=labels[1])
+    axes.set(xlabel=scale.label(name), ylabel="probability" if curve.discrete else "density")
+    axes.update_datalim([(x[0], 0)])
+    axes.margins(x=0.3 if dots and len(x) <= 3 else 0.05)
+    axes.locator_params(nbins=5)
+    axes.locator_params(axis="x", integer=curve.discrete)
+
+
 def _row(piece: Slice, name: str, left: Axes, right: Axes, names: tuple[str, str], colour: str) -> None:
     model_name, exact_name = names
-    low, high = piece.x.min(), piece.x.max()
-    spread_out = low > 0 and high > 30 * np.median(piece.x) and not piece.discrete
-    scale = AxisScale(log=True) if spread_out else AxisScale.over(low, high)
-    x = scale.place(piece.x)
-    stretch = piece.x * np.log(10) if scale.log else 1 if piece.discrete else scale.unit
-    dots = piece.discrete and len(x) <= 100
-    left.plot(
-        x,
-        piece.model * stretch,
-        "o" if dots else "-",
-        color=EXACT,
-        alpha=0.4,
-        linewidth=4,
-        markersize=6,
-        label=model_name,
-    )
-    left.plot(
-        x,
-        piece.claim * stretch,
-        "." if dots else "-",
-        color=colour,
-        linewidth=1.5,
-        markersize=5,
-        label=exact_name,
-    )
-    left.set_ylabel("probability" if piece.discrete else "density")
-
-    left.update_datalim([(x[0], 0)])
-
+    right.sharex(left)
+    two_densities(left, piece, piece.model, name, names, colour)
+    x, dots = _scale(piece).place(piece.x), _dotted(piece)
     finite = np.isfinite(piece.residual)
     tolerance = np.where(finite, piece.tolerance, np.nan)
     right.fill_between(x, -tolerance, tolerance, color=PRIOR, alpha=0.25, linewidth=0, label="rounding")
@@ -106,8 +112,5 @@ def _row(piece: Slice, name: str, left: Axes, right: Axes, names: tuple[str, str
     right.set_ylabel("residual (nats)")
     right.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
     right.yaxis.get_offset_text().set_fontsize(9)
-    right.sharex(left)
-    for axes in (left, right):
-        axes.set_xlabel(scale.label(name))
-        axes.locator_params(nbins=5)
-    left.locator_params(axis="x", integer=piece.discrete)
+    right.set_xlabel(left.get_xlabel())
+    right.locator_params(axis="y", nbins=5)

@@ -7,18 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bayes_ppl.checks.variational.result import ApproximationCheck, CaviCheck, Curve
-from bayes_ppl.plots.axis_scale import AxisScale
+from bayes_ppl.plots.checks.residual import two_densities
 from bayes_ppl.plots.lettering import literals, shortened
-from bayes_ppl.plots.style import (
-    ALERT,
-    DATA,
-    EXACT,
-    PRIOR,
-    Captioned,
-    canvas,
-    legend_above,
-    panels,
-)
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, panels
 
 _MOST_PANELS, _MOST_ROWS = 6, 24
 #: Distances from the optimum are drawn within these bounds.
@@ -40,35 +31,7 @@ def densities(curves: Sequence[Curve], reference: str) -> Captioned:
     figure, axes = panels(min(len(curves), _MOST_PANELS))
     names = shortened((curve.variable for curve in curves[:_MOST_PANELS]), 36)
     for curve, name, own in zip(curves, names, axes, strict=False):
-        scale = AxisScale.over(curve.x.min(), curve.x.max())
-        x, unit, dots = (
-            scale.place(curve.x),
-            1 if curve.discrete else scale.unit,
-            curve.discrete and len(curve.x) <= 60,
-        )
-        own.plot(
-            x,
-            curve.reference * unit,
-            "o" if dots else "-",
-            color=EXACT,
-            alpha=0.4,
-            linewidth=4,
-            markersize=9,
-            label=reference,
-        )
-        own.plot(
-            x,
-            curve.claim * unit,
-            "o" if dots else "-",
-            color=ALERT,
-            linewidth=1.5,
-            markersize=4,
-            label="approximation",
-        )
-        own.set(xlabel=scale.label(name), ylabel="probability" if curve.discrete else "density")
-        own.update_datalim([(x[0], 0)])
-        own.margins(x=0.3 if dots else 0.03)
-        own.locator_params(axis="x", nbins=5, integer=curve.discrete)
+        two_densities(own, curve, curve.reference, name, (reference, "approximation"))
     legend_above(figure)
     caption = f"The approximation (red) and the {reference} (blue), for the elements that are furthest off."
     return Captioned("approximation", figure, caption)
@@ -91,7 +54,7 @@ def distances(check: CaviCheck) -> Captioned:
         + ("" if check.claimed_elbo is None else ", or from the ELBO (nats)")
     )
     legend_above(figure)
-    caption = "A right factor lies in the grey band. The tick is the error of the expectation itself."
+    caption = "A correct factor lies in the grey band. The tick is the error of the expectation itself."
     return Captioned("errors", figure, caption)
 
 
@@ -123,7 +86,7 @@ def moments(check: ApproximationCheck) -> Captioned:
     axes[0].set_yticks(range(len(order)), literals(table["variable"][order]))
     axes[0].set_ylim(len(order) - 0.5, -0.5)
     legend_above(figure)
-    caption = f"The approximation less the posterior, which comes from {check.reference}."
+    caption = f"The approximation minus the posterior, which comes from {check.reference}."
     if len(order) < len(table):
         caption += f" Shown are the worst {len(order)} of {len(table):,} elements."
     return Captioned("errors", figure, caption)
@@ -137,7 +100,7 @@ def weights(check: ApproximationCheck) -> Captioned | None:
     figure, (axes,) = canvas(size=(5.6, 3.0))
     axes.hist(logs, 60, color=EXACT, log=True)
     axes.axvline(0, color=DATA, linewidth=0.8)
-    axes.set(xlabel="log posterior density less log q, at draws from q", ylabel="draws")
+    axes.set(xlabel="log posterior density minus log q, at draws from q", ylabel="draws")
     caption = (
         "An exact q puts every draw at 0, and the mean is minus the KL divergence. A long right tail is "
         f"posterior mass that q seldom reaches; its Pareto k is {check.pareto_k:.2f}."

@@ -7,7 +7,7 @@ from arviz_stats.base import array_stats
 from scipy import optimize, special
 
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.plots.elements import Element
+from bayes_ppl.plots.draws.elements import Element
 from bayes_ppl.plots.lettering import literal
 from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, legend_above, panels
 
@@ -83,7 +83,7 @@ def differences(
     together = f" for all {curves:,} variables at once" if curves > 1 else ""
     draws = "Correct draws" if trusted else f"If the {exact_name} were right, correct draws would"
     caption = (
-        f"The share of draws below each quantile of the {exact_name}, less the share expected. {draws} "
+        f"The share of draws below each quantile of the {exact_name}, minus the share expected. {draws} "
         f"stay inside the band from end to end{together}, about {LEVEL:.0%} of the time; it widens with "
         "their autocorrelation. Outside it, one hump means a shift, and an S shape a wrong spread."
     )

@@ -27,7 +27,7 @@ def figures(check: KernelCheck) -> Iterator[Captioned]:
 def _changes(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
     table, limit = check.table, check.threshold
     figure, (axes,) = canvas(size=(7.0, 1.5 + 0.6 * len(rows)))
-    axes.axvspan(-limit, limit, color=PRIOR, alpha=0.2, linewidth=0, label="range of a right kernel")
+    axes.axvspan(-limit, limit, color=PRIOR, alpha=0.2, linewidth=0, label="range of a correct kernel")
     reach = 1.15 * max(limit, np.abs(table["z"]).max())
     for place, row in enumerate(rows):
         z = check.tests["z"][check.tests["update"] == table["update"][row]]
@@ -48,7 +48,7 @@ def _changes(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
     axes.set_xlabel("mean change over one step, in standard errors")
     legend_above(figure, columns=3)
     caption = (
-        f"The mean change in each statistic, over {check.steps:,} independent steps. A right update keeps "
+        f"The mean change in each statistic, over {check.steps:,} independent steps. A correct update keeps "
         "every point inside the band. The label names the statistic that fails worst."
     )
     return Captioned("kernel-changes", figure, caption + aside)
@@ -82,7 +82,7 @@ def _looks(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
     legend_above(figure, columns=3 if len(rows) > 4 else 5)
     caption = (
         "Left: the evidence against a wrong update grows with the steps until it passes the limit, and that "
-        "against a right one stays level. Right: agreement needs the whole step's bound (black) to fall to "
+        "against a correct one stays level. Right: agreement needs the whole step's bound (black) to fall to "
         "the tolerance. No bound is drawn for a step that leaves a variable unmoved."
     )
     return Captioned("kernel-looks", figure, caption + aside)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.plots.elements import Element, Variable, together
+from bayes_ppl.plots.draws.elements import Element, Variable, together
 from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, canvas
 
 _POINTS = 1500

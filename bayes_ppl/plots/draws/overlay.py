@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.change_point import timeline
 from bayes_ppl.plots.axis_scale import AxisScale
-from bayes_ppl.plots.elements import Element, Variable
+from bayes_ppl.plots.draws.elements import Element, Variable
 from bayes_ppl.plots.lettering import literal, literals
 from bayes_ppl.plots.style import (
     ALERT,

@@ -6,20 +6,19 @@ import dataclasses
 from collections.abc import Iterator
 
 from bayes_ppl.checks.same_model.result import SameModel
-from bayes_ppl.plots.lettering import literal
-from bayes_ppl.plots.residual import residuals
+from bayes_ppl.plots.checks.residual import residuals
+from bayes_ppl.plots.lettering import literals
 from bayes_ppl.plots.style import Captioned
 
 
 def figures(check: SameModel) -> Iterator[Captioned]:
     """Yield the slices along the variables that differ, or else along the first."""
-    first, second = map(literal, check.names)
+    first, second = literals(check.names, 24)
     if drawn := residuals(check.identity, second, first):
         caption = (
             f"Left: the densities of {' and '.join(check.names)} along one variable, with any others held "
-            "fixed. Right: the log of the first over the second, less a constant. For the same posterior "
-            "it stays "
-            "in the grey band that rounding explains. A slope means another location; a bend, another "
+            "fixed. Right: the log of the first over the second, minus a constant. For the same posterior "
+            "it stays in the grey band of rounding error. A slope means another location; a bend, another "
             "spread or shape."
         )
         yield dataclasses.replace(drawn, caption=caption)
