@@ -44,10 +44,10 @@ def test_each_step_integrates_out_its_own_variable():
     assert "p(data)=\N{INTEGRAL}p(t,data)dt" in text
 
 
-def test_a_correlated_vector_is_not_given_as_its_marginals():
+def test_a_correlated_vector_is_given_with_its_covariance():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("b", shape=2).sum(), observed=1.0)
-    assert "Normal(mean" not in derivation(model)
+    assert "MultivariateNormal(mean[0.333333,0.333333],covariance[[0.666667,-0.333333]" in derivation(model)
 
 
 def test_only_whole_greek_names_become_symbols():
