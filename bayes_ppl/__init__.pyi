@@ -41,8 +41,8 @@ from .models.change_point.columns.many import MultivariateManyChanges as Multiva
 from .models.change_point.columns.one import MultivariateChangePoint as MultivariateChangePoint
 from .models.change_point.known_date.intervention import Intervention as Intervention
 from .models.change_point.many_changes import ManyChanges as ManyChanges
-from .models.change_point.poisson_change_point import PoissonChangePoint as PoissonChangePoint
-from .models.change_point.poisson_many_changes import PoissonManyChanges as PoissonManyChanges
+from .models.change_point.poisson import PoissonChangePoint as PoissonChangePoint
+from .models.change_point.poisson import PoissonManyChanges as PoissonManyChanges
 from .models.change_point.scans import cusum as cusum
 from .models.change_point.scans import t_scan as t_scan
 from .models.change_point.variance_change_point import VarianceChangePoint as VarianceChangePoint

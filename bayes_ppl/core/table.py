@@ -48,6 +48,11 @@ def prose(value: float) -> str:
     return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.{min(len(f'{abs(value):.0f}') + 2, 12)}g}"
 
 
+def short_of_certain(probability: float) -> str:
+    """Format a probability without rounding it up to 1."""
+    return "above 0.9999" if probability > 0.9999 else figure(probability)
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Named columns of equal length. ``table["mean"]`` is a column; the first column names the rows.

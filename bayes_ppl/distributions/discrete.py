@@ -126,6 +126,12 @@ class Tabulated(Discrete):
     log_probabilities: Array
     first: int = 0
 
+    @classmethod
+    @np.errstate(divide="ignore")
+    def of(cls, probabilities: Array, first: int = 0) -> Tabulated:
+        """Return the distribution that has these ``probabilities``, which sum to 1."""
+        return cls(np.log(probabilities), first)
+
     @property
     def shape(self) -> Shape:
         return ()

@@ -15,18 +15,18 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer, Derived, Expectation, Recomputed, Unchecked
 from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
-from bayes_ppl.core.fields import Defaulted, field
+from bayes_ppl.core.fields import field
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint, Values
-from bayes_ppl.core.model import Counterpart
 from bayes_ppl.core.table import Table, figure
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import Mixture
 from bayes_ppl.models.change_point import timeline
-from bayes_ppl.models.change_point.distributions import Bernoulli, Segmentation, by_start
+from bayes_ppl.models.change_point.distributions import Segmentation, by_start
+from bayes_ppl.models.change_point.gaps import AnyGaps
 from bayes_ppl.models.change_point.online import OnlineChanges
-from bayes_ppl.models.change_point.posterior import SeriesPosterior, quantiles, rows_to_draw
+from bayes_ppl.models.change_point.posterior import SeriesPosterior, how_many, quantiles, rows_to_draw
 from bayes_ppl.models.change_point.recursion import Cells, Recursion, cells_of
 from bayes_ppl.models.change_point.rivals import answers
 from bayes_ppl.models.change_point.rivals.curve import Curve
@@ -44,12 +44,9 @@ MOST_WORK = 4_000_000_000
 MOST_DROPPED = 1e-4
 
 
-class AnyChanges(Series):
+class AnyChanges(AnyGaps, Series):
     """A series in which each gap between two points holds a change with probability ``hazard``."""
 
-    hazard: Defaulted = field(
-        "prior", "number", inputs.probability, "the chance of a change at each step", default=None
-    )
     keep: int | None = field(
         "setting",
         "number",
@@ -77,18 +74,14 @@ class AnyChanges(Series):
     def _stated(self) -> Stated:
         return replace(super()._stated(), obvious=max(1, obvious_changes(self._steady)))
 
-    @abstractmethod
     def _factors(self, segments: Callable[[Array], Stats]) -> dict[str, Factor]:
         """Return the other variables by the chain rule; ``segments`` gives statistics for the changes."""
+        family = self.segments()
+        return {self.level: lambda change: family.level(segments(change))}
 
     @abstractmethod
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
         """Return one more observation for each draw, by the definition of the model."""
-
-    def _last_start(self, values: Values, rng: np.random.Generator) -> tuple[tuple[Array, Array], Array]:
-        """Return the index of each draw's last segment, and whether the next point begins another."""
-        starts = (values["change"] * np.arange(1, self.observed.size)).max(axis=1).astype(np.intp)
-        return (np.arange(len(starts)), starts), rng.random(len(starts)) < self.hazard
 
     def answers(self, posterior: ChangesPosterior) -> Iterator[Answer]:
         yield Derived("the predictive distribution", posterior.predictive(), self._next)
@@ -111,19 +104,7 @@ class AnyChanges(Series):
     def prior_distribution(self) -> Joint:
         size = self.observed.size
         levels = self._factors(lambda change: Stats(*np.zeros((3, len(change), size))))
-        return Joint({"change": Bernoulli(1, np.full(size - 1, self.hazard)), **levels})
-
-    def counterpart(self) -> Counterpart:
-        self._refuse_long_sampling()
-        return Counterpart(self.to_pymc(), sampler="smc")
-
-    def _along(self, values: Values, name: str) -> Array:
-        """Return, for each draw and time, the value of ``name`` in the segment that covers it."""
-        begun = np.maximum.accumulate(values["change"] * np.arange(1, self.observed.size), axis=1)
-        return np.take_along_axis(values[name], np.pad(begun, ((0, 0), (1, 0))).astype(np.intp), axis=1)
-
-    def _describe_changes(self) -> str:
-        return f"a change at each step with probability {self.hazard:.6g}"
+        return Joint({"change": self._prior_changes(), **levels})
 
 
 class ChangesPosterior(SeriesPosterior):
@@ -157,10 +138,7 @@ class ChangesPosterior(SeriesPosterior):
             factors,
             marginals={n: partial(self._by_start, law) for n, law in model._conditionals().items() if short},
             dims={name: ["first_new" if name == "change" else "start"] for name in factors},
-            coords={
-                "first_new": timeline.Labels(model.time, range(1, size)),
-                "start": timeline.Labels(model.time, range(size)),
-            },
+            coords=model._time_coords(),
             log_evidence=partial(self._evidence, largest),
             predictive=lambda **named: self.online(keep=size).predictive(**named),
         )
@@ -219,8 +197,7 @@ class ChangesPosterior(SeriesPosterior):
     @cached_property
     def count(self) -> Tabulated:
         """The distribution of the number of changes."""
-        with np.errstate(divide="ignore"):
-            return Tabulated(np.log((self._weighing or self._recursion).smoothed[1]))
+        return Tabulated.of((self._weighing or self._recursion).smoothed[1])
 
     @property
     def prob_change(self) -> float:
@@ -316,18 +293,11 @@ class ChangesPosterior(SeriesPosterior):
         )
 
     def conclusion(self) -> str:
-        rivals = self._winning_rivals()
-        return f"{self._how_many()}, but {rivals}" if rivals else self._how_many()
-
-    def _how_many(self) -> str:
-        count = self.count.mode()
-        return f"most probably {count or 'no'} {'change' if count == 1 else 'changes'}"
+        return how_many(self.count, self._winning_rivals())
 
     def findings(self) -> list[str]:
         count = self.count
         low, high = count.interval(0.95)
-        pairs = [" and ".join(timeline.label(self.model.time, j) for j in (i - 1, i)) for i in self.best[:8]]
-        more = f"; and {len(self.best) - 8:,} more" if len(self.best) > 8 else ""
         pruned = (
             f"Pruning to {self.model.keep or 0:,} candidate starts dropped probabilities that add up to "
             f"{self.dropped:.2g} along the series."
@@ -336,11 +306,11 @@ class ChangesPosterior(SeriesPosterior):
         none = figure(count.pmf(0)) if count.pmf(0) >= 1e-15 else "below 1e-15"
         return [
             *([warned] if self.dropped > MOST_DROPPED else []),
-            f"The series{self.model.about('of')} holds {self._how_many()} "
+            f"The series{self.model.about('of')} holds {how_many(count)} "
             f"(probability {figure(count.pmf(count.mode()))}), "
             f"with 95% interval {low} to {high}. The probability of none is {none}.",
-            f"The most probable segmentation changes between {'; '.join(pairs)}{more}."
-            if pairs
+            f"The most probable segmentation changes between {timeline.between(self.model.time, self.best)}."
+            if self.best.size
             else "The most probable single segmentation has no change.",
             *self._allowances(),
             *([pruned] if self.model.keep and self.dropped <= MOST_DROPPED else []),
@@ -356,8 +326,10 @@ class ChangesPosterior(SeriesPosterior):
             beside += (
                 f" Segments with a slope: {sloped:,} of {self.best.size + 1:,}. A new slope is a change too."
             )
-        textbook = self._rival_findings()
-        return [f"Changes were weighed against {self._rivals_tried()}.{beside}", *textbook]
+        return [
+            f"Changes were weighed against {self.model._rivals_tried()}.{beside}",
+            *self._rival_findings(),
+        ]
 
     def tables(self) -> dict[str, Table]:
         likely = self.count.highest_probability_set(0.99)

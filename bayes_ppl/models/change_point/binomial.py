@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -86,12 +87,10 @@ class BinomialManyChanges(ManyRateChanges, Proportions):
         import pymc as pm
 
         with pm.Model() as model:
-            in_force = self._pymc_in_force(self.hazard)
+            in_force = self._pymc_in_force()
             alpha, beta = pm.Data("alpha", self.alpha), pm.Data("beta", self.beta)
             self._pymc_successes(in_force(pm.Beta("rate", alpha=alpha, beta=beta, shape=self.observed.size)))
         return model
 
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
-        last, fresh = self._last_start(values, rng)
-        new = rng.beta(self.alpha, self.beta, len(fresh))
-        return rng.binomial(1, np.where(fresh, new, values["rate"][last]))
+        return rng.binomial(1, self._ahead(values, "rate", partial(rng.beta, self.alpha, self.beta), rng))

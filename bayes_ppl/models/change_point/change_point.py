@@ -51,10 +51,7 @@ class ChangePoint(OneChange, Levels):
     def _factors(self, sides: Sides) -> dict[str, Factor]:
         family = self.segments()
         if isinstance(family, KnownNoise):
-            return {
-                "mu_before": lambda change_index: family.level(sides(change_index)[0]),
-                "mu_after": lambda change_index: family.level(sides(change_index)[1]),
-            }
+            return super()._factors(sides)
         return {
             "variance": lambda change_index: family.variance(*sides(change_index)),
             "mu_before": lambda change_index, variance: family.mean_given(sides(change_index)[0], variance),
@@ -64,21 +61,18 @@ class ChangePoint(OneChange, Levels):
     def _conditionals(self) -> dict[str, Given]:
         family = self.segments()
 
-        def difference(before: Stats, after: Stats, variance: Any) -> tuple[Array, Array]:
+        def difference(variance: Any, before: Stats, after: Stats) -> tuple[Array, Array]:
             old, new = family.mean_given(before, variance), family.mean_given(after, variance)
             return new.loc - old.loc, np.hypot(old.sd, new.sd)
 
         if isinstance(family, KnownNoise):
-            return {
-                "mu_before": lambda before, after: family.level(before),
-                "mu_after": lambda before, after: family.level(after),
-                "shift": lambda before, after: Normal(*difference(before, after, family.variance)),
-                "next": lambda before, after: family.predictive(after),
+            return super()._conditionals() | {
+                "shift": lambda *sides: Normal(*difference(family.variance, *sides))
             }
 
         def shift(before: Stats, after: Stats) -> StudentT:
             variance = family.variance(before, after)
-            return StudentT(2 * variance.alpha, *difference(before, after, variance.scale / variance.alpha))
+            return StudentT(2 * variance.alpha, *difference(variance.scale / variance.alpha, before, after))
 
         return {
             "variance": family.variance,

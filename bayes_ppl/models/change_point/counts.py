@@ -166,6 +166,12 @@ class Events(Counts):
     def _given_rate(self, rate: Array) -> Poisson:
         return Poisson(rate * self._each_size)
 
+    def _pymc_counts(self, rate: Any) -> None:
+        import pymc as pm
+
+        counts = pm.Data("counts_data", self.present).astype("int64")
+        pm.Poisson("counts", mu=rate * self._pymc_sizes(), observed=counts, shape=counts.shape)
+
     def _describe_rates(self) -> str:
         return f"each rate ~ Gamma({self.prior_shape:.6g}, rate {self.prior_rate:.6g})"
 

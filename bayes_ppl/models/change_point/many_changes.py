@@ -49,7 +49,7 @@ class ManyChanges(AnyChanges, Levels):
     def _factors(self, segments: Callable[[Array], Stats]) -> dict[str, Factor]:
         family = self.segments()
         if isinstance(family, KnownNoise):
-            return {"mu": lambda change: family.level(segments(change))}
+            return super()._factors(segments)
         return {
             "variance": lambda change: family.variance(segments(change)),
             "mu": lambda change, variance: family.mean_given(segments(change), variance),
@@ -65,7 +65,7 @@ class ManyChanges(AnyChanges, Levels):
         import pymc as pm
 
         with pm.Model() as model:
-            in_force, size = self._pymc_in_force(self.hazard), self.observed.size
+            in_force, size = self._pymc_in_force(), self.observed.size
             noise, spread = self._pymc_scales(shape=size)
             mu = pm.Normal("mu", mu=pm.Data("prior_mean", self.prior_mean), sigma=spread, shape=size)
             x, sigma = pm.Data("x_data", self.present), in_force(noise) if noise.ndim else noise
@@ -73,16 +73,17 @@ class ManyChanges(AnyChanges, Levels):
         return model
 
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
-        last, fresh = self._last_start(values, rng)
+        fresh = rng.random(len(values["change"])) < self.hazard
         if self.noise_sd is None:
             new = self.prior_scale / rng.gamma(self.prior_shape, size=len(fresh))
-            noise = np.sqrt(np.where(fresh, new, values["variance"][last]))
+            noise = np.sqrt(np.where(fresh, new, self._along(values, "variance")[:, -1]))
             spread = self.prior_sd * noise * np.sqrt(self.prior_shape / self.prior_scale)
         else:
             noise, spread = self.noise_sd, self.prior_sd
-        return rng.normal(
-            np.where(fresh, rng.normal(self.prior_mean, spread, len(fresh)), values["mu"][last]), noise
+        mean = np.where(
+            fresh, rng.normal(self.prior_mean, spread, len(fresh)), self._along(values, "mu")[:, -1]
         )
+        return rng.normal(mean, noise)
 
     def describe_prior(self) -> str:
         return f"{self._describe_changes()}; in each segment, {self._describe_levels()}{self._scaled_note()}"

@@ -17,11 +17,11 @@ from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
-from bayes_ppl.core.model import Counterpart
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table, figure, short_of_certain
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import mixture
 from bayes_ppl.models.change_point import timeline
+from bayes_ppl.models.change_point.gaps import OneGap
 from bayes_ppl.models.change_point.places import Given, Places, Sides, joined
 from bayes_ppl.models.change_point.posterior import SeriesPosterior, quantiles, rows_to_draw
 from bayes_ppl.models.change_point.recursion import clearly_several
@@ -43,7 +43,7 @@ from bayes_ppl.numerics.roots import find_root
 SOME, STRONG = math.log(3), math.log(20)
 
 
-class OneChange(Series):
+class OneChange(OneGap, Series):
     """A series with one change, equally likely in each gap between two points."""
 
     longest_sampled, longest_unscreened = 10_000, 2000
@@ -58,13 +58,22 @@ class OneChange(Series):
     #: The model for the same data with any number of changes.
     many: ClassVar[str] = "ManyChanges"
 
-    @abstractmethod
     def _factors(self, sides: Sides) -> dict[str, Factor]:
         """Return the other variables by the chain rule; ``sides`` gives statistics for a change index."""
+        family, (old, new) = self.segments(), self.level_names
+        return {
+            old: lambda change_index: family.level(sides(change_index)[0]),
+            new: lambda change_index: family.level(sides(change_index)[1]),
+        }
 
-    @abstractmethod
     def _conditionals(self) -> dict[str, Given]:
-        """Return the law given the change index of each variable, of "shift", and of "next" point."""
+        """Return the law given the change index of each variable and of "next" point; models add "shift"."""
+        family, (old, new) = self.segments(), self.level_names
+        return {
+            old: lambda before, after: family.level(before),
+            new: lambda before, after: family.level(after),
+            "next": lambda before, after, *size: family.predictive(after, *size),
+        }
 
     @abstractmethod
     def _next(self, values: Values, rng: np.random.Generator) -> Array:
@@ -75,18 +84,12 @@ class OneChange(Series):
         return ChangePosterior(self)
 
     def prior_distribution(self) -> Joint:
-        gaps = self.observed.size - 1
-
         def nothing(change_index: Array) -> tuple[Stats, Stats]:
             return (Stats(*np.zeros((3, *np.shape(change_index)))),) * 2
 
-        factors = {"change_index": Tabulated(np.full(gaps, -math.log(gaps)), 1), **self._factors(nothing)}
+        factors = {"change_index": self._prior_place(), **self._factors(nothing)}
         empty, laws = Stats(0.0, 0.0, 0.0), self._conditionals()
         return Joint(factors, marginals={n: partial(laws[n], empty, empty) for n in factors if n in laws})
-
-    def counterpart(self) -> Counterpart:
-        self._refuse_long_sampling()
-        return Counterpart(self.to_pymc(), sampler="smc")
 
     def residuals(self, data: Array) -> Array | None:
         return without_largest_shift(self._comparable(data)) if self.present.size > 2 else None
@@ -101,7 +104,7 @@ class OneChange(Series):
             zeros = np.zeros(np.shape(change_index))
             return Stats(zeros, zeros, zeros), Stats(*(zeros + each for each in whole))
 
-        joint = Joint({"change_index": self.prior_distribution()["change_index"], **self._factors(sides)})
+        joint = Joint({"change_index": self._prior_place(), **self._factors(sides)})
         assert posterior.log_evidence is not None
         yield Evidence("log_bayes_factor", posterior.log_evidence - posterior.log_bayes_factor, joint, steady)
         yield from posterior._answers()
@@ -109,11 +112,6 @@ class OneChange(Series):
     def _shift(self, values: Values, _: np.random.Generator) -> Array:
         after, before = values[f"{self.shifted}_after"], values[f"{self.shifted}_before"]
         return after - before if self.subtracts else after / before
-
-    def _along(self, values: Values, name: str) -> Array:
-        """Return, for each draw and time, the value of ``name`` on that side of the change."""
-        old = np.arange(self.observed.size) < values["change_index"][:, None]
-        return np.where(old, values[f"{name}_before"][:, None], values[f"{name}_after"][:, None])
 
 
 class ChangePosterior(SeriesPosterior):
@@ -177,8 +175,7 @@ class ChangePosterior(SeriesPosterior):
         """The distribution of the number of points before the change, supposing that there is one."""
         if self._placing is None:
             return self._places.place
-        with np.errstate(divide="ignore"):
-            return Tabulated(np.log(self._placing.change_probability), 1)
+        return Tabulated.of(self._placing.change_probability, 1)
 
     @cached_property
     def shift(self) -> Distribution:
@@ -258,7 +255,7 @@ class ChangePosterior(SeriesPosterior):
         index = self.place.mode() if change_index is None else inputs.count("change_index", change_index)
         if not self.place.possible(index)[0]:
             raise InputError(f"change_index must be a whole number in {self.place.support()}; got {index}.")
-        return timeline.label(self.model.time, int(index) - 1), timeline.label(self.model.time, int(index))
+        return timeline.around(self.model.time, index)
 
     @cached_property
     def several_changes(self) -> bool:
@@ -295,12 +292,13 @@ class ChangePosterior(SeriesPosterior):
                 f"{self.model.many}."
             )
         factor, what = figure(self.log_bayes_factor), "one rather than none" if several else "a change"
+        chance = short_of_certain(self.prob_change)
         odds = (
-            f"Weighed against {self._rivals_tried()}, from even odds, the probability of {what} is "
-            f"{self._chance()}. Without them, the log Bayes factor for one change against none is {factor}."
+            f"Weighed against {self.model._rivals_tried()}, from even odds, the probability of {what} is "
+            f"{chance}. Without them, the log Bayes factor for one change against none is {factor}."
             if self._weighing
             else f"The log Bayes factor for one change against none is {factor}, so from even odds the "
-            f"probability of {what} is {self._chance()}."
+            f"probability of {what} is {chance}."
         )
         if self._unplaced:
             found += [
@@ -311,8 +309,7 @@ class ChangePosterior(SeriesPosterior):
         else:
             headline, *details = self._place_findings()
             found += [headline, odds, *details]
-        textbook = self._rival_findings()
-        return [*found, *textbook, *self.model.cautions()]
+        return [*found, *self._rival_findings(), *self.model.cautions()]
 
     @property
     def _unplaced(self) -> str:

@@ -12,7 +12,8 @@ from bayes_ppl.core.answers import Answer, Recomputed, Unchecked
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table
+from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.models.change_point import timeline
 from bayes_ppl.models.change_point.rivals import answers
 from bayes_ppl.models.change_point.rivals.curve import Curve
@@ -62,10 +63,6 @@ class SeriesPosterior(Posterior):
     def _rival_tables(self) -> dict[str, Table]:
         return {} if self._weighing is None else {WEIGHTS: self._weighing.table(LEAST_SHOWN)}
 
-    def _rivals_tried(self) -> str:
-        rivals = [*["a season"] * bool(self.model.season), "a trend", "serial correlation", "outliers"]
-        return listed([*rivals, "overdispersion"] if self.model.of_counts else rivals)
-
     def _winning_rivals(self) -> str:
         """Return the rivals that explain the series without a change, if nothing explains it better."""
         weighing = self._weighing
@@ -93,9 +90,6 @@ class SeriesPosterior(Posterior):
             "The variables, the evidence, the predictive and any check of fit are the textbook model's, "
             f"which does not allow for {listed(account.rivals)}.",
         ]
-
-    def _chance(self) -> str:
-        return "above 0.9999" if self.prob_change > 0.9999 else figure(self.prob_change)
 
     def _weighing_answers(self, longest: int) -> tuple[list[Answer], list[answers.Proved]]:
         """Return the answers that prove the weights, and the proved accounts; none in a longer series."""
@@ -140,6 +134,13 @@ class SeriesPosterior(Posterior):
         used = np.append(True, changes["change"]) > 0 if "change" in changes else np.full(1, True)
         reference = np.array([np.ravel(given.mean())[used], np.ravel(given.std())[used]])
         return Recomputed(f"the fitted level, {name}", np.array([level.mean(), level.std()]), reference)
+
+
+def how_many(count: Tabulated, rivals: str = "") -> str:
+    """Return the likeliest number of changes in words, with any ``rivals`` that stand in their place."""
+    mode = count.mode()
+    words = f"most probably {mode or 'no'} {'change' if mode == 1 else 'changes'}"
+    return f"{words}, but {rivals}" if rivals else words
 
 
 def quantiles(level: Distribution) -> Array:

@@ -17,14 +17,14 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
+from bayes_ppl.core.model import Counterpart, Model, Statistic, TooLongToSampleError
 from bayes_ppl.core.table import prose
 from bayes_ppl.models.change_point import timeline
-from bayes_ppl.models.change_point.rivals.joint import from_start
 from bayes_ppl.models.change_point.rivals.priors import SHAPE, Reading, Source, Stated
 from bayes_ppl.models.change_point.rivals.readings import readings
 from bayes_ppl.models.change_point.rivals.robust import is_coarse, quietest_variance
 from bayes_ppl.models.change_point.rivals.season import without_season
+from bayes_ppl.models.change_point.rivals.weighing import listed
 from bayes_ppl.models.change_point.scans import largest_shift
 from bayes_ppl.models.change_point.segments import (
     KnownNoise,
@@ -102,6 +102,8 @@ class Timed(Model):
     fewest_cycles: ClassVar[int] = 3
     #: Whether only the rivals allow for a season, and the variables do not.
     season_is_rival: ClassVar[bool] = True
+    #: Whether the observations are counts, whose rivals describe their square roots.
+    of_counts: ClassVar[bool] = False
 
     def _check_lengths(self) -> None:
         if len(self.observed) < 2:
@@ -138,36 +140,23 @@ class Timed(Model):
     def _clock(self) -> Array:
         return timeline.clock(self.time, len(self.observed))
 
-    def _refuse_long_sampling(self) -> None:
+    def _rivals_tried(self) -> str:
+        rivals = [*["a season"] * bool(self.season), "a trend", "serial correlation", "outliers"]
+        return listed([*rivals, "overdispersion"] if self.of_counts else rivals)
+
+    def counterpart(self) -> Counterpart:
         if len(self.observed) > self.longest_sampled:
             raise TooLongToSampleError(
                 f"{self.outcome} must have at most {self.longest_sampled:,} values to be sampled; "
                 f"got {len(self.observed):,}."
             )
+        return Counterpart(self.to_pymc(), sampler="smc")
 
     def cautions(self) -> list[str]:
         """Return sentences on how the data were read, where a reader should know."""
         missing = len(self.observed) - len(self.present)
         gaps = [f"Missing values, each kept in its place in time: {missing:,}."] if missing else []
         return gaps + timeline.cautions(self.time)
-
-    def _pymc_is_before(self) -> Any:
-        """Add ``change_index`` to the open PyMC model, and return which observations precede it."""
-        import pymc as pm
-
-        gaps = pm.Data("gaps", len(self.observed) - 1.0).astype("int64")
-        return pm.Data("position", self.positions.astype(float)) < pm.DiscreteUniform("change_index", 1, gaps)
-
-    def _pymc_in_force(self, hazard: float) -> Callable[[Any], Any]:
-        """Add ``change`` to the open PyMC model; return a map from values by start to values by point."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        size = len(self.observed)
-        change = pm.Bernoulli("change", p=pm.Data("hazard", hazard), shape=size - 1)
-        times, position = np.arange(size), pm.Data("position", self.positions.astype(float)).astype("int64")
-        is_start = pt.eq(change[np.maximum(times - 1, 0)], 1) | (times == 0)
-        return lambda values: from_start(is_start, values, size)[position]
 
 
 class Series(Timed):
@@ -184,8 +173,6 @@ class Series(Timed):
 
     #: The most points for which every correlation is weighed; in longer series only the plausible ones are.
     longest_unscreened: ClassVar[int]
-    #: Whether the observations are counts, whose rivals describe their square roots.
-    of_counts: ClassVar[bool] = False
 
     @abstractmethod
     def segments(self) -> Segments:

@@ -98,6 +98,17 @@ def label(time: Array | None, position: int) -> str:
     return str(time[position]).removesuffix(".0") if time.dtype.kind == "f" else str(time[position])
 
 
+def around(time: Array | None, change: int) -> tuple[str, str]:
+    """Return the last old and the first new label of a ``change`` that has so many points before it."""
+    return label(time, int(change) - 1), label(time, int(change))
+
+
+def between(time: Array | None, changes: Array, most: int = 8) -> str:
+    """Return the labels around each of the first ``changes``, and how many more there are."""
+    more = f"; and {len(changes) - most:,} more" if len(changes) > most else ""
+    return "; ".join(" and ".join(around(time, change)) for change in changes[:most]) + more
+
+
 @dataclass(frozen=True)
 class Labels(Sequence[str]):
     """The labels at ``positions``, each put into words only when it is asked for."""

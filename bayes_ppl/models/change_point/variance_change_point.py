@@ -89,13 +89,10 @@ class VarianceChangePoint(OneChange, Measurements):
             old, new = family.variance(before), family.variance(after)
             return BetaPrime(old.alpha, new.alpha, new.scale / old.scale)
 
-        return {
+        return super()._conditionals() | {
             "variance_before": lambda before, after: family.variance(before),
             "variance_after": lambda before, after: family.variance(after),
-            "mu_before": lambda before, after: family.level(before),
-            "mu_after": lambda before, after: family.level(after),
             "shift": ratio,
-            "next": lambda before, after: family.predictive(after),
         }
 
     def to_pymc(self) -> pm.Model:

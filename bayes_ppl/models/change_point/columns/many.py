@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.distributions.composite import Stacked
-from bayes_ppl.models.change_point import timeline
 from bayes_ppl.models.change_point.columns.posterior import ColumnsPosterior
 from bayes_ppl.models.change_point.columns.table import Columns
 from bayes_ppl.models.change_point.columns.weighing import ColumnsWeighing
-from bayes_ppl.models.change_point.distributions import Bernoulli, Segmentation
+from bayes_ppl.models.change_point.distributions import Segmentation
+from bayes_ppl.models.change_point.gaps import AnyGaps
 from bayes_ppl.models.change_point.recursion import Recursion
 from bayes_ppl.models.change_point.rivals.readings import readings
 from bayes_ppl.models.change_point.rivals.weighing import ManyChangesWeighing
@@ -27,7 +25,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class MultivariateManyChanges(Columns):
+class MultivariateManyChanges(AnyGaps, Columns):
     """Any number of changes that the columns of ``x`` make together, in their means.
 
     ``hazard`` is as for ``ManyChanges``, and the rest of the prior as for ``MultivariateChangePoint``.
@@ -38,10 +36,6 @@ class MultivariateManyChanges(Columns):
     >>> MultivariateManyChanges(x=x).solve().best.tolist()
     [20, 40]
     """
-
-    hazard: Defaulted = field(
-        "prior", "number", inputs.probability, "the chance of a change at each step", default=None
-    )
 
     longest_sampled, most_work, cost = 15, 100_000_000, 2
     latent = ("change", "mu")
@@ -101,20 +95,14 @@ class MultivariateManyChanges(Columns):
             lambda: (*recursion.smoothed, recursion.best()),
             marginals={"mu": by_start} if size <= self.longest_sampled else {},
             dims={"change": ["first_new"], "mu": ["start", "column"]},
-            coords={
-                "first_new": timeline.Labels(self.time, range(1, size)),
-                "start": timeline.Labels(self.time, range(size)),
-                "column": self.columns,
-            },
+            coords=self._time_coords() | {"column": self.columns},
             log_evidence=recursion.log_total + (size - 1) * math.log1p(-hazard) + means.constant,
             predictive=predictive,
         )
 
     def prior_distribution(self) -> Joint:
         rows = np.arange(len(self.x))
-        return Joint(
-            {"change": Bernoulli(1, np.full(rows.size - 1, self.hazard)), "mu": self._means.given(rows, rows)}
-        )
+        return Joint({"change": self._prior_changes(), "mu": self._means.given(rows, rows)})
 
     def _weigh(self) -> ColumnsWeighing | None:
         if not self._weighed:
@@ -132,7 +120,7 @@ class MultivariateManyChanges(Columns):
         import pytensor.tensor as pt
 
         with pm.Model() as model:
-            in_force = self._pymc_in_force(self.hazard)
+            in_force = self._pymc_in_force()
             covariance, (mu,) = self._pymc_means("mu", shape=self.x.shape)
             x, means = (
                 pm.Data("x_data", self.present),
@@ -141,18 +129,10 @@ class MultivariateManyChanges(Columns):
             pm.MvNormal("x", mu=means.T, cov=covariance, observed=x, shape=x.shape)
         return model
 
-    def _along(self, values: Values) -> Array:
-        begun = np.maximum.accumulate(values["change"] * np.arange(1, len(self.x)), axis=1)
-        return np.take_along_axis(
-            values["mu"], np.pad(begun, ((0, 0), (1, 0))).astype(np.intp)[..., None], axis=1
-        )
-
     def _following(self, values: Values, rng: np.random.Generator) -> Array:
-        last = self._along(values)[:, -1]
-        new = rng.multivariate_normal(
-            self.prior_mean, self.covariance / self.prior_count, len(last), method="cholesky"
-        )
-        return np.where(rng.random((len(last), 1)) < self.hazard, new, last)
+        spread = self.covariance / self.prior_count
+        new = partial(rng.multivariate_normal, self.prior_mean, spread, method="cholesky")
+        return self._ahead(values, "mu", new, rng)
 
     def describe_prior(self) -> str:
-        return f"a change at each step with probability {self.hazard:.6g}; {self._describe_means()}"
+        return f"{self._describe_changes()}; {self._describe_means()}"

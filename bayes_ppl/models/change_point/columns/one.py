@@ -17,6 +17,7 @@ from bayes_ppl.distributions.multivariate import MultivariateNormal
 from bayes_ppl.models.change_point.columns.posterior import ColumnsChangePosterior
 from bayes_ppl.models.change_point.columns.table import Columns
 from bayes_ppl.models.change_point.columns.weighing import ColumnsWeighing
+from bayes_ppl.models.change_point.gaps import OneGap
 from bayes_ppl.models.change_point.rivals.priors import Stated
 from bayes_ppl.models.change_point.rivals.readings import readings
 from bayes_ppl.models.change_point.rivals.weighing import OneChangeWeighing
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class MultivariateChangePoint(Columns):
+class MultivariateChangePoint(OneGap, Columns):
     """One change that the columns of ``x`` make together, in their means.
 
     Left out, the ``covariance`` of the noise follows the differences between neighbouring rows,
@@ -87,8 +88,7 @@ class MultivariateChangePoint(Columns):
         )
 
     def prior_distribution(self) -> Joint:
-        gaps = len(self.x) - 1
-        return Joint(**self._joint(np.full(gaps, -math.log(gaps)), lambda k: (k, k), lambda k: (k, k)))
+        return Joint(**self._joint(self._prior_place().log_probabilities, lambda k: (k, k), lambda k: (k, k)))
 
     def _weigh(self) -> ColumnsWeighing | None:
         if not self._weighed:
@@ -111,10 +111,6 @@ class MultivariateChangePoint(Columns):
                 "x", mu=pm.math.where(is_before[:, None], *sides), cov=covariance, observed=x, shape=x.shape
             )
         return model
-
-    def _along(self, values: Values) -> Array:
-        old = np.arange(len(self.x)) < values["change_index"][:, None]
-        return np.where(old[..., None], values["mu_before"][:, None], values["mu_after"][:, None])
 
     def _following(self, values: Values, rng: np.random.Generator) -> Array:
         return values["mu_after"]

@@ -11,12 +11,11 @@ from bayes_ppl.core.display import Section
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table, short_of_certain
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.models.change_point import timeline
 from bayes_ppl.models.change_point.columns.weighing import ColumnsWeighing
-from bayes_ppl.models.change_point.posterior import WEIGHTS
-from bayes_ppl.models.change_point.rivals.weighing import listed
+from bayes_ppl.models.change_point.posterior import WEIGHTS, how_many
 
 
 class ColumnsPosterior(Posterior):
@@ -54,8 +53,7 @@ class ColumnsPosterior(Posterior):
     @cached_property
     def count(self) -> Tabulated:
         """The distribution of the number of changes."""
-        with np.errstate(divide="ignore"):
-            return Tabulated(np.log(np.trim_zeros(self._changes[1], "b")))
+        return Tabulated.of(np.trim_zeros(self._changes[1], "b"))
 
     @property
     def prob_change(self) -> float:
@@ -91,25 +89,16 @@ class ColumnsPosterior(Posterior):
         )
 
     def conclusion(self) -> str:
-        count = self.count.mode()
-        rivals = self._weighing.rivals(changes=False) if self._weighing and not count else ""
-        how_many = f"most probably {count or 'no'} {'change' if count == 1 else 'changes'}"
-        return f"{how_many}, but {rivals}" if rivals else how_many
+        rivals = self._weighing.rivals(changes=False) if self._weighing and not self.count.mode() else ""
+        return how_many(self.count, rivals)
 
     def findings(self) -> list[str]:
-        time, chance = (
-            self.model.time,
-            "above 0.9999" if self.prob_change > 0.9999 else figure(self.prob_change),
-        )
+        time, chance = self.model.time, short_of_certain(self.prob_change)
         found = [f"The columns hold {self.conclusion()}. The probability of a change is {chance}."]
-        pairs = [f"{timeline.label(time, i - 1)} and {timeline.label(time, i)}" for i in self.best[:8]]
-        if pairs:
-            more = f"; and {self.best.size - 8:,} more" if self.best.size > 8 else ""
-            found.append(f"They most probably change between {'; '.join(pairs)}{more}.")
+        if self.best.size:
+            found.append(f"They most probably change between {timeline.between(time, self.best)}.")
         if self._weighing:
-            tried = listed(
-                [*["a season"] * bool(self.model.season), "a trend", "serial correlation", "outliers"]
-            )
+            tried = self.model._rivals_tried()
             found.append(
                 f"Changes of level, slope or variance were weighed against {tried}. The variables, the "
                 "evidence, the predictive and any check of fit are the textbook model's, without those."
@@ -131,13 +120,11 @@ class ColumnsChangePosterior(ColumnsPosterior):
     @cached_property
     def place(self) -> Tabulated:
         """The distribution of the number of rows before the change, supposing that there is one."""
-        with np.errstate(divide="ignore"):
-            return Tabulated(np.log(self.change_probability), 1)
+        return Tabulated.of(self.change_probability, 1)
 
     def labels(self) -> tuple[str, str]:
         """Return the last old and the first new time label of the most probable change."""
-        index = int(self.place.mode())
-        return timeline.label(self.model.time, index - 1), timeline.label(self.model.time, index)
+        return timeline.around(self.model.time, self.place.mode())
 
     @cached_property
     def shift(self) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from bayes_ppl.core.answers import Answer, Derived, Recomputed, Unchecked
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
-from bayes_ppl.core.model import Counterpart, Statistic
+from bayes_ppl.core.model import Statistic
 from bayes_ppl.distributions.multivariate import MultivariateNormal
 from bayes_ppl.models.change_point.columns.means import Means
 from bayes_ppl.models.change_point.columns.posterior import ColumnsPosterior
@@ -60,6 +60,8 @@ class Columns(Timed, Tabular):
     #: The most rows, to the power ``cost``, times columns: about a minute's work.
     most_work: ClassVar[int]
     cost: ClassVar[int]
+    #: From ``OneGap`` or ``AnyGaps``.
+    _along: ClassVar[Callable[..., Array]]
 
     def _settle(self) -> None:
         super()._settle()
@@ -138,10 +140,6 @@ class Columns(Timed, Tabular):
         """Return the changes weighed against their rivals; None without ``rivals``."""
 
     @abstractmethod
-    def _along(self, values: Values) -> Array:
-        """Return, for each draw and time, the mean row."""
-
-    @abstractmethod
     def _following(self, values: Values, rng: np.random.Generator) -> Array:
         """Return, for each draw, the mean of one more row."""
 
@@ -152,26 +150,14 @@ class Columns(Timed, Tabular):
         spread = covariance / pm.Data("prior_count", self.prior_count)
         return covariance, [pm.MvNormal(name, mu=centre, cov=spread, **shape) for name in names]
 
-    def counterpart(self) -> Counterpart:
-        self._refuse_long_sampling()
-        return Counterpart(self.to_pymc(), sampler="smc")
-
     def likelihood(self, values: Values) -> MultivariateNormal:
-        return MultivariateNormal(self._along(values), self._means.root)
+        return MultivariateNormal(self._along(values, "mu"), self._means.root)
 
     def log_likelihood(self, values: Values) -> Array:
         return self.likelihood(values).logpdf(np.nan_to_num(self.observed))[:, self.positions]
 
     def statistics(self) -> dict[str, Statistic]:
-        def column(function: Any, j: int) -> Statistic:
-            return lambda data: function(data[..., j], axis=1)
-
-        functions = {"variance": np.nanvar, "minimum": np.nanmin, "maximum": np.nanmax}
-        return {
-            f"{name} of {label}": column(function, j)
-            for j, label in enumerate(self.columns[:4])
-            for name, function in functions.items()
-        }
+        return self._of_columns(variance=np.nanvar, minimum=np.nanmin, maximum=np.nanmax)
 
     def answers(self, posterior: ColumnsPosterior) -> Iterator[Answer]:
         def new(values: Values, rng: np.random.Generator) -> Array:

@@ -16,7 +16,6 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Counterpart
 from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.logarithmic import LogNormalValue
@@ -304,10 +303,6 @@ class Intervention(Timed):
                 observed=pm.Data("x_data", self.present),
             )
         return model
-
-    def counterpart(self) -> Counterpart:
-        self._refuse_long_sampling()
-        return Counterpart(self.to_pymc(), sampler="smc")
 
     def prior_distribution(self) -> Joint:
         logs = np.array([each.log_prior for each in self._accounts])

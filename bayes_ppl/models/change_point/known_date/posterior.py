@@ -13,7 +13,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table, figure, short_of_certain
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
 from bayes_ppl.distributions.discrete import Tabulated
@@ -176,7 +176,7 @@ class InterventionPosterior(Posterior):
         found = [
             f"From {model.first_label}, the {what}{model.about('of')} changed by "
             f"{self._size(self['effect'])}.",
-            f"The probability of a {way} is {'above 0.9999' if chance > 0.9999 else figure(chance)}.",
+            f"The probability of a {way} is {short_of_certain(chance)}.",
             f"This allows for {listed(allowed)}."
             if allowed
             else "This supposes a flat level and independent noise.",

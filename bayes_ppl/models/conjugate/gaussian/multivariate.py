@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,20 +65,12 @@ class GaussianRows(Rows):
         return {"dims": dims, "coords": dict.fromkeys(dims["covariance"], self.columns)}
 
     def statistics(self) -> dict[str, Statistic]:
-        def column(function: Callable[..., Array], j: int) -> Statistic:
-            return lambda data: function(data[..., j], axis=1)
-
         def kurtosis(data: Array) -> Array:
             # Mardia's: the mean fourth power of the Mahalanobis distance.
             whitened = np.linalg.qr(data - data.mean(axis=1, keepdims=True)).Q
             return len(self.x) * np.square(np.square(whitened).sum(axis=2)).sum(axis=1)
 
-        functions: dict[str, Any] = {"mean": np.mean} | ({"variance": np.var} if len(self.x) > 1 else {})
-        statistics = {
-            f"{name} of {label}": column(function, j)
-            for j, label in enumerate(self.columns[:4])
-            for name, function in functions.items()
-        }
+        statistics = self._of_columns(mean=np.mean, **({"variance": np.var} if len(self.x) > 1 else {}))
         return statistics | ({"kurtosis": kurtosis} if len(self.x) > len(self.columns) + 2 else {})
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.model import Model
+from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.distributions.wishart import is_covariance
 from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
 
@@ -54,6 +55,18 @@ class Tabular(Model):
         if not is_covariance(default):
             raise InputError(f"{name} must be given unless {needs}; got x of shape {self.x.shape} without.")
         self._scale(**{name: inputs.matrix(name, (default + default.T) / 2)})
+
+    def _of_columns(self, **functions: Callable[..., Array]) -> dict[str, Statistic]:
+        """Return each of ``functions`` as a statistic of each of the first few columns."""
+
+        def column(function: Callable[..., Array], j: int) -> Statistic:
+            return lambda data: function(data[..., j], axis=1)
+
+        return {
+            f"{name} of {label}": column(function, j)
+            for j, label in enumerate(self.columns[:4])
+            for name, function in functions.items()
+        }
 
 
 class Rows(Tabular, Conjugate):
