@@ -19,7 +19,14 @@ from bayes_ppl.report.page import mathml
 project = html_title = "bayes_ppl"
 release = bayes_ppl.__version__
 root_doc = "README"
-include_patterns = ["README.md", "CHANGELOG.md", "docs/*", "*/README.md", "models/*/README.md"]
+include_patterns = [
+    "README.md",
+    "CHANGELOG.md",
+    "docs/*",
+    "*/README.md",
+    "models/*/README.md",
+    "benchmarks/*/README.md",
+]
 exclude_patterns = [".*"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
@@ -70,7 +77,14 @@ def add_contents(app, name, source):
     if name == root_doc:
         manual = source[0][source[0].index("\n## Manual") :]
         linked = re.findall(r"\]\((docs/[\w-]+)\.(?:md|ipynb)\)", manual)
-        pages = [*dict.fromkeys(linked), "docs/api", "analyses/README", "benchmarks/README", "CHANGELOG"]
+        pages = [
+            *dict.fromkeys(linked),
+            "docs/api",
+            "analyses/README",
+            "benchmarks/README",
+            "benchmarks/referee/README",
+            "CHANGELOG",
+        ]
     elif name == "docs/models":
         pages = ["../models/*/README"]
     else:

@@ -24,8 +24,8 @@ def add_parser(subparsers: Any) -> None:
 
     add = parser.add_argument_group("decisions, for two classes").add_argument
     add("--positive", metavar="CLASS", help="the class to find (default: 1, yes or true, or else the rarer)")
-    add("--cost-fp", type=float, metavar="COST", help="the cost of flagging a row that is not positive")
-    add("--cost-fn", type=float, metavar="COST", help="the cost of missing a row that is")
+    add("--cost-fp", type=float, metavar="COST", help="the cost of a false positive")
+    add("--cost-fn", type=float, metavar="COST", help="the cost of a false negative")
 
     add = parser.add_argument_group("the classifier").add_argument
     columns: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}

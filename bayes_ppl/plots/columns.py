@@ -34,7 +34,7 @@ def figures(posterior: ColumnsPosterior) -> Iterator[Captioned]:
     figure.suptitle(literal(posterior.conclusion().capitalize(), 80), fontsize=11)
     which = "Each column" if len(names) == len(model.columns) else f"The first {len(names)} columns"
     caption = (
-        f"{which}{', less its season' if model.season else ''}, with the mean of its data in each of the "
+        f"{which}{', seasonally adjusted' if model.season else ''}, with the mean of its data in each of the "
         "most probable segments. Bottom: the probability that each time is the first of a new segment."
     )
     yield Captioned("series", figure, caption)

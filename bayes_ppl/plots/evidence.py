@@ -168,7 +168,7 @@ def smoothing(path: SmoothingPath) -> Captioned:
     for (name, curve), marker in zip(curves.items(), "os^", strict=True):
         left.plot(path.alphas[order], curve[order], marker=marker, markersize=3, label=name)
     right.plot(path.alphas[order], path.log_loss[order], marker="o", markersize=3, color=DATA)
-    for axes, name in ((left, "share of rows"), (right, "log loss (nats a row)")):
+    for axes, name in ((left, "share of rows"), (right, "log loss (nats per row)")):
         axes.axvline(path.best_alpha, color=PRIOR, linestyle=":")
         axes.set(xlabel="alpha (counts added)", ylabel=name)
         if path.alphas.all():

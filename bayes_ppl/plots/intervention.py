@@ -32,7 +32,7 @@ def figures(posterior: InterventionPosterior, *, label: str | None = None) -> It
         phases = posterior["seasonal"].mean()
         pattern = np.resize(np.append(phases, -phases.sum()), values.size)
     values = values - pattern
-    points(top, where, back(values), "less the season" if model.season else "data")
+    points(top, where, back(values), "seasonally adjusted" if model.season else "data")
     if rates:
         # A count of 0 would stay 0 under any ratio, so the effect is taken out of the fitted rate.
         values[model.positions] = rates.fit - pattern[model.positions]

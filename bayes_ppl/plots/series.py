@@ -34,7 +34,7 @@ def figures(
     if adjusted is not None and width == 1:
         top.plot(where, values, color=DATA, alpha=0.25, linewidth=0.7, label="data")
     values = values if adjusted is None else adjusted
-    points(top, where, values, "data" if adjusted is None else "less the season")
+    points(top, where, values, "data" if adjusted is None else "seasonally adjusted")
 
     rows, (lower, median, upper), spread = posterior.levels()
     top.plot(where[rows], median, color=EXACT, linewidth=1.6, zorder=3, label="level")

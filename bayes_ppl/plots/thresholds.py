@@ -68,7 +68,7 @@ def cost_curve(curves: Mapping[str, Table], threshold: float) -> Captioned:
         label="lowest",
         clip_on=False,
     )
-    _finish(axes, threshold, "mean cost a row (the costs' unit)")
+    _finish(axes, threshold, "mean cost per row")
     caption = (
         "The mean cost of mistakes at each threshold. With calibrated probabilities the cost should be "
         "lowest near the marked threshold, which follows from the two costs alone."
@@ -88,9 +88,9 @@ def decision_curve(curves: Mapping[str, Table], threshold: float = 0.5) -> Capti
     axes.axhline(0, color=DATA, linewidth=0.9, label="flag none")
     top = max(*(each["net_benefit"].max() for each in curves.values()), table["flag_all"].max(), 1e-3)
     axes.set_ylim(-0.2 * top, 1.1 * top)
-    _finish(axes, threshold, "net benefit (true positives a row)")
+    _finish(axes, threshold, "net benefit (true positives per row)")
     caption = (
-        "True positives less false positives, weighted by the odds of the threshold. The classifier is "
+        "True positives minus false positives, weighted by the odds of the threshold. The classifier is "
         "worth using at thresholds where it lies above both flagging all rows and flagging none."
     )
     return Captioned("decision-curve", picture, caption)

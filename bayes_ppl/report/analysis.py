@@ -132,7 +132,9 @@ def _model(report: Page, model: Model) -> None:
         report.maths(model.equations)
     report.text(f"Prior: {model.describe_prior()}")
     names = {name: f"{heading} (as {name})" for name, heading in model.headings.items() if heading != name}
-    report.facts({names.get(n, n): _value(value) for n, value in model.fields().items() if value is not None})
+    values = {name: value for name, value in model.fields().items() if value is not None}
+    values |= {n: prose(values[n]) for n in model.scaled_from_data if isinstance(values.get(n), float)}
+    report.facts({names.get(name, name): _value(value) for name, value in values.items()})
 
 
 def _claim(report: Page, result: Result) -> None:

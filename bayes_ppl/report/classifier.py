@@ -56,16 +56,21 @@ def _usefulness(evaluation: Evaluation) -> Answer:
         f"Its AUC is {scores['auc']:.3f} ({ends['auc'][0]:.3f} to {ends['auc'][1]:.3f}); chance gives 0.5.",
     ]
     if (positive := evaluation.positive) is not None:
-        flagged = f"{scores['precision']:.1%} of the rows that it calls {positive} are so"
+        flagged = f"{scores['precision']:.1%} of the rows that it calls {positive} really are"
         flagged = f"it calls no row {positive}" if np.isnan(scores["precision"]) else flagged
         details.append(f"It finds {scores['recall']:.1%} of the rows that are {positive}, and {flagged}.")
+    if costs := evaluation.costs:
+        details.append(f"These decisions are at the threshold that the costs set, {costs.threshold:.1%}.")
     return Answer("How often is it right?", f"{scores['accuracy']:.1%} of {size:,} held-out rows", details)
 
 
 def _effect_of_calibration(evaluation: Evaluation) -> str:
     raw, now = (evaluation.scores(version)["log_loss"] for version in ("raw", "calibrated"))
     if not evaluation.model.maps_:
-        return f"They are the classifier's own, as calibration did not help; the log loss is {now:.3g}."
+        own = (
+            f"They are the classifier's own, as calibration did not clearly help; the log loss is {raw:.3g}."
+        )
+        return own if now == raw else f"{own} Some folds did calibrate, which gives {now:.3g} when held out."
     if np.isclose(now, raw, rtol=0.01, atol=0):
         return f"Calibration made almost no difference: the log loss is {now:.3g}."
     if now < raw:
@@ -115,7 +120,7 @@ def answers(evaluation: Evaluation) -> list[Answer]:
         blind = min(costs.false_negative * happened.mean(), costs.false_positive * (1 - happened.mean()))
         details = [
             f"A false positive costs {costs.false_positive:g} and a false negative {costs.false_negative:g}.",
-            f"Mistakes then cost {costs.expected(happened, given):.3g} a row, against "
+            f"Mistakes then cost {costs.expected(happened, given):.3g} per row, against "
             f"{costs.expected(happened, given, 0.5):.3g} at a threshold of 50%, and {blind:.3g} for the "
             "cheaper of flagging all rows or none.",
         ]

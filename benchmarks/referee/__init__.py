@@ -1,1 +1,1 @@
-"""How often the referee is wrong. ``python -m benchmarks.referee`` prints the tables in docs/verdicts.md."""
+"""How often the referee is wrong. ``python -m benchmarks.referee`` prints the tables in its README.md."""

@@ -136,7 +136,7 @@ def test_percentages_are_not_taken_for_labels(run):
 
 
 def test_the_answer_says_whether_calibration_helped(run):
-    assert "calibration did not help" in run(PENGUINS, "--target", "species").out
+    assert "calibration did not clearly help" in run(PENGUINS, "--target", "species").out
     assert "Calibration made them worse" in run(PENGUINS, "--target", "species", "--calibration", "platt").out
     y = np.arange(300) % 2
     echoes = pd.DataFrame(np.tile(np.random.default_rng(0).normal(y)[:, None], 8), columns=list("abcdefgh"))

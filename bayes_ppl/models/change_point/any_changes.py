@@ -270,7 +270,7 @@ class ChangesPosterior(SeriesPosterior):
             rise = self._level(each, clock[lasts]).median() - self._level(each, clock[firsts]).median()
             columns["slope"] = rise / np.maximum(lasts - firsts, 1)
             notes.append(
-                f"{self.model.level} is at the middle of the segment, and slope is its mean rise a row."
+                f"{self.model.level} is at the middle of the segment, and slope is its mean rise per row."
             )
         return Table(columns, notes=notes, spread="sd", located=(self.model.level, "lower", "upper"))
 

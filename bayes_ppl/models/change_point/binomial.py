@@ -30,7 +30,7 @@ class BinomialChangePoint(OneRateChange, Proportions):
     """
 
     many = "BinomialManyChanges"
-    shift_name = "The shift in the rate (after less before)"
+    shift_name = "The shift in the rate (after minus before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
         r"\theta_1, \theta_2 \sim \mathrm{Beta}(\alpha, \beta)",

@@ -34,7 +34,7 @@ class ChangePoint(OneChange, Levels):
     """
 
     inferred = SharedNoise
-    shift_name = "The shift in the mean (after less before)"
+    shift_name = "The shift in the mean (after minus before)"
     equations = (
         r"k \sim \mathrm{Uniform}\{1, \dots, T - 1\}",
         r"\sigma^2 \text{ known, or } \sigma^2 \sim \mathrm{InverseGamma}(a, b)",

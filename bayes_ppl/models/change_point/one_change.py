@@ -346,7 +346,8 @@ class ChangePosterior(SeriesPosterior):
         level = self._curve(account, place).level(np.array([0, 0, 1, 1]), self.model._clock[ends]).median()
         old, new = map(figure, np.diff(level)[::2] / np.diff(ends)[::2])
         return [
-            f"Each side is a line, and the slope may change too: given that place, from {old} to {new} a row."
+            "Each side is a line, and the slope may change too: given "
+            f"that place, from {old} to {new} per row."
         ]
 
     def tables(self) -> dict[str, Table]:

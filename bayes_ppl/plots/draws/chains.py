@@ -213,7 +213,7 @@ def energy(values: Array | None) -> Captioned | None:
     )
     left.locator_params(axis="y", integer=True, min_n_ticks=1)
     right.set(xlabel="energy (nats)", ylabel="density")
-    for label, colour in zip(("energy less its mean", "change between draws"), kinds.values(), strict=True):
+    for label, colour in zip(("energy minus its mean", "change between draws"), kinds.values(), strict=True):
         right.plot([], [], color=colour, label=label)
     legend_above(figure)
     caption = (
