@@ -159,7 +159,7 @@ def _changes(
         ratios = implied / claimed
         if np.ptp(gaps) <= 1e-6 * np.abs(gaps).min():
             return [f"{noun}: {gaps.flat[0]:+.6g} in every element"]
-        if np.ptp(ratios) <= 1e-6 * np.abs(ratios - 1).min():
+        if ratios.all() and np.ptp(ratios) <= 1e-6 * np.abs(ratios - 1).min():
             return [f"{noun}: times {ratios.flat[0]:.6g} in every element"]
     lines = []
     for at in wrong[:_MOST_LISTED]:

@@ -79,11 +79,11 @@ def family_of(distribution: Distribution) -> Family | None:
         frozen, kind = distribution.frozen, type(distribution.frozen).__name__
         name = {"invwishart_frozen": "InverseWishart", "wishart_frozen": "Wishart"}.get(kind)
         return _named(name, {"df": frozen.df, "scale matrix": frozen.scale}) if name else None
-    if isinstance(distribution, distributions.Tabulated) and not distribution.first:
-        return _named("Categorical", {"probabilities": np.exp(distribution.log_probabilities)})
+    if isinstance(distribution, distributions.Tabulated):
+        shares = np.exp(distribution.log_probabilities)
+        return _categorical(distribution.first + np.arange(len(shares)), shares) or _of_ours(distribution)
     if isinstance(distribution, ProbabilityTable):
-        counted = np.array_equal(distribution.values, np.arange(len(distribution.values)))
-        return _named("Categorical", {"probabilities": distribution.probabilities}) if counted else None
+        return _categorical(distribution.values, distribution.probabilities)
     return _of_ours(distribution)
 
 
@@ -97,6 +97,13 @@ def is_family(distribution: Distribution) -> bool:
 
 def _named(name: str, parameters: Mapping[str, Any]) -> Family:
     return Family(name, {word: np.asarray(x, dtype=float) for word, x in parameters.items()})
+
+
+def _categorical(values: Array, shares: Array) -> Family | None:
+    """Return a table of consecutive values from 0 or 1, in which each probability stands at its value."""
+    if values[0] not in (0, 1) or (np.diff(values) != 1).any():
+        return None
+    return _named("Categorical", {"probabilities": np.pad(shares, (int(values[0]), 0))})
 
 
 def _of_ours(distribution: Distribution) -> Family | None:

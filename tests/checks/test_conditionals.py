@@ -300,7 +300,7 @@ def test_bad_input_is_refused_by_its_cause(claims, options, message):
         bp.verify_conditionals(conjugate(), claims, **options)
 
 
-@pytest.mark.parametrize(("size", "slip"), [(20, 1), (20, 13), (20, 19), (112, 1), (112, 111)])
+@pytest.mark.parametrize(("size", "slip"), [(20, 1), (20, 13), (112, 70)])
 def test_a_slip_at_one_value_of_a_discrete_variable_is_found(size, slip):
     counts = np.where(np.arange(size) < 8, 6, 1)
     with pm.Model() as model:
@@ -348,3 +348,43 @@ def test_a_missing_abs_is_caught_although_the_posterior_has_one_sign():
     result = bp.verify_conditionals(model, {"w": lambda b: stats.invgauss(0.5 / b, scale=4)}, seed=0)
     assert result.wrong == ("w",)
     assert result.given["w"]["b"] < 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "at"), [((), (170,)), ((), (299,)), ((12,), (7, 170))])
+def test_a_slip_in_one_of_many_categories_is_found(shape, at):
+    logs = np.broadcast_to(-0.2 * np.arange(300), (*shape, 300))
+    with pm.Model() as model:
+        pm.Categorical("z", special.softmax(logs, axis=-1))
+    for slip, verdict in ((0, "agree"), (0.1, "disagree")):
+        claimed = logs.copy()
+        claimed[at] += slip
+        claim = {"z": bp.distributions.Category(special.softmax(claimed, axis=-1))}
+        assert bp.verify_conditionals(model, claim, seed=0).verdict == verdict
+
+
+@pytest.mark.slow
+def test_every_element_is_tried_or_the_verdict_is_inconclusive(monkeypatch):
+    group = np.arange(30_000) % 200
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 2, shape=200)[group], observed=np.zeros(len(group)))
+
+    def mu(index):
+        return bp.distributions.Normal(0, 150.25**-0.5)
+
+    result = bp.verify_conditionals(model, {"mu": mu}, seed=0)
+    assert result
+    assert result.table["states"][0] >= 200
+    monkeypatch.setattr("bayes_ppl.checks.conditionals.trial._MOST_WORK", 1)
+    result = bp.verify_conditionals(model, {"mu": mu}, seed=0)
+    assert result.verdict == "inconclusive"
+    assert "of the 200 elements of mu were not checked" in result.reasons[0]
+
+
+def test_the_wrong_value_of_a_variable_that_counts_from_one_is_named():
+    with pm.Model() as model:
+        pm.DiscreteUniform("k", 1, 49)
+    claim = stats.rv_discrete(values=(np.arange(1, 50), (1 + (np.arange(1, 50) == 37)) / 50))
+    result = bp.verify_conditionals(model, {"k": lambda: claim}, seed=0)
+    assert "probabilities[37] 0.0204082, not 0.04" in str(result)
+    assert "k = 37 has 2 times its right odds" in str(result)

@@ -384,16 +384,51 @@ def test_a_numpyro_model_is_simulated_and_its_own_sampler_is_named():
     assert bp.sbc(model, "sampler", simulations=1, draws=9, seed=0).engine == "model's own sampler"
 
 
-def test_dependence_between_two_distant_elements_is_found_or_listed_as_not_checked():
+@pytest.mark.parametrize("size", [90, pytest.param(210, marks=pytest.mark.slow)])
+def test_dependence_between_two_elements_is_found_and_pairs_left_out_are_counted(size):
     def step(state, data, rng):
         noise = rng.normal(size=state["mu"].shape)
         noise[:, 22] = 0.6 * noise[:, 5] + 0.8 * noise[:, 22]
         return {"mu": data["y"] / 2 + noise / 2**0.5}
 
-    def means(size):
-        with pm.Model() as model:
-            pm.Normal("y", pm.Normal("mu", shape=size), observed=np.zeros(size))
-        return model
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", shape=size), observed=np.zeros(size))
+    result = many(model, step)
+    assert "mu[5] and mu[22] are wrongly dependent" in result.reasons[0]
+    assert any("1,945 pairs" in phrase for phrase in result.not_checked) == (size == 210)
 
-    assert "mu[5] and mu[22] are wrongly dependent" in many(means(30), step).reasons[0]
-    assert any("280 pairs" in phrase for phrase in many(means(40), step, steps=100).not_checked)
+
+def test_a_slip_at_one_of_many_values_is_found():
+    with pm.Model() as model:
+        pm.Normal("y", pm.DiscreteUniform("k", 0, 199), 300, observed=0.0)
+
+    def step(state, data, rng, favour=0.0):
+        logs = -(((data["y"][:, None] - np.arange(200)) / 300) ** 2) / 2 + favour * (np.arange(200) == 120)
+        return {"k": np.argmax(logs + rng.gumbel(size=logs.shape), axis=1)}
+
+    assert many(model, step)
+    assert "k = 120 is too frequent" in many(model, partial(step, favour=np.log(2))).reasons[0]
+
+
+@pytest.mark.slow
+def test_a_group_with_no_data_is_held_to_its_own_spread():
+    noise = np.where(np.arange(130) == 77, 1e3, 0.01)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", shape=130), noise, observed=np.zeros(130))
+
+    def step(state, data, rng):
+        precision, keep = 1 + noise**-2, np.where(noise > 1, 0.998, 0)
+        centre = data["y"] / noise**2 / precision
+        return {"mu": rng.normal(centre + keep * (state["mu"] - centre), ((1 - keep**2) / precision) ** 0.5)}
+
+    assert "barely moves mu[77]:" in many(model, step, steps=1000).reasons[0]
+
+
+def test_draws_too_small_for_full_precision_do_not_hide_a_slip():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu") + 0 * pm.Exponential("tiny", 1e308), observed=0.0)
+
+    def step(state, data, rng):
+        return {"mu": rng.normal(data["y"] / 2, 1), "tiny": state["tiny"]}
+
+    assert many(model, step, variables=["mu"]).verdict == "disagree"

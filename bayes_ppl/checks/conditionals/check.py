@@ -14,6 +14,7 @@ from bayes_ppl.checks.conditionals import trial
 from bayes_ppl.checks.conditionals.diagnosis import Diagnosis, diagnose
 from bayes_ppl.checks.conditionals.restricted import Case
 from bayes_ppl.checks.conditionals.result import ConditionalsCheck
+from bayes_ppl.checks.conditionals.screen import MOST_VALUES
 from bayes_ppl.checks.conditionals.states import find_states
 from bayes_ppl.checks.conditionals.trial import Trial
 from bayes_ppl.checks.conditionals.update import Update
@@ -190,11 +191,7 @@ def _check(
         equations=tuple(density.equations),
         correction={name: each.correction for name, each in wrong.items() if each.correction},
         given={
-            each.update.name: {
-                name: each.failing.state[name][0]
-                for name in each.update.density.names
-                if each.update.indexed or name not in each.update.names
-            }
+            each.update.name: {name: each.failing.state[name][0] for name in each.update.given_names}
             for each in trials
             if each.failing
         },
@@ -220,12 +217,17 @@ def _subject(update: Update) -> str:
 
 def _doubts(trials: Sequence[Trial], states: Sequence[Case]) -> Iterator[str]:
     for each in trials:
-        if each.holds is None:
+        if each.holds is None and each.untried and each.judged.mean() > 0.5:
+            yield (
+                f"{each.untried:,} of the {len(each.update.indices):,} elements of {each.update.name} were "
+                "not checked, as they are too many or rounding hides them. Try a smaller model."
+            )
+        elif each.holds is None:
             yield (
                 f"The conditional of {each.update.name} was not checked: at most states the log densities "
                 "are NaN, infinite or lost to rounding. Centre or rescale the data."
             )
-    conditioning = {n for each in trials for n in each.update.density.names if n not in each.update.names}
+    conditioning = {n for each in trials for n in each.update.given_names if n not in each.update.names}
     first = states[0].state
     if stuck := [
         n
@@ -239,9 +241,10 @@ def _left_out(density: LogDensity, trials: Sequence[Trial]) -> Iterator[str]:
     claimed = {name for each in trials for name in (*each.update.names, *each.update.collapsed)}
     if rest := [name for name in density.names if name not in claimed]:
         yield f"the conditional{'s' if len(rest) > 1 else ''} of {', '.join(rest):.300}"
+    for name, support in density.supports.items():
+        if support.discrete and MOST_VALUES <= np.max(np.subtract(support.upper, support.lower)) < np.inf:
+            yield f"all but about {MOST_VALUES:,} values of {name}"
     for each in trials:
-        if untried := len(each.update.indices) - len({case.index for case in each.cases}):
-            yield f"{untried:,} elements of {each.update.name}"
         if each.holds and (unjudged := np.sum(each.excess > 1)):
             yield (
                 f"{unjudged:,} cases of {each.update.name} that look "

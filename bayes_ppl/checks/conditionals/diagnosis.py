@@ -157,8 +157,7 @@ def diagnose(
     """Explain the failure of ``identity``, in ``case``."""
     claimed, label, given = update.claim(case, labelled=True), update.label(case), update.given(case)
     points, implied = trial_points(claimed, rng), _implied(claimed, rng)
-    names = [name for name in update.density.names if update.indexed or name not in update.names]
-    moved = {name: others for name in names if (others := _moved(update, case, name, states))}
+    moved = {name: others for name in update.given_names if (others := _moved(update, case, name, states))}
     changes = {name: _changes(claimed, others, points) for name, others in moved.items()}
     missing = [
         name
@@ -175,13 +174,15 @@ def diagnose(
     if implied and not differences(_claim(claimed), implied) and _pairs(claimed, implied):
         implied = None  # They differ only where no family reaches.
     labels = claimed.joint.element_names(label, implied.shape) if implied else None
+    odd = _odd_value(claimed, points)
     if implied:
         given |= {name: case.state[name][0] for name in missing}
         lines += [fault.message for fault in identity.faults if fault.kind == "support"][:1]
         lines += contrast(label, _claim(claimed), implied, given, labels)
     else:
         lines[0] = f"The conditional of {label} is wrong{condition(given)}."
-        lines += [fault.message for fault in identity.faults[:3]]
+        lines += [] if odd else [fault.message for fault in identity.faults[:3]]
+    lines += odd
 
     patterns = []
     related = {name: others for name, others in moved.items() if changes[name][:2].any()}
@@ -201,6 +202,21 @@ def diagnose(
     kind = "dependence" if missing else identity.faults[0].kind
     fault = Fault(update.name, kind, " ".join(lines))
     return Diagnosis(fault, tuple(lines), implied, tuple(follows), tuple(missing))
+
+
+@np.errstate(all="ignore")
+def _odd_value(claimed: Claimed, points: Values) -> list[str]:
+    """Return a sentence if a discrete number is wrong at just one of its values, however unlikely that is."""
+    name, *others = claimed.density.names
+    if others or name not in claimed.density.discrete or points[name].ndim > 1:
+        return []
+    values = {name: np.unique(points[name])}
+    logs = claimed.joint.log_density(values) - claimed.density.evaluate(values)[0]
+    values[name], logs = values[name][np.isfinite(logs)], logs[np.isfinite(logs)]
+    if len(logs) < 3 or len(odd := np.flatnonzero(np.abs(logs - np.median(logs)) > _CHANGED)) != 1:
+        return []
+    ratio = np.exp(logs[odd[0]] - np.median(logs))
+    return [f"Beside the other values, {name} = {values[name][odd[0]]} has {ratio:.4g} times its right odds."]
 
 
 def _reads_own_value(update: Update, claimed: Claimed, points: Values) -> bool:

@@ -14,8 +14,10 @@ from bayes_ppl.core.joint import Joint, Values
 
 #: Draws from each claim. As many points again are pushed into its tails.
 _DRAWS = 5
-#: Up to this many values of a discrete element are tried, and up to this many single changes of a vector.
-_MOST_VALUES = 64
+#: Values that are tried of a discrete element with no bound, and single changes of a vector.
+_UNBOUNDED, _SINGLE = 64, 128
+#: A bounded element takes all its values, up to this many.
+MOST_VALUES = 2000
 
 
 class _EachCase(Joint):
@@ -34,20 +36,24 @@ class _EachCase(Joint):
 
 
 def _other_values(claimed: Claimed, name: str, drawn: Values, rng: np.random.Generator) -> Values:
-    """Return a draw with one element changed, in many ways: a claim that is nearly sure draws no others."""
-    x = drawn[name].reshape(len(drawn[name]), -1)
-    ends = claimed.joint.given(name, take(drawn, [0])).support()
-    low, high = (np.broadcast_to(end, drawn[name][:1].shape).ravel() for end in ends)
-    low, high = np.fmax(low, x[0] - _MOST_VALUES // 2) - 1, np.fmin(high, x[0] + _MOST_VALUES // 2) + 1
-    counts = (high - low + 1).astype(int)
-    elements = np.repeat(np.arange(len(low)), counts)
-    values = low[elements] + np.arange(len(elements)) - (np.cumsum(counts) - counts)[elements]
-    chosen = rng.permutation(len(values))[: 2 * _MOST_VALUES]
-    changed = np.repeat(x[:1], len(chosen), axis=0)
-    changed[np.arange(len(chosen)), elements[chosen]] = values[chosen]
-    # Wholly random points show an error in any element, however many there are.
-    mixed = low + 1 + np.floor(rng.random((_DRAWS, len(low))) * (counts - 2))
-    moved = np.vstack([changed, mixed]).astype(int).reshape(-1, *drawn[name].shape[1:])
+    """Return a draw with its elements at other values: a claim that is nearly sure draws no others."""
+    x, own = drawn[name][0].ravel(), claimed.joint.given(name, take(drawn, [0]))
+    low, high = (np.broadcast_to(end, drawn[name][:1].shape).ravel() for end in own.support())
+    width = np.where(np.isfinite(high - low), np.minimum(high - low, MOST_VALUES - 1), _UNBOUNDED)
+    first = np.clip(x - width // 2, low, high - width)
+    # In the rows of this table, each element takes each of its values, beside random ones of the others.
+    table = first + rng.permuted(np.arange(width.max() + 1)[:, None] % (width + 1), axis=0)
+    ends = np.array([low - 1, low, high, high + 1])
+    every = np.vstack([table, np.where(np.isfinite(ends), ends, x)])
+    rows, elements = np.divmod(rng.permutation(every.size)[: max(_SINGLE, len(every))], len(x))
+    moved = np.tile(x, (len(rows), 1))
+    moved[np.arange(len(rows)), elements] = every[rows, elements]
+    if len(rows) < every.size:
+        # One value that the claim rules out would hide all the others in its row.
+        shaped = table.astype(int).reshape(-1, *drawn[name].shape[1:])
+        allowed = own.event_ndim or np.isfinite(own.logpdf(shaped)).reshape(table.shape)
+        moved = np.vstack([moved, np.where(allowed, table, x)])
+    moved = moved.astype(int).reshape(-1, *drawn[name].shape[1:])
     return {**take(drawn, [0] * len(moved)), name: moved}
 
 

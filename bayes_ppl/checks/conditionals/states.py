@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from bayes_ppl.checks.conditionals.restricted import Case, Origin
+from bayes_ppl.checks.conditionals.screen import MOST_VALUES
 from bayes_ppl.checks.conditionals.update import Update
 from bayes_ppl.checks.identity.residual import stack, take
 from bayes_ppl.core.inputs import Array, InputError
@@ -29,8 +30,6 @@ _ONE_BY_ONE = 300
 _BURN_IN, _DISTRIBUTIONS = 4, 400
 #: No value is further than this factor from the posterior's: a vague prior's draws defeat any arithmetic.
 _EXTREME = 1e6
-#: Up to this many values of a discrete variable get a state of their own.
-_LEVELS = 32
 
 
 def rows(values: Values) -> list[Values]:
@@ -180,13 +179,14 @@ def _tamed(density: LogDensity, name: str, x: Array, usual: Array) -> Array:
 def _levels(density: LogDensity, name: str, near: Values, seen: Array) -> Values:
     """Return a state for each value of a discrete variable not yet ``seen``, or for a spread of them.
 
-    The ends are among them, as slips gather there. An array has all its elements alike.
+    The ends are among them. An array has all its elements alike.
     """
     support = density.supports.get(name, Support())
     low, high = np.min(support.lower), np.max(support.upper)
     low, high = low if np.isfinite(low) else seen.min(), high if np.isfinite(high) else seen.max()
-    levels = np.unique(np.linspace(low, high, _LEVELS).round().astype(int))
-    levels = levels[[not (seen == level).reshape(len(seen), -1).all(axis=1).any() for level in levels]]
+    seen = seen.reshape(len(seen), -1)
+    levels = np.linspace(low, high, MOST_VALUES).round().astype(int)
+    levels = np.setdiff1d(levels, seen[np.ptp(seen, axis=1) == 0, 0])
     points = take(near, np.arange(len(levels)) % EACH)
     points = {**points, name: (np.zeros_like(points[name]).T + levels).T}
     return take(points, np.flatnonzero(_height(density, points) > -np.inf)) if len(levels) else points
@@ -228,8 +228,11 @@ def find_states(
         far = _adopted(density, far, outwards)
     found["far"] = far
     every = stack(*found.values())
-    given = {name for update in updates for name in update.density.names if name not in update.names}
+    given = {name for update in updates for name in update.given_names}
+    states = [Case(state, origin) for origin, values in found.items() for state in rows(values)]
     for name in density.names:
         if name in density.discrete & given and every[name].size:
-            found["far"] = stack(found["far"], _levels(density, name, near, every[name]))
-    return [Case(state, origin) for origin, values in found.items() for state in rows(values)]
+            states += [
+                Case(state, "far", level=True) for state in rows(_levels(density, name, near, every[name]))
+            ]
+    return states

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayes_ppl.checks.conditionals.restricted import Case
-from bayes_ppl.checks.conditionals.screen import screen
+from bayes_ppl.checks.conditionals.screen import screen, trial_points
 from bayes_ppl.checks.conditionals.update import UndefinedError, Update
 from bayes_ppl.checks.identity.check import check_identity
 from bayes_ppl.checks.identity.residual import NEGLIGIBLE, stack, take
@@ -19,10 +19,12 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 
 #: The elements of an array are each tried at a state of every origin, until the tries times the numbers of
-#: data come to this.
-_MOST_WORK = 5_000_000
+#: data come to the first of these. They are each tried at some state, until that comes to the second.
+_USUAL_WORK, _MOST_WORK = 5_000_000, 500_000_000
 #: A list of distributions is tried at fewer states, so as to build about this many, but never fewer than 6.
 _DISTRIBUTIONS = 600
+#: Each value of a discrete variable is tried with one element, and with more up to so many cases in all.
+_LEVEL_CASES = 40
 #: Cases that are screened at once.
 _BATCH = 32
 #: So many of the worst suspects near the posterior get the whole identity, and as many elsewhere. Underflow
@@ -39,22 +41,28 @@ _SHARES = np.union1d(np.geomspace(1e-6, 1, 30), np.linspace(0, 1, 30))
 def cases_for(update: Update, states: Sequence[Case], rng: np.random.Generator) -> list[Case]:
     """Pair states with elements, so that each element meets each origin. The posterior's come first."""
     indices, cases = update.indices, list[Case]()
-    # The first and the last come first, as the ends of a series have formulas of their own.
+    cost = max(update.density.data_size, sum(x.size for x in states[0].state.values()))
+    # The first and the last meet every origin, as the ends of a series have formulas of their own.
     ends = list(dict.fromkeys([indices[0], indices[-1]]))
     inner = [indices[at] for at in 1 + rng.permutation(max(0, len(indices) - 2))]
-    cost = max(update.density.data_size, sum(x.size for x in states[0].state.values()))
-    for origin in dict.fromkeys(state.origin for state in states):
-        own = [state for state in states if state.origin == origin]
+    origins = dict.fromkeys(state.origin for state in states)
+    needed = min(len(ends) - (-len(inner) // len(origins)), _MOST_WORK // (3 * cost))
+    for origin in origins:
+        own = [state for state in states if state.origin == origin and not state.level]
         sweeps = int(np.clip(_DISTRIBUTIONS // (3 * update.cost), 2, len(own)))
         count = max(len(indices), min(sweeps * len(indices), 4 * len(own)))
-        count = min(count, max(len(own), _MOST_WORK // (3 * cost)))
+        count = min(count, max(len(own), needed, _USUAL_WORK // (3 * cost)))
         order = ends + inner
         for turn in range(count):
             sweep, at = divmod(turn, len(indices))
             cases.append(replace(own[(sweep + at) % len(own)], index=order[at]))
         # If there is not room for all, the next origin goes on where this one stopped.
         inner = inner[count - len(ends) :] + inner[: count - len(ends)]
-    return cases
+    levels = [state for state in states if state.level]
+    turns = range(max(len(levels), min(len(levels) * len(indices), _LEVEL_CASES)))
+    return cases + [
+        replace(levels[t % len(levels)], index=order[sum(divmod(t, len(levels))) % len(order)]) for t in turns
+    ]
 
 
 @dataclass(eq=False)
@@ -84,19 +92,26 @@ class Trial:
         return np.array([case.origin == "posterior" for case in self.cases])
 
     @property
+    def untried(self) -> int:
+        """How many elements were judged in no case."""
+        return len(self.update.indices) - len({self.cases[at].index for at in np.flatnonzero(self.judged)})
+
+    @property
     def holds(self) -> bool | None:
         """Whether the conditional is right; None if that could not be told."""
         if self.failing:
             return False
         passed = (self.tolerance <= _COARSEST) & (self.excess <= 1)
-        return True if self.identity and self.identity.holds and passed[self.near].mean() > 0.5 else None
+        shown = self.identity and self.identity.holds and passed[self.near].mean() > 0.5
+        return True if shown and not self.untried else None
 
 
 def identity_in(update: Update, case: Case, states: Sequence[Case], rng: np.random.Generator) -> Identity:
-    """Run the whole identity in one case. It also visits the values that the variables have in ``states``."""
+    """Run the whole identity in a case. It visits the screen's points too, and the values in ``states``."""
     claimed = update.claim(case, labelled=True)
     label = update.label(case) if case.index else None
-    visited = stack(*(update.restricted([replace(each, index=case.index)], label)[1] for each in states))
+    others = (replace(each, index=case.index) for each in states if not each.level)
+    visited = stack(trial_points(claimed, rng), *(update.restricted([each], label)[1] for each in others))
     return check_identity(claimed.density, claimed.joint, None, rng, visited)
 
 

@@ -121,6 +121,11 @@ class Update:
         return list(np.ndindex(self._model.shapes[self.names[0]][: self._depth]))
 
     @property
+    def given_names(self) -> list[str]:
+        """The variables that are held fixed. For one element, the rest of its own array is among them."""
+        return [name for name in self.density.names if self.indexed or name not in self.names]
+
+    @property
     def cost(self) -> int:
         """How many distributions it takes to update the whole of the variables."""
         return len(self.indices) * self._listed

@@ -19,8 +19,6 @@ _RATIO, _RUNGS = 2.5, 22
 _RESOLVED = 1e-14
 #: The draws to use, all elements together; each element gets from 32 to 256.
 _BUDGET = 4096
-#: Of a longer variable, so many elements are measured, and the rest are given their mean.
-_MOST_ELEMENTS = 128
 _MOST_NUMBERS = 8_000_000
 
 
@@ -55,14 +53,12 @@ def gibbs_jumps(statistics: Statistics, values: Values, data: Values, rng: np.ra
         if not len(columns):
             continue
         if not _tied(value):
-            chosen = columns[:: -(-len(columns) // _MOST_ELEMENTS)]
-            for j in chosen:
+            for j in columns:
                 moved, above, below = (
                     statistics.scores.inverse(j, scores[:, j, None] + rungs * k) for k in (1, 1.01, 0.99)
                 )
                 moved = moved if statistics.continuous[j] else moved.round()
                 found[j] = mean_square(np.array([j]), moved[..., None], np.abs(above - below))[0]
-            found[np.setdiff1d(columns, chosen)] = found[chosen].mean()
         elif statistics.continuous[columns].all():
             # The line to another draw keeps the tie. It is one direction of about as many as the elements.
             start, end = x[:, None, columns], np.roll(x, 1, axis=0)[:, None, columns]

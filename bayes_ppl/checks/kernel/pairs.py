@@ -16,8 +16,6 @@ from bayes_ppl.checks.kernel.statistics import Statistics
 from bayes_ppl.checks.kernel.updates import Update
 from bayes_ppl.core.inputs import Array
 
-#: A smaller change in a normal score is rounding, as from exp(log(x)), and may well have a bias.
-_ROUNDING = 1e-9
 RULED_OUT = "gave a state that the model rules out"
 
 
@@ -80,10 +78,7 @@ class Pairs:
             # A stream of its own, so that what one update draws, or a reseeding, cannot affect another.
             moved = update(statistics.source, values, data, rng.spawn(1)[0])
             after = statistics(moved.values, data, before)
-            change = after.statistics - before.statistics
-            change *= (np.abs(change) > _ROUNDING) & ~after.impossible
-            changes[row], squares[row] = change.sum(axis=1), np.einsum("ij,ij->i", change, change)
-            moves[row] = np.count_nonzero(change[: statistics.size], axis=1)
+            changes[row], squares[row], moves[row] = statistics.changes(before, after)
             failures = moved.errors + Counter({RULED_OUT: int(after.impossible.sum())})
             errors.update({(row, text): count for text, count in failures.items()})
             extra.update(map(str, moved.extra))

@@ -7,9 +7,12 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 
-_LEVELS = special.ndtr(np.linspace(-3, 3, 25))
+#: Further apart in the tails, where few draws lie between two levels, so that the map's slope is steady.
+_LEVELS = special.ndtr(np.r_[-2.7, -2.25, np.linspace(-2, 2, 17), 2.25, 2.7])
 #: Values closer than this, relative to their size, differ only by rounding and count as ties.
 _ROUNDING = 1e-11
+#: So do values closer than this, between which the slope of the map would overflow.
+_LEAST_GAP = 1e-300
 
 
 class NormalScores:
@@ -45,7 +48,7 @@ def _knots(ordered: Array) -> tuple[Array, Array]:
     if not len(ordered):
         return ordered, ordered
     x = ordered[np.r_[0, (_LEVELS * len(ordered)).astype(int), -1]]
-    x = x[np.r_[True, np.diff(x) > 2 * _ROUNDING * np.abs(x[1:])]]
+    x = x[np.r_[True, np.diff(x) > 2 * _ROUNDING * np.abs(x[1:]) + _LEAST_GAP]]
     slack = _ROUNDING * np.abs(x)
     ranks = np.searchsorted(ordered, x - slack) + np.searchsorted(ordered, x + slack, side="right")
     return x, special.ndtri(ranks / (2 * len(ordered)))

@@ -65,6 +65,7 @@ def judge(history: Sequence[Evidence], pairs: Pairs, blind: bool) -> KernelCheck
             *([f"any update of {_listed(source, left)}"] if left.any() else []),
             *([f"the {tally.failed.max():,} draws that failed"] if tally.failed.any() else []),
             *([] if pairs.statistics.links_data else ["dependence on the data that a regression misses"]),
+            *(["the scores, for want of a gradient"] if pairs.statistics.unscored else []),
             *([f"dependence within {unpaired:,} pairs of elements, except through sums"] if unpaired else []),
             "how fast a chain mixes, and whether it reaches every mode",
             "the observed data, and others that the prior seldom gives",
@@ -180,7 +181,7 @@ def _doubts(found: Evidence, pairs: Pairs, blind: bool) -> list[str]:
             doubts.append(
                 "That may understate the moves: let the simulator derive the log likelihood and log prior."
             )
-    if not doubts and found.bounds[-1] > plan.tolerance:
+    if not doubts and not found.bounds[-1] <= plan.tolerance:
         doubts.append(
             f"The bound on the bias is {found.bounds[-1]:.2g} sd, and must be {plan.tolerance:g} or less; "
             "allow more steps and run again."
