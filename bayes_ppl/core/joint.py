@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -135,20 +136,13 @@ class Joint(Mapping[str, Distribution], Displayed):
             return [name]
         dims = self.dims.get(name, [""] * len(shape))
         axes = [self.coords.get(dim, range(size)) for dim, size in zip(dims, shape, strict=True)]
-        return [
-            f"{name}[{', '.join(str(axis[i]) for axis, i in zip(axes, at, strict=True))}]"
-            for at in np.ndindex(shape)
-        ]
+        words = ([str(axis[i]) for i in range(size)] for axis, size in zip(axes, shape, strict=True))
+        return [f"{name}[{', '.join(at)}]" for at in itertools.product(*words)]
 
     def summary(self, confidence: float = 0.95) -> Table:
         """Return the mean, sd, median and equal-tailed interval of every element of every variable."""
-        names: list[str] = []
-        blocks = []
-        for name, marginal in self.items():
-            names += self.element_names(name, marginal.shape)
-            numbers = [marginal.mean(), marginal.std(), marginal.median(), *marginal.interval(confidence)]
-            blocks.append([np.broadcast_to(number, marginal.shape).ravel() for number in numbers])
-        return summary_table(names, np.concatenate(blocks, axis=1, dtype=float), confidence)
+        names = [each for name, marginal in self.items() for each in self.element_names(name, marginal.shape)]
+        return summary_table(names, described(self.values(), confidence), confidence)
 
     def to_tree(self, draws: Mapping[str, Array], **groups: Mapping[str, Array]) -> xr.DataTree:
         """Return (chain, draw, ...) arrays as ArviZ's ``posterior`` group, beside any other ``groups``."""
@@ -175,6 +169,15 @@ class Joint(Mapping[str, Distribution], Displayed):
             )
 
         return [[line(name) for name in dict.fromkeys([*self.names, *self])]]
+
+
+def described(marginals: Iterable[Distribution], confidence: float) -> Array:
+    """Return, as five rows, the mean, sd, median and ends of the interval of every element."""
+    blocks = []
+    for marginal in marginals:
+        numbers = [marginal.mean(), marginal.std(), marginal.median(), *marginal.interval(confidence)]
+        blocks.append([np.broadcast_to(number, marginal.shape).ravel() for number in numbers])
+    return np.concatenate(blocks, axis=1, dtype=float)
 
 
 def summary_table(names: Sequence[str] | Array, numbers: Array, confidence: float) -> Table:

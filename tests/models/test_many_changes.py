@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayes_ppl as bp
+from bayes_ppl.models.change_point import recursion
+from bayes_ppl.models.change_point.rivals.lines import Lines
 from bayes_ppl.models.change_point.segments import Stats
 from tests.oracles import change_scores
 from tests.oracles.series import brute_force, errors, hard_case
@@ -154,6 +157,36 @@ def test_pruning_changes_little_and_says_what_it_dropped(build):
     assert f"add up to {pruned.dropped:.2g}" in repr(pruned)
     assert harsh.log_evidence < exact.log_evidence
     assert "raise keep" in harsh.findings()[0]
+
+
+@pytest.mark.parametrize("prior", [{}, {"noise_sd": 1}, {"hazard": 0.3, "prior_sd": 0.5, "rivals": False}])
+def test_passing_over_lost_starts_changes_no_answer(prior, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(np.repeat([0, 9, 0, 1, 0], [100, 70, 80, 60, 90]), np.repeat([1, 0.2, 1], [200, 100, 100]))
+    x[rng.integers(x.size, size=20)], x[330] = np.nan, 25
+
+    def answers():
+        posterior = bp.ManyChanges(x=x, **prior).solve()
+        rest = posterior.log_evidence, posterior.predictive().mean()
+        return np.hstack([posterior.change_probability, posterior.count.pmf(range(20)), posterior.best, rest])
+
+    quick = answers()
+    monkeypatch.setattr(recursion, "_LOST", -np.inf)
+    np.testing.assert_allclose(quick, answers(), rtol=1e-11, atol=1e-15)
+
+
+@pytest.mark.parametrize("correlation", [None, 0, 0.9])
+def test_no_segment_scores_above_its_ceiling(correlation):
+    x = np.random.default_rng(0).normal(np.repeat([0, 4, 4], 64), np.repeat([1, 0.1, 1e-6], 64))
+    x[[70, 150, 151]] = np.nan
+    posterior = bp.ManyChanges(x=x).solve()
+    account = posterior._account
+    lines = Lines(account.reading, replace(account.noise, correlation=correlation or 0, share=1))
+    scorer = posterior._cells if correlation is None else lines
+    for block in recursion.Recursion(scorer, 0.01)._blocks[1:]:
+        given = block.low, block.starts, block.open, scorer.within(block.low, block.high)[0]
+        (first, last), along = scorer.ceiling(*given)
+        assert (scorer.across(*given, slice(0, 64)) <= first + along[:, None] * (last - first) + 1e-9).all()
 
 
 def test_the_identity_holds_with_missing_values_over_several_blocks(build):

@@ -45,3 +45,15 @@ def test_the_default_prior_keeps_a_strong_correlation_between_columns_in_unlike_
 def test_predictive_checks_flag_heavy_tails():
     x = stats.multivariate_t(np.zeros(3), df=3).rvs(200, random_state=np.random.default_rng(0))
     assert "kurtosis" in bp.ppc(bp.MultivariateGaussian(x=x), engine="exact", draws=1000, seed=0).flagged
+
+
+def test_many_columns_print_the_summary_of_the_means_and_variances_alone():
+    posterior = bp.MultivariateGaussian(x=np.random.default_rng(0).normal(size=(200, 9))).solve()
+    printed, whole = repr(posterior), {row[0]: row for row in posterior.summary().cells(100)}
+    rows = {
+        line.split("]")[0] + "]": line.split("]")[1].split()
+        for line in printed.split("\n\n")[1].split("\n")[1:-2]
+    }
+    assert list(rows) == [f"covariance[{i}, {i}]" for i in range(9)] + [f"mu[{i}]" for i in range(9)]
+    assert all(cells == whole[name][1:] for name, cells in rows.items())
+    assert "see summary()" in printed

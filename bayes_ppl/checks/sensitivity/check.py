@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +14,7 @@ from bayes_ppl import backends
 from bayes_ppl.checks.sensitivity.grid import OWN, Change, Named, default_grid, given_changes, in_words
 from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import Model
@@ -23,6 +26,8 @@ MOST_SHOWN = 8
 #: Four numbers are kept for each prior and variable, and copied once: 640 MB at this limit.
 MOST_ESTIMATES = 10_000_000
 _LEVELS = np.array([0.025, 0.15, 0.3, 0.5, 0.7, 0.85, 0.975])
+#: A posterior that took this many seconds may be large, and a collection of garbage is cheap beside it.
+_SLOW = 0.25
 
 
 def sensitivity(
@@ -89,19 +94,21 @@ def sensitivity(
 
 
 def _compare(variants: Mapping[str, Callable[[], Joint]], tolerance: float) -> Sensitivity:
-    """Find the posterior under each prior, and how far it lies from the model's own."""
-    own = variants[OWN]()
-    names = [element for name in own for element in own.element_names(name, own[name].shape)]
-    inputs.within_limit({"priors": len(variants), "variables": len(names)}, most=MOST_ESTIMATES)
-    own_points = _quantiles(own)
-    own_levels = _levels(own, own_points)
+    """Find the posterior under each prior, and how far it lies from the first: the model's own."""
+    own: dict[str, Distribution] = {}
     shifts, intervals, evidence, conclusions = [], [], [], []
     with progress("Solving under other priors", len(variants)) as advance:
         for label, variant in variants.items():
-            posterior = own if label == OWN else variant()
-            if {n: posterior[n].shape for n in posterior} != {n: own[n].shape for n in own}:
+            started, posterior = time.perf_counter(), variant()
+            if label == OWN:
+                own, solved = dict(posterior), isinstance(posterior, Posterior)
+                names = [each for name in own for each in posterior.element_names(name, own[name].shape)]
+                inputs.within_limit({"priors": len(variants), "variables": len(names)}, most=MOST_ESTIMATES)
+                own_points = _quantiles(own)
+                own_levels = _levels(own, own_points)
+            elif {n: posterior[n].shape for n in posterior} != {n: own[n].shape for n in own}:
                 raise InputError(f"every prior must leave the model's variables as they are; got {label}.")
-            points = own_points if posterior is own else _quantiles(posterior)
+            points = own_points if label == OWN else _quantiles(posterior)
             # The largest gap between two CDFs lies where one of them rises, so both supply points.
             gaps = [
                 _levels(posterior, own_points) - own_levels,
@@ -111,6 +118,10 @@ def _compare(variants: Mapping[str, Callable[[], Joint]], tolerance: float) -> S
             intervals.append(_side_by_side(points)[[3, 0, -1]])
             evidence.append(posterior.log_evidence if isinstance(posterior, Posterior) else None)
             conclusions.append(posterior.conclusion() if isinstance(posterior, Posterior) else None)
+            # A posterior's lazy parts refer back to it, so only the collector frees it.
+            del posterior
+            if time.perf_counter() - started > _SLOW:
+                gc.collect()
             advance(1)
 
     labels, moves = list(variants), np.array(shifts)
@@ -123,7 +134,7 @@ def _compare(variants: Mapping[str, Callable[[], Joint]], tolerance: float) -> S
         "shift": moves.max(axis=1).round(12),
         "moved": [names[row.argmax()] if row.any() else None for row in moves],
     }
-    if isinstance(own, Posterior):
+    if solved:
         columns["log_evidence"] = np.array(evidence, dtype=float)
     decides = any(conclusion is not None for conclusion in conclusions)
     if decides:
@@ -180,14 +191,14 @@ def _digits(model: Model, change: Change, name: str, least: int) -> int:
     return min(17, max(least, int(np.log10(abs(new) / abs(new - own))) + 3))
 
 
-def _quantiles(posterior: Joint) -> dict[str, Array]:
+def _quantiles(posterior: Mapping[str, Distribution]) -> dict[str, Array]:
     return {
         name: np.asarray(marginal.ppf(_LEVELS.reshape(-1, *[1] * len(marginal.shape))), dtype=float)
         for name, marginal in posterior.items()
     }
 
 
-def _levels(posterior: Joint, points: Mapping[str, Array]) -> Array:
+def _levels(posterior: Mapping[str, Distribution], points: Mapping[str, Array]) -> Array:
     """Return the CDF at ``points``; for a discrete variable, also just below them."""
     at = {name: posterior[name].cdf(x) for name, x in points.items()}
     below = {

@@ -2,7 +2,8 @@
 
 Boundary ``t`` has ``t`` cells before it. ``forward[t]`` is the log evidence of those cells together with a
 change at ``t``; it sums over where the last segment starts. Boundaries are taken a block at a time, so
-that the work is done on whole matrices of segments.
+that the work is done on whole matrices of segments. A start that provably adds nothing within a block is not
+scored there, but stays open, as later points may bring it back.
 """
 
 from __future__ import annotations
@@ -28,6 +29,8 @@ _TILE = 1 << 14
 _REMEMBERED = 2000
 #: Relative weights are floored at exp(-100), as arithmetic on subnormal numbers is very slow.
 _FLOOR = -100.0
+#: A million terms, each this far below the log of a sum, do not move it by a rounding error.
+_LOST = -51.0
 
 
 def cells_of(x: Array, origin: float, sizes: Array | None = None) -> Stats:
@@ -62,6 +65,12 @@ class Scorer(Protocol):
     def across(self, low: int, starts: Array, open_: Any, inner: Any, rows: slice) -> Array:
         """Return the score of each open segment (column), run on to some ``rows`` of the block."""
 
+    def ceiling(self, low: int, starts: Array, open_: Any, inner: Any) -> tuple[Array, Array] | None:
+        """Return, if it is known, the most that each open segment can score: a line over the block's rows.
+
+        It is given by its two ends, and by how far along it each row lies, from 0 to 1.
+        """
+
     def carried(self, low: int, high: int, open_: Any, inner: Any, kept: Array) -> Any:
         """Return the ``kept`` segments open after the block: the old ones, then those begun in it."""
 
@@ -94,6 +103,11 @@ class Cells:
     def across(self, low: int, starts: Array, open_: Stats, inner: Stats, rows: slice) -> Array:
         return self.family.score(open_.joined(inner.at((rows, slice(1)))))
 
+    def ceiling(self, low: int, starts: Array, open_: Stats, inner: Stats) -> tuple[Array, Array] | None:
+        added = inner.n[:, 0]
+        ends = self.family.ceiling(open_, np.array([[0], [added[-1]]]))
+        return None if ends is None else (ends, added / max(added[-1], 1))
+
     def carried(self, low: int, high: int, open_: Stats, inner: Stats, kept: Array) -> Stats:
         return Stats(*map(np.append, open_.joined(inner.at((-1, 0))), inner.at(-1))).at(kept)
 
@@ -117,6 +131,9 @@ class Direct(ABC):
     def across(self, low: int, starts: Array, open_: Any, inner: Any, rows: slice) -> Array:
         return self.scores(starts, inner[rows, None])
 
+    def ceiling(self, low: int, starts: Array, open_: Any, inner: Any) -> tuple[Array, Array] | None:
+        return None
+
     def carried(self, low: int, high: int, open_: Any, inner: Any, kept: Array) -> Any:
         return None
 
@@ -130,6 +147,11 @@ class _Block:
     starts: Array
     open: Any
 
+    def only(self, chosen: Array) -> _Block:
+        """Return the block with some of its open segments."""
+        some = self.open.at(chosen) if isinstance(self.open, Stats) else self.open.take(chosen, axis=-1)
+        return _Block(self.low, self.high, self.starts[chosen], some)
+
 
 class Recursion:
     """The posterior over segmentations, given the ``odds`` of a change at each boundary.
@@ -139,13 +161,13 @@ class Recursion:
     """
 
     def __init__(self, scorer: Scorer, odds: float, *, keep: int | None = None) -> None:
-        self.scorer, self.log_odds = scorer, math.log(odds)
+        self.scorer, self.log_odds, self._keep = scorer, math.log(odds), keep
         # Once it has freed an array this large, glibc keeps the memory of smaller ones for the next tile.
         np.empty(64 * _TILE)
         self.size = size = scorer.size
         self.forward, self.dropped = np.zeros(size + 1), 0.0
         self._blocks: list[_Block] = []
-        self._remembered: dict[int, tuple[Array, Iterable[tuple[slice, Array]]]] = {}
+        self._remembered: dict[int, tuple[_Block, Array, Iterable[tuple[slice, Array]]]] = {}
         starts, carried = np.zeros(0, dtype=np.intp), scorer.none_open()
         for low, high in pairwise([*range(0, size, 64 if size < 50_000 else 96), size]):
             block = _Block(low, high, starts, carried)
@@ -159,6 +181,20 @@ class Recursion:
         #: Where the last segment may start, its statistics from there, and the log probability of each.
         self.ending = starts, carried, last
 
+    def _contenders(self, block: _Block, inner: Any, scores: Array, prefix: Array) -> _Block:
+        """Return the block without the starts that are lost, at every end, beside a change just before it."""
+        # Pruning has left none such, and among a few the search costs more than it saves.
+        if self._keep or len(block.starts) < 2 * len(scores):
+            return block
+        if (ceiling := self.scorer.ceiling(block.low, block.starts, block.open, inner)) is None:
+            return block
+        ((first, last), along), rival = ceiling, prefix[block.low] + scores[:, 0]
+        # Less the rival's own rise, each line is highest at one of its ends.
+        rise = scores[-1, 0]
+        lead = prefix[block.starts] + np.maximum(first, last - rise) + np.max(rise * along - rival)
+        lost = lead < _LOST
+        return block.only(np.flatnonzero(~lost)) if lost.any() else block
+
     def _outer(self, block: _Block, inner: Any) -> Iterator[tuple[slice, Array]]:
         """Yield a few ends at a time, with the score of each open segment run on to there."""
         if len(block.starts):
@@ -167,15 +203,19 @@ class Recursion:
                 rows = slice(first, first + step)
                 yield rows, self.scorer.across(block.low, block.starts, block.open, inner, rows)
 
-    def _advance(self, block: _Block, inner: Any, scores: Array) -> Array:
+    def _advance(self, whole: _Block, inner: Any, scores: Array) -> Array:
         """Fill in ``forward`` over a block; return the log probability of each start, seen from its end."""
+        block = self._contenders(whole, inner, scores, self.forward) if whole.high < self.size else whole
         tiles: Iterable[tuple[slice, Array]] = self._outer(block, inner)
         if self.size <= _REMEMBERED:
-            self._remembered[block.low] = scores, (tiles := list(tiles))
-        outer, last, before = np.full(len(scores), -np.inf), np.zeros(0), self.forward[block.starts]
+            self._remembered[block.low] = block, scores, (tiles := list(tiles))
+        outer, last = np.full(len(scores), -np.inf), np.full(len(whole.starts), -np.inf)
+        before = self.forward[block.starts]
         for rows, tile in tiles:
             terms = tile + before
-            last, top = terms[-1].copy(), terms.max(axis=1, initial=-1e300)
+            if rows.stop >= len(scores):
+                last[slice(None) if block is whole else whole.starts.searchsorted(block.starts)] = terms[-1]
+            top = terms.max(axis=1, initial=-1e300)
             terms -= top[:, None]
             outer[rows] = top + np.log(np.exp(np.maximum(terms, _FLOOR, out=terms), out=terms).sum(axis=1))
         forward = self.forward[block.low : block.high + 1]
@@ -183,12 +223,15 @@ class Recursion:
             forward[j] = np.logaddexp.reduce(row[:j] + forward[:j], initial=rest) + self.log_odds
         return np.append(last, scores[-1] + forward[:-1]) - (forward[-1] - self.log_odds)
 
-    def _terms(self, block: _Block, prefix: Array) -> tuple[Array, Array]:
-        """Return all starts that a block can see, and score plus ``prefix`` for each end (row) and start."""
-        if block.low in self._remembered:
-            scores, tiles = self._remembered[block.low]
-        else:
-            inner, scores = self.scorer.within(block.low, block.high)
+    def _terms(self, whole: _Block, prefix: Array, *, every: bool = False) -> tuple[Array, Array]:
+        """Return the starts that a block can see, and score plus ``prefix`` for each end (row) and start.
+
+        Those that are lost are left out, unless ``every`` one is wanted.
+        """
+        block, scores, tiles = self._remembered.get(whole.low) or (None, np.zeros(0), ())
+        if block is None or (block is not whole and (every or prefix is not self.forward)):
+            inner, scores = self.scorer.within(whole.low, whole.high)
+            block = whole if every else self._contenders(whole, inner, scores, prefix)
             tiles = self._outer(block, inner)
         old, before = len(block.starts), prefix[block.starts]
         terms = np.empty((len(scores), old + len(scores)))
@@ -197,12 +240,12 @@ class Recursion:
             np.add(tile, before, out=terms[rows, :old])
         return np.append(block.starts, np.arange(block.low, block.high)), terms
 
-    def _steps(self, block: _Block) -> tuple[Array, Array]:
+    def _steps(self, block: _Block, *, every: bool = False) -> tuple[Array, Array]:
         """Return starts, and the probability of each given that a segment ends at each boundary (row)."""
-        starts, terms = self._terms(block, self.forward)
+        starts, terms = self._terms(block, self.forward, every=every)
         terms -= terms.max(axis=1, keepdims=True)
         np.exp(np.maximum(terms, _FLOOR, out=terms), out=terms)
-        terms[:, len(block.starts) :] *= np.tri(len(terms))
+        terms[:, -len(terms) :] *= np.tri(len(terms))
         terms *= 1 / terms.sum(axis=1, keepdims=True)
         return starts, terms
 
@@ -210,7 +253,7 @@ class Recursion:
         """Return, at ``[j, i]``, the log probability that a segment ending at cell j starts at cell i."""
         table = np.full((self.size, self.size), -np.inf)
         for block in self._blocks:
-            starts, terms = self._terms(block, self.forward)
+            starts, terms = self._terms(block, self.forward, every=True)
             table[block.low : block.high, starts] = special.log_softmax(terms, axis=1)
         return table
 
@@ -230,10 +273,10 @@ class Recursion:
         waiting, flow = np.array([self.size]), np.ones((1, 1))
         for block in reversed(self._blocks):
             starts, steps = self._steps(block)
-            here = waiting > block.low
+            here, old = waiting > block.low, len(starts) - len(steps) + 1
             arrived = np.zeros((flow.shape[1], len(steps)))
             arrived[:, waiting[here] - block.low - 1] = flow[here].T
-            within = np.ascontiguousarray(steps[:, len(block.starts) + 1 :])
+            within = np.ascontiguousarray(steps[:, old:])
             columns = [arrived[0]]
             while len(columns) < len(arrived) or columns[-1].max() > 1e-18:
                 column = arrived[len(columns)] if len(columns) < len(arrived) else np.zeros(len(steps))
@@ -242,9 +285,9 @@ class Recursion:
             through = np.array(columns)
             through[through < 1e-100] = 0
             change[block.low + 1 : block.high + 1] = through.sum(axis=0)
-            earlier = starts[: len(block.starts) + 1]
+            earlier = np.append(block.starts, block.low)
             onward = np.zeros((len(earlier), len(columns) + 1))
-            onward[:, 1:] = (through @ steps[:, : len(earlier)]).T
+            onward[earlier.searchsorted(starts[:old]), 1:] = (through @ steps[:, :old]).T
             onward[np.searchsorted(earlier, waiting[~here]), : flow.shape[1]] += flow[~here]
             used = np.flatnonzero(onward.sum(axis=0) > 1e-18)
             waiting, flow, fewest = earlier, onward[:, used[0] : used[-1] + 1], fewest + used[0]
@@ -255,7 +298,7 @@ class Recursion:
         highest, origin = np.zeros(self.size + 1), np.zeros(self.size + 1, dtype=np.intp)
         for block in self._blocks:
             starts, terms = self._terms(block, highest)
-            old = len(block.starts) + 1
+            old = len(starts) - len(terms) + 1
             for j, row in enumerate(terms):
                 row[old : old + j] += highest[block.low + 1 : block.low + 1 + j]
                 choice = row.argmax()
@@ -274,7 +317,7 @@ class Recursion:
         for block in self._blocks:
             first, last = np.searchsorted(edges, [block.low, block.high], side="right")
             if last > first:
-                starts, steps = self._steps(block)
+                starts, steps = self._steps(block, every=True)
                 columns = np.searchsorted(starts, edges[first - 1 : last - 1])
                 total += float(np.log(steps[edges[first:last] - block.low - 1, columns]).sum())
         return total

@@ -122,6 +122,10 @@ class Segments(ABC):
     def predictive(self, stats: Stats) -> Distribution:
         """Return the distribution of one more point in each segment."""
 
+    def ceiling(self, stats: Stats, added: Array) -> Array | None:
+        """Return a bound on the score with ``added`` more points, convex in their number, if one is known."""
+        return None
+
     def split_score(self, before: Stats, after: Stats) -> Any:
         """Return the score of a series made of two segments."""
         return self.score(before) + self.score(after)
@@ -171,6 +175,10 @@ class KnownNoise(_Gaussian):
         weight, occam = self._terms(stats.n)
         return self._misfit(stats, weight) * (-0.5 / self.variance) + occam
 
+    def ceiling(self, stats: Stats, added: Array) -> Array:
+        """More points cannot lower the misfit."""
+        return self.score(stats) + 0 * added
+
     def constant(self, x: Array, sizes: Array | None = None) -> float:
         return -x.size * (LOG_2PI + math.log(self.variance)) / 2
 
@@ -204,6 +212,11 @@ class UnknownNoise(_Gaussian):
     def score(self, stats: Stats) -> Any:
         weight, rest = self._terms(stats.n)
         return self._fit(stats.n, self._misfit(stats, weight)) + rest
+
+    def ceiling(self, stats: Stats, added: Array) -> Array:
+        """More points cannot lower the misfit."""
+        n = stats.n + added
+        return self._fit(n, self._misfit(stats, self._terms(stats.n)[0])) + self._terms(n)[1]
 
     def constant(self, x: Array, sizes: Array | None = None) -> float:
         return -x.size * (LOG_2PI + math.log(self.prior_scale)) / 2

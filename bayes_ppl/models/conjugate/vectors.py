@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bayes_ppl.core.display import Section
+from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.joint import described, summary_table
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import figure
+from bayes_ppl.core.table import SHOWN_ROWS, figure
 from bayes_ppl.distributions.continuous import InverseGamma
 from bayes_ppl.distributions.dirichlet import Dirichlet
 from bayes_ppl.distributions.wishart import InverseWishart
@@ -30,14 +34,30 @@ def variances(covariance: Any) -> InverseGamma:
 class VectorPosterior(Posterior):
     """Its findings cover the first elements of a vector, the largest shares, and a covariance's diagonal."""
 
+    def _elements(self, name: str) -> tuple[list[str], Distribution]:
+        """Return the names and the marginals of a vector's elements, or of a covariance's diagonal."""
+        names, whole = self.element_names(name, self[name].shape), self[name]
+        if isinstance(whole, InverseWishart):
+            return names[:: len(whole.scale) + 1], variances(whole)
+        return names, whole.marginal()
+
+    def _sections(self) -> list[Section]:
+        # Each covariance takes a quadrature, and a table could show only a few of them.
+        if not any(
+            isinstance(each, InverseWishart) and each.scale.size > SHOWN_ROWS for each in self.values()
+        ):
+            return super()._sections()
+        names, marginals = zip(*map(self._elements, self), strict=True)
+        table = summary_table(np.concatenate(names).tolist(), described(marginals, 0.95), 0.95)
+        table = replace(table, notes=[*table.notes, "For the covariances between columns, see summary()."])
+        return [self.findings(), [table], self._provenance()]
+
     def findings(self) -> list[str]:
         sentences = []
         for name, whole in reversed(list(self.items())):
             if not whole.shape:
                 continue
-            names, each = self.element_names(name, whole.shape), whole.marginal()
-            if isinstance(whole, InverseWishart):
-                names, each = names[:: len(whole.scale) + 1], variances(whole)
+            names, each = self._elements(name)
             middle, (low, high) = each.median(), each.interval(0.95)
             shown: Any = range(min(len(names), _MOST))
             if isinstance(whole, Dirichlet):

@@ -227,14 +227,19 @@ class Lines:
 
     def either(self, starts: Array, ends: Array, products: Sequence[Array]) -> Array:
         """Return the score of segments that may be flat or sloped."""
-        n = np.maximum(ends - starts, 0)
-        fit, length, chance = Fit.of(self.noise, n, products), n.astype(float), self.noise.sloped
-        flat = fit.fitness(length, fit.misfits[0]) + fit.occam(0)
-        sloped = fit.fitness(length, fit.misfits[1]) + fit.occam(1) + math.log(chance / (1 - chance))
-        # As logaddexp, which is several times slower.
-        scores = np.maximum(flat, sloped) + np.log1p(np.exp(-np.minimum(np.abs(flat - sloped), 100)))
+        n, noise = np.maximum(ends - starts, 0), self.noise
+        fit, power = Fit.of(noise, n, products), -0.5 * n - noise.shape
+        flat, sloped = (np.log1p(misfit * (0.5 / noise.scale)) * power for misfit in fit.misfits)
+        odds = noise.sloped / (1 - noise.sloped) * np.sqrt(noise.count) / STEEPNESS
+        # A slope fits at least as well, so this cannot overflow. It takes half the logarithms of logaddexp.
+        flat -= sloped
+        scores = np.exp(np.maximum(flat, -600, out=flat), out=flat)
+        scores += odds / np.sqrt(fit.pivots[1])
+        scores /= np.sqrt(fit.pivots[0])
+        np.log(scores, out=scores)
+        scores += sloped
         scores += self._rising.take(n)
-        scores += math.log1p(-chance) - self.restart[starts]
+        scores += math.log1p(-noise.sloped) + np.log(noise.count) / 2 - self.restart[starts]
         return scores
 
     def none_open(self) -> Array:
@@ -254,6 +259,13 @@ class Lines:
         added = inner[0][:, rows, None]
         ends = low + rows.start + 1 + np.arange(added.shape[1])[:, None]
         return self._either(starts, ends, [old + new for old, new in zip(open_, added, strict=True)])
+
+    def ceiling(
+        self, low: int, starts: Array, open_: Array, inner: tuple[Array, Array]
+    ) -> tuple[Array, Array] | None:
+        """More points can lower neither a misfit nor a pivot, and what is left is convex in their number."""
+        size = inner[0].shape[1]
+        return self.either(starts, np.array([[low], [low + size]]), open_), np.arange(1, size + 1) / size
 
     def carried(self, low: int, high: int, open_: Array, inner: tuple[Array, Array], kept: Array) -> Array:
         anchors = np.append(np.full(open_.shape[1], low), np.arange(low, high))[kept]
