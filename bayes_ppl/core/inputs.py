@@ -131,6 +131,13 @@ def positives(name: str, value: Any, *, least: int = 0) -> Array:
     return array
 
 
+def non_negatives(name: str, value: Any, *, least: int = 0) -> Array:
+    """Return a column of numbers from zero up."""
+    array = numbers(name, value, least=least)
+    require(name, array, array >= 0, "be 0 or more")
+    return array
+
+
 def counts(name: str, value: Any, *, least: int = 0, missing: bool = False) -> Array:
     """Return a column of whole numbers from zero up, as float64."""
     array = numbers(name, value, least=least, missing=missing)
@@ -159,6 +166,21 @@ def same_length(**columns: Any) -> None:
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{len(column)} in {name}" for name, column in columns.items())
         raise InputError(f"{' and '.join(columns)} must have the same length; got {lengths}.")
+
+
+def one_for_each(name: str, column: Array, size: int, each: str) -> Array:
+    """Return ``column``, or its single value repeated ``size`` times."""
+    if len(column) not in (1, size):
+        raise InputError(
+            f"{name} must be one number, or one for each of the {size} {each}; got {len(column)} values."
+        )
+    return np.broadcast_to(column, size)
+
+
+def countable_total(name: str, values: Any) -> None:
+    """Refuse counts whose sum a float64 cannot hold exactly."""
+    if (total := np.sum(values)) >= LARGEST_COUNT:
+        raise InputError(f"{name} must total less than 2**53; got {total:.15g}.")
 
 
 def successes_within_trials(successes: Array | int, trials: Array | int) -> None:
@@ -197,6 +219,19 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}; got {name}={value!r}.")
     return value
+
+
+def hyphenated(name: str, value: Any, options: Sequence[str]) -> str:
+    """Return one of ``options``, which may be given in capitals, or with spaces or underscores."""
+    spelt = value.lower().replace("_", "-").replace(" ", "-") if isinstance(value, str) else value
+    return choice(name, spelt, options)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False; got {name}={value!r:.60}.")
+    return bool(value)
 
 
 def generator(seed: Seed) -> np.random.Generator:

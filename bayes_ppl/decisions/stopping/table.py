@@ -18,7 +18,6 @@ from bayes_ppl.decisions.stopping.stream import SequentialTest
 from bayes_ppl.models.ab import rows
 from bayes_ppl.models.ab.ab_test import ABTest
 from bayes_ppl.models.ab.strata import mispaired, turns
-from bayes_ppl.models.conjugate.model import flag
 
 #: Raw rows without batches are looked at this often, or after this share more of them if that is longer.
 _LEAST_STEP, _GROWTH = 20, 0.02
@@ -109,7 +108,7 @@ def sequential(
             "running_totals must be given, as true or false, when the counts only ever rise; got none. "
             "Running totals taken for new counts would count each user many times."
         )
-    if running_totals is not None and flag("running_totals", running_totals):
+    if running_totals is not None and inputs.flag("running_totals", running_totals):
         k, n = _differences(k, n, labels)
     test = SequentialTest(names, rule, **settings)
     if guessed and n.all():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -19,7 +20,6 @@ from bayes_ppl.models.ab.hurdle import Hurdle
 from bayes_ppl.models.ab.observations import ObservationsModel, like
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.gaussian.log_normal import LogNormal
-from bayes_ppl.models.conjugate.model import non_negatives
 from bayes_ppl.models.conjugate.proportions import beta_prior
 from bayes_ppl.models.conjugate.proportions.beta_binomial import BetaBinomial
 from bayes_ppl.numerics.special import log_beta_binomial, log_binomial
@@ -51,7 +51,7 @@ class ABRevenue(ObservationsModel):
     array([0.1, 0.9])
     """
 
-    x: Column = field("data", "column", non_negatives, "what each user paid; 0 for nothing")
+    x: Column = field("data", "column", inputs.non_negatives, "what each user paid; 0 for nothing")
     prior_mean: Defaulted = like(LogNormal, "prior_mean")
     # Under a weaker prior, an arm without payers could win on the amounts that nobody has paid.
     prior_count: float = like(LogNormal, "prior_count", default=1.0)

@@ -21,7 +21,6 @@ from bayes_ppl.models.ab.batches import BatchesModel
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.ab.ranking import valued
 from bayes_ppl.models.ab.ranking.comparison import Comparison
-from bayes_ppl.models.conjugate.model import one_for_each
 from bayes_ppl.models.conjugate.proportions.beta_prior import update
 from bayes_ppl.numerics.special import log_beta_binomial, log_binomial
 
@@ -106,7 +105,7 @@ class ABTest(BatchesModel):
         self._sum_rows("successes", "trials")
         self.successes.flags.writeable = self.trials.flags.writeable = False
         if self.value is not None:
-            value = one_for_each("value", self.value, len(self.names), "arms")
+            value = inputs.one_for_each("value", self.value, len(self.names), "arms")
             self._set(value=value, metric="value per trial")
         self._arrange()
         totals = self.trials if self._one_row_each else self._cells.by_arm(self.trials)

@@ -27,7 +27,7 @@ from bayes_ppl.models.ab.ranking.comparison import (
 from bayes_ppl.models.ab.rows import MOST_ARMS
 from bayes_ppl.models.ab.split import SplitTest, check_split, intended_shares
 from bayes_ppl.models.ab.strata import Cells
-from bayes_ppl.models.conjugate.model import Conjugate, flag
+from bayes_ppl.models.conjugate.model import Conjugate
 
 #: Draws of the arms' metric are all kept, which takes 400 MB at this limit.
 _MOST_KEPT = 50_000_000
@@ -60,7 +60,7 @@ class ArmsModel(Conjugate):
         default=None,
         axes=("arm",),
     )
-    lower_is_better: bool = field("setting", "flag", flag, "the best arm is the lowest", default=False)
+    lower_is_better: bool = field("setting", "flag", inputs.flag, "the best arm is the lowest", default=False)
     rope: Defaulted = field(
         "setting", "number", inputs.positive, "the largest difference too small to matter", default=None
     )
@@ -70,7 +70,7 @@ class ArmsModel(Conjugate):
     trust_model: bool = field(
         "setting",
         "flag",
-        flag,
+        inputs.flag,
         "compare by the model's totals and shapes, even where the rows contradict them",
         default=False,
         if_absent=True,

@@ -17,7 +17,6 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.models.ab import rows
 from bayes_ppl.models.ab.model import ArmsModel
-from bayes_ppl.models.conjugate.model import flag
 
 
 def like(model: Any, name: str, **default: Any) -> Any:
@@ -51,7 +50,7 @@ class ObservationsModel(ArmsModel):
     cautious_shapes: bool = field(
         "setting",
         "flag",
-        flag,
+        inputs.flag,
         "allow for a heavier unobserved tail in the Bayesian bootstrap, "
         "and reject the log-normal on weaker evidence",
         default=True,

@@ -32,7 +32,6 @@ from bayes_ppl.models.change_point.segments import (
     UnknownNoise,
     origin_for,
 )
-from bayes_ppl.models.conjugate.model import flag
 
 #: The most points in a series. Summarising a flat posterior takes about 120 bytes a point.
 LONGEST = 50_000_000
@@ -89,7 +88,7 @@ class Timed(Model):
     rivals: bool = field(
         "setting",
         "flag",
-        flag,
+        inputs.flag,
         "weigh changes against a trend, serial correlation, outliers and overdispersion",
         default=True,
         if_absent=False,
@@ -165,7 +164,7 @@ class Series(Timed):
     more_rivals: bool = field(
         "setting",
         "flag",
-        flag,
+        inputs.flag,
         "also weigh a wandering level, and noise that is uneven, heavy-tailed or skewed",
         default=True,
         if_absent=False,

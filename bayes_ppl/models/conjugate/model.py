@@ -115,34 +115,11 @@ def _first_row(data: Array) -> Array:
     return np.where(np.isinf(data[:, 0]), np.nan, data[:, 0])
 
 
-def flag(name: str, value: Any) -> bool:
-    """Return True or False."""
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False; got {name}={value!r:.60}.")
-    return bool(value)
-
-
-def non_negatives(name: str, value: Any) -> Array:
-    """Return a column of numbers from zero up."""
-    array = inputs.numbers(name, value)
-    inputs.require(name, array, array >= 0, "be 0 or more")
-    return array
-
-
 def count_table(name: str, value: Any) -> Array:
     """Return a table of whole numbers from zero up."""
     table = inputs.matrix(name, value)
     inputs.require(name, table, (table >= 0) & (table == np.floor(table)), "be whole numbers, 0 or more")
     return table
-
-
-def one_for_each(name: str, column: Array, size: int, each: str) -> Array:
-    """Return ``column``, or its single value repeated ``size`` times."""
-    if len(column) not in (1, size):
-        raise InputError(
-            f"{name} must be one number, or one for each of the {size} {each}; got {len(column)} values."
-        )
-    return np.broadcast_to(column, size)
 
 
 @np.errstate(invalid="ignore", divide="ignore")

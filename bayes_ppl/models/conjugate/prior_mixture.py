@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -22,7 +22,7 @@ from bayes_ppl.core.table import Table, figure
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import CountMixture, Mixture
-from bayes_ppl.models.conjugate.model import Conjugate, one_for_each, unchecked
+from bayes_ppl.models.conjugate.model import Conjugate, unchecked
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -32,8 +32,7 @@ COMPONENT = ("component",)
 _MOST_CHECKED = 3
 
 
-def _some_numbers(name: str, value: Any) -> Array:
-    return inputs.numbers(name, value, least=1)
+_some_numbers = partial(inputs.numbers, least=1)
 
 
 class PriorMixture(Conjugate):
@@ -98,7 +97,9 @@ class PriorMixture(Conjugate):
     def _settle(self) -> None:
         listed = (*self._mixed, "weights", "log_weights")
         size = max(len(getattr(self, name)) for name in listed)
-        self._set(**{name: one_for_each(name, getattr(self, name), size, "components") for name in listed})
+        self._set(
+            **{name: inputs.one_for_each(name, getattr(self, name), size, "components") for name in listed}
+        )
         shared = {name: value for name, value in self.fields().items() if name not in listed}
         components = tuple(
             self.pair(**shared, **{name: getattr(self, name)[j] for name in self._mixed}) for j in range(size)

@@ -16,7 +16,7 @@ from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.lifetimes import Uniform, UniformBelowPareto
 from bayes_ppl.distributions.logarithmic import Pareto
-from bayes_ppl.models.conjugate.model import WEAK, Conjugate, non_negatives
+from bayes_ppl.models.conjugate.model import WEAK, Conjugate
 from bayes_ppl.numerics.special import log_ratio
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class UniformBound(Conjugate):
     Pareto(alpha=5, minimum=7)
     """
 
-    x: Column = field("data", "column", non_negatives, "the observations, from zero up")
+    x: Column = field("data", "column", inputs.non_negatives, "the observations, from zero up")
     prior_shape: float = field("prior", "number", inputs.positive, "the Pareto prior's shape", default=0.5)
     prior_minimum: Defaulted = field(
         "prior", "number", inputs.positive, "the least that the bound can be", default=None

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_ppl.core import inputs, labels
-from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.model import Statistic
+from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure
+from bayes_ppl.models.hierarchical.model import Hierarchy
 
 _METHODS = {"moment_matching": "Moment matching", "marginal_likelihood": "Maximum marginal likelihood"}
 #: A move of less than this many posterior sds would not show in the digits that are printed.
@@ -28,33 +28,6 @@ def pools_completely(values: str, ratio: float, noise: str) -> str:
         return f"gives complete pooling: the {values} are all equal."
     share = f"{ratio:.2g} times the variance that {noise} would give"
     return f"gives complete pooling: the {values} have {share}."
-
-
-def coded(groups: Any, **columns: Array) -> tuple[Array, tuple[str, ...]]:
-    """Return the number of each row's group, and the groups' names: sorted, if any has several rows."""
-    codes, names = labels.encode("groups", groups, sort=True, spell=labels.text)
-    inputs.same_length(**dict(islice(columns.items(), 1)), groups=codes)
-    return codes.astype(np.intp), names
-
-
-def by_group(groups: Any, **columns: Array) -> dict[str, Any]:
-    """Return the names of the ``groups``, and each column summed over the rows of each."""
-    codes, names = coded(groups, **columns)
-    return {"groups": names} | {n: inputs.numbers(n, np.bincount(codes, each)) for n, each in columns.items()}
-
-
-def rate_statistics(events: str, sizes: Array) -> dict[str, Statistic]:
-    """Return the predictive check's statistics of counts of ``events``, in groups of these ``sizes``."""
-    statistics: dict[str, Statistic] = {f"total {events}": lambda data: data.sum(axis=1)}
-    tried = sizes > 0
-    if tried.sum() < 2:
-        return statistics
-
-    def of_rates(function: Any) -> Statistic:
-        return lambda data: function(data[:, tried] / sizes[tried], axis=1)
-
-    named = {"spread between groups": np.std, "lowest rate": np.min, "highest rate": np.max}
-    return statistics | {name: of_rates(function) for name, function in named.items()}
 
 
 @dataclass(frozen=True)
@@ -76,11 +49,24 @@ class PooledPosterior(Posterior):
 
     method = "quadrature"
     pictures = ("groups",)
+    #: The variables beside theta, each a single number.
+    population: ClassVar[tuple[str, ...]]
     #: What theta measures, for the axes of figures.
     quantity: ClassVar[str]
     #: The field that says how much a group's own data are worth, and why some groups shrink more.
     precision_field: ClassVar[str]
     why_shrunk: ClassVar[str]
+
+    def __init__(self, model: Hierarchy, factors: Mapping[str, Factor], **more: Any) -> None:
+        super().__init__(model, factors, dims={"theta": ("group",)}, coords={"group": model._names}, **more)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return *self.population, "theta"
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        return {**dict.fromkeys(self.population, ()), "theta": (len(self.groups),)}
 
     @property
     def groups(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,15 +19,10 @@ from bayes_ppl.distributions.truncated import TruncatedNormal
 TAILS = {"half-cauchy": 2.0, "half-normal": np.inf, "flat": 0.0}
 
 
-def _family(name: str, value: Any) -> str:
-    spelt = value.lower().replace("_", "-").replace(" ", "-") if isinstance(value, str) else value
-    return inputs.choice(name, spelt, list(TAILS))
-
-
 def family_field(default: str) -> Any:
     """Declare a model's ``spread_prior``."""
     words = "the prior of the spread between groups: half-cauchy, half-normal or flat (improper)"
-    return field("prior", "text", _family, words, default=default)
+    return field("prior", "text", partial(inputs.hyphenated, options=list(TAILS)), words, default=default)
 
 
 class SpreadPrior(NamedTuple):

@@ -28,7 +28,6 @@ from bayes_ppl.models.change_point.rivals.robust import trimmed_variance
 from bayes_ppl.models.change_point.rivals.season import without_season
 from bayes_ppl.models.change_point.rivals.weighing import listed
 from bayes_ppl.models.change_point.series import Timed, with_gaps
-from bayes_ppl.models.conjugate.model import flag
 from bayes_ppl.numerics.special import log_rising
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ class Intervention(Timed):
     successes: Column = _column(inputs.counts, "successes, in place of x")
     trials: Column = _column(inputs.counts, "the trials behind each; 1 if left out")
     start: Any = field("setting", "text", _text, "the first time that the intervention affects")
-    log: bool = field("setting", "flag", flag, "take logs, for an effect in percent", default=False)
+    log: bool = field("setting", "flag", inputs.flag, "take logs, for an effect in percent", default=False)
     prior_mean: Defaulted = field(
         "prior", "number", inputs.number, "the prior mean of the level", default=None
     )

@@ -23,7 +23,7 @@ from bayes_ppl.distributions.wishart import is_covariance
 from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
 from bayes_ppl.models.conjugate.gaussian.least_squares import Belief
 from bayes_ppl.models.conjugate.gaussian.rows import Rows, about_mean, brief, square
-from bayes_ppl.models.conjugate.model import WEAK, flag
+from bayes_ppl.models.conjugate.model import WEAK
 from bayes_ppl.models.conjugate.vectors import VectorPosterior
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class LinearRegression(Rows):
     """
 
     y: Column = field("data", "column", inputs.numbers, "the response")
-    intercept: bool = field("setting", "flag", flag, "whether to fit an intercept", default=True)
+    intercept: bool = field("setting", "flag", inputs.flag, "whether to fit an intercept", default=True)
     prior_mean: Column = field(
         "prior", "column", inputs.numbers, "the prior's coefficients", default=None, axes=("term",)
     )

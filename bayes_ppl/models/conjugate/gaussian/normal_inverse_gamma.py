@@ -15,7 +15,7 @@ from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import ImproperPriorError, Statistic
 from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
-from bayes_ppl.models.conjugate.model import WEAK, Conjugate, flag
+from bayes_ppl.models.conjugate.model import WEAK, Conjugate
 from bayes_ppl.numerics.special import LOG_2PI, centre, log_rising
 
 if TYPE_CHECKING:
@@ -92,7 +92,9 @@ class NormalInverseGamma(Conjugate):
     prior_scale: Defaulted = field(
         "prior", "number", inputs.positive, "the scale of the variance's Inverse-Gamma prior", default=None
     )
-    reference: bool = field("prior", "flag", flag, "use the improper prior 1 / variance", default=False)
+    reference: bool = field(
+        "prior", "flag", inputs.flag, "use the improper prior 1 / variance", default=False
+    )
 
     @abstractmethod
     def _deviations(self) -> tuple[float, Array]:

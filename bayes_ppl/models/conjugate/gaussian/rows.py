@@ -12,7 +12,7 @@ from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.model import Model, Statistic
 from bayes_ppl.distributions.wishart import is_covariance
-from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
+from bayes_ppl.models.conjugate.model import Conjugate
 
 #: The axes of a vector, and of a matrix, over the columns.
 VECTOR, SQUARE = ("column",), ("column", "column")
@@ -36,14 +36,14 @@ class Tabular(Model):
     def _vector(self, name: str, size: int) -> None:
         """Give the field ``name``, unless it was left out, ``size`` entries."""
         if (value := getattr(self, name)) is not None:
-            self._set(**{name: one_for_each(name, value, size, "variables")})
+            self._set(**{name: inputs.one_for_each(name, value, size, "variables")})
 
     def _square(self, name: str, size: int) -> None:
         """Check that the field ``name``, if given, is positive definite; a list is its diagonal."""
         if (value := getattr(self, name)) is None:
             return
         if value.shape[1] == 1:
-            value = np.diag(one_for_each(name, value[:, 0], size, "variables"))
+            value = np.diag(inputs.one_for_each(name, value[:, 0], size, "variables"))
         if value.shape != (size, size):
             raise InputError(f"{name} must have shape {(size, size)}; got {value.shape}.")
         if not is_covariance(value):

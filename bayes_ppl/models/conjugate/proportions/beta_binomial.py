@@ -10,7 +10,7 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
-from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
@@ -64,8 +64,7 @@ class BetaBinomial(BetaPrior):
         if not (type(self.successes) is type(self.trials) is int and self.successes <= self.trials):
             inputs.same_length(successes=self.observed, trials=np.atleast_1d(self.trials))
             inputs.successes_within_trials(self.successes, self.trials)
-            if np.sum(self.trials) >= inputs.LARGEST_COUNT:
-                raise InputError(f"trials must total less than 2**53; got {np.sum(self.trials):.15g}.")
+            inputs.countable_total("trials", self.trials)
 
     @classmethod
     def example(cls) -> Self:

@@ -11,7 +11,7 @@ from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.distributions.dirichlet import Dirichlet
-from bayes_ppl.models.conjugate.model import Conjugate, one_for_each
+from bayes_ppl.models.conjugate.model import Conjugate
 
 
 def update(alpha: Array, totals: Array) -> Array:
@@ -41,7 +41,7 @@ class DirichletPrior(Conjugate):
     def _settle(self) -> None:
         if len(self.categories) < 2:
             raise InputError(f"categories must name two or more; got categories={list(self.categories)}.")
-        self._set(alpha=one_for_each("alpha", self.alpha, len(self.categories), "categories"))
+        self._set(alpha=inputs.one_for_each("alpha", self.alpha, len(self.categories), "categories"))
 
     def prior_distribution(self) -> Joint:
         return Joint(

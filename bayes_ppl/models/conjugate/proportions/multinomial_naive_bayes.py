@@ -37,8 +37,7 @@ def _count_matrix(name: str, value: Any) -> Array:
             "or use bayes_ppl.naive_bayes.MultinomialNB for a whole vocabulary."
         )
     table = count_table(name, value)
-    if table.sum() >= inputs.LARGEST_COUNT:
-        raise InputError(f"{name} must total less than 2**53; got {table.sum():.15g}.")
+    inputs.countable_total(name, table)
     return table
 
 

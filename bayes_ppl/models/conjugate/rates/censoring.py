@@ -12,7 +12,7 @@ from bayes_ppl.core.answers import Answer
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
-from bayes_ppl.models.conjugate.model import Conjugate, non_negatives, one_for_each
+from bayes_ppl.models.conjugate.model import Conjugate
 
 
 def _flags(name: str, value: Any) -> Array:
@@ -24,13 +24,15 @@ def _flags(name: str, value: Any) -> Array:
 class RightCensored(Conjugate):
     """The data of a model whose ``likelihood`` is that of whole lifetimes, before any is censored."""
 
-    x: Column = field("data", "column", non_negatives, "the time until each event, or until it was censored")
+    x: Column = field(
+        "data", "column", inputs.non_negatives, "the time until each event, or until it was censored"
+    )
     censored: Column = field("data", "column", _flags, "1 where the event had not yet happened", default=0)
 
     outcome = "x"
 
     def _settle(self) -> None:
-        self._set(censored=one_for_each("censored", self.censored, self.x.size, "times"))
+        self._set(censored=inputs.one_for_each("censored", self.censored, self.x.size, "times"))
         super()._settle()
 
     def _predictives(self, posterior: Any) -> Iterator[Answer]:

@@ -16,7 +16,7 @@ from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.counts import NegativeBinomial
 from bayes_ppl.distributions.discrete import Poisson
-from bayes_ppl.models.conjugate.model import SEVERAL, count_residuals, non_negatives, one_for_each
+from bayes_ppl.models.conjugate.model import SEVERAL, count_residuals
 from bayes_ppl.models.conjugate.rates.gamma_prior import GammaPrior, update
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class GammaPoisson(GammaPrior):
     """
 
     counts: Column = field("data", "column", inputs.counts, "the counts of events")
-    exposure: Column = field("data", "column", non_negatives, "the exposure of each count", default=1.0)
+    exposure: Column = field(
+        "data", "column", inputs.non_negatives, "the exposure of each count", default=1.0
+    )
 
     outcome = "counts"
     equations = (
@@ -45,7 +47,7 @@ class GammaPoisson(GammaPrior):
     _needs = "there is a count with an exposure above zero"
 
     def _settle(self) -> None:
-        self._set(exposure=one_for_each("exposure", self.exposure, self.counts.size, "counts"))
+        self._set(exposure=inputs.one_for_each("exposure", self.exposure, self.counts.size, "counts"))
         inputs.require("counts", self.counts, (self.exposure > 0) | (self.counts == 0), "be 0 at exposure 0")
         super()._settle()
 

@@ -20,7 +20,7 @@ class SuccessRates(RatesPosterior):
     quantity = "success rate"
     precision_field = "trials"
     why_shrunk = "it has the fewest trials"
-    variation, power = "concentration", 1.0
+    population, power = ("population_mean", "concentration"), 1.0
 
     def _variation_moments(self) -> tuple[float, float]:
         return np.inf, np.inf

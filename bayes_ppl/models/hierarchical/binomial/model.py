@@ -9,26 +9,22 @@ import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Counterpart, Model, Statistic
+from bayes_ppl.core.model import Counterpart, Statistic
+from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.discrete import Binomial
 from bayes_ppl.models.hierarchical.binomial.counts import Successes
 from bayes_ppl.models.hierarchical.binomial.exact import SuccessRates
-from bayes_ppl.models.hierarchical.binomial.priors import PRIORS, group_rates, hyperprior, joint_prior
-from bayes_ppl.models.hierarchical.pooling import by_group, rate_statistics
+from bayes_ppl.models.hierarchical.binomial.priors import PRIORS, hyperprior, population_prior
+from bayes_ppl.models.hierarchical.model import Hierarchy, by_group, rate_statistics, some_counts
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-def _counts(name: str, value: Any) -> Array:
-    return inputs.counts(name, value, least=1)
-
-
-class HierarchicalBinomial(Model):
+class HierarchicalBinomial(Hierarchy):
     """Success rates of several groups, partly pooled through a Beta population.
 
     Each rate is drawn from a Beta with mean m and concentration K = a + b. A group may have no trials.
@@ -53,9 +49,11 @@ class HierarchicalBinomial(Model):
     0.00020
     """
 
-    successes: Column = field("data", "column", _counts, "the successes in each group, or raw 0/1 outcomes")
+    successes: Column = field(
+        "data", "column", some_counts, "the successes in each group, or raw 0/1 outcomes"
+    )
     trials: Column = field(
-        "data", "column", _counts, "the trials in each group; omit for raw outcomes", default=None
+        "data", "column", some_counts, "the trials in each group; omit for raw outcomes", default=None
     )
     groups: Names = field("data", "labels", None, "the name of each group", default=None, names="row")
     prior: str = field(
@@ -68,7 +66,6 @@ class HierarchicalBinomial(Model):
     )
 
     outcome = "successes"
-    latent = ("theta",)
     equations = (
         r"\mathrm{logit}\, m \sim \mathrm{Normal}(0, 6^2), \; p(d) = (1 + d/8)^{-9}, \; 1/d = K m (1 - m)"
         r" \text{ (logit-normal)}",
@@ -84,14 +81,14 @@ class HierarchicalBinomial(Model):
             self._count_rows()
         inputs.same_length(successes=self.successes, trials=self.trials)
         inputs.successes_within_trials(self.successes, self.trials)
-        if self.trials.sum() >= inputs.LARGEST_COUNT:
-            raise InputError(f"trials must total less than 2**53; got {self.trials.sum():.15g}.")
+        inputs.countable_total("trials", self.trials)
         if self.prior == "bda3" and not np.any((self.successes > 0) & (self.successes < self.trials)):
             raise InputError(
                 "prior must be a proper one, such as the default, unless some group has a success and a "
                 "failure, or the posterior is improper; got prior='bda3'."
             )
-        self._set(groups=inputs.labels("groups", self.groups, len(self.trials)))
+        names = inputs.labels("groups", self.groups, len(self.trials))
+        self._set(groups=names, _names=names)
 
     def _count_rows(self) -> None:
         rule = "be 0 or 1 when trials is left out (for summary counts, give trials too)"
@@ -115,12 +112,8 @@ class HierarchicalBinomial(Model):
         Given them, ``theta_i ~ Beta(m K + k_i, (1 - m) K + n_i - k_i)``. Its
         ``predictive(trials=1, group=None)`` is the distribution of successes in a new or a named group.
         """
-        return SuccessRates(
-            self,
-            *Successes.distinct(self.successes, self.trials),
-            hyperprior(self.prior),
-            self.prior != "bda3",
-        )
+        counts, pairs = Successes.distinct(self.successes, self.trials)
+        return SuccessRates(self, counts, pairs, hyperprior(self.prior), proper=self.prior != "bda3")
 
     def to_pymc(self) -> pm.Model:
         from bayes_ppl.models.hierarchical.binomial.pymc_model import textbook
@@ -133,10 +126,11 @@ class HierarchicalBinomial(Model):
         return collapsed(self.successes, self.trials, self.prior)
 
     def prior_distribution(self) -> Joint:
-        return joint_prior(self.prior, self.groups)
+        return self._prior_from(**population_prior(self.prior))
 
-    def new_groups(self, values: Values) -> dict[str, Distribution]:
-        return {"theta": group_rates(values["population_mean"], values["concentration"], len(self.groups))}
+    def _theta(self, population_mean: Array, concentration: Array) -> Beta:
+        mean, size = population_mean[:, None], concentration[:, None].repeat(len(self.groups), axis=1)
+        return Beta(mean * size, (1 - mean) * size)
 
     def describe_prior(self) -> str:
         return f"{PRIORS[self.prior]} ({self.prior})"
@@ -154,9 +148,6 @@ class HierarchicalBinomial(Model):
         from bayes_ppl.models.hierarchical.binomial.definitions import RateDefinitions
 
         return RateDefinitions(self.successes, self.trials).answers(posterior)
-
-    def residuals(self, data: Array) -> None:
-        """Return None, as groups have no order."""
 
     def statistics(self) -> dict[str, Statistic]:
         return rate_statistics("successes", self.trials)

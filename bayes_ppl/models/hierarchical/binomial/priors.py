@@ -10,7 +10,7 @@ from scipy import special
 
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Factor, Joint
+from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.model import ImproperPriorError
 from bayes_ppl.distributions.continuous import Beta, Normal
 from bayes_ppl.distributions.lifetimes import BetaPrime
@@ -77,14 +77,8 @@ def _log_logistic(x: Array) -> Array:
     return -np.abs(x) - 2 * np.log1p(np.exp(-np.abs(x)))
 
 
-def group_rates(mean: Array, concentration: Array, groups: int) -> Beta:
-    """Return the distribution of the rates of so many ``groups``, for each draw of their population."""
-    size = concentration[:, None].repeat(groups, axis=1)
-    return Beta(mean[:, None] * size, (1 - mean[:, None]) * size)
-
-
-def joint_prior(name: str, groups: tuple[str, ...]) -> Joint:
-    """Return the prior called ``name`` for these groups, if it is proper."""
+def population_prior(name: str) -> dict[str, Factor]:
+    """Return the factors of the prior called ``name``, if it is proper."""
     if name == "bda3":
         raise ImproperPriorError(
             "prior must be proper, as 'spike-and-slab', 'logit-normal' and 'uniform' are, to be drawn from; "
@@ -95,13 +89,9 @@ def joint_prior(name: str, groups: tuple[str, ...]) -> Joint:
         tail, scale, spike = DISPERSIONS[name]
         return SpikeAndSlab(tail, spike, 1 / (scale * population_mean * (1 - population_mean)))
 
-    def theta(population_mean: Array, concentration: Array) -> Beta:
-        return group_rates(population_mean, concentration, len(groups))
-
-    factors: dict[str, Factor] = {"population_mean": LogitNormal(LOGIT_SD), "concentration": concentration}
     if name == "uniform":
-        factors = {"population_mean": Beta(1.0, 1.0), "concentration": BetaPrime(1.0, 1.0, 1.0)}
-    return Joint({**factors, "theta": theta}, dims={"theta": ("group",)}, coords={"group": groups})
+        return {"population_mean": Beta(1.0, 1.0), "concentration": BetaPrime(1.0, 1.0, 1.0)}
+    return {"population_mean": LogitNormal(LOGIT_SD), "concentration": concentration}
 
 
 class SpikeAndSlab(Distribution):

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
-from bayes_ppl.core.model import Counterpart, Model, Statistic
+from bayes_ppl.core.model import Counterpart, Statistic
 from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.models.hierarchical.model import Hierarchy, spread_statistics
 from bayes_ppl.models.hierarchical.normal.distributions import Prior
 from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
 from bayes_ppl.models.hierarchical.normal.spread import Estimates, Spread
@@ -33,7 +32,7 @@ POPULATION = (
 )
 
 
-class NormalPopulation(Model):
+class NormalPopulation(Hierarchy):
     """Effects ``theta ~ Normal(mu, spread)``, one for each of ``_names``."""
 
     prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
@@ -42,9 +41,6 @@ class NormalPopulation(Model):
         "prior", "number", inputs.positive, "the scale of the prior of the sd between groups", default=None
     )
     spread_prior: str = family_field("half-cauchy")
-
-    latent = ("theta",)
-    _names: ClassVar[tuple[str, ...]]
 
     def _set_groups(self, names: tuple[str, ...], with_data: int) -> None:
         if self.spread_prior == "flat" and with_data < 3:
@@ -62,25 +58,14 @@ class NormalPopulation(Model):
     def _prior(self) -> Prior:
         return Prior(self.prior_mean, self.prior_sd, SpreadPrior(self.spread_prior, self.spread_scale))
 
-    def _noise_prior(self) -> dict[str, Factor]:
-        return {}
-
     def prior_distribution(self) -> Joint:
-        population = {
-            "mu": Normal(self.prior_mean, self.prior_sd),
-            "spread": self._prior.spread.distribution(),
-        }
-        return Joint(
-            {**population, **self._noise_prior(), "theta": self._effects},
-            dims={"theta": ("group",)},
-            coords={"group": self._names},
-        )
+        return self._prior_from(**self._population())
 
-    def _effects(self, mu: Array, spread: Array) -> Normal:
+    def _population(self) -> dict[str, Factor]:
+        return {"mu": Normal(self.prior_mean, self.prior_sd), "spread": self._prior.spread.distribution()}
+
+    def _theta(self, mu: Array, spread: Array) -> Normal:
         return Normal(mu[:, None], spread[:, None].repeat(len(self._names), axis=1))
-
-    def new_groups(self, values: Values) -> dict[str, Distribution]:
-        return {"theta": self._effects(values["mu"], values["spread"])}
 
     def _describe_population(self) -> str:
         return f"mu ~ Normal({prose(self.prior_mean)}, sd {self.prior_sd:.6g}); spread ~ {self._prior.spread}"
@@ -93,9 +78,6 @@ class NormalPopulation(Model):
             return [{"spread_prior": "half-cauchy"}, {"spread_prior": "half-normal"}]
         # A half-Cauchy is so broad that halving or doubling its scale hides how much it matters.
         return [{"spread_scale": self.spread_scale * factor} for factor in (0.1, 10)]
-
-    def residuals(self, data: Array) -> None:
-        """Return None, as groups have no order."""
 
 
 class KnownErrors(NormalPopulation):
@@ -115,7 +97,7 @@ class KnownErrors(NormalPopulation):
         """
         seen = ~np.isnan(self.estimates)
         spread = Spread(Estimates(self.estimates[seen], self.errors[seen]), self._prior)
-        return self._posterior(self, self.estimates, self.errors, self._names, spread)
+        return self._posterior(self, self.estimates, self.errors, spread)
 
     def to_pymc(self) -> pm.Model:
         from bayes_ppl.models.hierarchical.normal.pymc_model import textbook
@@ -141,15 +123,5 @@ class KnownErrors(NormalPopulation):
     def statistics(self) -> dict[str, Statistic]:
         seen = ~np.isnan(self.estimates)
         kept = slice(None) if seen.all() else seen
-        functions: dict[str, Any] = {"mean": np.mean}
-        if seen.sum() > 1:
-            functions |= {
-                "spread between groups": np.std,
-                "lowest estimate": np.min,
-                "highest estimate": np.max,
-            }
-        return {name: partial(_over_groups, function, kept) for name, function in functions.items()}
-
-
-def _over_groups(function: Any, kept: Any, data: Array) -> Array:
-    return function(data[:, kept], axis=1)
+        between = spread_statistics("estimate", lambda data: data[:, kept]) if seen.sum() > 1 else {}
+        return {"mean": lambda data: data[:, kept].mean(axis=1), **between}

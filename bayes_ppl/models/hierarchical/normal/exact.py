@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor
-from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.models.hierarchical.model import Hierarchy
 from bayes_ppl.models.hierarchical.normal import empirical
 from bayes_ppl.models.hierarchical.normal.distributions import NormalMixture
 from bayes_ppl.models.hierarchical.normal.noise import SpreadAndNoise
@@ -24,12 +23,11 @@ class EffectsPosterior(PooledPosterior):
     """The spread, then a Normal mu given it, then independent Normal effects given both."""
 
     quantity = "effect"
+    population: ClassVar[tuple[str, ...]] = ("mu", "spread")
     precision_field = "errors"
     why_shrunk = "it has the largest standard error"
 
-    def __init__(
-        self, model: Model, estimates: Array, errors: Array, groups: tuple[str, ...], spread: Spread
-    ) -> None:
+    def __init__(self, model: Hierarchy, estimates: Array, errors: Array, spread: Spread) -> None:
         """Take the ``spread`` of the groups with data. Any other has a NaN estimate and an infinite error."""
         self._seen = ~np.isnan(estimates)
         self._estimates, self._errors = np.where(self._seen, estimates, spread.origin), errors
@@ -41,8 +39,6 @@ class EffectsPosterior(PooledPosterior):
             {"spread": spread.marginal(), **self._factors()},
             marginals={"mu": self._mixture(self._loc, self._sd), "theta": self._theta},
             log_evidence=spread.log_total if spread.prior.spread.proper else None,
-            dims={"theta": ("group",)},
-            coords={"group": groups},
         )
 
     def _factors(self) -> dict[str, Factor]:
@@ -54,10 +50,6 @@ class EffectsPosterior(PooledPosterior):
 
     def _theta_at(self, mu: Array, spread: Array) -> Normal:
         return self._theta_given(mu, spread, 1.0)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return "mu", "spread", "theta"
 
     def _mixture(self, loc: Array, sd: Array, variance: float | None = None) -> NormalMixture:
         return NormalMixture(self._weights, self._spread.origin, loc, sd, variance)
@@ -158,28 +150,19 @@ class EffectsPosterior(PooledPosterior):
 class MeansPosterior(EffectsPosterior):
     """The same, with the noise's sd after the spread. A group's error is that of its mean, in those sds."""
 
+    population = ("mu", "spread", "noise_sd")
     quantity = "group mean"
     precision_field = "rows"
     why_shrunk = "it has the fewest rows"
     _spread: SpreadAndNoise
 
-    def __init__(
-        self, model: Model, means: Array, sizes: Array, groups: tuple[str, ...], spread: SpreadAndNoise
-    ) -> None:
+    def __init__(self, model: Hierarchy, means: Array, sizes: Array, spread: SpreadAndNoise) -> None:
         self._sizes = sizes
-        super().__init__(model, means, sizes**-0.5, groups, spread)
+        super().__init__(model, means, sizes**-0.5, spread)
         self._marginals["noise_sd"] = spread.noise_marginal
 
     def _factors(self) -> dict[str, Factor]:
         return {"noise_sd": self._spread.noise_given, "mu": self._mu_given, "theta": self._theta_given}
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return "mu", "spread", "noise_sd", "theta"
-
-    @cached_property
-    def shapes(self) -> dict[str, Shape]:
-        return {"mu": (), "spread": (), "noise_sd": (), "theta": self._sizes.shape}
 
     @property
     def _precision(self) -> Array:

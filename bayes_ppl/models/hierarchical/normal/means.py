@@ -15,12 +15,12 @@ from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Values
 from bayes_ppl.core.model import Counterpart, Statistic
 from bayes_ppl.distributions.continuous import Normal
+from bayes_ppl.models.hierarchical.model import coded, spread_statistics
 from bayes_ppl.models.hierarchical.normal.base import POPULATION, NormalPopulation
 from bayes_ppl.models.hierarchical.normal.empirical import centre_and_scale
 from bayes_ppl.models.hierarchical.normal.exact import MeansPosterior
 from bayes_ppl.models.hierarchical.normal.noise import SpreadAndNoise
 from bayes_ppl.models.hierarchical.normal.spread import Estimates
-from bayes_ppl.models.hierarchical.pooling import coded
 from bayes_ppl.models.hierarchical.spread_prior import SpreadPrior
 from bayes_ppl.numerics.special import centre
 
@@ -110,7 +110,7 @@ class HierarchicalMeans(NormalPopulation):
         """
         means, sizes, _ = self._summary
         return MeansPosterior(
-            self, means, sizes, self._names, SpreadAndNoise(*self._summary, self._prior, self.noise_scale)
+            self, means, sizes, SpreadAndNoise(*self._summary, self._prior, self.noise_scale)
         )
 
     def to_pymc(self) -> pm.Model:
@@ -123,8 +123,9 @@ class HierarchicalMeans(NormalPopulation):
 
         return collapsed_rows(self.x, self.groups, self._names, self._prior, self.noise_scale)
 
-    def _noise_prior(self) -> dict[str, Factor]:
-        return {"noise_sd": SpreadPrior("half-cauchy", self.noise_scale).distribution()}
+    def _population(self) -> dict[str, Factor]:
+        noise = SpreadPrior("half-cauchy", self.noise_scale).distribution()
+        return super()._population() | {"noise_sd": noise}
 
     def _describe_population(self) -> str:
         return f"{super()._describe_population()}; noise_sd ~ HalfCauchy({self.noise_scale:.6g})"
@@ -166,9 +167,5 @@ class HierarchicalMeans(NormalPopulation):
         if several.sum() > 1:
             statistics["variation of the groups' sds"] = unequal
         if len(sizes) > 1:
-            statistics |= {
-                "spread between groups": lambda data: means(data).std(axis=1),
-                "lowest group mean": lambda data: means(data).min(axis=1),
-                "highest group mean": lambda data: means(data).max(axis=1),
-            }
+            statistics |= spread_statistics("group mean", means)
         return statistics

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayes_ppl.core.answers import Answer, Recomputed, Unchecked
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, Names, field
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.models.hierarchical.model import some_counts
 from bayes_ppl.models.hierarchical.normal.base import KnownErrors
 from bayes_ppl.models.hierarchical.normal.exact import EffectsPosterior
 from bayes_ppl.models.hierarchical.normal.model import HierarchicalNormal
@@ -22,13 +24,7 @@ _COUNTS = ("treated_events", "treated_total", "control_events", "control_total")
 _NO_INFORMATION = 1e6
 
 
-def _counts(name: str, value: Any) -> Array:
-    return inputs.counts(name, value, least=1)
-
-
-def _measure(name: str, value: Any) -> str:
-    spelt = value.lower().replace("_", "-").replace(" ", "-") if isinstance(value, str) else value
-    return inputs.choice(name, spelt, ("risk-ratio", "odds-ratio"))
+_measure = partial(inputs.hyphenated, options=("risk-ratio", "odds-ratio"))
 
 
 class RatiosPosterior(EffectsPosterior):
@@ -97,10 +93,14 @@ class MetaAnalysis(KnownErrors):
     -1.4
     """
 
-    treated_events: Column = field("data", "column", _counts, "the events among the treated of each study")
-    treated_total: Column = field("data", "column", _counts, "the number treated in each study")
-    control_events: Column = field("data", "column", _counts, "the events among the controls of each study")
-    control_total: Column = field("data", "column", _counts, "the number of controls in each study")
+    treated_events: Column = field(
+        "data", "column", some_counts, "the events among the treated of each study"
+    )
+    treated_total: Column = field("data", "column", some_counts, "the number treated in each study")
+    control_events: Column = field(
+        "data", "column", some_counts, "the events among the controls of each study"
+    )
+    control_total: Column = field("data", "column", some_counts, "the number of controls in each study")
     groups: Names = field("data", "labels", None, "the name of each study", default=None, names="row")
     measure: str = field("setting", "text", _measure, "risk-ratio or odds-ratio", default="risk-ratio")
     correction: float | None = field(

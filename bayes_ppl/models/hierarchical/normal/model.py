@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.fields import Column, Names, field
-from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.hierarchical.normal.base import KnownErrors
 from bayes_ppl.models.hierarchical.normal.empirical import centre_and_scale
 from bayes_ppl.models.hierarchical.normal.spread import Estimates
 from bayes_ppl.numerics.special import centre
 
-
-def _estimates(name: str, value: ArrayLike) -> Array:
-    return inputs.numbers(name, value, least=1)
+_estimates = partial(inputs.numbers, least=1)
 
 
 class HierarchicalNormal(KnownErrors):

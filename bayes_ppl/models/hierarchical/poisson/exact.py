@@ -20,7 +20,7 @@ class EventRates(RatesPosterior):
     quantity = "events per unit of exposure"
     precision_field = "exposure"
     why_shrunk = "it has the least exposure"
-    variation, power = "relative_spread", -0.5
+    population, power = ("population_mean", "relative_spread"), -0.5
 
     def _variation_moments(self) -> tuple[float, float]:
         spreads, weights = np.exp(-self._population.v / 2), self._population.weights

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.fields import Column, Defaulted, Names, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
-from bayes_ppl.core.model import Counterpart, Model, Statistic
+from bayes_ppl.core.model import Counterpart, Statistic
 from bayes_ppl.distributions.continuous import Gamma
 from bayes_ppl.distributions.discrete import Poisson
+from bayes_ppl.models.hierarchical.model import Hierarchy, by_group, rate_statistics, some_counts
 from bayes_ppl.models.hierarchical.poisson.counts import Events
 from bayes_ppl.models.hierarchical.poisson.exact import EventRates
-from bayes_ppl.models.hierarchical.pooling import by_group, rate_statistics
 from bayes_ppl.models.hierarchical.rates.counts import Hyperprior
 from bayes_ppl.models.hierarchical.spread_prior import SpreadPrior, family_field
 from bayes_ppl.numerics.special import log_gamma_density
@@ -32,17 +32,10 @@ _HEADROOM = 10
 _LEAST_WITH_EVENTS = {"half-normal": 0, "half-cauchy": 1, "flat": 2}
 
 
-def _counts(name: str, value: Any) -> Array:
-    return inputs.counts(name, value, least=1)
+_exposures = partial(inputs.non_negatives, least=1)
 
 
-def _exposures(name: str, value: Any) -> Array:
-    array = inputs.numbers(name, value, least=1)
-    inputs.require(name, array, array >= 0, "be 0 or more")
-    return array
-
-
-class HierarchicalPoisson(Model):
+class HierarchicalPoisson(Hierarchy):
     """Rates of events in several groups, partly pooled through a Gamma population.
 
     Parameters
@@ -68,7 +61,7 @@ class HierarchicalPoisson(Model):
     2.0
     """
 
-    counts: Column = field("data", "column", _counts, "the events in each group")
+    counts: Column = field("data", "column", some_counts, "the events in each group")
     exposure: Column = field(
         "data", "column", _exposures, "each group's exposure or expected count", default=1.0
     )
@@ -85,7 +78,6 @@ class HierarchicalPoisson(Model):
     )
 
     outcome = "counts"
-    latent = ("theta",)
     equations = (
         r"m \sim \mathrm{Gamma}(a, a / m_0)",
         r"c \sim \mathrm{HalfNormal}(A) \text{, or half-Cauchy or flat}",
@@ -102,12 +94,12 @@ class HierarchicalPoisson(Model):
         )
         if not self.exposure.any():
             raise InputError("exposure must be above 0 in some group; got 0 in all.")
-        if self.counts.sum() >= inputs.LARGEST_COUNT:
-            raise InputError(f"counts must total less than 2**53; got {self.counts.sum():.15g}.")
+        inputs.countable_total("counts", self.counts)
         if self.groups is None:
             self._set(groups=inputs.labels("groups", None, len(self.counts)))
         else:
             self._set(**by_group(self.groups, counts=self.counts, exposure=self.exposure))
+        self._set(_names=self.groups)
         if (seen := np.count_nonzero(self.counts)) < (least := _LEAST_WITH_EVENTS[self.spread_prior]):
             raise InputError(
                 f"spread_prior={self.spread_prior!r} needs an event in {least} or more groups, or the data "
@@ -160,18 +152,11 @@ class HierarchicalPoisson(Model):
 
     def prior_distribution(self) -> Joint:
         mean = Gamma(self.prior_shape, self.prior_shape / self.prior_mean)
-        return Joint(
-            {"population_mean": mean, "relative_spread": self._spread.distribution(), "theta": self._rates},
-            dims={"theta": ("group",)},
-            coords={"group": self.groups},
-        )
+        return self._prior_from(population_mean=mean, relative_spread=self._spread.distribution())
 
-    def _rates(self, population_mean: Array, relative_spread: Array) -> Gamma:
+    def _theta(self, population_mean: Array, relative_spread: Array) -> Gamma:
         size = (relative_spread[:, None] ** -2.0).repeat(len(self.groups), axis=1)
         return Gamma(size, size / population_mean[:, None])
-
-    def new_groups(self, values: Values) -> dict[str, Distribution]:
-        return {"theta": self._rates(values["population_mean"], values["relative_spread"])}
 
     def describe_prior(self) -> str:
         return (
@@ -192,9 +177,6 @@ class HierarchicalPoisson(Model):
         from bayes_ppl.models.hierarchical.poisson.definitions import EventDefinitions
 
         return EventDefinitions(self.counts, self.exposure).answers(posterior)
-
-    def residuals(self, data: Array) -> None:
-        """Return None, as groups have no order."""
 
     def statistics(self) -> dict[str, Statistic]:
         return rate_statistics("count", self.exposure)

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
-from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.piecewise import Positive
+from bayes_ppl.models.hierarchical.model import Hierarchy
 from bayes_ppl.models.hierarchical.pooling import PointFit, PooledPosterior
 from bayes_ppl.models.hierarchical.rates import empirical
 from bayes_ppl.models.hierarchical.rates.counts import Counts, Hyperprior
@@ -24,25 +24,24 @@ from bayes_ppl.models.hierarchical.rates.population import Population
 class RatesPosterior(PooledPosterior):
     """How much groups differ, then the population mean given that, then independent rates given both."""
 
-    #: The variable that says how much groups differ, and the power of the concentration K that it is.
-    variation: ClassVar[str]
+    #: The power of the concentration K that the second of ``population`` is; it says how much groups differ.
     power: ClassVar[float]
 
-    def __init__(self, model: Model, counts: Counts, pairs: Array, prior: Hyperprior, proper: bool) -> None:
+    def __init__(
+        self, model: Hierarchy, counts: Counts, pairs: Array, prior: Hyperprior, proper: bool
+    ) -> None:
         self._counts, self._pairs = counts, pairs
         population = self._population = Population(counts, prior)
         self.error = population.error + resolved_rows(population)[1]
         super().__init__(
             model,
             {
-                self.variation: population.power_of_concentration(self.power, self._variation_moments),
+                self.population[1]: population.power_of_concentration(self.power, self._variation_moments),
                 "population_mean": self._mean_given,
                 "theta": self._theta_given,
             },
             marginals={"population_mean": population.population_mean, "theta": self._theta},
             log_evidence=population.log_total if proper else None,
-            dims={"theta": ("group",)},
-            coords={"group": model.fields()["groups"]},
         )
 
     #: The factors, whose arguments name the variables that they take.
@@ -51,15 +50,7 @@ class RatesPosterior(PooledPosterior):
 
     @abstractmethod
     def _variation_moments(self) -> tuple[float, float]:
-        """Return the mean and the variance of ``variation``."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return "population_mean", self.variation, "theta"
-
-    @cached_property
-    def shapes(self) -> dict[str, Shape]:
-        return {"population_mean": (), self.variation: (), "theta": self._pairs.shape}
+        """Return the mean and the variance of that power of K."""
 
     @cached_property
     def _rates(self) -> Rates:
