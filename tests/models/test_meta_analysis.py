@@ -5,6 +5,7 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.core.answers import Recomputed
+from bayes_ppl.models.hierarchical.normal.empirical import funnel_asymmetry
 from bayes_ppl.models.hierarchical.normal.tables import Tables
 from tests.oracles import pooled_grids as grids
 
@@ -107,3 +108,27 @@ def test_the_referee_notices_a_slip_in_the_estimates(monkeypatch):
 def test_bad_input_is_refused(cells, message):
     with pytest.raises(ValueError, match=message):
         meta(*cells)
+
+
+def test_the_magnesium_trials_lead_with_their_small_study_effects():
+    # Egger, Davey Smith and Altman (2001), table 18.2. The last trial, ISIS-4, found no benefit.
+    model = meta(
+        [1, 9, 2, 1, 10, 1, 1, 0, 6, 1, 2, 5, 4, 90, 4, 2216],
+        [40, 135, 200, 48, 150, 59, 25, 22, 76, 27, 89, 23, 130, 1159, 107, 29011],
+        [2, 23, 7, 1, 8, 9, 3, 1, 11, 7, 12, 13, 8, 118, 17, 2103],
+        [36, 135, 200, 46, 148, 56, 23, 21, 75, 27, 80, 33, 122, 1157, 108, 29039],
+        measure="odds-ratio",
+    )
+    first = model.solve().findings()[0]
+    assert "smaller studies have lower estimates" in first
+    assert "as a ratio, 1.06" in first
+    symmetric = np.random.default_rng(0).normal(-0.8, np.hypot(model.errors, 0.5))
+    assert (
+        "Caution" not in bp.HierarchicalNormal(estimates=symmetric, errors=model.errors).solve().findings()[0]
+    )
+
+
+def test_with_equal_errors_the_test_of_the_funnel_is_that_of_a_least_squares_slope():
+    x, y = np.random.default_rng(0).normal(size=(2, 12))
+    line = stats.linregress(x, y)
+    assert funnel_asymmetry(y, np.full(12, 0.1), x) == pytest.approx((line.slope / line.stderr, line.pvalue))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.answers import Answer
+from bayes_ppl.core.answers import Answer, Unchecked
 from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
@@ -118,7 +118,9 @@ class KnownErrors(NormalPopulation):
     def answers(self, posterior: EffectsPosterior) -> Iterator[Answer]:
         from bayes_ppl.models.hierarchical.normal.definitions import EffectDefinitions
 
-        return EffectDefinitions(self.estimates, self.errors).answers(posterior)
+        yield from EffectDefinitions(self.estimates, self.errors).answers(posterior)
+        if posterior._small_study_effects():
+            yield Unchecked("the test of funnel-plot asymmetry")
 
     def statistics(self) -> dict[str, Statistic]:
         seen = ~np.isnan(self.estimates)

@@ -71,6 +71,28 @@ def company(data: Estimates) -> float:
     return float(max(np.interp(share, _SHARES, (0, 1)), np.interp(score, _SCORES, (0, 1))))
 
 
+def funnel_asymmetry(estimates: Array, errors: Array, smallness: Array) -> tuple[float, float]:
+    """Return the t statistic and p-value of the slope of the estimates on each study's ``smallness``.
+
+    It is Egger's regression with a spread about the line, found by moments (Thompson and Sharp, 1999).
+    """
+    x, y = (each - each[np.argmin(errors)] for each in (smallness, estimates))
+    design, freedom = np.column_stack([np.ones(len(x)), x / np.ptp(x)]), len(x) - 2
+
+    def fit(sds: Array) -> tuple[float, float, Array]:
+        """Return the slope's normal score, the sum of squares that the line leaves, and the leverages."""
+        basis, triangle = np.linalg.qr(design / sds[:, None])
+        scores = y / sds @ basis
+        left = y / sds - basis @ scores
+        return scores[1] * np.sign(triangle[1, 1]), left @ left, np.square(basis).sum(axis=1)
+
+    _, squares, leverages = fit(errors)
+    between = max(squares - freedom, 0) / (np.maximum(1 - leverages, 0) @ errors**-2)
+    score, squares, _ = fit(np.sqrt(errors**2 + between))
+    t = float(score / np.sqrt(max(squares / freedom, 1)))
+    return t, float(2 * special.stdtr(freedom, -abs(t)))
+
+
 def by_moments(data: Estimates) -> tuple[float, str]:
     """Set the weighted sum of squares equal to its expectation, as DerSimonian and Laird do."""
     mean, precision, _ = data.weighted(np.zeros(1))[:, 0]

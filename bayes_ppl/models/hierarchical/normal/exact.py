@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.distributions.continuous import Normal
@@ -17,6 +18,11 @@ from bayes_ppl.models.hierarchical.normal.distributions import NormalMixture
 from bayes_ppl.models.hierarchical.normal.noise import SpreadAndNoise
 from bayes_ppl.models.hierarchical.normal.spread import Spread
 from bayes_ppl.models.hierarchical.pooling import PointFit, PooledPosterior
+
+#: With fewer studies than this, a test of the funnel plot says little (Sterne et al., 2011).
+_FEWEST_FOR_FUNNEL = 10
+#: The findings lead with an asymmetry that chance would give less often than this.
+_FUNNEL_LEVEL = 0.01
 
 
 class EffectsPosterior(PooledPosterior):
@@ -126,12 +132,36 @@ class EffectsPosterior(PooledPosterior):
 
     def findings(self) -> list[str]:
         return [
+            *self._small_study_effects(),
             f"The population's mean effect has {self._interval(self['mu'])}.",
             f"The sd between groups has {self._interval(self['spread'])}.",
             *self._who_shrinks(),
             *self._lone_group(),
             f"The effect in a new group has {self._interval(self.new_group())}.",
         ]
+
+    def _smallness(self) -> Array:
+        """Return a measure of each study that grows as its standard error does."""
+        return self._errors
+
+    def _small_study_effects(self) -> list[str]:
+        """Say so if estimates follow the studies' sizes, which the model takes to say nothing of them."""
+        estimates, errors, x = (each[self._seen] for each in (self.raw, self._errors, self._smallness()))
+        if len(x) < _FEWEST_FOR_FUNNEL or np.ptp(x) < 1e-6 * x.max():
+            return []
+        t, p = empirical.funnel_asymmetry(estimates, errors, x)
+        if not p < _FUNNEL_LEVEL:
+            return []
+        best = np.argmin(self._errors)
+        return [
+            f"Caution: the mean may be far off, as smaller studies have {'higher' if t > 0 else 'lower'} "
+            f"estimates than larger ones (funnel-plot asymmetry, p = {p:.1g}). Publication bias does that, "
+            f"and the model does not allow for it. Alone, the most precise study, {self.groups[best]}, has "
+            f"{self._in_words(Normal(self.raw[best], self._errors[best]))}."
+        ]
+
+    def _in_words(self, effect: Distribution) -> str:
+        return self._interval(effect)
 
     def _lone_group(self) -> list[str]:
         data = self._spread.data

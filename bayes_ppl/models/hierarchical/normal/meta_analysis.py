@@ -44,21 +44,25 @@ class RatiosPosterior(EffectsPosterior):
         )
         return [own] * (self.model.correction is None) + super().remarks()
 
+    def _smallness(self) -> Array:
+        """Go by the subjects, as a log ratio's standard error moves with its estimate."""
+        return np.sqrt(1 / np.maximum([self.model.treated_total, self.model.control_total], 1)).sum(axis=0)
+
+    def _in_words(self, effect: Distribution) -> str:
+        low, middle, high = np.exp(effect.ppf(np.array([0.025, 0.5, 0.975])))
+        return f"{self._interval(effect)}: as a ratio, {middle:.3g} ({low:.3g} to {high:.3g})"
+
     def findings(self) -> list[str]:
         ratio = self.quantity.removeprefix("log ")
-
-        def both(distribution: Distribution) -> str:
-            low, middle, high = np.exp(distribution.ppf(np.array([0.025, 0.5, 0.975])))
-            return f"{self._interval(distribution)}: as a ratio, {middle:.3g} ({low:.3g} to {high:.3g})"
-
         empty = np.count_nonzero(~self._seen)
         unseen = f"Studies that say nothing of the {ratio} ({empty:,}) are estimated as a new study is."
         return [
-            f"The mean {self.quantity} of treated to controls has {both(self['mu'])}.",
+            *self._small_study_effects(),
+            f"The mean {self.quantity} of treated to controls has {self._in_words(self['mu'])}.",
             f"The sd between studies has {self._interval(self['spread'])}.",
             *self._who_shrinks(),
             *([unseen] if empty else []),
-            f"The {self.quantity} in a new study has {both(self.new_group())}.",
+            f"The {self.quantity} in a new study has {self._in_words(self.new_group())}.",
         ]
 
 
