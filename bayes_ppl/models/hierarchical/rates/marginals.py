@@ -31,8 +31,8 @@ _BLOCK = 1 << 21
 #: With k successes or failures in all, wide Betas hold a share K^(1 - k) of a row: negligible from 5 on.
 _FEW_EVENTS = 5
 #: Blending by s gives a Beta the share exp(-(s / this)^2), which errs by under 10 / this^2 if 1 / s has a
-#: prior density of 1 at 0.
-_NARROW = 7000.0
+#: prior density of 1 at 0. That is a tenth of the tolerance, as for the rows that are blended by K.
+_NARROW = 10_000.0
 #: The log of a prior on d falls from d = 0 with a slope of up to this times its density there.
 _TILT = 6.0
 
