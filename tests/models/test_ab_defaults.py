@@ -34,6 +34,15 @@ def test_a_stated_prior_may_overrule_the_observed_rates():
     assert model.solve().conclusion() == "choose B"
 
 
+def test_a_rare_valuable_success_seldom_wins_between_arms_of_equal_value():
+    false_wins = 0
+    for cheap, dear in np.ndindex(5, 3):
+        posterior = bp.ABTest(successes=[cheap, dear], trials=[1000, 1000], value=[1, 10]).solve()
+        if posterior.conclusion() == "choose B":
+            false_wins += stats.poisson.pmf(cheap, 2) * stats.poisson.pmf(dear, 0.2)
+    assert 0 < false_wins < 0.05
+
+
 @pytest.mark.parametrize("lift", [0, 2, 1000])
 def test_the_size_of_a_lift_does_not_widen_its_interval(lift):
     a, b = np.random.default_rng(0).normal(0, 0.1, (2, 8))

@@ -247,6 +247,13 @@ class ABTest(BatchesModel):
     def observed_metric(self) -> Array | None:
         return self._observed_metric() if np.all(self.alpha <= 1) and np.all(self.beta <= 1) else None
 
+    def wins_on_prior_worth(self, leader: int) -> bool:
+        """A prior success is worth its arm's value, so the lead must hold where all are worth the least."""
+        if self.value is None or self.observed_metric() is None:
+            return False
+        even = np.maximum(self.alpha * self.value.min() / self.value, LEAST_PRIOR)
+        return bool(self.replace(alpha=even).solve().prob_best[leader] < self.threshold)
+
     def tally(self) -> dict[str, Any]:
         counts = {
             name: self._cells.by_arm(getattr(self, name)).astype(int) for name in ("successes", "trials")

@@ -233,6 +233,10 @@ class ArmsModel(Conjugate):
         """Return each arm's observed metric, NaN without data, if the prior is too vague to overrule it."""
         return None
 
+    def wins_on_prior_worth(self, leader: int) -> bool:
+        """Return whether ``leader`` passes the threshold only as a vague prior is worth more in some arms."""
+        return False
+
     def alternative_priors(self) -> Iterator[tuple[str, Self]]:
         """Yield this model under other reasonable priors, each described, to see if the prior matters."""
         defaults = {name: spec.default for name, spec in self.specs.items() if spec.role == "prior"}

@@ -172,10 +172,11 @@ class ArmsPosterior(Posterior):
                 advice = "With so few events, the expected loss of every arm is infinite."
             reason = f"Undecided: {arm} {lead}, short of {model.threshold:g}. {advice}"
             return Recommendation("undecided", name, reason)
-        if not self._seen_ahead(leader):
+        ahead = self._seen_ahead(leader)
+        if not ahead or model.wins_on_prior_worth(leader):
             reason = (
-                f"Undecided: {arm} {lead}, but the data alone do not put it ahead, so the prior decides. "
-                "Collect more data, or state a realistic prior."
+                f"Undecided: {arm} {lead}, but the data alone do not put it {'that far ' * ahead}ahead, so "
+                "the prior decides. Collect more data, or state a realistic prior."
             )
             return Recommendation("undecided", model.control, reason)
         reason = f"Choose {arm}: it {lead}, and its expected loss is {self._describe_loss(leader)}."
