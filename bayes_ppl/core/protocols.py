@@ -43,6 +43,8 @@ class Support:
     #: the last, of orthonormal coordinates for "zero-sum", and of the free entries of a lower triangle: with
     #: its diagonal for "positive-definite" and "cholesky", and without for the two kinds of correlation.
     constraint: Constraint | None = None
+    #: Whether its last axis holds the rows of a Cholesky factor, end to end.
+    packed: bool = False
 
     @classmethod
     def between(cls, lower: Any, upper: Any, shape: Shape, **rest: Any) -> Support:
@@ -123,6 +125,10 @@ class LogDensity(Variables, Protocol):
     def gradient(self, values: Values) -> dict[str, Array] | None:
         """Return the derivative by each element of each continuous variable; None if it is not known."""
         return None
+
+    def gradient_by(self, values: Values, names: tuple[str, ...]) -> dict[str, Array] | None:
+        """Return the derivatives by at least the continuous variables ``names``, which may take less work."""
+        return self.gradient(values)
 
     def compute(self, values: Values) -> dict[str, Array]:
         """Return each of ``deterministics`` at each point."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,15 +38,18 @@ class Interval:
         """Which elements have a finite end."""
         return self._ends[0] | self._ends[1]
 
-    def _by_ends(self, neither: Any, below: Any, above: Any, both: Any) -> Array:
-        """Return one of four lazy cases for each element, computing only those that are needed."""
+    @cached_property
+    def _cases(self) -> list[tuple[int, Array]]:
         low, high = self._ends
-        cases = [(~low & ~high, neither), (low & ~high, below), (~low & high, above), (low & high, both)]
-        result = None
-        for where, case in cases:
-            if np.any(where):
-                result = case() if result is None else np.where(where, case(), result)
-        return neither() if result is None else result
+        every = enumerate([~low & ~high, low & ~high, ~low & high, low & high])
+        return [(case, where) for case, where in every if where.any()] or [(0, low)]
+
+    def _by_ends(self, *lazy: Callable[[], Any]) -> Array:
+        """Return the case of no finite end, the lower, the upper or both, computing only those needed."""
+        result = lazy[self._cases[0][0]]()
+        for case, where in self._cases[1:]:
+            result = np.where(where, lazy[case](), result)
+        return result
 
     def __getitem__(self, index: Any) -> Interval:
         return Interval(self.lower[index], self.upper[index])
@@ -87,14 +91,14 @@ class Interval:
 
     def snapped(self, u: Array) -> Array:
         """Return the coordinate of the nearest point that floating point holds; NaN where there is none."""
-        if not np.any(self.bounded):
+        if not self.bounded.any():
             return np.where(np.abs(u) < LARGEST, u, np.nan)
         u = self.free(self.value(u))
         return np.where(np.abs(u) < np.where(self.bounded, LARGEST_LOG, LARGEST), u, np.nan)
 
 
 class Tied(ABC):
-    """A variable whose elements are tied, so that it has ``size`` free coordinates, fewer than elements."""
+    """A variable whose elements are tied, so that it is charted whole, by ``size`` free coordinates."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -182,6 +186,36 @@ class CholeskyCorrelation(Cholesky):
         return super().free(x)[..., self.order :]
 
 
+class PackedCholesky(Tied):
+    """A factor's rows, end to end: each by the atanh of its partial correlations, then its log length.
+
+    The entries themselves would form a funnel, as all of a row shrink together when its sd nears 0.
+    """
+
+    def _layout(self, shape: Shape) -> tuple[int, int]:
+        self._starts = np.cumsum(np.arange(1, math.isqrt(2 * shape[-1])))
+        return math.prod(shape[:-1]), shape[-1]
+
+    def value(self, u: Array) -> tuple[Array, Array]:
+        rows, log_jacobian = [], np.zeros(u.shape[:-1])
+        for row in np.split(u, self._starts, axis=-1):
+            angles, log_length = row[..., :-1], row[..., -1:]
+            # The log length of what is left of the row, from each entry on.
+            logs = np.concatenate([log_length, np.log(2) - np.logaddexp(angles, -angles)], -1).cumsum(axis=-1)
+            logs = np.where(np.abs(logs) < LARGEST_LOG / 2, logs, np.nan)
+            rows += [np.exp(logs[..., :-1]) * np.tanh(angles), np.exp(logs[..., -1:])]
+            log_jacobian += logs.sum(axis=-1)
+        return np.concatenate(rows, axis=-1), log_jacobian
+
+    def free(self, x: Array) -> Array:
+        rows = []
+        for row in np.split(x, self._starts, axis=-1):
+            lengths = np.hypot.accumulate(row[..., ::-1], axis=-1)[..., ::-1]
+            lengths = np.where(row[..., -1:] > 0, lengths, np.nan)
+            rows += [np.arcsinh(row[..., :-1] / lengths[..., 1:]), np.log(lengths[..., :1])]
+        return np.concatenate(rows, axis=-1)
+
+
 def _squared(root: Array) -> Array:
     square = root @ root.mT
     return (square + square.mT) / 2
@@ -224,6 +258,8 @@ _TIES: dict[str, type[Tied]] = {
 
 def tie(name: str, support: Support, shape: Shape) -> Tied | None:
     """Return the chart of a variable whose elements are tied; None if each can move alone."""
+    if support.packed:
+        return PackedCholesky(shape)
     if support.constraint is None or support.discrete:
         return None
     if support.constraint not in _TIES:

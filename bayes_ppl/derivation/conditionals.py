@@ -11,7 +11,7 @@ from bayes_ppl.derivation.blocks.block import Block
 from bayes_ppl.derivation.blocks.finite import MOST_VALUES, Finite
 from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.integration.integrand import Rule
-from bayes_ppl.derivation.solution import Solution, parameters
+from bayes_ppl.derivation.solution import Solution
 
 #: Gives what a marginal needs, from a block's parameters and the whole points.
 type Summary = Callable[[Array, Array], Array]
@@ -63,7 +63,7 @@ def nodes(solution: Solution, rule: Rule, depth: int) -> Iterator[tuple[Array, A
             dict[Block, Array](),
         )
         for level in reversed(solution.levels[depth:]):
-            known |= dict(zip(level.blocks, parameters(level, u), strict=True))
+            known |= dict(zip(level.blocks, level.solve(u)[2], strict=True))
             for block in level.blocks:
                 if isinstance(block, Finite):
                     weights, u, row = _enumerated(block, known.pop(block), weights, u)

@@ -204,7 +204,7 @@ class Solution:
     def parameters_of(self, block: Block, u: Array) -> Array:
         """Return a block's parameters at each row of ``u``."""
         level = self.levels[self.depth_of(block)]
-        return parameters(level, u)[level.blocks.index(block)]
+        return level.solve(u)[2][level.blocks.index(block)]
 
     def chunks(self, count: int, copies: int = 1) -> Iterator[slice]:
         """Split so many rows into runs whose parameters, and ``copies`` of each point, fit in memory."""
@@ -216,7 +216,7 @@ class Solution:
         """Return whole points: ``v``, and each block at its Normal ``scores``, from the last level on."""
         u, used = self.f.points(v), 0
         for level in reversed(self.levels):
-            for block, params in zip(level.blocks, parameters(level, u), strict=True):
+            for block, params in zip(level.blocks, level.solve(u)[2], strict=True):
                 u[:, block.index] = block.quantile(params, scores[:, None, used : used + block.scores])[:, 0]
                 used += block.scores
         return u
@@ -235,7 +235,7 @@ class Solution:
         """Complete ``v`` with points that floating point can hold."""
         u = self.f.points(v)
         for level in reversed(self.levels):
-            for block, params in zip(level.blocks, parameters(level, u), strict=True):
+            for block, params in zip(level.blocks, level.solve(u)[2], strict=True):
                 u[:, block.index] = block.scatter(
                     params, width * self.rng.standard_normal((len(u), 1, block.scores))
                 )[:, 0]
@@ -333,11 +333,3 @@ class Solution:
                 v, logs = self._proposal.weigh(own[:, [*range(size), -1]])[:2]
                 v[logs == -np.inf] = self.modes[0].v
             yield logs, self.complete(v, special.ndtri(own[:, size:-1]))
-
-
-def parameters(level: Collapsed, u: Array) -> list[Array]:
-    """Return each block's parameters at each row of ``u``, fitting once for rows that are the same."""
-    if len(level.left) > 64:
-        return level.solve(u)[2]
-    _, first, inverse = np.unique(u[:, level.left], axis=0, return_index=True, return_inverse=True)
-    return [params[inverse] for params in level.solve(u[first])[2]]

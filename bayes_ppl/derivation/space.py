@@ -214,8 +214,8 @@ class Target(Protocol):
     def __call__(self, u: Array) -> tuple[Array, Array]:
         """Return the log density at each row, NaN where it cannot be told, and the size of its error."""
 
-    def gradient(self, u: Array) -> Array | None:
-        """Return the derivative by each coordinate, if it is known."""
+    def gradient(self, u: Array, index: Array) -> Array | None:
+        """Return the derivatives by the coordinates ``index``, if they are known."""
         return None
 
     def moved(self, u: Array, index: Array, to: Array) -> tuple[Array, Array]:
@@ -258,22 +258,25 @@ class ModelTarget(Target):
             noise[known] = np.where(np.isfinite(found), size, 0) * self.space.density.epsilon
         return density, noise + np.abs(np.where(known, log_jacobian, 0)) * np.finfo(float).eps
 
-    def gradient(self, u: Array) -> Array | None:
-        space = self.space
+    def gradient(self, u: Array, index: Array) -> Array | None:
+        space, every = self.space, list(self.space.shapes)
+        names = tuple(every[position] for position in np.unique(space.owner[index]))
         known = np.isfinite(u).all(axis=1, keepdims=True)
-        slopes = space.density.gradient(space.natural(np.where(known, u, 0))[0])
+        slopes = space.density.gradient_by(
+            space.natural(u if known.all() else np.where(known, u, 0))[0], names
+        )
         if slopes is None:
             return None
         self.work.add(2 * len(u))
         flat = np.zeros(u.shape)
-        for name, slope in slopes.items():
-            chart = space.ties.get(name)
+        for name in names:
+            chart, slope = space.ties.get(name), slopes[name]
             if chart is None or isinstance(chart, ZeroSum):
                 flat[:, space.slices[name]] = (chart.free(slope) if chart else slope).reshape(len(u), -1)
-        if len(bounded := np.flatnonzero(space.interval.bounded)):
-            interval, at = space.interval[bounded], u[:, bounded]
-            flat[:, bounded] *= np.exp(interval.log_slope(at))
-            flat[:, bounded] += interval.log_slope_derivative(at)
+        flat, interval = flat[:, index], space.interval[index]
+        if interval.bounded.any():
+            at = u[:, index]
+            flat = flat * np.exp(interval.log_slope(at)) + interval.log_slope_derivative(at)
         return flat if known.all() else np.where(known, flat, np.nan)
 
 

@@ -114,18 +114,24 @@ class SparseCholesky:
         return factor
 
     def _root(self, factor: Array) -> Array:
-        root = np.zeros((factor.shape[1], len(self.dense), len(self.dense)))
-        root[:, *self._lower] = factor[self._dense_slots].T
-        return root
+        root = np.zeros((len(self.dense), len(self.dense), factor.shape[1]))
+        root[self._lower] = factor[self._dense_slots]
+        return root.transpose(2, 0, 1)
+
+    def _dense_rows(self, x: Array) -> Array:
+        """Return those rows of ``x``, with the longer of the other axes innermost in memory, for speed."""
+        rows = x[self.dense]
+        return rows.mT.copy().mT if x.shape[1] > x.shape[2] else np.ascontiguousarray(rows)
 
     def _dense_solve(self, factor: Array, x: Array, *, transposed: bool) -> None:
-        root = self._root(factor)
-        for i in reversed(range(len(self.dense))) if transposed else range(len(self.dense)):
+        root, rows = self._root(factor), self._dense_rows(x)
+        for i in reversed(range(len(rows))) if transposed else range(len(rows)):
             known, row = (
                 (slice(i + 1, None), root[:, i + 1 :, i]) if transposed else (slice(i), root[:, i, :i])
             )
-            x[self.dense[i]] -= np.einsum("mj,jmp->mp", row, x[self.dense[known]])
-            x[self.dense[i]] /= root[:, i, i, None]
+            rows[i] -= np.einsum("mj,jmp->mp", row, rows[known])
+            rows[i] /= root[:, i, i, None]
+        x[self.dense] = rows
 
     @staticmethod
     def _added(add: sparse.csr_array, terms: Array) -> Array:
@@ -143,7 +149,7 @@ class SparseCholesky:
         for each in self.rounds:
             z[each.by_pivot[0]] += self._added(each.by_pivot[1], factor[each.slot, :, None] * x[each.other])
         z[self._simple] *= np.sqrt(factor[self._simple, :, None])
-        z[self.dense] = np.einsum("mji,jmp->imp", self._root(factor), x[self.dense])
+        z[self.dense] = np.einsum("mji,jmp->imp", self._root(factor), self._dense_rows(x))
         return z
 
     def colour(self, factor: Array, z: Array) -> Array:

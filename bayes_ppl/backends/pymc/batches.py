@@ -43,9 +43,8 @@ class PyMCBatches(Batches):
         }
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Values, Values]:
-        graphs, drawn = self._graphs(), dict[str, Array]()
-        for parents, draw in graphs.drawers:
-            drawn |= draw([drawn[parent] for parent in parents], size, rng)
+        graphs = self._graphs()
+        drawn = draw_all(graphs.drawers, size, rng)
         return {name: drawn.pop(name) for name in graphs.free}, drawn
 
     def log_terms(self, values: Values, data: Values) -> dict[str, Array]:
@@ -70,13 +69,7 @@ class _Graphs:
         self._sums = [term.sum() for term in terms]
         self.terms = Batched(self._points, self._sums)
         self.continuous = [v.name for v in model.free_RVs if v.dtype.startswith("float")]
-        self.drawers = []
-        for node in toposort(variables):
-            # The observed and the missing elements of a vector come from one draw.
-            if together := [v for v in variables if v.owner is node]:
-                near = set(ancestors(node.inputs, blockers=variables))
-                parents = [v for v in variables if v in near]
-                self.drawers.append(([v.name for v in parents], drawer(together, parents)))
+        self.drawers = drawers(variables)
 
     @cached_property
     def slopes(self) -> Batched | None:
@@ -86,6 +79,28 @@ class _Graphs:
         except (NotImplementedError, NullTypeGradError):
             return None
         return Batched(self._points, slopes) if slopes else None
+
+
+def drawers(variables: Sequence[Variable]) -> list[tuple[list[str], Drawer]]:
+    """Return what draws each of ``variables``, in order, with the names of those that it is given."""
+    found = []
+    for node in toposort(variables):
+        # The observed and the missing elements of a vector come from one draw.
+        if together := [v for v in variables if v.owner is node]:
+            near = set(ancestors(node.inputs, blockers=variables))
+            parents = [v for v in variables if v in near]
+            found.append(([v.name for v in parents], drawer(together, parents)))
+    return found
+
+
+def draw_all(
+    steps: Sequence[tuple[list[str], Drawer]], size: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Return ``size`` draws by each of the ``drawers``."""
+    drawn: dict[str, Array] = {}
+    for parents, draw in steps:
+        drawn |= draw([drawn[parent] for parent in parents], size, rng)
+    return drawn
 
 
 def drawer(variables: Sequence[Variable], given: Sequence[Variable]) -> Drawer:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import clone_replace
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.scalar import Cast
@@ -20,6 +20,7 @@ from pytensor.scalar.math import GammaLn
 from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
+from bayes_ppl.backends.pymc.batches import Drawer, draw_all, drawers
 from bayes_ppl.backends.pymc.cache import compiled, reusable
 from bayes_ppl.backends.pymc.equations import latex
 from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type, labels, shape_function
@@ -32,6 +33,8 @@ from bayes_ppl.core.protocols import LogDensity, Variables
 
 #: How far each candidate for a start is moved from PyMC's own, on the unconstrained scale.
 _SPREADS = np.repeat([1, 0.1, 1e-3, 1e-6, 0], [6, 3, 1, 1, 1])
+#: PyTensor notes the line that made each variable, which is slow, and of no use where the line is ours.
+_untraced = partial(pytensor.config.change_flags, traceback__limit=0)
 
 
 class PyMCVariables(Variables):
@@ -94,6 +97,9 @@ class PyMCDensity(PyMCVariables, LogDensity):
     def gradient(self, values: Values) -> dict[str, Array] | None:
         return self._joint().gradient(values)
 
+    def gradient_by(self, values: Values, names: tuple[str, ...]) -> dict[str, Array] | None:
+        return self._joint().gradient(values, names)
+
     @cached_property
     def deterministics(self) -> Mapping[str, Shape]:  # type: ignore[override]
         # One that holds a draw of its own is no function of the variables.
@@ -125,11 +131,12 @@ class PyMCDensity(PyMCVariables, LogDensity):
 class LogJoint:
     """What is compiled for ``PyMCDensity``, and shared by all models with the same graph."""
 
+    @_untraced()
     def __init__(self, model: pm.Model) -> None:
         free = model.free_RVs
         self.names = [variable.name for variable in free]
-        self._free = free
-        self._prior: Any = None
+        self._free, self._observed = free, model.observed_RVs
+        self._slopes: dict[tuple[str, ...], _Slopes] = {}
 
         points = [variable.type() for variable in free]
         values = {v: model.rvs_to_values[v] for v in model.observed_RVs} | dict(
@@ -180,49 +187,52 @@ class LogJoint:
                 whole[possible] = part
         return found
 
-    def gradient(self, values: Values) -> dict[str, Array] | None:
-        """Return the derivatives by the continuous variables, or None if an operation has none."""
-        if self._slopes is None:
+    def gradient(self, values: Values, names: tuple[str, ...] | None = None) -> dict[str, Array] | None:
+        """Return the derivatives by ``names``, or all continuous variables; None if an operation has none."""
+        names = tuple(v.name for v in self._free if not is_discrete(v)) if names is None else names
+        if names not in self._slopes:
+            self._slopes[names] = _Slopes(self._points, self._total, [*map(self.names.index, names)])
+        if (slopes := self._slopes[names]).plain is None:
             return None
         arrays = [np.asarray(values[name]) for name in self.names]
-        found = self._slopes(*arrays)
+        found = slopes.plain(*arrays)
         broken = np.any([np.isnan(x).reshape(len(x), -1).any(axis=1) for x in found], axis=0)
         if broken.any() and np.isfinite(self({n: values[n][broken] for n in self.names})[0]).any():
-            for whole, part in zip(found, self._guarded(*(array[broken] for array in arrays)), strict=True):
+            for whole, part in zip(found, slopes.guarded(*(array[broken] for array in arrays)), strict=True):
                 whole[broken] = part
-        return dict(zip((v.name for v in self._free if not is_discrete(v)), found, strict=True))
+        return dict(zip(names, found, strict=True))
 
     @cached_property
-    def _derivatives(self) -> list[Variable]:
-        continuous = [point for point in self._points if not is_discrete(point)]
-        try:
-            return pt.grad(self._total, continuous, disconnected_inputs="ignore") if continuous else []
-        except (NotImplementedError, NullTypeGradError):
-            return []
-
-    @cached_property
-    def _slopes(self) -> Batched | None:
-        return Batched(self._points, self._derivatives) if self._derivatives else None
-
-    @cached_property
-    def _guarded(self) -> Batched:
-        """The derivatives after PyTensor's slow rewrites, which keep out the NaN of a branch not taken."""
-        return Batched(self._points, internals.stabilised(clone_replace(self._derivatives)))
+    def _drawers(self) -> list[tuple[list[str], Drawer]]:
+        behind = set(ancestors(self._free))
+        return drawers([*self._free, *(v for v in self._observed if v in behind)])
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
         """Return draws from the model's prior, or None if PyMC cannot draw from it."""
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            self._prior = self._prior or pm.compile([], self._free, mode=NUMPY, random_seed=False)
-            shared = self._prior.get_shared()
-            generators = [v for v in ancestors(self._free) if v in shared and isinstance(v.type, RandomType)]
-            internals.reseed(generators, rng.integers(2**32))
             try:
-                draws = [self._prior() for _ in range(size)]
+                drawn = draw_all(self._drawers, size, rng)
             except (NotImplementedError, ValueError, RuntimeError, ArithmeticError):
                 return None
-        return {
-            name: np.stack(column) for name, column in zip(self.names, zip(*draws, strict=True), strict=True)
-        }
+        return {name: drawn[name] for name in self.names}
+
+
+class _Slopes:
+    """The derivatives of ``total`` by the ``points`` at some ``positions``."""
+
+    @_untraced()
+    def __init__(self, points: list[Variable], total: Variable, positions: list[int]) -> None:
+        self._points, by = points, [points[i] for i in positions]
+        try:
+            self._graphs = pt.grad(total, by, disconnected_inputs="ignore") if by else []
+        except (NotImplementedError, NullTypeGradError):
+            self._graphs = []
+        self.plain = Batched(points, self._graphs) if self._graphs else None
+
+    @cached_property
+    def guarded(self) -> Batched:
+        """The derivatives after PyTensor's slow rewrites, which keep out the NaN of a branch not taken."""
+        return Batched(self._points, internals.rewritten(self._graphs))
 
 
 def _constraint(model: pm.Model, variable: Variable) -> Variable:

@@ -29,7 +29,7 @@ from bayes_ppl.core.inputs import Array
 
 #: The most elements in an array of one block of points: few enough for the processor's cache, or, in a scan,
 #: enough for each of its steps to be worth a call.
-_BLOCK, _SCAN_BLOCK = 1 << 16, 1 << 20
+_BLOCK, _SCAN_BLOCK = 1 << 17, 1 << 20
 #: With room for fewer points than this, NumPy's inner loop is too short, and one at a time is quicker.
 _FEWEST_POINTS = 12
 _FAILURES = (NotImplementedError, ValueError, TypeError, IndexError)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pymc as pm
+import pytensor.scalar as ps
 from pymc.data import MinibatchOp
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.distribution import support_point as support_point
 from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import _default_transform
@@ -19,17 +21,28 @@ from pymc.pytensorf import reseed_rngs, resolve_shapes
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import FunctionGraph, ancestors, clone_replace, rewrite_graph
-from pytensor.graph.basic import Variable, equal_computations
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.tensor import TensorType
+from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
+from pytensor.graph.rewriting.basic import SequentialGraphRewriter, in2out
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor import TensorType, basic, subtensor
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 
 #: Steps that make a log density random, and the one that ``total_size`` adds to scale it.
 MINIBATCH, SIMULATED, SCALED = MinibatchOp, SimulatorRV, MinibatchRandomVariable
 INTERVAL = IntervalTransform
 #: Distributions that put a probability on a single value. A hurdle is a mixture with the second.
 POINT_MASSES = (pm.Censored.rv_type, pm.DiracDelta.rv_type)
+#: Steps that have no stabler form, alone or together. Exponentials, error functions and matrices do.
+_ARITHMETIC = (
+    *(ps.Add, ps.Sub, ps.Neg, ps.Mul, ps.TrueDiv, ps.Reciprocal, ps.Pow, ps.Sqr, ps.Sqrt, ps.Abs, ps.Cast),
+    *(ps.Log1p, ps.GammaLn, ps.LogicalComparison, ps.BinaryBitOp, ps.Switch, ps.Second),
+    *(Dot, DimShuffle, basic.MakeVector, basic.Alloc, basic.ScalarFromTensor, basic.TensorFromScalar),
+    *(Shape, Shape_i, SpecifyShape, subtensor.Subtensor, subtensor.AdvancedSubtensor),
+)
 
 
 def default_transform(variable: Variable) -> Transform | None:
@@ -56,8 +69,22 @@ def loses_values(transform: Transform) -> bool:
 
 def log_terms(values: Mapping[Variable, Variable]) -> list[Variable]:
     """Return the log density of each random variable at its value, on the natural scale."""
+    own = {variable.owner for variable in values}
+    drawn = {node for node in toposort(values) if any(isinstance(v.type, RandomType) for v in node.inputs)}
+    # PyMC's slow search for a density is needed only by what is built from other random variables.
+    named = own == drawn and all(_has_density(node) for node in own)
     return transformed_conditional_logp(
-        list(values), rvs_to_values=values, rvs_to_transforms=dict.fromkeys(values)
+        list(values),
+        rvs_to_values=values,
+        rvs_to_transforms=dict.fromkeys(values),
+        ir_rewriter=SequentialGraphRewriter() if named else None,
+    )
+
+
+def _has_density(node: Apply) -> bool:
+    op = node.op
+    return isinstance(op, RandomVariable) or (
+        isinstance(op, SymbolicRandomVariable) and not op.inline_logprob
     )
 
 
@@ -74,8 +101,26 @@ def without_checks(terms: Sequence[Variable]) -> list[Variable]:
 
 
 def stabilised(terms: Sequence[Variable]) -> list[Variable]:
-    """Return log densities in their stable forms, and without checks."""
-    return rewrite_graph(without_checks(terms), include=("ShapeOpt", "canonicalize", "stabilize"))
+    """Return log densities in their stable forms, and without checks. Rewriting is slow, so few have it."""
+    terms = without_checks(terms)
+    delicate = [term for term in dict.fromkeys(terms) if not all(map(_is_stable, toposort([term])))]
+    stable = dict(zip(delicate, rewritten(delicate) if delicate else [], strict=True))
+    return [stable.get(term, term) for term in terms]
+
+
+def rewritten(outputs: Sequence[Variable]) -> list[Variable]:
+    """Return a copy of a graph in PyTensor's stable form."""
+    return rewrite_graph(clone_replace(outputs), include=("ShapeOpt", "canonicalize", "stabilize"))
+
+
+def _is_stable(node: Apply) -> bool:
+    op = getattr(node.op, "scalar_op", node.op)
+    if isinstance(op, ps.Log):
+        # The logarithm of anything that is worked out, such as 1 + x or a product, may have a stabler form.
+        return all(isinstance(step.op, DimShuffle) for step in toposort(node.inputs)) or all(
+            isinstance(leaf, Constant) for leaf in graph_inputs(node.inputs)
+        )
+    return isinstance(op, _ARITHMETIC)
 
 
 def without_draws(inputs: list[Variable], outputs: list[Variable]) -> tuple[list[Variable], list[Variable]]:

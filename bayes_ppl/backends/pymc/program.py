@@ -11,8 +11,11 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.graph.utils import MissingInputError
+from pytensor.scalar import Second
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import DenseTensorType
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.rules import Step, alike, is_array, rule, shared
@@ -34,10 +37,13 @@ class Program:
         self.loops = False
         with np.errstate(all="ignore"):
             self._outputs = self._add(inputs, range(len(inputs)), outputs)
-        needed = set(self._outputs)
-        for _, reads, _, frees in reversed(self._steps):
-            frees += set(reads) - needed
-            needed.update(reads)
+        needed, steps = set(self._outputs), self._steps
+        self._steps = []
+        for step, reads, writes, _ in reversed(steps):
+            if not needed.isdisjoint(writes):
+                self._steps.append((step, reads, writes, list(set(reads) - needed)))
+                needed.update(reads)
+        self._steps.reverse()
 
     def __call__(self, *inputs: Any, sizes: list[int] | None = None) -> list[Any]:
         """Return the outputs. The size, a point, of each array that has several is added to ``sizes``."""
@@ -75,13 +81,16 @@ class Program:
 
     def _leaf(self, variable: Variable) -> int:
         if isinstance(variable, Constant):
-            self._constant.add(len(self._cells))
-            self._cells.append(_value(variable, variable.data))
-        elif isinstance(variable, SharedVariable):
-            self._shared.append((len(self._cells), variable))
-            self._cells.append(None)
-        else:
+            return self._fixed(_value(variable, variable.data))
+        if not isinstance(variable, SharedVariable):
             raise MissingInputError(f"the graph needs a value of {variable}")
+        self._shared.append((len(self._cells), variable))
+        self._cells.append(None)
+        return len(self._cells) - 1
+
+    def _fixed(self, value: Any) -> int:
+        self._constant.add(len(self._cells))
+        self._cells.append(value)
         return len(self._cells) - 1
 
     def _node(self, node: Apply, reads: list[int]) -> list[int]:
@@ -91,6 +100,10 @@ class Program:
         if isinstance(op, OpFromGraph):
             inner = op.fgraph.unfreeze()
             return self._add(inner.inputs, reads, internals.without_checks(inner.outputs))
+        if _reads_only_a_shape(node):
+            # A gradient asks for the shape of each term, which need not then be worked out.
+            first = node.inputs[0].type
+            reads = [self._fixed(np.broadcast_to(np.zeros((), first.dtype), (*first.shape, 1))), *reads[1:]]
         if (key := (op, *reads)) not in self._seen:
             step = rule(op, node)
             writes = self._seen[key] = list(range(len(self._cells), len(self._cells) + len(node.outputs)))
@@ -103,6 +116,13 @@ class Program:
                 self._steps.append((step, reads, writes, []))
                 self.loops |= isinstance(op, Scan)
         return self._seen[key]
+
+
+def _reads_only_a_shape(node: Apply) -> bool:
+    """Say whether a step needs only the shape of its first input, and that is known beforehand."""
+    if not isinstance(getattr(node.op, "scalar_op", node.op), Second | Shape | Shape_i):
+        return False
+    return isinstance(node.inputs[0].type, DenseTensorType) and None not in node.inputs[0].type.shape
 
 
 def _value(variable: Variable, value: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pytensor.scalar as ps
 import scipy.linalg
+import scipy.sparse
 import scipy.special
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.conditional.op import IfElse
@@ -43,13 +44,15 @@ _ELEMENTWISE: dict[type, Step] = {
     ps.Identity: lambda x: x,
     ps.Second: lambda x, y: np.broadcast_to(y, (*np.broadcast_shapes(x.shape, y.shape)[:-1], y.shape[-1])),
     ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
-    ps.Pow: lambda x, y: x * x if y.size == 1 and y.item() == 2 else x**y,
+    ps.Pow: lambda x, y: x ** (y.item() if y.size == 1 and y.item() in (1, 2) else y),
     ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     ps.Log1mexp: lambda x: np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     ps.TriGamma: lambda x: scipy.special.polygamma(1, x),
 }
 #: NumPy sums pairwise only along the last axis. A longer sum than this is made in two stages instead.
 _LONG_SUM = 64
+#: Along an axis of at most this length, such as a mixture's components, slices are quicker to combine in turn.
+_SHORT_AXIS = 4
 
 
 def is_array(variable: Variable) -> bool:
@@ -113,7 +116,7 @@ def _elementwise(op: Any, node: Apply) -> Step:
     widen = narrow and not isinstance(scalar, ps.Switch | ps.Second)
 
     def step(*inputs: Array) -> Array:
-        found = function(*(x.astype(dtype, copy=False) for x in inputs)) if widen else function(*inputs)
+        found = function(*[x.astype(dtype, copy=False) for x in inputs]) if widen else function(*inputs)
         return found if found.dtype == dtype else found.astype(dtype)
 
     return step
@@ -143,13 +146,17 @@ def _reduce(op: CAReduce, node: Apply) -> Step:
     wide, adds = op.acc_dtype or dtype, isinstance(op.scalar_op, ps.Add)
     first = {"initial": op.initial_value(dtype)} if getattr(op, "initial", False) else {}
 
+    ufunc, before = op.ufunc, (slice(None),) * min(axes, default=0)
+
     def step(x: Array) -> Array:
+        if len(axes) == 1 and 1 < x.shape[axes[0]] <= _SHORT_AXIS and x.dtype == wide == dtype:
+            return reduce(ufunc, [x[*before, i] for i in range(x.shape[axes[0]])])
         if adds and x.shape[-1] > 1 and len(axes) == x.ndim - 1 and x.size > _LONG_SUM * x.shape[-1]:
             x = x.reshape(-1, x.shape[-1])
             side = math.isqrt(len(x))
             parts = x[: side**2].reshape(side, side, -1).sum(axis=0, dtype=wide)
             return (parts.sum(axis=0) + x[side**2 :].sum(axis=0, dtype=wide)).astype(dtype, copy=False)
-        return op.ufunc.reduce(x.astype(wide, copy=False), axes, wide, **first).astype(dtype, copy=False)
+        return ufunc.reduce(x.astype(wide, copy=False), axes, wide, **first).astype(dtype, copy=False)
 
     return step
 
@@ -281,8 +288,15 @@ def _put(op: Any, node: Apply) -> Step:
             view = _taken(x, index)
             view[...] = y if op.set_instead_of_inc else view + y
             return x
+        adds = not (op.set_instead_of_inc or getattr(op, "ignore_duplicates", False))
+        if adds and x.size and x.dtype.kind == "f" and all(i.shape[-1] == 1 for i in given):
+            places = _taken(np.arange(x[..., 0].size).reshape(*x.shape[:-1], 1), index)
+            rows = np.broadcast_to(y, (*places.shape[:-1], x.shape[-1])).reshape(places.size, x.shape[-1])
+            columns = np.ones(places.size, x.dtype), places.ravel(), np.arange(places.size + 1)
+            x += (scipy.sparse.csc_array(columns, (x[..., 0].size, places.size)) @ rows).reshape(x.shape)
+            return x
         places, flat = _taken(np.arange(x.size).reshape(x.shape), index), x.reshape(-1)
-        if op.set_instead_of_inc or getattr(op, "ignore_duplicates", False):
+        if not adds:
             flat[places] = y if op.set_instead_of_inc else flat[places] + y
         else:
             np.add.at(flat, places.ravel(), np.broadcast_to(y, places.shape).ravel())

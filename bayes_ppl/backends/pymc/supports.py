@@ -71,6 +71,7 @@ def support(model: pm.Model, variable: Variable, shape: tuple[int, ...]) -> Supp
         discrete=is_discrete(variable),
         multivariate=any(getattr(x, "ndim_supp", 0) for x in (variable.owner.op, chosen)),
         constraint=next(filter(None, ties), None),
+        packed=isinstance(chosen, transforms.CholeskyCovPacked) and shape[-1] > 1,
     )
 
 

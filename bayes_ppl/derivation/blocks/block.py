@@ -24,6 +24,8 @@ _UNSEEN = 0.01
 _REACHES = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7)
 #: So far below its peak, a log density may come out as minus infinity.
 _UNDERFLOW = 500
+#: The most rows whose fits are kept, where their size does not allow fewer.
+_REMEMBERED = 20_000
 
 
 class Block(ABC):
@@ -108,14 +110,31 @@ class Collapsed(Target):
         self.cost = parent.cost * (2 + sum(block.probes for block in blocks))
         fixed = np.random.default_rng(0)
         self._second = [fixed.choice([-1, 1], b.scores) * fixed.uniform(0.5, 1.5, b.scores) for b in blocks]
-        self._rows = max(1, 2 * BLOCK // (self.space.size + sum(block.reference.size for block in blocks)))
+        width = self.space.size + sum(block.reference.size for block in blocks)
+        self._rows, self._room = max(1, BLOCK // width), min(2 * BLOCK // width, _REMEMBERED)
+        self._solved: dict[bytes, tuple[Array, ...]] = {}
 
     def __call__(self, u: Array) -> tuple[Array, Array]:
         parts = [self.solve(u[first : first + self._rows])[:2] for first in range(0, len(u), self._rows)]
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
     def solve(self, u: Array) -> tuple[Array, Array, list[Array]]:
-        """Return the log density of the rest, its error, and each block's parameters."""
+        """Return the log density of the rest, its error, and each block's parameters.
+
+        Recent rows are remembered: a marginal needs the integral's nodes again, and a later level's probes
+        share their states.
+        """
+        solved = self._solved = self._solved if len(self._solved) < self._room else {}
+        keys = [row.tobytes() for row in u[:, self.left]]
+        if new := {key: row for row, key in enumerate(keys) if key not in solved}:
+            value, error, params = self._solve(u[list(new.values())])
+            solved.update(zip(new, zip(value, error, *params, strict=True), strict=True))
+            if len(new) == len(u):
+                return value.copy(), error.copy(), [each.copy() for each in params]
+        value, error, *params = map(np.array, zip(*(solved[key] for key in keys), strict=True))
+        return value, error, params
+
+    def _solve(self, u: Array) -> tuple[Array, Array, list[Array]]:
         guesses = [
             np.broadcast_to(block.reference, (len(u), *block.reference.shape)) for block in self.blocks
         ]

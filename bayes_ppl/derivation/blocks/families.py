@@ -42,7 +42,9 @@ class ExponentialFamily(Block):
 
     def prepare(self, target: Target, states: Array) -> bool:
         self.units = len(self.index) // self.width
-        self._by_gradient = self.width == 1 and self.units > MANY and target.gradient(states[:1]) is not None
+        self._by_gradient = (
+            self.width == 1 and self.units > MANY and target.gradient(states[:1], self.index) is not None
+        )
         self.probes = 2 * len(self.offsets) if self._by_gradient else 1 + self.units * len(self.offsets)
         u = states[:1].copy()
         for _ in range(3):
@@ -79,7 +81,7 @@ class ExponentialFamily(Block):
         if self._by_gradient:
             points = np.repeat(u, count, axis=0)
             points[:, self.index] = at[:, 1:].reshape(len(points), -1)
-            rise = np.asarray(target.gradient(points))[:, self.index].reshape(rows, count, -1)
+            rise = np.asarray(target.gradient(points, self.index)).reshape(rows, count, -1)
             statistics, base = self.slopes(units[:, 1:])
         else:
             u = u.copy()

@@ -38,7 +38,7 @@ class NormalBlock(Block):
     def prepare(self, target: Target, states: Array) -> bool:
         size, u = len(self.index), states[:1]
         self.reach = 25.0 if self.interval.bounded.any() else np.inf
-        self._by_gradient = size > MANY and target.gradient(u) is not None
+        self._by_gradient = size > MANY and target.gradient(u, self.index) is not None
         sd = (1 + np.abs(u[:, self.index])) / 10
         found = self._search(target, states[:2], sd) if self._by_gradient and size > _SEARCHED else None
         if found is None and size > _MOST_DENSE:
@@ -75,7 +75,7 @@ class NormalBlock(Block):
         if not np.isfinite(scaled).all() or np.linalg.eigvalsh(scaled[0])[0] < _SINGULAR * size:
             return None
         rows, columns = _entries(scaled)
-        if (steady or size > _SEARCHED) and len(rows) <= (size > 2 * MANY) * size * (size - 1) / 8:
+        if (steady or size > _SEARCHED) and len(rows) <= (size > MANY) * size * (size - 1) / 8:
             self._use(rows, columns)
             return sd
         if steady and size > 2 * MANY and (turn := self._diagonal_but_for_a_border(scaled)) is not None:
@@ -158,7 +158,7 @@ class NormalBlock(Block):
             row, probe = np.divmod(np.arange(first, min(first + step, len(slopes))), moves.shape[1])
             points = u[row]
             points[:, self.index] += self._from_axes(moves[row, probe])
-            slopes[first : first + step] = np.asarray(target.gradient(points))[:, self.index]
+            slopes[first : first + step] = target.gradient(points, self.index)
         return (slopes if self.basis is None else slopes @ self.basis).reshape(moves.shape)
 
     def _differences(self, target: Target, u: Array, sd: Array) -> tuple[Array, Array]:

@@ -33,8 +33,8 @@ class Line:
     def __init__(self, f: Integrand, modes: Sequence[Mode], checks: Array) -> None:
         self.f, self.modes, self._centre, self._sd = f, modes, modes[0].v[0], abs(modes[0].axes[0, 0])
         around = [mode.v[0] + mode.axes[0, 0] * np.array([-6, 0, 6]) for mode in modes[1:]]
-        checks = self._t(checks)
-        seen = self._evaluate(checks)[0]
+        seen, checks = f(checks[:, None])[0], self._t(checks)
+        seen += np.log(self._sd * np.cosh(checks))
         breaks = np.unique(np.concatenate([self._reach(checks, seen), *map(self._t, around)]))
         left, width = breaks[:-1], np.diff(breaks)
         density, noise = self._panels(left, width)
