@@ -42,6 +42,22 @@ def drawn(model, size):
     return backends.simulator(model).batches().draw(size, np.random.default_rng(0))
 
 
+def test_priors_that_are_built_from_plain_draws_have_their_laws():
+    with pm.Model() as model:
+        scale = pm.HalfCauchy("scale", 2)
+        pm.HalfStudentT("size", 3, scale, shape=2)
+        pm.ExGaussian("wait", 1, scale, nu=2)
+        pm.ZeroSumNormal("effects", scale, shape=3)
+    x = backends.log_density(model).draw_prior(2000, np.random.default_rng(0))
+    uniforms = [
+        stats.halfcauchy.cdf(x["scale"], scale=2),
+        *(2 * stats.t.cdf(x["size"].T / x["scale"], 3) - 1),
+        stats.exponnorm.cdf(x["wait"], 2 / x["scale"], 1, x["scale"]),
+        stats.chi2.cdf(np.square(x["effects"]).sum(axis=1) / x["scale"] ** 2, 2),
+    ]
+    assert min(stats.kstest(each, "uniform").pvalue for each in uniforms) > 1e-4
+
+
 @pytest.mark.filterwarnings("ignore:Data in y contains missing values")
 def test_missing_elements_of_a_vector_are_drawn_with_the_observed_ones():
     with pm.Model() as model:

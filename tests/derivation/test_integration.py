@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayes_ppl as bp
+from bayes_ppl.derivation.charts import PackedCholesky
 
 
 def density(function, size=1, lower=-np.inf, upper=np.inf):
@@ -232,3 +233,11 @@ def test_too_much_work_is_refused():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(bp.InputError, match=message):
         bp.derive(hierarchy([1.0, 2, 3], lambda tau: -tau), **arguments)
+
+
+def test_the_chart_of_a_packed_cholesky_factor_has_its_inverse_and_its_jacobian():
+    chart, u = PackedCholesky((10,)), np.random.default_rng(0).standard_normal((1, 10))
+    x, log_jacobian = chart.value(u)
+    slopes = (chart.value(u + 1e-6 * np.eye(10))[0] - chart.value(u - 1e-6 * np.eye(10))[0]) / 2e-6
+    np.testing.assert_allclose(chart.free(x), u)
+    np.testing.assert_allclose(log_jacobian, np.linalg.slogdet(slopes)[1], atol=1e-7)

@@ -14,7 +14,6 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.basic import CategoricalRV, DirichletRV
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.random.type import RandomType
 from scipy import special
 
 from bayes_ppl.backends.pymc import internals
@@ -105,19 +104,22 @@ def draw_all(
 
 def drawer(variables: Sequence[Variable], given: Sequence[Variable]) -> Drawer:
     """Return what draws ``variables`` from each draw of ``given``; any others come from their priors."""
-    first, op = variables[0], variables[0].owner.op
-    if len(variables) == 1 and isinstance(op, RandomVariable) and _broadcasts(op):
-        parameters = op.dist_params(first.owner)
-        if not any(isinstance(v.type, RandomType) for v in ancestors(parameters, blockers=given)):
-            # The parameters of a plain distribution can be worked out for many draws at once.
-            batched, (shape,) = Batched([*given, pt.scalar()], parameters), shape_function(variables)()
-            batch = shape[: len(shape) - op.ndim_supp]
-            draw = _QUICK.get(type(op), op.rng_fn)
-            return lambda columns, size, rng: {
-                first.name: np.asarray(
-                    draw(rng, *batched(*columns, np.zeros(size)), (size, *batch)), first.dtype
-                )
-            }
+    name, graph = variables[0].name, internals.written_out(variables[0])
+    steps = internals.draws([graph], given)
+    if len(variables) == 1 and all(isinstance(s.op, RandomVariable) and _broadcasts(s.op) for s in steps):
+        # The parameters of plain distributions can be worked out for many draws at once.
+        known, plain = [pt.scalar(), *given], [step.default_output() for step in steps]
+        parameters = [Batched(known + plain[:i], s.op.dist_params(s)) for i, s in enumerate(steps)]
+        shapes, value = shape_function(plain)(), Batched(known + plain, [graph])
+
+        def at_once(columns: Sequence[Array], size: int, rng: np.random.Generator) -> Values:
+            found = [np.zeros(size), *columns]
+            for step, batched, shape in zip(steps, parameters, shapes, strict=True):
+                batch = (size, *shape[: len(shape) - step.op.ndim_supp])
+                found.append(_QUICK.get(type(step.op), step.op.rng_fn)(rng, *batched(*found), batch))
+            return {name: value(*found)[0]}
+
+        return at_once
     forward = Forward(given, variables)
 
     def one_by_one(columns: Sequence[Array], size: int, rng: np.random.Generator) -> Values:

@@ -67,12 +67,25 @@ def loses_values(transform: Transform) -> bool:
     return any(getattr(part, "ndim_supp", 0) or isinstance(part, CircularTransform) for part in parts)
 
 
+def draws(outputs: Sequence[Variable], given: Sequence[Variable] = ()) -> list[Apply]:
+    """Return, in order, the steps that draw random numbers on the way from ``given`` to ``outputs``."""
+    steps = toposort(outputs, blockers=given)
+    return [node for node in steps if any(isinstance(v.type, RandomType) for v in node.inputs)]
+
+
+def written_out(variable: Variable) -> Variable:
+    """Return the graph that defines a distribution, as the size of a Cauchy does a half-Cauchy."""
+    node = variable.owner
+    if isinstance(node.op, SymbolicRandomVariable):
+        return node.op.fgraph.bind(node.inputs)[variable.index]
+    return variable
+
+
 def log_terms(values: Mapping[Variable, Variable]) -> list[Variable]:
     """Return the log density of each random variable at its value, on the natural scale."""
     own = {variable.owner for variable in values}
-    drawn = {node for node in toposort(values) if any(isinstance(v.type, RandomType) for v in node.inputs)}
     # PyMC's slow search for a density is needed only by what is built from other random variables.
-    named = own == drawn and all(_has_density(node) for node in own)
+    named = own == set(draws(list(values))) and all(_has_density(node) for node in own)
     return transformed_conditional_logp(
         list(values),
         rvs_to_values=values,

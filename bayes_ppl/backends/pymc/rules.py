@@ -51,7 +51,7 @@ _ELEMENTWISE: dict[type, Step] = {
 }
 #: NumPy sums pairwise only along the last axis. A longer sum than this is made in two stages instead.
 _LONG_SUM = 64
-#: Along an axis of at most this length, such as a mixture's components, slices are quicker to combine in turn.
+#: The slices along an axis this short, such as a mixture's components, are quicker to combine in turn.
 _SHORT_AXIS = 4
 
 
