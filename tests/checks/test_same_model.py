@@ -63,7 +63,7 @@ def test_right_ports_agree(name, language):
     [
         ("rate for scale", "Gamma(shape 20, rate 7) in model a and Gamma(shape 20, rate 4.33333) in model b"),
         ("Gamma for InverseGamma", "- 6 log(variance) + 2 variance - 2 / variance"),
-        ("a missing Jacobian", "a constant + log_hazard, as when one of them lacks a Jacobian"),
+        ("a missing Jacobian", "constant + log_hazard, as when one of them lacks a Jacobian"),
         ("a missing prior", "- 0.005 mu^2"),
     ],
 )
@@ -127,13 +127,23 @@ def test_other_differences_of_support_are_found():
     assert same(gamma(), plain(lambda x: 19 * np.log(x) - 5 * x, x=3.0))
 
 
-def test_a_clipped_far_tail_is_named_but_is_no_difference():
-    exact, clipped = (
-        plain(lambda x, c=c: np.maximum(-(x**2) / 2, -c - np.abs(x)), x=0.0) for c in (np.inf, 80)
-    )
-    result = same(exact, clipped)
-    assert result
-    assert any("far tails" in phrase for phrase in result.not_checked)
+@pytest.mark.parametrize("floor", [lambda x: -80 - np.abs(x), lambda x: np.log(1e-30), lambda x: -400])
+def test_a_clipped_far_tail_is_a_difference(floor):
+    clipped = plain(lambda x: np.maximum(-(x**2) / 2, floor(x)), x=0.0)
+    result = same(plain(lambda x: -(x**2) / 2, x=0.0), clipped)
+    assert result.verdict == "disagree"
+    assert "only in the tails" in str(result)
+
+
+@pytest.mark.parametrize(("least", "verdict"), [(0, "agree"), (2.0**-52, "agree"), (1e-12, "disagree")])
+def test_a_probability_that_is_clamped_at_its_last_digit_is_no_difference(least, verdict):
+    def clamped(x):
+        p = np.clip(special.expit(x), np.finfo(float).tiny, 1 - least)
+        return 7 * np.log(p) + 3 * np.log1p(-p) - x**2 / 50
+
+    exact = plain(lambda x: 7 * special.log_expit(x) + 3 * special.log_expit(-x) - x**2 / 50, x=0.0)
+    for seed in range(3):
+        assert bp.same_model(exact, plain(clamped, x=0.0), seed=seed).verdict == verdict
 
 
 def test_a_vague_prior_counts_though_it_shows_only_far_out():
@@ -296,3 +306,18 @@ def test_labels_may_be_recoded_element_by_element():
     bits = _counts(lambda k: 0.3 * (k @ [4, 2, 1]), "k", np.zeros(3, int), (0, 1))
     flipped = _counts(lambda z: -0.3 * (z @ [4, 2, 1]), "z", np.zeros(3, int), (0, 1))
     assert bp.same_model(bits, flipped, {"z": lambda k: 1 - k}, seed=0)
+
+
+def test_bits_may_be_packed_into_one_number_and_unpacked():
+    places, effects = 2 ** np.arange(10), np.linspace(-1, 1, 10)
+    bits = _counts(lambda k: k @ effects, "k", np.zeros(10, int), (0, 1))
+    packed = _counts(lambda z: z // places % 2 @ effects, "z", 0, (0, 1023))
+    assert same(bits, packed, {"z": lambda k: places @ k})
+    assert same(bits, packed, {"k": lambda z: z // places % 2})
+    assert same(bits, packed, {"z": lambda k: places[::-1] @ k}).verdict == "disagree"
+
+
+def test_a_packing_that_gives_one_number_twice_does_not_agree():
+    bits = _counts(lambda k: 0.3 * (k @ [1, 2, 3]), "k", np.zeros(3, int), (0, 1))
+    result = same(bits, _counts(lambda z: 0.3 * z, "z", 0, (0, 6)), {"z": lambda k: [1, 2, 3] @ k})
+    assert "Several values map to z = 3" in result.reasons[0]

@@ -30,6 +30,11 @@ def take(values: Values, rows: Any) -> dict[str, Array]:
     return {name: array[rows] for name, array in values.items()}
 
 
+def flat(values: Values) -> Array:
+    """Return a matrix with a row for each point and a column for each element."""
+    return np.hstack([np.reshape(x, (len(x), -1)) for x in values.values()], dtype=float)
+
+
 def stack(*parts: Values) -> dict[str, Array]:
     """Return all the points of ``parts``, in order."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayes_ppl.checks.identity.residual import take
-from bayes_ppl.checks.kernel.source import LIKELIHOOD, PRIOR, flat
+from bayes_ppl.checks.identity.residual import flat, take
+from bayes_ppl.checks.kernel.source import LIKELIHOOD, PRIOR
 from bayes_ppl.checks.kernel.statistics import Statistics
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.identity.residual import take
+from bayes_ppl.checks.identity.residual import flat, take
 from bayes_ppl.checks.sbc.verdict import DENSITIES
 from bayes_ppl.core.batches import Batches
 from bayes_ppl.core.inputs import Array
@@ -25,11 +25,6 @@ _MOST_DIFFERENCES = 100
 #: Of data in a form that is not known, so many arrays are summarised, and so many numbers taken singly.
 _ARRAYS, _NUMBERS = 8, 100
 _OUT_OF_RANGE = (ValueError, ArithmeticError)
-
-
-def flat(arrays: Values) -> Array:
-    """Return a matrix with a row for each draw and a column for each element."""
-    return np.hstack([np.reshape(a, (len(a), -1)) for a in arrays.values()], dtype=float)
 
 
 class Source:

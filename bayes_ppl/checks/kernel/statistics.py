@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_ppl.checks.identity.residual import flat
 from bayes_ppl.checks.kernel.scores import NormalScores
-from bayes_ppl.checks.kernel.source import LIKELIHOOD, PRIOR, Source, flat
+from bayes_ppl.checks.kernel.source import LIKELIHOOD, PRIOR, Source
 from bayes_ppl.checks.quantities import Quantity, evaluate, needs
 from bayes_ppl.checks.result import Kind
 from bayes_ppl.core.inputs import Array

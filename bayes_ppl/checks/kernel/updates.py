@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.checks.identity.residual import take
-from bayes_ppl.checks.kernel.source import Source, flat
+from bayes_ppl.checks.identity.residual import flat, take
+from bayes_ppl.checks.kernel.source import Source
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 

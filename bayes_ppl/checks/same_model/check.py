@@ -19,7 +19,7 @@ from bayes_ppl.checks.same_model.pairing import Pairing, pair
 from bayes_ppl.checks.same_model.result import SameModel
 from bayes_ppl.core import inputs
 from bayes_ppl.core.display import latex_text
-from bayes_ppl.core.inputs import InputError, Seed
+from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.core.table import Table
 
@@ -147,14 +147,12 @@ def _posterior(result: SameModel, pairing: Pairing, found: Survey) -> SameModel:
         doubts.append(f"Here {cause} is too large to compare the densities; centre or rescale the data.")
     allowance = "numerical error" if pairing.costly else "rounding"
     if faults:
-        reasons = (
-            [
-                "Their log densities should differ by a constant, but near the posteriors it varies by "
-                f"{spread:.2g}."
-            ]
-            if spread > 10 * tolerance
-            else []
-        )
+        varies = "Their log densities should differ by a constant, but near the posteriors it varies by"
+        reasons = [f"{varies} {spread:.2g}."] if spread > 10 * tolerance else []
+        if not found.failing[: found.typical].any() and (
+            at := _nearest(found, found.failing & evaluated.usable)
+        ):
+            reasons.append(f"They differ only in the tails, {at}, as when one of them clips a probability.")
     else:
         reasons = doubts or [
             f"Their log densities differ by a constant at {points:,} points: near the posteriors it "
@@ -173,6 +171,7 @@ def _posterior(result: SameModel, pairing: Pairing, found: Survey) -> SameModel:
         },
         ["change is how far the difference between the log densities moved when that variable alone did."],
     )
+    remote = not faults and _nearest(found, found.remote)
     constant = baseline.residual if baseline and not faults else None
     return dataclasses.replace(
         result,
@@ -184,7 +183,7 @@ def _posterior(result: SameModel, pairing: Pairing, found: Survey) -> SameModel:
         checked=()
         if doubts and not faults
         else (f"the joint posterior of {_listed(variables)}", "the supports"),
-        not_checked=() if faults else _remote(found),
+        not_checked=(f"the far tails, where floating point parts the programs {remote}",) if remote else (),
     )
 
 
@@ -192,19 +191,14 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) <= 8 else f"{len(names):,} variables"
 
 
-def _remote(found: Survey) -> tuple[str, ...]:
-    """Return the phrase for any far tail in which the programs part, as where one clips a probability."""
-    if found.baseline is None or not found.remote.any():
-        return ()
-    depths = np.where(found.remote, found.baseline.plausibility(found.evaluated), -np.inf)
+def _nearest(found: Survey, marked: Array) -> str | None:
+    """Say where the likeliest of the ``marked`` points lies."""
+    if found.baseline is None or not marked.any():
+        return None
+    depths = np.where(marked, found.baseline.plausibility(found.evaluated), -np.inf)
     row = int(np.argmax(depths))
-    at = correction.condition({name: x[row] for name, x in found.evaluated.points.items()}).removeprefix(
-        " given "
-    )
-    return (
-        f"the far tails, where the programs differ at log densities {-depths[row]:.3g} below the usual "
-        f"({at:.120})",
-    )
+    at = correction.condition({name: x[row] for name, x in found.evaluated.points.items()})
+    return f"at a log density {-depths[row]:.3g} below the usual ({at.removeprefix(' given '):.120})"
 
 
 def _evidence(result: SameModel, models: Sequence[LogDensity], wanted: bool) -> SameModel:

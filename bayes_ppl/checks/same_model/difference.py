@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_ppl.checks.identity.probes import elsewhere
-from bayes_ppl.checks.identity.residual import Baseline, Evaluation, Residuals, stack, take
+from bayes_ppl.checks.identity.residual import NEGLIGIBLE, Baseline, Evaluation, Residuals, stack, take
 from bayes_ppl.checks.identity.underflow import failures
 from bayes_ppl.checks.same_model.exploring import at_bounds, negligible
 from bayes_ppl.checks.same_model.pairing import Pairing
@@ -24,6 +24,10 @@ _MOST_BOUNDS = 100
 _MOST_RAYS, _HALVINGS = 12, 24
 #: A term of a log density grows by less than this when the distance doubles.
 _GROWTH = 20
+#: The way to a difference of one nat is scanned in so many steps, each time over a shorter stretch.
+_STEPS, _SCANS = 128, 3
+#: Just before a term runs out of digits, its error swings both ways by over this much.
+_RAGGED = 0.01
 
 
 class _First(Wrapped):
@@ -83,7 +87,7 @@ class Survey:
     """The difference at many points, of which the first ``typical`` are near either posterior.
 
     ``failing`` marks where it is not its usual value. ``remote`` marks such points that neither posterior
-    reaches, where programs clip and round each in their own way. ``baseline`` is None without a usual value.
+    reaches, and that floating point explains. ``baseline`` is None without a usual value.
     """
 
     difference: Difference
@@ -100,17 +104,40 @@ def _evenly(points: Values, count: int) -> Values:
     return take(points, np.linspace(0, size - 1, min(count, size)).astype(int))
 
 
-def _sets_in_gradually(difference: Difference, baseline: Baseline, centre: Values, points: Values) -> Array:
-    """Say which remote differences grow out of rounding like a power of the distance, as a vague prior does.
-
-    Clipping and underflow set in all at once.
-    """
+def _along(difference: Difference, centre: Values, points: Values, shares: Array) -> Evaluation:
+    """Evaluate at each row of ``shares`` of the way from ``centre`` to ``points``."""
     whole = difference.model.discrete
     rays = [
-        {n: x if n in whole else centre[n] + (x - centre[n]) / 2**k for n, x in points.items()}
-        for k in range(_HALVINGS)
+        {n: x if n in whole else centre[n] + ((x - centre[n]).T * share).T for n, x in points.items()}
+        for share in shares
     ]
-    found = difference.evaluate(stack(*rays))
+    return difference.evaluate(stack(*rays))
+
+
+def _sets_in_cleanly(difference: Difference, baseline: Baseline, centre: Values, points: Values) -> Array:
+    """Say which remote differences begin where floating point still holds both densities, as a clip's does.
+
+    A library that clamps a probability at its last digit is off by a sawtooth just before that.
+    """
+    ray = np.arange(len(next(iter(points.values()))))
+    reach = np.ones(len(ray))
+    for _ in range(_SCANS):
+        shares = np.linspace(0, reach, _STEPS)
+        found = _along(difference, centre, points, shares)
+        gaps = (found.residual - baseline.residual).reshape(shares.shape)
+        within = np.logical_and.accumulate(np.abs(gaps) < 1)
+        reach = shares[np.minimum(within.sum(axis=0), _STEPS - 1), ray]
+    swings = np.where(within[1:], np.diff(gaps, axis=0), 0)
+    ragged = np.minimum(swings.max(axis=0), -swings.min(axis=0)) > _RAGGED
+    onset = np.argmax(
+        (baseline.differs(found) | baseline.mismatched(found)).reshape(shares.shape) | ~within, axis=0
+    )
+    return ~ragged & (baseline.plausibility(found).reshape(shares.shape)[onset, ray] > -NEGLIGIBLE)
+
+
+def _sets_in_gradually(difference: Difference, baseline: Baseline, centre: Values, points: Values) -> Array:
+    """Say which remote differences grow out of rounding like a power of the distance, as a prior does."""
+    found = _along(difference, centre, points, 0.5 ** np.arange(_HALVINGS))
     gaps, allowed, seen = (
         x.reshape(_HALVINGS, -1)
         for x in (found.residual - baseline.residual, baseline.tolerance(found), baseline.differs(found))
@@ -155,7 +182,11 @@ def survey(pairing: Pairing, rng: np.random.Generator) -> Survey:
     else:
         failing = failures(difference, baseline, evaluated, centre)
     remote = failing & ~near & ~unshared & (baseline.plausibility(evaluated) < -negligible(first))
-    if len(rows := np.flatnonzero(remote & evaluated.usable)) and not pairing.costly:
-        rows = rows[:: 1 + len(rows) // _MOST_RAYS]
-        remote[rows] = ~_sets_in_gradually(difference, baseline, centre, take(evaluated.points, rows))
+    depths = baseline.plausibility(evaluated)
+    if pairing.costly and (remote & evaluated.usable & (depths > -NEGLIGIBLE)).any():
+        pairing.doubts.append("The models differ in the far tails, by a clip or by floating point.")
+    elif not pairing.costly and len(rows := np.flatnonzero(remote)):
+        rows = rows[np.argsort(-depths[rows])][:: 1 + len(rows) // _MOST_RAYS]
+        rays = difference, baseline, centre, take(evaluated.points, rows)
+        remote[rows] = ~(_sets_in_gradually(*rays) | _sets_in_cleanly(*rays))
     return Survey(difference, evaluated, count, baseline, centre, (failing | unshared) & ~remote, remote)

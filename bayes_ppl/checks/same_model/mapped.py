@@ -126,9 +126,11 @@ class Mapped(Only):
     def evaluate(self, values: Values) -> tuple[Array, Array]:
         image = self.forward(values)
         density, terms = self.inner.evaluate(image)
+        # Beyond the source's own bounds a map need not be one to one: a negative sd has a square too.
+        for name in self.discrete.difference(self.copies.values()):
+            density = np.where(self.supports[name].holds(values[name]), density, -np.inf)
         if not self.moved:
             return density, terms
-        # Beyond the source's own bounds a map need not be one to one: a negative sd has a square too.
         u = self._from.free(values)
         density = np.where(np.isnan(u).any(axis=1), -np.inf, density)
         # A value that has been rounded onto a bound, as expit(40) is, says nothing.

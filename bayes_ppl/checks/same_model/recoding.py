@@ -5,17 +5,21 @@ from __future__ import annotations
 import numpy as np
 
 from bayes_ppl.checks.correction import numbers
-from bayes_ppl.checks.identity.residual import NEGLIGIBLE, stack, take
+from bayes_ppl.checks.identity.residual import NEGLIGIBLE, flat, stack, take
 from bayes_ppl.checks.same_model.exploring import Explored
 from bayes_ppl.checks.same_model.mapped import Mapped
+from bayes_ppl.checks.wrapped import Only
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import Support
+from bayes_ppl.derivation.space import Space
 
 #: About this many numbers of the target are sought, from up to so many starts, in up to so many sweeps.
 _MOST_NUMBERS, _STARTS, _SWEEPS = 400, 8, 30
 #: An element is tried at every step up to this, and beyond it at powers of two.
 _NEAR = 64
+#: Up to this many states are listed whole, as a search by one element at a time may not find packed digits.
+_MOST_LISTED = 2**16
 
 
 def _steps(x: Array, support: Support) -> Array:
@@ -71,6 +75,16 @@ def _sweep(mapped: Mapped, source: Explored, free: list[str], points: Values, go
     return np.array([gap, twice])
 
 
+def _listed(mapped: Mapped, source: Explored, free: list[str]) -> Values | None:
+    """Return a typical point with the variables ``free`` at each state that is allowed, if those are few."""
+    space = Space(Only(source.density, free)) if free else None
+    if not space or np.prod(counts := space.upper - space.lower + 1) > _MOST_LISTED:
+        return None
+    states = np.transpose(np.unravel_index(np.arange(int(counts.prod())), counts.astype(int)))
+    every = take(source.typical, [0] * len(states)) | space.natural(space.lower + states)[0]
+    return take(every, np.isfinite(source.density.evaluate(every)[0]))
+
+
 @np.errstate(all="ignore")
 def recode(
     mapped: Mapped, source: Explored, target: Explored, rng: np.random.Generator
@@ -80,11 +94,20 @@ def recode(
     points, size = mapped.backward(goals)[0], len(goals[mapped.recoded[0]])
     free = [n for n in mapped.shapes if n in source.density.discrete and n not in mapped.copies.values()]
     gap, twice = np.full(size, np.inf), np.zeros(size, dtype=bool)
-    for _ in range(_STARTS):
+    starts = {name: rng.choice(source.typical[name], (_STARTS, size)) for name in free}
+    repeated = np.zeros(size, dtype=bool)
+    if every := _listed(mapped, source, free):
+        images = flat({name: mapped.functions[name](every) for name in mapped.recoded})
+        wanted = flat({name: goals[name] for name in mapped.recoded})
+        _, first, which = np.unique(np.vstack([images, wanted]), True, True, axis=0)
+        repeated = np.bincount(which[:-size], minlength=len(first))[which[-size:]] > 1
+        for name in free:
+            starts[name][0] = every[name].take(first[which[-size:]], axis=0, mode="clip")
+    for start in range(_STARTS):
         rows = np.flatnonzero(gap > 0)
         gap[rows] = np.inf
         for name in free:
-            points[name][rows] = rng.choice(source.typical[name], len(rows))
+            points[name][rows] = starts[name][start, rows]
         for _ in range(_SWEEPS):
             if not len(rows):
                 break
@@ -94,7 +117,10 @@ def recode(
                 points[name][rows] = own[name]
             rows = rows[(gap[rows] > 0) & (gap[rows] < before)]
     doubts = []
-    for failed, words in ((gap > 0, "No value was found that maps"), (twice, "Several values map")):
+    for failed, words in (
+        (gap > 0, "No value was found that maps"),
+        (twice | repeated, "Several values map"),
+    ):
         if failed.any():
             at = ", ".join(f"{name} = {numbers(goals[name][np.argmax(failed)])}" for name in mapped.recoded)
             doubts.append(f"{words} to {at:.200}; a discrete mapping must give each allowed value once.")
