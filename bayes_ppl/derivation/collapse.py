@@ -33,6 +33,12 @@ class CollapsedDensity(LogDensity):
 
     @np.errstate(all="ignore")
     def evaluate(self, values: Values) -> tuple[Array, Array]:
+        found = np.array([[-np.inf], [0.0]]).repeat(len(values[self.names[0]]), axis=1)
+        if (inside := self.within_bounds(values)).any():
+            found[:, inside] = self._integrals({name: values[name][inside] for name in self.names})
+        return found[0], found[1]
+
+    def _integrals(self, values: Values) -> tuple[Array, Array]:
         space, size = self._target.space, len(values[self.names[0]])
         u = space.free({**space.natural(np.tile(self._u, (size, 1)))[0], **values})
         rest, log_jacobian = space.natural(u)

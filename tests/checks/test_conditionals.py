@@ -8,6 +8,8 @@ import pytest
 from scipy import special, stats
 
 import bayes_ppl as bp
+from bayes_ppl import backends
+from bayes_ppl.derivation.collapse import collapse
 from tests.oracles.gibbs import SAMPLERS
 
 Y = np.array([2.3, 0.4, 3.1, 1.7, 2.8, -0.6])
@@ -388,3 +390,18 @@ def test_the_wrong_value_of_a_variable_that_counts_from_one_is_named():
     result = bp.verify_conditionals(model, {"k": lambda: claim}, seed=0)
     assert "probabilities[37] 0.0204082, not 0.04" in str(result)
     assert "k = 37 has 2 times its right odds" in str(result)
+
+
+@pytest.mark.slow
+def test_many_shares_are_integrated_out_as_the_dirichlet_multinomial_has_it():
+    prior, rng = np.linspace(0.2, 3, 20), np.random.default_rng(0)
+    with pm.Model() as model:
+        pm.Categorical("z", pm.Dirichlet("shares", [prior, prior[::-1]])[np.arange(30) % 2])
+    z = rng.integers(20, size=(5, 30))
+    expected = 0
+    for own, a in ((z[:, ::2], prior), (z[:, 1::2], prior[::-1])):
+        counts = (own[..., None] == np.arange(20)).sum(axis=1)
+        orders = special.gammaln(16) - special.gammaln(counts + 1).sum(axis=1)
+        expected += stats.dirichlet_multinomial.logpmf(counts, a, 15) - orders
+    found = collapse(backends.log_density(model), ["shares"], rng)
+    assert found.log_density({"z": z}) == pytest.approx(expected, abs=1e-9)

@@ -45,13 +45,15 @@ def cases_for(update: Update, states: Sequence[Case], rng: np.random.Generator) 
     # The first and the last meet every origin, as the ends of a series have formulas of their own.
     ends = list(dict.fromkeys([indices[0], indices[-1]]))
     inner = [indices[at] for at in 1 + rng.permutation(max(0, len(indices) - 2))]
+    # An integral costs far more than the numbers that it handles.
+    usual = _USUAL_WORK // 10 if update.collapsed else _USUAL_WORK
     origins = dict.fromkeys(state.origin for state in states)
     needed = min(len(ends) - (-len(inner) // len(origins)), _MOST_WORK // (3 * cost))
     for origin in origins:
         own = [state for state in states if state.origin == origin and not state.level]
         sweeps = int(np.clip(_DISTRIBUTIONS // (3 * update.cost), 2, len(own)))
         count = max(len(indices), min(sweeps * len(indices), 4 * len(own)))
-        count = min(count, max(len(own), needed, _USUAL_WORK // (3 * cost)))
+        count = min(count, max(len(own), needed, usual // (3 * cost)))
         order = ends + inner
         for turn in range(count):
             sweep, at = divmod(turn, len(indices))

@@ -8,10 +8,11 @@ from scipy import special
 from bayes_ppl import distributions as laws
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.derivation.blocks.block import MANY
 from bayes_ppl.derivation.blocks.families import ExponentialFamily
 from bayes_ppl.derivation.charts import PositiveDefinite, Simplex
 from bayes_ppl.derivation.mapped import stacked
-from bayes_ppl.derivation.space import Space
+from bayes_ppl.derivation.space import ModelTarget, Space, Target
 from bayes_ppl.numerics.sparse_cholesky import cholesky
 
 
@@ -36,6 +37,31 @@ class DirichletFamily(_Whole):
         super().__init__(space, index)
         self.offsets = np.concatenate([np.eye(self.width), -np.ones((1, self.width))])
         self.scores = len(index) + self.chart.units
+
+    def prepare(self, target: Target, states: Array) -> bool:
+        self._sloped = (
+            len(self.index) > MANY
+            and isinstance(target, ModelTarget)
+            and self.space.density.gradient(self.space.natural(states[:1])[0]) is not None
+        )
+        found = super().prepare(target, states)
+        self.probes = 4 if self._sloped else self.probes
+        return found
+
+    def _fit_at(self, target: Target, u: Array) -> Array:
+        """By the log of a share x, the slope is its concentration less x times their total."""
+        if not self._sloped:
+            return super()._fit_at(target, u)
+        name, points = list(self.space.shapes)[self.space.owner[self.index[0]]], np.stack([u, u])
+        points[1][:, self.index] += np.resize(np.resize([1.0, -1.0], self.width), len(self.index))
+        target.work.add(4 * len(u))
+        values = self.space.natural(np.nan_to_num(np.vstack(points)))[0]
+        slopes = self.space.density.gradient(values) or {}
+        x, rise = (each[name].reshape(2, len(u), self.chart.units, -1) for each in (values, slopes))
+        rise = x * rise + 1
+        rise -= x * rise.sum(axis=-1, keepdims=True)
+        total = np.vecdot(rise[0] - rise[1], x[1] - x[0]) / np.vecdot(x[1] - x[0], x[1] - x[0])
+        return self.parameters(rise[0] + total[..., None] * x[0])
 
     def statistics(self, u: Array) -> Array:
         return self.chart.log_shares(u)
