@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,11 @@ from bayes_ppl.naive_bayes.likelihood import Likelihood, Scores, with_vetoes
 from bayes_ppl.naive_bayes.posterior import log_odds, log_posterior, posterior, settle
 from bayes_ppl.naive_bayes.priors import class_prior
 from bayes_ppl.naive_bayes.reading import one_row, read_numbers
+
+
+@lru_cache(maxsize=1)
+def _numbered(size: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(size))
 
 
 class NaiveBayes(ClassifierMixin, BaseEstimator):
@@ -210,11 +216,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
     def _names(self, names: Sequence[Any] | None) -> Sequence[Any]:
         size = self.n_features_in_
         if names is None:
-            return (
-                vars(self)["feature_names_in_"]
-                if "feature_names_in_" in vars(self)
-                else [f"x{j}" for j in range(size)]
-            )
+            return vars(self)["feature_names_in_"] if "feature_names_in_" in vars(self) else _numbered(size)
         if len(names) != size:
             raise InputError(f"names must have one name for each of {size} features; got {len(names)}.")
         return list(names)

@@ -28,15 +28,11 @@ def is_sparse(X: object) -> bool:
     return type(X) is not np.ndarray and sparse.issparse(X)
 
 
-def is_small(X: Matrix, width: int) -> bool:
-    """Tell whether ``X`` is sparse, and so small that cutting it up would cost more than it saves."""
-    return is_sparse(X) and X.nnz + X.shape[0] * width <= 4 * SPARSE_CELLS
-
-
 def spans(X: Matrix, width: int = 1) -> list[slice]:
     """Cut ``X`` into runs of rows, each of which needs ``width`` more numbers a row as it is worked on."""
     size = X.shape[0]
-    if size == 1 or is_small(X, width):
+    # Cutting up a small sparse matrix would cost more than it saves.
+    if size == 1 or (is_sparse(X) and X.nnz + size * width <= 4 * SPARSE_CELLS):
         return [slice(0, size)]
     if is_sparse(X):
         cuts = cut_points(X.indptr + np.arange(size + 1) * width, SPARSE_CELLS)
@@ -61,9 +57,18 @@ def block_of(X: Matrix, rows: slice) -> Matrix:
         return X
     starts = X.indptr[rows.start : rows.stop + 1]
     cells = slice(starts[0], starts[-1])
-    return sparse.csr_array(
-        (X.data[cells], X.indices[cells], starts - starts[0]), shape=(len(starts) - 1, X.shape[1])
-    )
+    # Given the arrays, the constructor would copy them.
+    block = sparse.csr_array((len(starts) - 1, X.shape[1]), dtype=X.dtype)
+    block.data, block.indices, block.indptr = X.data[cells], X.indices[cells], starts - starts[0]
+    return block
+
+
+def rows_at(X: Matrix, rows: Array) -> Matrix:
+    """Return a copy of some rows."""
+    # take is the quicker, but would first copy the whole of a matrix that is not laid out in its order.
+    if is_sparse(X) or not X.flags.forc:
+        return X[rows]
+    return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
 
 
 def weighed(block: Matrix, table: Array) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from bayes_ppl.core.inputs import LARGEST_NUMBER, Array, InputError
 from bayes_ppl.naive_bayes.blocks import Matrix, cells_of, is_sparse
 
+_LARGEST_BITS = np.float64(LARGEST_NUMBER).view(np.uint64)
+
 
 def refuse_cells(block: Matrix, rows: Any, bad: Array, rule: str, lead: str = "") -> None:
     """Raise about the first ``bad`` stored cell. ``rows`` is a slice or array: the block's place in X."""
@@ -27,6 +29,9 @@ def missing_cells(block: Matrix, rows: Any, *, signed: bool) -> Array | None:
     """Return which stored cells are NaN, or None. Refuse infinite and, unless signed, negative ones."""
     cells = cells_of(block)
     if not cells.size or cells.dtype.kind in "bu" or (signed and cells.dtype.kind == "i"):
+        return None
+    # Read as unsigned, the bits of a negative number or a NaN exceed those of any allowed one.
+    if cells.dtype == np.float64 and not signed and cells.view(np.uint64).max() <= _LARGEST_BITS:
         return None
     if float(cells.min()) >= (-LARGEST_NUMBER if signed else 0) and (
         cells.dtype.kind == "i" or float(cells.max()) <= LARGEST_NUMBER

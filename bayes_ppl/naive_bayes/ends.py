@@ -49,7 +49,7 @@ def _of_sparse(block: Matrix, weights: Array) -> Ends:
 def ends(X: Matrix, rows: Labelled, columns: Array) -> Ends:
     """Return the ends of some ``columns`` of ``X``; those of the others are left unknown."""
     whole, found = Ends.unknown(X.shape[1]), Ends.unknown(len(columns))
-    for span in spans(X) if len(columns) else ():
+    for span in spans(X):
         weights = rows[span].row_weights()
         block = without_duplicates(block_of(X, span))[:, columns][weights > 0].astype(np.float64)
         found += (_of_sparse if is_sparse(X) else _of_dense)(block, weights[weights > 0])

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
 
 from bayes_ppl.core.inputs import Array, InputError, Seed, count, generator
 from bayes_ppl.naive_bayes.blocks import is_sparse
 from bayes_ppl.naive_bayes.labelled import encode_labels, need_two_classes, plain
-from bayes_ppl.naive_bayes.text import Corpus
+from bayes_ppl.naive_bayes.mixed import MixedNB, Parts
+from bayes_ppl.naive_bayes.text import Corpus, TextNB
 
 #: Columns with more levels than this are too fine for all their combinations to recur by chance.
 COARSE_LEVELS = 12
 #: Matches are no copies if each distinct row comes this often on average, and this share have mixed labels.
 OFTEN, MIXED_SHARE = 5, 0.1
+
+
+def read_once(classifier: Any, X: Any) -> Any:
+    """Return ``X`` in the form that is quickest to fit ``classifier`` on again and again."""
+    if isinstance(classifier, MixedNB) and not is_sparse(X):
+        return clone(classifier)._read(X, reset=True)
+    return Corpus.of(X) if isinstance(classifier, TextNB) else X
 
 
 def take(X: Any, rows: Array) -> Any:
@@ -49,17 +57,7 @@ def _labels_differ(groups: Array, y: Any) -> bool:
     return bool((labels_held > 1).mean() >= MIXED_SHARE)
 
 
-def _used(X: Any, columns: list[Any], classifier: Any) -> list[Any]:
-    """Leave out the columns that a ``MixedNB`` ignores: an id there would make copies look distinct."""
-    types = getattr(classifier, "types", None)
-    if not isinstance(types, Mapping):
-        return columns
-    names = list(getattr(X, "columns", ()))
-    ignored = {names.index(key) if key in names else key for key in types if types[key] == "ignore"}
-    return [column for j, column in enumerate(columns) if j not in ignored] or columns
-
-
-def copies(X: Any, y: Any, classifier: Any) -> Array:
+def copies(X: Any, y: Any) -> Array:
     """Number the rows so that identical rows (for messages, those with the same words) share a number.
 
     In a coarse table, whose few-levelled columns show half or more of all their combinations, new
@@ -68,7 +66,10 @@ def copies(X: Any, y: Any, classifier: Any) -> Array:
     """
     if isinstance(X, Corpus) or is_sparse(X):
         return _sparse_copies(X.counts if isinstance(X, Corpus) else X)
-    if hasattr(X, "columns"):
+    if isinstance(X, Parts):
+        # An id in a column that is ignored would make copies look distinct.
+        columns = list(X.used()) or [np.zeros(X.shape[0])]
+    elif hasattr(X, "columns"):
         columns = (
             [c for _, c in X.items()] if isinstance(X, pd.DataFrame) else [X[c].to_numpy() for c in X.columns]
         )
@@ -80,7 +81,7 @@ def copies(X: Any, y: Any, classifier: Any) -> Array:
     if not columns:
         raise InputError(f"X must be rows of one or more columns; got shape {np.shape(X)}.")
     groups, combinations, coarse = np.zeros(len(columns[0]), dtype=np.intp), 1, True
-    for column in _used(X, columns, classifier):
+    for column in columns:
         codes, levels = pd.factorize(column)
         groups, distinct = pd.factorize(groups * (len(levels) + 1) + codes + 1)
         if len(distinct) == len(groups):

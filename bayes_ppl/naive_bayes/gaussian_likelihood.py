@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,20 +42,23 @@ def least_variance(tally: Moments, spread: Array) -> Array:
     class is widened further only where that takes few rows from the others: if they mostly hold its value
     too, or lie far from it. Otherwise a narrow class is left as narrow as it is.
     """
-    within, rounding = share(tally.squares.sum(axis=0), tally.count.sum(axis=0)), tally.rounding()
+    within, rounding = share(tally.squares.sum(axis=0), tally.count.sum(axis=0)), tally.rounding
     # If every class is constant, an sd of a tenth of the overall one keeps them apart.
     within = np.where(within > rounding, within, spread / 100)
     varied = tally.squares > rounding * tally.count
     constant = (tally.count > 0) & ~varied
     # Weights that sum to under 1 do not count rows.
     rows = np.where(tally.count >= 1, tally.count, np.where(constant, 1, np.inf))
+    floor = within * np.exp2(np.maximum(2 - 2 * rows, -200))
+    if not constant.any():
+        return floor
     tied = _tied_share(tally, constant, rounding)
     # The square of a usual departure from the tie. A floor in proportion lets each feature's count alike.
     departure = share(within * tally.count.sum(axis=0), (1 - tied) * (tally.count * ~constant).sum(axis=0))
     # One more row could make a departure. But a wider class claims the others' small departures too, so this
     # is damped where under half tie, and in a small class, which it would make nearly as wide as the others.
     damping = tied / 2 * np.minimum(2 * tied, 1) ** 4 / (1 + (MANY_ROWS / rows) ** 2)
-    floor = np.maximum(within * 0.25 ** (rows - 1), damping * departure / rows)
+    floor = np.maximum(floor, damping * departure / rows)
     for k, alone in enumerate(constant & (tied == 0) & (spread > 0)):
         sd = np.sqrt(share(tally.squares[:, alone], tally.count[:, alone]))
         gaps = np.maximum(np.abs(tally.mean[:, alone] - tally.mean[k, alone]) - 3 * sd, 0)
@@ -106,7 +110,7 @@ class GaussianLikelihood:
         choice("estimate", estimate, ESTIMATES)
         if floor is not None and number("var_smoothing", floor) < 0:
             raise InputError(f"var_smoothing must not be negative; got var_smoothing={floor!r}.")
-        centre, spread = tally.pooled()
+        centre, spread = tally.pooled
         seen = tally.count > 0
         self.used, self.floor = spread > 0, (SMOOTHING if floor is None else floor) * spread
         count = np.where(seen, tally.count, tally.count.sum(axis=0))
@@ -134,13 +138,23 @@ class GaussianLikelihood:
             )
         self.variance = np.where(self.fitted_variance >= 1e-300, self.fitted_variance, 1.0)
         self.freedom = np.where(divisor > 0, divisor, 1.0) if estimate == "predictive" else None
+        self._centre = centre
+
+    @cached_property
+    def peak(self) -> Array:
+        """The log of each density at its mean."""
         if self.freedom is None:
-            self.peak = -0.5 * np.log(2 * np.pi * self.variance)
-        else:
-            self.peak = -0.5 * np.log(self.freedom * self.variance) - betaln(self.freedom / 2, 0.5)
-        precision = self.variance.min(axis=0) / self.variance
-        self.dense = Expansion(self, centre + (precision * (self.mean - centre)).sum(0) / precision.sum(0))
-        self.sparse = Expansion(self, np.zeros_like(centre))
+            return -0.5 * np.log(2 * np.pi * self.variance)
+        return -0.5 * np.log(self.freedom * self.variance) - betaln(self.freedom / 2, 0.5)
+
+    @cached_property
+    def _dense(self) -> Expansion:
+        centre, precision = self._centre, self.variance.min(axis=0) / self.variance
+        return Expansion(self, centre + (precision * (self.mean - centre)).sum(0) / precision.sum(0))
+
+    @cached_property
+    def _sparse(self) -> Expansion:
+        return Expansion(self, np.zeros_like(self._centre))
 
     def check(self) -> None:
         """Refuse a fit that gives no density."""
@@ -156,7 +170,7 @@ class GaussianLikelihood:
         return self.peak[:, None, columns] - 0.5 * squares
 
     def _scores(self, block: Matrix, missing: Array | None) -> Array:
-        expansion = self.sparse if is_sparse(block) else self.dense
+        expansion = self._sparse if is_sparse(block) else self._dense
         scores = expansion.scores(block, missing)
         step = max(1, 2 * DENSE_CELLS // scores.size)
         for start in range(0, len(expansion.unsafe), step):

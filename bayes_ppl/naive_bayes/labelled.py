@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -14,20 +15,20 @@ from sklearn.utils.validation import column_or_1d
 
 from bayes_ppl.core.inputs import Array, InputError, numbers, require
 from bayes_ppl.naive_bayes.blocks import (
+    DENSE_CELLS,
     SPARSE_CELLS,
     Matrix,
+    block_of,
     cut_points,
-    is_small,
     is_sparse,
+    rows_at,
     run_all,
-    spans,
-    weighed,
 )
 
-#: Up to this many classes, a dense indicator matrix sums rows faster than a sparse one.
-FEW_CLASSES = 12
 #: Weighted sums taken in different orders differ by up to this share, which must not pass for a count.
 ROUNDING = 1e-12
+#: Labels in this range are found by counting, which is quicker than hashing.
+_SMALL = np.iinfo(np.int8)
 
 
 def remainder(whole: Array, part: Array) -> Array:
@@ -63,6 +64,9 @@ def encode_labels(y: Any, name: str = "y") -> tuple[Array, Array]:
             labels = column_or_1d(labels, warn=True, input_name=name)
         except ValueError as error:
             raise InputError(str(error)) from error
+    if labels.dtype.kind == "i" and labels.size and labels.min() >= 0 and labels.max() <= _SMALL.max:
+        present = np.bincount(labels) > 0
+        return np.flatnonzero(present).astype(kind), (present.cumsum() - 1).astype(_SMALL.dtype).take(labels)
     codes, distinct = pd.factorize(labels, size_hint=64)
     if codes.size and codes.min() < 0:
         row = int(codes.argmin())
@@ -86,7 +90,7 @@ def encode_labels(y: Any, name: str = "y") -> tuple[Array, Array]:
             f"got {listed(distinct[odd], 3)}."
         )
     order = np.argsort(distinct)
-    return distinct[order], np.argsort(order).astype(np.min_scalar_type(-len(order) - 1))[codes]
+    return distinct[order], np.argsort(order).astype(np.min_scalar_type(-len(order) - 1)).take(codes)
 
 
 def need_two_classes(classes: Array, name: str = "y") -> None:
@@ -132,51 +136,66 @@ class Labelled:
     def __getitem__(self, rows: Any) -> Labelled:
         return Labelled(self.codes[rows], None if self.weights is None else self.weights[rows], self.classes)
 
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.bincount(self.codes, minlength=self.classes)
+
     def totals(self) -> Array:
         """Return the weight of each class."""
+        if self.weights is None:
+            return self._sizes.astype(np.float64)
         return np.bincount(self.codes, self.weights, self.classes).astype(np.float64)
 
     def row_weights(self) -> Array:
         """Return the weights, which are ones unless given."""
         return np.ones(len(self.codes)) if self.weights is None else self.weights
 
-    def members(self) -> tuple[Any, Matrix]:
-        """Return an index of classes, and the matrix whose product with these rows sums them by class."""
-        if self.classes <= FEW_CLASSES:
-            member = self.codes == np.arange(self.classes, dtype=self.codes.dtype)[:, None]
-            return slice(None), member.astype(np.float64) if self.weights is None else member * self.weights
-        present, codes = np.unique(self.codes, return_inverse=True)
-        cells = (self.row_weights(), codes, np.arange(len(codes) + 1))
-        return present, sparse.csc_array(cells, shape=(len(present), len(codes)))
+    @cached_property
+    def members(self) -> list[Array]:
+        """The rows of each class, in order."""
+        order, ends = np.argsort(self.codes, kind="stable"), np.cumsum(self._sizes).tolist()
+        return [order[start:stop] for start, stop in pairwise([0, *ends])]
 
-    def sums(self, X: Matrix, read: Callable[[Matrix, Any], Sequence[Matrix]]) -> list[Array]:
-        """Sum by class each matrix that ``read(block, its rows)`` makes from a block of ``X``.
+    def by_class(self, X: Matrix, total: Callable[[Matrix, Array, Array], Sequence[Array]]) -> list[Array]:
+        """Add up each row that ``total(block, its rows, their weights)`` makes from a block of one class.
 
-        Some blocks may give fewer matrices than others; the rest then count as zeros.
+        The block is a copy. Some may give fewer rows than others; the rest then count as zeros.
         """
         sums: dict[int, Array] = {}
 
-        def add(part: int, classes: Any, amount: Array) -> None:
-            if part not in sums:
-                sums.setdefault(part, np.zeros((self.classes, X.shape[1])))
-            sums[part][classes] += amount
-
-        def add_class(job: tuple[int, Array]) -> None:
-            k, members = job
-            cost = np.concatenate([[0], np.cumsum(X.indptr[members + 1] - X.indptr[members])])
-            for start, stop in pairwise(cut_points(cost, max(SPARSE_CELLS, X.shape[1]))):
+        def add_class(k: int) -> None:
+            members, width = self.members[k], X.shape[1]
+            if is_sparse(X):
+                cost = np.concatenate([[0], np.cumsum(X.indptr[members + 1] - X.indptr[members])])
+                cuts = cut_points(cost, max(SPARSE_CELLS, width))
+            else:
+                cuts = [*range(0, len(members), max(DENSE_CELLS // (width or 1), 4)), len(members)]
+            for start, stop in pairwise(cuts):
                 rows = members[start:stop]
-                for part, block in enumerate(read(X[rows], rows)):
-                    add(part, k, block.T @ self[rows].row_weights())
+                weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+                for part, amount in enumerate(total(rows_at(X, rows), rows, weights)):
+                    if part not in sums:
+                        sums.setdefault(part, np.zeros((self.classes, width)))
+                    sums[part][k] += amount
 
-        if is_sparse(X) and not (self.classes <= 4 and is_small(X, self.classes)):
-            # One thread sees all of a class, in order, so the sums do not depend on the number of threads.
-            ends = np.cumsum(np.bincount(self.codes, minlength=self.classes))
-            groups = np.split(np.argsort(self.codes, kind="stable"), ends[:-1])
-            run_all(add_class, list(enumerate(groups)), threaded=X.nnz > 4 * SPARSE_CELLS)
-        else:
-            for span in spans(X):
-                classes, member = self[span].members()
-                for part, block in enumerate(read(X[span], span)):
-                    add(part, classes, weighed(block.T, member.T) if is_sparse(block) else member @ block)
+        # One thread sees all of a class, in order, so the sums do not depend on the number of threads.
+        run_all(add_class, range(len(self.members)), threaded=is_sparse(X) and X.nnz > 4 * SPARSE_CELLS)
         return [sums[part] for part in range(len(sums))]
+
+    def sums(self, X: Matrix, read: Callable[[Matrix, Any], Sequence[Matrix]]) -> list[Array]:
+        """Sum by class each matrix that ``read(block, its rows)`` makes from a block of ``X``."""
+        size = self.classes * X.shape[1]
+        if not is_sparse(X) or size > 8 * SPARSE_CELLS:
+            return self.by_class(X, lambda block, at, weights: [each.T @ weights for each in read(block, at)])
+        # The whole table stays in the cache, so sorting the rows would cost more than it saves.
+        sums: dict[int, Array] = {}
+        for start, stop in pairwise(cut_points(X.indptr, max(4 * SPARSE_CELLS, size))):
+            own = self[span := slice(start, stop)]
+            for part, block in enumerate(read(block_of(X, span), span)):
+                lengths, cells = np.diff(block.indptr), block.data.astype(np.float64, copy=False)
+                slots = np.repeat(own.codes.astype(np.int32) * X.shape[1], lengths) + block.indices
+                cells = cells if own.weights is None else cells * np.repeat(own.weights, lengths)
+                ends = np.array([0, len(cells)], slots.dtype)
+                table = sparse.csr_array((cells, slots, ends), (1, size)).toarray().reshape(self.classes, -1)
+                sums[part] = np.add(table, sums[part], out=table) if part in sums else table
+        return list(sums.values())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,18 +29,25 @@ NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
 @dataclass(frozen=True)
 class Parts:
-    """The numeric and the categorical columns of a table, and where each stands in it."""
+    """The numeric and the categorical columns of a table, where each stands in it, and any names."""
 
     numbers: Matrix
     coded: Coded
     types: tuple[str, ...]
+    names: Array | None
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.numbers.shape[0], len(self.types)
 
     def __getitem__(self, rows: Array) -> Parts:
-        return Parts(self.numbers[rows], self.coded[rows], self.types)
+        return Parts(self.numbers[rows], self.coded[rows], self.types, self.names)
+
+    def used(self) -> Iterator[Array]:
+        """Yield each column that is not ignored, as numbers or codes in which NaN is missing."""
+        yield from self.numbers.T
+        for cells, levels in zip(self.coded.cells.T, self.coded.levels, strict=True):
+            yield np.where(cells == len(levels), np.nan, cells)
 
 
 def _places(types: Any) -> tuple[Array, Array]:
@@ -169,14 +176,18 @@ class MixedNB(NaiveBayes):
     def _given_types(self, names: list[str]) -> list[str]:
         if not isinstance(self.types, Mapping | None):
             raise InputError(f"types must map columns to their types; got types={self.types!r:.60}.")
-        types = [EMPTY] * len(names)
+        types, places = [EMPTY] * len(names), {key: j for j, name in enumerate(names) for key in (j, name)}
         for key, kind in (self.types or {}).items():
-            if key not in names and key not in range(len(names)):
+            if key not in places:
                 raise InputError(f"types must name columns of X, which are {listed(names)}; got {key!r}.")
-            types[names.index(key) if key in names else key] = choice(f"types[{key!r}]", kind, TYPES)
+            types[places[key]] = choice(f"types[{key!r}]", kind, TYPES)
         return types
 
     def _read(self, X: Any, reset: bool, learning: bool = False) -> Parts:
+        if isinstance(X, Parts):
+            self.n_features_in_ = len(X.types)
+            vars(self).update({} if X.names is None else {"feature_names_in_": X.names})
+            return X
         table = read_table(self, X, reset)
         names = list(self._names(None))
         types = self._given_types(names) if reset else list(self._tally.types)
@@ -205,7 +216,7 @@ class MixedNB(NaiveBayes):
                 and (odd := [v for v in levels if v not in (0, 1)])
             ):
                 raise InputError(f"column {names[j]!r} must hold booleans, or 0 and 1; got {listed(odd, 3)}.")
-        return Parts(values, coded, tuple(types))
+        return Parts(values, coded, tuple(types), vars(self).get("feature_names_in_"))
 
     def _read_batch(self, X: Any, first: bool) -> Parts:
         return self._read(X, reset=first, learning=True)

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_ppl.core.inputs import LARGEST_NUMBER, Array
-from bayes_ppl.naive_bayes.blocks import Matrix, is_sparse, spans, with_cells, without_duplicates
+from bayes_ppl.naive_bayes.blocks import (
+    FEWEST_ROWS,
+    Matrix,
+    is_sparse,
+    rows_at,
+    with_cells,
+    without_duplicates,
+)
 from bayes_ppl.naive_bayes.cells import missing_cells
 from bayes_ppl.naive_bayes.ends import Ends, ends
 from bayes_ppl.naive_bayes.labelled import Labelled, remainder
@@ -48,33 +56,38 @@ class Moments:
         kept = Ends(self.ends.least[:, columns], self.ends.weight[:, columns])
         return Moments(self.count[:, columns], self.mean[:, columns], self.squares[:, columns], kept)
 
+    @cached_property
     def rounding(self) -> Array:
-        """Return, by feature, the largest variance that rounding errors alone could make."""
-        return 1e-20 * self.pooled()[1] + (1e-14 * np.abs(self.mean).max(axis=0, initial=0)) ** 2
+        """By feature, the largest variance that rounding errors alone could make."""
+        return 1e-20 * self.pooled[1] + (1e-14 * np.abs(self.mean).max(axis=0, initial=0)) ** 2
 
+    @cached_property
     def pooled(self) -> tuple[Array, Array]:
-        """Return each feature's mean and variance over all classes. A constant's variance is exactly 0."""
+        """Each feature's mean and variance over all classes. A constant's variance is exactly 0."""
         total = self.count.sum(axis=0)
-        anchor = np.take_along_axis(self.mean, self.count.argmax(axis=0)[None], axis=0)[0]
+        anchor = self.mean.max(axis=0, where=self.count == self.count.max(axis=0), initial=-np.inf)
         mean = anchor + share((self.count * (self.mean - anchor)).sum(axis=0), total)
         return mean, share((self.squares + self.count * (self.mean - mean) ** 2).sum(axis=0), total)
 
 
 def _dense_pass(X: Array, rows: Labelled, centre: Array) -> tuple[Array, Array, Array]:
-    def read(block: Array, where: slice) -> list[Array]:
-        gaps = centre.take(rows.codes[where], axis=0)
-        np.subtract(block, gaps, out=gaps)
-        squares = gaps * gaps
-        if (
-            squares.max(initial=0) <= LARGEST_NUMBER
-            or (missing := missing_cells(block, where, signed=True)) is None
-        ):
-            return [gaps, squares]
-        gaps[missing] = squares[missing] = 0
-        return [gaps, squares, missing.astype(np.float64)]
+    def total(block: Array, where: Array, weights: Array, missing: Array | None = None) -> list[Array]:
+        gaps = block.astype(np.float64, copy=False)
+        gaps -= centre[rows.codes[where[0]]]
+        if missing is not None:
+            gaps[missing] = 0
+        sums = [weights @ gaps, weights @ np.square(gaps, out=gaps)]
+        if missing is not None:
+            return [*sums, weights @ missing]
+        # A bad cell shows in its column's sum, unless a weight hides it.
+        if not (sums[1] if rows.weights is None else gaps).max(initial=0) <= LARGEST_NUMBER:
+            block = rows_at(X, where)
+            if (missing := missing_cells(block, where, signed=True)) is not None:
+                return total(block, where, weights, missing)
+        return sums
 
-    with np.errstate(over="ignore"):
-        gaps, squares, *missing = rows.sums(X, read)
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps, squares, *missing = rows.by_class(X, total)
     return gaps, squares, missing[0] if missing else np.zeros_like(gaps)
 
 
@@ -94,23 +107,24 @@ def _sparse_pass(X: Matrix, rows: Labelled, centre: Array) -> tuple[Array, Array
 
 
 def moments(X: Matrix, rows: Labelled) -> Moments:
-    """Return the moments of each class, usually in one pass about the mean of its first few rows."""
-    centre = np.zeros((rows.classes, X.shape[1]))
-    if not is_sparse(X):
-        head = X[: min(16 * rows.classes, spans(X)[0].stop)]
-        usable = np.abs(head) <= np.float64(LARGEST_NUMBER)
-        classes, member = Labelled(rows.codes[: len(head)], None, rows.classes).members()
-        centre[classes] = share(member @ np.where(usable, head, 0.0), member @ usable.astype(np.float64))
+    """Return the moments of each class, usually in one pass about its first row."""
+    if is_sparse(X):
+        centre = np.zeros((rows.classes, X.shape[1]))
+    else:
+        centre = X[[each[0] if len(each) else 0 for each in rows.members]].astype(np.float64, copy=False)
+        if (odd := ~(np.abs(centre) <= LARGEST_NUMBER)).any():
+            other = np.fmin.reduce(X[:FEWEST_ROWS], dtype=np.float64)
+            centre = np.where(odd, np.where(np.abs(other) <= LARGEST_NUMBER, other, 0), centre)
     totals = rows.totals()[:, None]
     for _ in range(PASSES):
         gaps, squares, missing = (_sparse_pass if is_sparse(X) else _dense_pass)(X, rows, centre)
         count = remainder(totals, missing)
         shift = share(gaps, count)
-        squares = np.maximum(squares - shift * gaps, 0)
+        squares = np.maximum(squares - (lost := shift * gaps), 0)
         centre = centre + shift
-        if (shift * gaps <= CANCELLATION * squares).all():
+        if (lost <= CANCELLATION * squares).all():
             break
     tally = Moments(count, np.where(count > 0, centre, 0), squares, Ends.unknown(X.shape[1]))
     # A class that varies here cannot become constant with more rows, so most tables need no further pass.
-    flat = np.flatnonzero((squares <= tally.rounding() * count).any(axis=0))
-    return replace(tally, ends=ends(X, rows, flat))
+    flat = np.flatnonzero((squares <= tally.rounding * count).any(axis=0))
+    return replace(tally, ends=ends(X, rows, flat)) if flat.size else tally

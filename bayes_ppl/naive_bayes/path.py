@@ -17,10 +17,10 @@ from bayes_ppl.core.inputs import Array, InputError, Seed, numbers
 from bayes_ppl.core.table import Table
 from bayes_ppl.naive_bayes.base import NaiveBayes
 from bayes_ppl.naive_bayes.blocks import run_all
-from bayes_ppl.naive_bayes.folds import assign_folds, copies
+from bayes_ppl.naive_bayes.folds import assign_folds, copies, read_once
 from bayes_ppl.naive_bayes.labelled import Labelled, encode_labels, position
 from bayes_ppl.naive_bayes.posterior import log_posterior
-from bayes_ppl.naive_bayes.text import Corpus, TextNB
+from bayes_ppl.naive_bayes.text import TextNB
 
 #: In smaller folds, threads would mostly wait for each other.
 THREADED_ROWS = 1000
@@ -92,12 +92,12 @@ def smoothing_path(
         raise InputError(f"classifier must be a Naive Bayes classifier that takes alpha; got {classifier!r}.")
     grid = np.geomspace(1e-3, 10, 20) if alphas is None else numbers("alphas", alphas, least=1)
     model = clone(classifier)
-    X = Corpus.of(X) if text else X
+    X = read_once(classifier, X)
     data = X if text else model._read(X, reset=True)
     classes, codes = encode_labels(y)
     rows = Labelled.checked(codes, sample_weight, len(classes), data.shape[0])
     flagged = len(classes) - 1 if positive is None else position("positive", positive, classes)
-    fold = assign_folds(y, copies(X, y, classifier) if groups is None else groups, folds, seed)
+    fold = assign_folds(y, copies(X, y) if groups is None else groups, folds, seed)
     members = [np.flatnonzero(fold == f) for f in range(fold.max() + 1)]
     counted = (
         _text_folds(model, data, classes[codes], rows, members)

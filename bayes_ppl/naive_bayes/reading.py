@@ -18,7 +18,10 @@ from bayes_ppl.naive_bayes.labelled import listed
 def match_columns(estimator: Any, X: Any, reset: bool) -> None:
     """Record the number and names of the columns, or refuse columns that differ from the record."""
     named = hasattr(estimator, "feature_names_in_") and not estimator._stated
-    if reset or named or hasattr(X, "columns") or X.shape[1] != estimator.n_features_in_:
+    if reset and not hasattr(X, "columns"):
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
+    elif named or hasattr(X, "columns") or X.shape[1] != estimator.n_features_in_:
         try:
             validate_data(estimator, X, reset=reset, skip_check_array=True)
         except ValueError as error:

@@ -46,6 +46,21 @@ def test_matches_scikit_learn_over_many_blocks(name, layout, classes, small_bloc
             np.testing.assert_allclose(getattr(model, attribute), getattr(peer, attribute), err_msg=attribute)
 
 
+@pytest.mark.parametrize("name", SHARED[:3])
+@pytest.mark.parametrize("width", [40, 9000])
+def test_sums_of_narrow_and_wide_sparse_bytes_match_scikit_learn(name, width, small_blocks):
+    rng = np.random.default_rng(0)
+    y, X = (
+        rng.integers(3, size=300),
+        (rng.integers(256, size=(300, width)) * (rng.random((300, width)) < 0.2)),
+    )
+    weights, attribute = rng.uniform(0.1, 2, 300), "theta_" if name == "GaussianNB" else "feature_count_"
+    for given in (None, weights):
+        model = getattr(ours, name)().fit(sparse.csr_array(X.astype(np.uint8)), y, given)
+        peer = getattr(theirs, name)().fit(X, y, given)
+        np.testing.assert_allclose(getattr(model, attribute), getattr(peer, attribute))
+
+
 def test_breast_cancer_probabilities_match_scikit_learn():
     X, y = load_breast_cancer(return_X_y=True)
     malignant = y == 0

@@ -14,11 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayes_ppl.core.inputs import Array, InputError, Seed, choice
 from bayes_ppl.decisions.calibration.maps import METHODS, Isotonic, Platt, calibrate
-from bayes_ppl.naive_bayes import TextNB
-from bayes_ppl.naive_bayes.folds import assign_folds, copies, take
+from bayes_ppl.naive_bayes.folds import assign_folds, copies, read_once, take
 from bayes_ppl.naive_bayes.labelled import encode_labels
 from bayes_ppl.naive_bayes.priors import class_prior
-from bayes_ppl.naive_bayes.text import Corpus
 
 CHOICES = ("auto", *METHODS)
 #: The log likelihood that each map must gain to be kept. Its two parameters gain 1 by chance on average,
@@ -41,7 +39,7 @@ def prepared(classifier: Any, X: Any) -> Any:
         )
     if isinstance(classifier, type):
         raise InputError(f"classifier must be an instance, such as {classifier.__name__}(); got the class.")
-    return Corpus.of(X) if isinstance(classifier, TextNB) else X
+    return read_once(classifier, X)
 
 
 def raw_log_odds(classifier: Any, X: Any) -> Array:
@@ -93,9 +91,7 @@ class CalibratedNB(ClassifierMixin, BaseEstimator):
         X = prepared(self.classifier, X)
         fitted = clone(self.classifier).fit(X, y)
         classes, codes = encode_labels(y)
-        fold = assign_folds(
-            classes[codes], copies(X, y, self.classifier) if groups is None else groups, self.folds, self.seed
-        )
+        fold = assign_folds(classes[codes], copies(X, y) if groups is None else groups, self.folds, self.seed)
         targets = [1] if len(classes) == 2 else range(len(classes))
         held = np.empty((len(codes), len(targets)))
         for f in range(fold.max() + 1):

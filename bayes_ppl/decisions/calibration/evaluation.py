@@ -288,7 +288,7 @@ def evaluate(
         raise InputError(f"costs and positive need exactly two classes; got {listed(classes)}.")
     y, rng = classes[codes], generator(seed)
     copied = groups is None
-    distinct, groups = encode_labels(copies(X, y, classifier) if copied else groups, "groups")
+    distinct, groups = encode_labels(copies(X, y) if copied else groups, "groups")
     fold = assign_folds(y, groups, folds, rng)
     used = int(fold.max()) + 1
 

@@ -40,9 +40,12 @@ def readings(cells: pl.Series, marks: str) -> Readings:
     """Return text ``cells`` as floats under each decimal mark that fits, or under "" if they show none."""
     floats = cells.cast(pl.Float64, strict=False)
     if floats.null_count() == cells.null_count() and "." in marks:
+        floats = floats.fill_nan(None) if np.isnan(floats.to_numpy()).any() else floats
+        if any(cell and "." in cell and not re.match(TWO_WAYS, cell) for cell in cells.head(9).to_list()):
+            return {".": floats}
         marked = cells.filter(cells.str.contains(".", literal=True))
-        if marked.is_empty() or not all(part.str.contains(TWO_WAYS).all() for part in (marked[:99], marked)):
-            return {"." if len(marked) else "": floats.fill_nan(None)}
+        if marked.is_empty() or not marked.str.contains(TWO_WAYS).all():
+            return {"." if len(marked) else "": floats}
     distinct = cells.drop_nulls().unique(maintain_order=True)
     distinct = distinct.filter(~distinct.str.strip_chars().str.to_lowercase().is_in(MISSING))
     found = _read_distinct(distinct, marks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import difflib
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -42,6 +43,7 @@ class Sheet:
         self.notes: list[str] = []
         self.marks: set[str] = set()
         self.settled: str | None = None
+        self._read: dict[str, tuple[pl.Series, dict[str, pl.Series]]] = {}
         # The body and its check hold the file's bytes, which are let go.
         self._layout, self._grid = layout, replace(grid, body=pl.LazyFrame(), check=Grid.check)
         self._keys = {name: key for key, name in named.items() if keep is None or keep(name)}
@@ -75,17 +77,24 @@ class Sheet:
 
     def has(self, name: str) -> bool:
         """Return whether a column answers to ``name``."""
-        return plain(name) in map(plain, self.names)
+        return plain(name) in self._spellings
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in self.names:
+            found[plain(name)].append(name)
+        return dict(found)
 
     def find(self, name: str) -> str:
         """Return the file's spelling of a column name, whatever its letter case and spacing."""
-        exact = [each for each in self.names if each == name]
-        found = exact or [each for each in self.names if plain(each) == plain(name)]
+        alike = self._spellings.get(plain(name), [])
+        found = [each for each in alike if each == name] or alike
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are named {name!r}; give each its own name.")
         if not found:
-            spellings = {plain(each): each for each in self.names}
-            near = [repr(spellings[each]) for each in difflib.get_close_matches(plain(name), spellings)]
+            spellings = self._spellings
+            near = [repr(spellings[each][-1]) for each in difflib.get_close_matches(plain(name), spellings)]
             listed = ", ".join(f"{each!r:.60}" if i < 30 else "..." for i, each in enumerate(self.names[:31]))
             guess = f" Did you mean {' or '.join(near)}?" if near else ""
             raise InputError(f"no column is named {name!r}.{guess} The columns are {listed}.")
@@ -129,7 +138,8 @@ class Sheet:
             if (cells := self._cells(column)).dtype != pl.String:
                 return cells.dtype.is_numeric()
             if cells.str.contains(r"\d").any() and not cells.str.contains(r"^\s*0\d").any():
-                return bool((self._grid.numbers or readings(cells[:100], ".,")) and self._readings(column))
+                hopeful = self._grid.numbers or len(cells) <= 1000 or readings(cells[:100], ".,")
+                return bool(hopeful and self._readings(column))
         return False
 
     def levels(self, column: str, *, missing: bool = False) -> tuple[list[str], Array]:
@@ -202,6 +212,11 @@ class Sheet:
 
     def _readings(self, column: str) -> tuple[pl.Series, dict[str, pl.Series]]:
         """Return a column's cells, and their values under each decimal mark that fits them."""
+        found = self._read.get(column) or self._read_afresh(column)
+        # The time to read a short column is all overhead, and there may be thousands.
+        return self._read.setdefault(column, found) if len(self) < LONG else found
+
+    def _read_afresh(self, column: str) -> tuple[pl.Series, dict[str, pl.Series]]:
         cells, marks = self._cells(column, coded=True), self._layout.decimal or ".,"
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             return cells, {"": cells.cast(pl.Float64).fill_nan(None)}
