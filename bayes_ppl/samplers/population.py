@@ -56,7 +56,8 @@ class Population:
         self._whole = self.space.discrete
         self._smooth = np.flatnonzero(~self._whole & ~self.space.tied)
         self._guided = (
-            len(self._smooth) >= _FEWEST_FOR_GRADIENT and self.target.gradient(found[None]) is not None
+            len(self._smooth) >= _FEWEST_FOR_GRADIENT
+            and self.target.gradient(found[None], self._smooth) is not None
         )
         self._scales, self._leap = np.ones(self.space.size), 0.1
         self._earlier: Array | None = None
@@ -154,7 +155,7 @@ class Population:
 
     def _leapfrog(self, tuning: bool) -> None:
         def force(points: Array) -> Array:
-            slopes = np.asarray(self.target.gradient(points))[:, self._smooth] * self._sd
+            slopes = np.asarray(self.target.gradient(points, self._smooth)) * self._sd
             return slopes if self._root is None else slopes @ self._root
 
         leaps = self.rng.integers(np.clip(np.ceil(3 * self._span / self._leap), 1, _MOST_LEAPS)) + 1
