@@ -56,6 +56,7 @@ def cost_curve(curves: Mapping[str, Table], threshold: float) -> Captioned:
     marked = max(np.interp(threshold, table["threshold"], table["cost"]) for table in curves.values())
     top = 2.5 * max(marked, costs[costs > 0].min(initial=costs.max()))
     axes.set_ylim(0, top if (cut_off := top < costs.max()) else None)
+    table = min(curves.values(), key=lambda table: table["cost"].min())
     best = table["cost"] == table["cost"].min()
     lowest = table["threshold"][best][np.abs(table["threshold"][best] - threshold).argmin()]
     axes.plot(

@@ -94,7 +94,7 @@ def test_a_scan():
     expected = stats.halfnorm.logpdf(2) + steps + stats.norm.logpdf(ports.Y, levels).sum()
     assert density.log_density({"sd": np.array([2.0]), "level": levels[None]}) == pytest.approx([expected])
     assert np.unique(density.start(np.random.default_rng(0))["level"]).size == 6
-    with pytest.raises(bp.InputError, match="simulation follows"):
+    with pytest.raises(bp.InputError, match="can be simulated"):
         backends.simulator(density)
 
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl import data
+from bayes_ppl.core.table import Table
 from bayes_ppl.decisions import Costs, evaluate
 from bayes_ppl.naive_bayes import MixedNB, MultinomialNB
 from bayes_ppl.plots import evidence, thresholds
@@ -79,3 +80,10 @@ def test_a_spike_does_not_flatten_the_cost_curve():
     drawn = thresholds.cost_curve({"raw": curve}, 5 / 6)
     assert curve["cost"].min() < drawn.figure.axes[0].get_ylim()[1] < 4 * curve["cost"].min()
     assert "cut off" in drawn.caption
+
+
+def test_the_lowest_cost_is_that_of_all_the_curves():
+    costs = {"cheap": [0.3, 0.1, 0.3], "dear": [0.4, 0.4, 0.2]}
+    curves = {name: Table({"threshold": [0.2, 0.5, 0.8], "cost": cost}) for name, cost in costs.items()}
+    lines = thresholds.cost_curve(curves, 0.5).figure.axes[0].lines
+    assert next(line for line in lines if line.get_label() == "lowest").get_xydata().tolist() == [[0.5, 0.1]]
