@@ -248,9 +248,7 @@ class Model(ABC):
 
     def with_batch(self, prior: Mapping[str, Any], data: Mapping[str, Any]) -> Self:
         """Return a model with the same settings, but other ``prior`` fields and other ``data``."""
-        batch = [name for name, spec in self.specs.items() if spec.role == "data"]
-        if not set(batch) >= set(data) >= {name for name in batch if self.specs[name].required}:
-            raise InputError(f"a batch is given by {', '.join(batch)}; got {', '.join(data) or 'nothing'}.")
+        batch = self._batch_fields(data)
         kept = {name: value for name, value in self.fields().items() if name not in batch}
         names = {spec.names: kept.get(name) for name, spec in self.specs.items() if spec.names}
         for name, value in data.items():
@@ -258,6 +256,13 @@ class Model(ABC):
             for axis, own in zip(self._axes_of(name, value), read(name, value)[1], strict=False):
                 require_same(name, own, names.get(axis or ""))
         return type(self)(**{**kept, **prior, **data})
+
+    def _batch_fields(self, data: Mapping[str, Any]) -> list[str]:
+        """Return the fields that hold data, and refuse a batch of ``data`` that has others or too few."""
+        batch = [name for name, spec in self.specs.items() if spec.role == "data"]
+        if not set(batch) >= set(data) >= {name for name in batch if self.specs[name].required}:
+            raise InputError(f"a batch is given by {', '.join(batch)}; got {', '.join(data) or 'nothing'}.")
+        return batch
 
     def fields(self) -> dict[str, Any]:
         """Return the value in use of every field; ``type(model)(**model.fields())`` is the same model."""

@@ -94,6 +94,11 @@ def log_beta_binomial(k: Any, n: Any, a: Any, b: Any) -> Array:
     return log_binomial(k, n, p, q) + log_beta_density(p, a, b, q) - log_beta_density(p, after_a, after_b, q)
 
 
+def log_standard_gamma(rng: np.random.Generator, a: Any, shape: tuple[int, ...]) -> Array:
+    """Draw the log of a Gamma(a) as that of Gamma(a + 1) times U^(1/a), so a tiny ``a`` cannot underflow."""
+    return np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a
+
+
 def centre(x: Array, origin: float = 0.0) -> tuple[float, float]:
     """Return the mean of ``x - origin`` and the sum of squares about it, unharmed by a large offset."""
     if not x.size:

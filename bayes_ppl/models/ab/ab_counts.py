@@ -108,12 +108,8 @@ class ABCounts(BatchesModel):
         return cells.sums(exposure) / max(scatter, 1), "effective units of exposure"
 
     def _joint(self, shape: Any, rate: Any) -> dict[str, Any]:
-        each, coords = np.ones(self._cells.shape), self._cells.coords
-        return {
-            "factors": {"rate": Gamma(shape * each, rate * each)},
-            "dims": {"rate": list(coords)},
-            "coords": coords,
-        }
+        each = np.ones(self._cells.shape)
+        return self._cells.joint(rate=Gamma(shape * each, rate * each))
 
     def _prior(self) -> tuple[Any, Any]:
         return self.prior_shape * self._cells.prior_share, self.prior_rate * self._cells.prior_share

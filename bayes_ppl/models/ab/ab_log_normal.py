@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from bayes_ppl.core.fields import Column, Defaulted
+from bayes_ppl.core.fields import Column
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class ABLogNormal(ObservationsModel):
+class ABLogNormal(ObservationsModel, normal.NormalArms):
     """Skewed, positive values in two or more arms, compared by exact draws on their mean.
 
     The mean is ``exp(mu + variance / 2)`` if the values may be log-normal, and otherwise comes from the
@@ -43,18 +43,11 @@ class ABLogNormal(ObservationsModel):
     """
 
     x: Column = like(LogNormal, "x")
-    prior_mean: Defaulted = like(LogNormal, "prior_mean")
-    prior_count: Defaulted = like(LogNormal, "prior_count")
-    prior_shape: Defaulted = like(LogNormal, "prior_shape")
-    prior_scale: Defaulted = like(LogNormal, "prior_scale")
 
     outcome = "x"
-    metric = "mean"
-    _alternative_priors: ClassVar = normal.ALTERNATIVE_PRIORS
     _misfit = "The values are not log-normal"
     equations = (
-        r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
-        r"\mu_j \mid \sigma_j^2 \sim \mathrm{Normal}(m, \sigma_j^2 / \kappa)",
+        *normal.EQUATIONS,
         r"\log x_i \mid \mu, \sigma^2 \sim \mathrm{Normal}(\mu_{j(i)}, \sigma_{j(i)}^2)",
     )
 
@@ -65,11 +58,11 @@ class ABLogNormal(ObservationsModel):
 
     def _pool(self) -> Model:
         pooled = LogNormal(x=self.x, **normal.prior_of(self))
-        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._arm_rows))
+        return normal.scaled_within_arms(pooled, self._arm_values())
 
     def _misfitting_values(self) -> dict[int, Array]:
         rejects = partial(bootstrap.not_log_normal, cautious=self.cautious_shapes)
-        return bootstrap.where_rejected((self.x[each] for each in self._arm_rows), rejects)
+        return bootstrap.where_rejected(self._arm_values(), rejects)
 
     def solve(self) -> ArmsPosterior:
         """Return the posterior: each arm's logarithms update the prior. ``predictive()`` is one new value."""
@@ -96,18 +89,13 @@ class ABLogNormal(ObservationsModel):
         return model
 
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
-        logs = values["mu"] + values["variance"] / 2
-        return answers.with_bootstrap(self, logs, rng, np.log)
+        return answers.with_bootstrap(self, values["mu"] + values["variance"] / 2, rng, np.log)
 
     def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.lognormal(values["mu"], np.sqrt(values["variance"]))
 
-    def prior_distribution(self) -> Joint:
-        return Joint(**normal.joint(normal.prior_of(self), self._cells))
-
     def likelihood(self, values: Values) -> LogNormalValue:
-        spread = self._cells.spread
-        return LogNormalValue(spread(values["mu"]), spread(np.sqrt(values["variance"])))
+        return LogNormalValue(*self._of_rows(values))
 
     def residuals(self, data: Array) -> Array | None:
         return super().residuals(np.log(data))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Converted, Defaulted
+from bayes_ppl.core.fields import Column, Converted
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Model
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.models.ab import answers, bootstrap, normal
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class ABNormal(ObservationsModel):
+class ABNormal(ObservationsModel, normal.NormalArms):
     """Gaussian values in two or more arms, each with its own variance, compared on their mean.
 
     Values that are too skewed for Student's t are compared by the Bayesian bootstrap.
@@ -50,18 +50,11 @@ class ABNormal(ObservationsModel):
     sd: Column = like(ABSummary, "sd", default=None)
     n: Column = like(ABSummary, "n", default=None)
     arms: Converted[Any, Any] = like(ABSummary, "arms")
-    prior_mean: Defaulted = like(Gaussian, "prior_mean")
-    prior_count: Defaulted = like(Gaussian, "prior_count")
-    prior_shape: Defaulted = like(Gaussian, "prior_shape")
-    prior_scale: Defaulted = like(Gaussian, "prior_scale")
 
     outcome = "x"
-    metric = "mean"
-    _alternative_priors: ClassVar = normal.ALTERNATIVE_PRIORS
     _misfit, _positive = "The values are skewed", False
     equations = (
-        r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
-        r"\mu_j \mid \sigma_j^2 \sim \mathrm{Normal}(m, \sigma_j^2 / \kappa)",
+        *normal.EQUATIONS,
         r"x_i \mid \mu, \sigma^2 \sim \mathrm{Normal}(\mu_{j(i)}, \sigma_{j(i)}^2)",
     )
 
@@ -86,10 +79,10 @@ class ABNormal(ObservationsModel):
 
     def _pool(self) -> Model:
         pooled = Gaussian(x=self.x, **normal.prior_of(self))
-        return normal.scaled_within_arms(pooled, (self.x[each] for each in self._arm_rows))
+        return normal.scaled_within_arms(pooled, self._arm_values())
 
     def _misfitting_values(self) -> dict[int, Array]:
-        return bootstrap.where_rejected((self.x[each] for each in self._arm_rows), bootstrap.skewed)
+        return bootstrap.where_rejected(self._arm_values(), bootstrap.skewed)
 
     def solve(self) -> ArmsPosterior:
         """Return the posterior: each arm's rows update the prior, and its ``mu`` alone is Student's t.
@@ -116,11 +109,5 @@ class ABNormal(ObservationsModel):
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
         return answers.with_bootstrap(self, values["mu"], rng)
 
-    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
-        return rng.normal(values["mu"], np.sqrt(values["variance"]))
-
-    def prior_distribution(self) -> Joint:
-        return Joint(**normal.joint(normal.prior_of(self), self._cells))
-
     def likelihood(self, values: Values) -> Normal:
-        return Normal(self._cells.spread(values["mu"]), self._cells.spread(np.sqrt(values["variance"])))
+        return Normal(*self._of_rows(values))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Defaulted, field
+from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Model, Statistic
@@ -22,13 +22,13 @@ from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.gaussian.log_normal import LogNormal
 from bayes_ppl.models.conjugate.proportions import beta_prior
 from bayes_ppl.models.conjugate.proportions.beta_binomial import BetaBinomial
-from bayes_ppl.numerics.special import log_beta_binomial, log_binomial
+from bayes_ppl.numerics.special import log_beta_binomial, log_binomial, log_standard_gamma
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class ABRevenue(ObservationsModel):
+class ABRevenue(ObservationsModel, normal.NormalArms):
     """Revenue with many zeros in two or more arms, compared by exact draws on the mean for each user.
 
     A user pays with probability ``theta``. A payer's mean amount is ``exp(mu + variance / 2)`` if the amounts
@@ -52,11 +52,9 @@ class ABRevenue(ObservationsModel):
     """
 
     x: Column = field("data", "column", inputs.non_negatives, "what each user paid; 0 for nothing")
-    prior_mean: Defaulted = like(LogNormal, "prior_mean")
     # Under a weaker prior, an arm without payers could win on the amounts that nobody has paid.
     prior_count: float = like(LogNormal, "prior_count", default=1.0)
     prior_shape: float = like(LogNormal, "prior_shape", default=2.0)
-    prior_scale: Defaulted = like(LogNormal, "prior_scale")
     alpha: float = like(BetaBinomial, "alpha")
     beta: float = like(BetaBinomial, "beta")
 
@@ -69,8 +67,7 @@ class ABRevenue(ObservationsModel):
     _misfit = "The amounts paid are not log-normal"
     equations = (
         r"\theta_j \sim \mathrm{Beta}(\alpha, \beta)",
-        r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
-        r"\mu_j \mid \sigma_j^2 \sim \mathrm{Normal}(m, \sigma_j^2 / \kappa)",
+        *normal.EQUATIONS,
         r"\Pr(x_i > 0 \mid \theta) = \theta_{j(i)}",
         r"\log x_i \mid x_i > 0, \mu, \sigma^2 \sim \mathrm{Normal}(\mu_{j(i)}, \sigma_{j(i)}^2)",
     )
@@ -91,15 +88,15 @@ class ABRevenue(ObservationsModel):
             )
         return LogNormal(x=paid, **normal.prior_of(self))
 
-    def _paid(self) -> Iterator[Array]:
-        return (x[x > 0] for x in map(self.x.__getitem__, self._arm_rows))
+    def _arm_values(self) -> Iterator[Array]:
+        return (x[x > 0] for x in super()._arm_values())
 
     def _each_arm(self) -> Iterator[Model]:
-        return (self._pooled.replace(x=paid) for paid in self._paid())
+        return (self._pooled.replace(x=paid) for paid in self._arm_values())
 
     def _misfitting_values(self) -> dict[int, Array]:
         rejects = partial(bootstrap.not_log_normal, cautious=self.cautious_shapes)
-        return bootstrap.where_rejected(self._paid(), rejects)
+        return bootstrap.where_rejected(self._arm_values(), rejects)
 
     def solve(self) -> ArmsPosterior:
         """Return the posterior: who paid updates ``theta``, and what they paid ``mu`` and ``variance``.
@@ -112,11 +109,7 @@ class ABRevenue(ObservationsModel):
         amounts = Joint(**normal.joint(after, self._cells))
 
         def draw(size: int, rng: np.random.Generator) -> Array:
-            # Gamma(a) is Gamma(a + 1) times U^(1/a); in logs, a tiny chance of paying does not round to 0.
-            paying, leaving = (
-                np.log(rng.standard_gamma(a + 1, (size, len(a)))) - rng.exponential(1 / a, (size, len(a)))
-                for a in (theta.alpha, theta.beta)
-            )
+            paying, leaving = (log_standard_gamma(rng, a, (size, len(a))) for a in (theta.alpha, theta.beta))
             amount = self._shape_free(normal.log_mean(amounts.draw(size, rng)), rng, np.log)
             return paying - np.logaddexp(paying, leaving) + amount
 
@@ -163,9 +156,7 @@ class ABRevenue(ObservationsModel):
         return f"in each arm, {theta}; {self._pooled.describe_prior()}"
 
     def likelihood(self, values: Values) -> Hurdle:
-        spread = self._cells.spread
-        amount = LogNormalValue(spread(values["mu"]), spread(np.sqrt(values["variance"])))
-        return Hurdle(spread(values["theta"]), amount)
+        return Hurdle(self._cells.spread(values["theta"]), LogNormalValue(*self._of_rows(values)))
 
     def observed_metric(self) -> Array | None:
         return super().tally()["mean"] if max(self.alpha, self.beta) <= 1 else None

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.fields import Column, Defaulted, field
+from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, Seed
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
@@ -16,7 +16,6 @@ from bayes_ppl.distributions.continuous import Gamma, Normal
 from bayes_ppl.models.ab import answers, normal
 from bayes_ppl.models.ab.batches import BatchesModel
 from bayes_ppl.models.ab.bootstrap import HARMLESS_SKEW
-from bayes_ppl.models.ab.observations import like
 from bayes_ppl.models.ab.posterior import ArmsPosterior
 from bayes_ppl.models.conjugate.gaussian.gaussian import Gaussian
 from bayes_ppl.models.conjugate.model import unchecked
@@ -31,7 +30,7 @@ def _sizes(name: str, value: Any) -> Array:
     return sizes
 
 
-class ABSummary(BatchesModel):
+class ABSummary(BatchesModel, normal.NormalArms):
     """Gaussian values in two or more arms, known by their mean, sd and number, and compared on their mean.
 
     The posterior is the one that ``ABNormal``'s model gives for the rows themselves.
@@ -55,17 +54,10 @@ class ABSummary(BatchesModel):
     mean: Column = field("data", "column", inputs.numbers, "the mean of each arm's values")
     sd: Column = field("data", "column", inputs.positives, "their standard deviation, not standard error")
     n: Column = field("data", "column", _sizes, "their number")
-    prior_mean: Defaulted = like(Gaussian, "prior_mean")
-    prior_count: Defaulted = like(Gaussian, "prior_count")
-    prior_shape: Defaulted = like(Gaussian, "prior_shape")
-    prior_scale: Defaulted = like(Gaussian, "prior_scale")
 
     outcome = "mean"
-    metric = "mean"
-    _alternative_priors: ClassVar = normal.ALTERNATIVE_PRIORS
     equations = (
-        r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
-        r"\mu_j \mid \sigma_j^2 \sim \mathrm{Normal}(m, \sigma_j^2 / \kappa)",
+        *normal.EQUATIONS,
         r"\bar x_j \mid \mu, \sigma^2 \sim \mathrm{Normal}(\mu_j, \sigma_j^2 / n_j)",
         r"s_j^2 \mid \sigma^2 \sim \mathrm{Gamma}((n_j - 1) / 2, (n_j - 1) / (2 \sigma_j^2))",
     )
@@ -106,9 +98,6 @@ class ABSummary(BatchesModel):
         between = np.square(offsets - cells.spread(gaps[None])[0])
         return n, gaps, cells.sums((self.n - 1) * self.sd**2 + self.n * between)
 
-    def _prior(self) -> dict[str, Any]:
-        return normal.prior_of(self) | {"prior_count": self.prior_count * self._cells.prior_share}
-
     def solve(self) -> ArmsPosterior:
         """Return the posterior. With n values of mean xbar, whose squares about it sum to S = (n - 1) sd^2::
 
@@ -144,12 +133,6 @@ class ABSummary(BatchesModel):
 
     def _metric_of(self, values: Values, rng: np.random.Generator) -> Array:
         return answers.over_strata(self, values["mu"], self.n)
-
-    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
-        return rng.normal(values["mu"], np.sqrt(values["variance"]))
-
-    def prior_distribution(self) -> Joint:
-        return Joint(**normal.joint(self._prior(), self._cells))
 
     def describe_prior(self) -> str:
         prior = unchecked(Gaussian.example(), **normal.prior_of(self), scaled_from_data=self.scaled_from_data)

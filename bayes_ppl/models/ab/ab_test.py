@@ -224,7 +224,7 @@ class ABTest(BatchesModel):
 
     def prior_distribution(self) -> Joint:
         theta = Beta(*(shape * np.ones(self._cells.shape) for shape in self._prior()))
-        return Joint({"theta": theta}, dims={"theta": list(self._cells.coords)}, coords=self._cells.coords)
+        return Joint(**self._cells.joint(theta=theta))
 
     def describe_prior(self) -> str:
         if type(self.alpha) is type(self.beta) is float:

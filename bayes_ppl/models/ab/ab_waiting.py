@@ -78,12 +78,11 @@ class ABWaiting(ObservationsModel):
     def _misfitting_values(self) -> dict[int, Array]:
         if self.censored.any():
             return {}
-        return bootstrap.where_rejected((self.x[each] for each in self._arm_rows), bootstrap.not_exponential)
+        return bootstrap.where_rejected(self._arm_values(), bootstrap.not_exponential)
 
     def _joint(self, shape: Any, rate: Any) -> dict[str, Any]:
         each = np.ones(len(self.names))
-        factors = {"rate": Gamma(shape * each, rate * each)}
-        return {"factors": factors, "dims": {"rate": ["arm"]}, "coords": {"arm": self.names}}
+        return self._cells.joint(rate=Gamma(shape * each, rate * each))
 
     def solve(self) -> ArmsPosterior:
         """Return the posterior: an arm's events add to the shape, and all its times to the rate.

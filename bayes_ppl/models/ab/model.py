@@ -98,11 +98,8 @@ class ArmsModel(Conjugate):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         # In help and in printing, the labels follow the data that they label.
-        cls.specs = dict(
-            sorted(
-                cls.specs.items(), key=lambda item: ("dsp".index(item[1].role[0]), item[1].kind == "labels")
-            )
-        )
+        rank = {name: ("dsp".index(spec.role[0]), spec.kind == "labels") for name, spec in cls.specs.items()}
+        cls.specs = {name: cls.specs[name] for name in sorted(rank, key=rank.__getitem__)}
 
     def _align(self, values: dict[str, Any]) -> Alignment | None:
         for name, spec in self.specs.items():
@@ -183,12 +180,8 @@ class ArmsModel(Conjugate):
 
     def with_more(self, **data: Any) -> Self:
         """Return this model with a further batch of data, and the prior held fixed."""
-        specs = {name: spec for name, spec in self.specs.items() if spec.role == "data"}
-        if not set(specs) >= set(data) >= {name for name, spec in specs.items() if spec.required}:
-            raise InputError(f"a batch is given by {', '.join(specs)}; got {', '.join(data) or 'nothing'}.")
-        values = {
-            name: getattr(self, name) for name, spec in self.specs.items() if spec.names and name not in specs
-        }
+        batch = self._batch_fields(data)
+        values = {n: getattr(self, n) for n, spec in self.specs.items() if spec.names and n not in batch}
         self._align(values := values | data)
         return self._extended(values)
 

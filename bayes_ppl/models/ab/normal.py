@@ -3,30 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bayes_ppl.core import inputs
+from bayes_ppl.core.fields import Defaulted
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Values
+from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
 from bayes_ppl.models.ab.answers import pymc_rows
+from bayes_ppl.models.ab.model import ArmsModel
+from bayes_ppl.models.ab.observations import like
 from bayes_ppl.models.ab.strata import Cells
 from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma
+from bayes_ppl.models.conjugate.gaussian.gaussian import Gaussian
 from bayes_ppl.models.conjugate.model import WEAK
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
+EQUATIONS = (
+    r"\sigma_j^2 \sim \mathrm{InverseGamma}(a, b)",
+    r"\mu_j \mid \sigma_j^2 \sim \mathrm{Normal}(m, \sigma_j^2 / \kappa)",
+)
 FIELDS = ("prior_mean", "prior_count", "prior_shape", "prior_scale")
-ALTERNATIVE_PRIORS: Mapping[str, dict[str, float]] = {
-    "the default prior": {},
-    "a prior worth one observation at the overall mean": {"prior_count": 1},
-}
 
 #: The four fields by name, each an array over the arms.
 type Parameters = Mapping[str, Array]
+
+
+class NormalArms(ArmsModel):
+    """The prior that the arms share, as in ``Gaussian``."""
+
+    prior_mean: Defaulted = like(Gaussian, "prior_mean")
+    prior_count: Defaulted = like(Gaussian, "prior_count")
+    prior_shape: Defaulted = like(Gaussian, "prior_shape")
+    prior_scale: Defaulted = like(Gaussian, "prior_scale")
+
+    metric = "mean"
+    _alternative_priors: ClassVar = {
+        "the default prior": {},
+        "a prior worth one observation at the overall mean": {"prior_count": 1},
+    }
+
+    def _prior(self) -> dict[str, Any]:
+        return prior_of(self) | {"prior_count": self.prior_count * self._cells.prior_share}
+
+    def prior_distribution(self) -> Joint:
+        return Joint(**joint(self._prior(), self._cells))
+
+    def _of_rows(self, values: Values) -> tuple[Array, Array]:
+        """Return, for each draw and row, the Normal's mean and sd."""
+        return self._cells.spread(values["mu"]), self._cells.spread(np.sqrt(values["variance"]))
+
+    def _new_data(self, values: Values, rng: np.random.Generator) -> Array:
+        return rng.normal(values["mu"], np.sqrt(values["variance"]))
 
 
 def prior_of(model: Any) -> dict[str, Any]:
@@ -67,16 +99,12 @@ def default_spread(
 def joint(parameters: Parameters, cells: Cells, **first: Any) -> dict[str, Any]:
     """Return the arguments of the ``Joint`` that ``parameters`` describe, after any ``first`` factors."""
     mean, count, shape, scale = (np.broadcast_to(parameters[name], cells.shape) for name in FIELDS)
-    factors = first | {
-        "variance": InverseGamma(shape, scale),
-        "mu": lambda variance: Normal(mean, np.sqrt(variance / count)),
-    }
-    return {
-        "factors": factors,
-        "marginals": {"mu": student(dict(zip(FIELDS, (mean, count, shape, scale), strict=True)))},
-        "dims": {name: list(cells.coords) for name in factors},
-        "coords": cells.coords,
-    }
+    mu = student(dict(zip(FIELDS, (mean, count, shape, scale), strict=True)))
+    return {"marginals": {"mu": mu}} | cells.joint(
+        **first,
+        variance=InverseGamma(shape, scale),
+        mu=lambda variance: Normal(mean, np.sqrt(variance / count)),
+    )
 
 
 def student(parameters: Parameters, extra: float = 0.0) -> StudentT:

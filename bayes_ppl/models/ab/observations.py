@@ -97,6 +97,10 @@ class ObservationsModel(ArmsModel):
             for each in self._arm_rows
         )
 
+    def _arm_values(self) -> Iterator[Array]:
+        """Yield the values in each arm whose shape the model describes."""
+        return (self.observed[each] for each in self._arm_rows)
+
     def _log_evidence(self) -> float:
         return sum(arm.solve().log_evidence for arm in self._each_arm())
 

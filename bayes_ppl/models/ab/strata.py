@@ -75,6 +75,11 @@ class Cells(NamedTuple):
     def coords(self) -> dict[str, tuple[str, ...]]:
         return {"arm": self.arms, "stratum": self.strata} if self.strata else {"arm": self.arms}
 
+    def joint(self, **factors: Any) -> dict[str, Any]:
+        """Return the arguments of a ``Joint`` of these ``factors``, each with an element for each cell."""
+        dims = {name: list(self.coords) for name in factors}
+        return {"factors": factors, "dims": dims, "coords": self.coords}
+
     @property
     def prior_share(self) -> Any:
         """The share of an arm's prior that each stratum gets, so that more strata add no prior counts."""
