@@ -62,9 +62,14 @@ class Distribution(ABC):
     def mode(self) -> Any:
         """Return a point where the density is highest."""
 
-    @abstractmethod
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        """Return independent draws in an array of ``shape``, to which the parameters broadcast."""
+        """Return independent draws in an array of ``shape``, to which the parameters broadcast.
+
+        By default they are quantiles of uniform draws, which a multivariate distribution cannot use.
+        """
+        if self.event_ndim:
+            raise NotImplementedError(f"{type(self).__name__} is multivariate, so it must define draw.")
+        return np.asarray(self.ppf(rng.random(shape)))
 
     def parameters(self) -> dict[str, Any]:
         """Return the parameters by name."""
@@ -171,6 +176,13 @@ class Distribution(ABC):
         return f"<code>{html.escape(repr(self))}</code>{table._repr_html_()}"
 
 
+class NonNegative(Distribution):
+    """A continuous distribution from 0 up."""
+
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, np.inf
+
+
 class Discrete(Distribution):
     """A distribution on whole numbers, bounded below."""
 
@@ -195,6 +207,16 @@ class Discrete(Distribution):
 
     def cdf_below(self, x: Array) -> Array:
         return self.cdf(np.ceil(x) - 1)
+
+    def _peak_among(self, points: Array) -> Any:
+        """Return the mode of one variable, by closing in on the most probable of some whole ``points``."""
+        while True:
+            points = np.unique(points)
+            best = int(np.argmax(self.logpdf(points)))
+            left, peak, right = points[np.clip([best - 1, best, best + 1], 0, len(points) - 1)]
+            if max(peak - left, right - peak) <= 1:
+                return peak
+            points = np.floor([np.linspace(left, peak, 5), np.linspace(peak, right, 5)])
 
     def ppf(self, q: Any) -> Any:
         first, last = self.support()

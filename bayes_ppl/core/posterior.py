@@ -15,7 +15,7 @@ from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.joint import Factor, Joint
-from bayes_ppl.core.table import Table, figure, prose
+from bayes_ppl.core.table import Table, prose, with_interval
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -140,16 +140,9 @@ class Posterior(Joint):
         sentences, about = [], self.model.about("for") if self.model else ""
         for name, marginal in self.items():
             if not marginal.shape:
-                low, high = marginal.interval(0.95)
-                word, middle = (
-                    ("mean", marginal.mean())
-                    if np.isfinite(marginal.var())
-                    else ("median", marginal.median())
-                )
-                middle, low, high = (figure(value, (high - low) / 4) for value in (middle, low, high))
-                sentences.append(
-                    f"{name}{about} has posterior {word} {middle}, with 95% interval {low} to {high}."
-                )
+                word = "mean" if np.isfinite(marginal.var()) else "median"
+                numbers = with_interval(getattr(marginal, word)(), *marginal.interval(0.95))
+                sentences.append(f"{name}{about} has posterior {word} {numbers}.")
         return sentences
 
     def tables(self) -> dict[str, Table]:

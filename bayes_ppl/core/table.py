@@ -48,6 +48,12 @@ def prose(value: float) -> str:
     return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.{min(len(f'{abs(value):.0f}') + 2, 12)}g}"
 
 
+def with_interval(middle: float, low: float, high: float, unit: str = "") -> str:
+    """Return an estimate and its 95% interval for a sentence, with the digits that its width needs."""
+    words = (figure(value, (high - low) / 4) + unit for value in (middle, low, high))
+    return "{}, with 95% interval {} to {}".format(*words)
+
+
 def short_of_certain(probability: float) -> str:
     """Format a probability without rounding it up to 1."""
     return "above 0.9999" if probability > 0.9999 else figure(probability)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import Distribution, NonNegative, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.numerics.special import LOG_2PI, log_beta_density, log_gamma_density, log_rising
 
@@ -127,14 +127,11 @@ class Beta(Distribution):
         return rng.beta(self.alpha, self.beta, shape)
 
 
-class Gamma(Distribution):
+class Gamma(NonNegative):
     """Gamma with shape ``alpha`` and ``rate``; its mean is ``alpha / rate``."""
 
     alpha: Any
     rate: Any
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     def logpdf(self, x: Any) -> Any:
         return log_gamma_density(x, self.alpha, self.rate)[()]
@@ -161,14 +158,11 @@ class Gamma(Distribution):
         return rng.standard_gamma(self.alpha, shape) / self.rate
 
 
-class InverseGamma(Distribution):
+class InverseGamma(NonNegative):
     """The reciprocal of a Gamma with shape ``alpha`` and rate ``scale``."""
 
     alpha: Any
     scale: Any
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     @np.errstate(all="ignore")
     def logpdf(self, x: Any) -> Any:

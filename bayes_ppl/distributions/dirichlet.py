@@ -10,7 +10,7 @@ from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.distributions.multivariate import Multivariate
-from bayes_ppl.numerics.special import log_gamma_density
+from bayes_ppl.numerics.special import log_gamma_density, log_standard_gamma
 
 
 def _rest(parts: Array) -> Array:
@@ -43,10 +43,7 @@ class Dirichlet(Multivariate):
         return np.where(np.abs(np.sum(x, axis=-1) - 1) < 1e-9, value, -np.inf)[()]
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        # Gamma(a) is Gamma(a + 1) times U^(1/a); in logs, tiny concentrations do not underflow to 0 / 0.
-        logs = (
-            np.log(rng.standard_gamma(self.alpha + 1, shape)) - rng.standard_exponential(shape) / self.alpha
-        )
+        logs = log_standard_gamma(rng, self.alpha, shape)
         weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
         return weights / weights.sum(axis=-1, keepdims=True)
 

@@ -132,9 +132,7 @@ class Tabulated(Discrete):
         """Return the distribution that has these ``probabilities``, which sum to 1."""
         return cls(np.log(probabilities), first)
 
-    @property
-    def shape(self) -> Shape:
-        return ()
+    shape = ()
 
     @cached_property
     def probabilities(self) -> Array:

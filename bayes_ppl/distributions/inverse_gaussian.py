@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import NonNegative, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.numerics.roots import find_root
 from bayes_ppl.numerics.special import LOG_2PI, log_ratio
@@ -54,7 +54,7 @@ def _tail(t: Any, up: Array, down: Array) -> Array:
     return _integral(lambda s: np.exp(-_fall(s, up, down)), t, _reach(t, up, down))
 
 
-class _Bessel(Distribution):
+class _Bessel(NonNegative):
     """A density proportional to ``x ** (p - 1) * exp(-(a x + b / x) / 2)``."""
 
     def _natural(self) -> tuple[Any, Any, Any]:
@@ -77,9 +77,6 @@ class _Bessel(Distribution):
     def _total(self) -> Array:
         _, up, down = self._peak
         return _tail(0.0, up, down) + _tail(0.0, down, up)
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     @np.errstate(all="ignore")
     def logpdf(self, x: Any) -> Any:

@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import Distribution, NonNegative, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Gamma
-from bayes_ppl.numerics.special import beta_below, log_beta_density, log_ratio, log_rising
+from bayes_ppl.numerics.special import beta_below, log_beta_density, log_ratio, log_rising, log_standard_gamma
 
 
-class Weibull(Distribution):
+class Weibull(NonNegative):
     """A time that exceeds x with probability ``exp(-rate * x ** power)``; exponential at power 1."""
 
     power: Any
     rate: Any
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     @np.errstate(over="ignore")
     def logsf(self, x: Any) -> Any:
@@ -59,7 +56,7 @@ class Weibull(Distribution):
         return (rng.standard_exponential(shape) / self.rate) ** (1 / self.power)
 
 
-class BetaPrime(Distribution):
+class BetaPrime(NonNegative):
     """A variable whose ``power`` is ``scale`` times Gamma(alpha) over an independent Gamma(beta).
 
     At ``alpha=1`` it is Burr's distribution, and with ``power=1`` too it is Lomax's.
@@ -69,9 +66,6 @@ class BetaPrime(Distribution):
     beta: Any
     scale: Any
     power: Any = 1.0
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     @np.errstate(all="ignore")
     def _share(self, x: Any) -> tuple[Array, Array]:
@@ -123,22 +117,15 @@ class BetaPrime(Distribution):
 
     @np.errstate(all="ignore")
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        # Gamma(a) is Gamma(a + 1) times U^(1/a); in logs, tiny shapes do not underflow to 0 / 0.
-        over, under = (
-            np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a
-            for a in (self.alpha, self.beta)
-        )
+        over, under = (log_standard_gamma(rng, a, shape) for a in (self.alpha, self.beta))
         return np.exp((np.log(self.scale) + over - under) / self.power)
 
 
-class UniformBelowPareto(Distribution):
+class UniformBelowPareto(NonNegative):
     """Uniform between 0 and a bound that is Pareto(alpha, minimum): flat up to ``minimum``, then a tail."""
 
     alpha: Any
     minimum: Any
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     @property
     def _flat(self) -> Any:
@@ -175,9 +162,6 @@ class UniformBelowPareto(Distribution):
 
     def mode(self) -> Any:
         return self.minimum / 2 + np.zeros(self.shape)[()]
-
-    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return np.asarray(self.ppf(rng.random(shape)))
 
 
 class Uniform(Distribution):

@@ -28,9 +28,7 @@ class Mixture(Distribution):
     weights: Array
     components: Distribution
 
-    @property
-    def shape(self) -> Shape:
-        return ()
+    shape = ()
 
     def _select(self, index: Any) -> Distribution:
         if isinstance(self.components, Stacked):
@@ -169,16 +167,8 @@ class CountMixture(Discrete, Mixture):
 
     def mode(self) -> Any:
         peaks = self.components.mode() + np.zeros_like(self.weights)
-        points = np.unique(
-            np.quantile(peaks, np.linspace(0, 1, 65), method="inverted_cdf", weights=self.weights)
-        )
-        points = np.unique([*points, peaks.min(), peaks.max()])
-        while True:
-            best = int(np.argmax(self.logpdf(points)))
-            left, peak, right = points[np.clip([best - 1, best, best + 1], 0, len(points) - 1)]
-            if max(peak - left, right - peak) <= 1:
-                return peak
-            points = np.unique(np.floor([np.linspace(left, peak, 5), np.linspace(peak, right, 5)]))
+        points = np.quantile(peaks, np.linspace(0, 1, 65), method="inverted_cdf", weights=self.weights)
+        return self._peak_among(np.append(points, [peaks.min(), peaks.max()]))
 
 
 def mixture(weights: Array, components: Distribution) -> Mixture:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import Distribution, NonNegative, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.numerics.chebyshev import Panels
 
@@ -32,7 +32,7 @@ def highest_point(distribution: Distribution) -> Any:
     return peak[()]
 
 
-class Positive(Distribution):
+class Positive(NonNegative):
     """A variable whose log is ``loc + scale * y``, where ``y`` has density ``which`` of ``panels``.
 
     ``moments`` returns the mean and the variance. The error of a probability is absolute, not relative:
@@ -48,9 +48,6 @@ class Positive(Distribution):
     @property
     def shape(self) -> Shape:
         return np.shape(self.which)
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     def _to_line(self, x: Array) -> tuple[Array, Array]:
         """Return ``x`` on the real line, and the log of the slope of that map."""
@@ -84,9 +81,6 @@ class Positive(Distribution):
 
     def mode(self) -> Any:
         return highest_point(self)
-
-    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return np.asarray(self.ppf(rng.random(shape)))
 
     def __repr__(self) -> str:
         median = np.array2string(np.asarray(self.median()), threshold=6, precision=6, separator=", ")

@@ -122,9 +122,7 @@ class ProbabilityTable(Distribution):
     probabilities: Array
     discrete: ClassVar[bool] = True
 
-    @property
-    def shape(self) -> Shape:
-        return ()
+    shape = ()
 
     def support(self) -> tuple[Any, Any]:
         return self.values[0], self.values[-1]
@@ -160,9 +158,6 @@ class ProbabilityTable(Distribution):
 
     def mode(self) -> Any:
         return self.values[np.argmax(self.probabilities)]
-
-    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return np.asarray(self.ppf(rng.random(shape)))
 
 
 class Frozen(Multivariate):

@@ -11,7 +11,13 @@ from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Beta, Gamma, InverseGamma
 from bayes_ppl.distributions.logarithmic import Exponentiated
-from bayes_ppl.numerics.special import beta_below, log_beta_density, log_gamma_density, log_rising
+from bayes_ppl.numerics.special import (
+    beta_below,
+    log_beta_density,
+    log_gamma_density,
+    log_rising,
+    log_standard_gamma,
+)
 
 #: Below this logarithm a number nears underflow, and the first term of a series in it is exact.
 _TINY = -600.0
@@ -75,9 +81,7 @@ class LogGamma(Distribution):
         return (np.log(self.alpha) - np.log(self.rate)) / self.power
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        # Gamma(a) is Gamma(a + 1) times a uniform to the power 1 / a, whose logarithm cannot underflow.
-        y = np.log(rng.standard_gamma(self.alpha + 1, shape)) - rng.standard_exponential(shape) / self.alpha
-        return (y - np.log(self.rate)) / self.power
+        return (log_standard_gamma(rng, self.alpha, shape) - np.log(self.rate)) / self.power
 
     def __str__(self) -> str:
         return repr(self) + _gamma_law(self.alpha, self.rate, self.power, "exp({} x)")

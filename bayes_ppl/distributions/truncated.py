@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy import special
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.numerics.roots import find_root
 
@@ -114,6 +114,3 @@ class TruncatedNormal(Distribution):
 
     def var(self) -> Any:
         return self._moment(2) - self._moment(1) ** 2
-
-    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return np.asarray(self.ppf(rng.random(shape)))

@@ -145,6 +145,13 @@ class _Entry(Distribution):
     def _corners(self, tail: Array) -> list[Array]:
         """Return values between which it lies when neither part is in a ``tail`` of that probability."""
 
+    @abstractmethod
+    def _average(self, x: Any, density: bool) -> Array:
+        """Return the CDF or density, as an average over one part of the other's CDF or density."""
+
+    def cdf(self, x: Any) -> Any:
+        return np.clip(self._average(x, density=False), 0, 1)[()]
+
     def ppf(self, q: Any) -> Any:
         q = np.asarray(q, dtype=float)
         inner = np.where((q > 0) & (q < 1), q, 0.5)
@@ -178,7 +185,6 @@ class ScatterEntry(_Entry):
 
     @np.errstate(all="ignore")
     def _average(self, x: Any, density: bool) -> Array:
-        """Return the CDF or density, as an average over one part of the other's CDF or density."""
         x, plus, minus = np.broadcast_arrays(x, self.plus, self.minus)
         # A light-tailed average is over the smaller part. A heavy one must keep the other's argument above 0.
         part, light = Gamma(self.df / 2, 1.0), self.df > _HEAVY
@@ -193,9 +199,6 @@ class ScatterEntry(_Entry):
     @np.errstate(divide="ignore")
     def logpdf(self, x: Any) -> Any:
         return np.log(self._average(x, density=True))
-
-    def cdf(self, x: Any) -> Any:
-        return np.clip(self._average(x, density=False), 0, 1)[()]
 
     def _corners(self, tail: Array) -> list[Array]:
         low, high = (Gamma(self.df / 2, 1.0).ppf(q) for q in (tail, 1 - tail))
@@ -235,7 +238,6 @@ class CovarianceEntry(_Entry):
 
     @np.errstate(all="ignore")
     def _average(self, x: Any, density: bool) -> Array:
-        """Return the CDF or density, as an average over one factor of the other's CDF or density."""
         x, slope, error = np.broadcast_arrays(np.divide(x, self.scale), self.slope, self.error)
         variance, noise = InverseGamma(self.df / 2, 0.5), StudentT(self.df + 1, 0.0, 1.0)
 
@@ -264,9 +266,6 @@ class CovarianceEntry(_Entry):
     @np.errstate(divide="ignore")
     def logpdf(self, x: Any) -> Any:
         return np.log(self._average(x, density=True)) - np.log(self.scale)
-
-    def cdf(self, x: Any) -> Any:
-        return np.clip(self._average(x, density=False), 0, 1)[()]
 
     def _corners(self, tail: Array) -> list[Array]:
         variance, slope = self._factors()

@@ -56,9 +56,6 @@ class QuantileTable(Distribution):
     def mode(self) -> Any:
         return np.take_along_axis(self.quantiles, self.log_density.argmax(axis=0)[None], 0)[0][()]
 
-    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return np.asarray(self.ppf(rng.random(shape)))
-
     def _each(self, x: Any, look_up: Callable[..., Any]) -> Any:
         x = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), self.shape))
         found = np.empty(x.shape)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import Distribution, NonNegative, Shape
 from bayes_ppl.core.inputs import Array
 
 
-class Hurdle(Distribution):
+class Hurdle(NonNegative):
     """With probability ``chance`` the positive ``amount``, and otherwise 0.
 
     ``logpdf`` is a log probability at 0, and a log density elsewhere.
@@ -22,9 +22,6 @@ class Hurdle(Distribution):
     @property
     def shape(self) -> Shape:
         return np.broadcast_shapes(np.shape(self.chance), self.amount.shape)
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     @np.errstate(divide="ignore")
     def logpdf(self, x: Any) -> Any:

@@ -14,7 +14,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table, figure, short_of_certain
 from bayes_ppl.models.ab.model import ArmsModel
 from bayes_ppl.models.ab.ranking.comparison import Comparison
 from bayes_ppl.models.ab.ranking.lift import Lift
@@ -27,8 +27,8 @@ MOST_LIFTS = 12
 
 
 def chance(p: float) -> str:
-    """Format a probability without rounding it to certainty."""
-    return "above 0.9999" if p > 0.9999 else "below 0.0001" if p < 0.0001 else f"{p:.4g}"
+    """Format a probability without rounding it to 0 or 1."""
+    return "below 0.0001" if p < 0.0001 else short_of_certain(p)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor, Joint, Values
-from bayes_ppl.core.table import Table, figure, short_of_certain
+from bayes_ppl.core.table import Table, figure, short_of_certain, with_interval
 from bayes_ppl.distributions.discrete import Tabulated
 from bayes_ppl.distributions.mixture import mixture
 from bayes_ppl.models.change_point import timeline
@@ -318,8 +318,7 @@ class ChangePosterior(SeriesPosterior):
 
     def _place_findings(self) -> list[str]:
         mode, (old, new) = self.place.mode(), self.labels()
-        low, high = self.shift.interval(0.95)
-        middle, low, high = (figure(value, (high - low) / 4) for value in (self.shift.median(), low, high))
+        shift = with_interval(self.shift.median(), *self.shift.interval(0.95))
         where = (
             f"most probably between {old} (last old) and {new} (first new), with probability "
             f"{figure(self.place.pmf(mode))}"
@@ -333,7 +332,7 @@ class ChangePosterior(SeriesPosterior):
             if self._log_odds < SOME
             else f"{evidence}{beside}, {where}.",
             f"The 95% highest-probability set for the first new {self.model.called('time')} is {likely}.",
-            f"{self.model.shift_name} has median {middle}, with 95% interval {low} to {high}.",
+            f"{self.model.shift_name} has median {shift}.",
             *self._slopes(),
         ]
 

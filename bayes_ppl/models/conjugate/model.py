@@ -12,9 +12,10 @@ import numpy as np
 from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer, Predicted
 from bayes_ppl.core.distribution import Distribution
+from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
-from bayes_ppl.core.model import Model, Statistic
+from bayes_ppl.core.model import Model
 from bayes_ppl.core.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -82,13 +83,6 @@ class Conjugate(Model):
         row = {self.outcome: np.ones((1, *self.observed.shape[1:]))}
         return Predicted(name, distribution, unchecked(self, **row | design).to_pymc(), _first_row)
 
-    def _predicted_mean(self, posterior: Any, mean: Statistic = lambda data: data.mean(axis=1)) -> Predicted:
-        """Do the same for the ``mean`` of several new observations."""
-        model = unchecked(self, x=np.ones(SEVERAL)).to_pymc()
-        return Predicted(
-            f"the mean of {SEVERAL} new observations", posterior.predictive(SEVERAL), model, mean
-        )
-
     def _data(self, name: str) -> TensorVariable:
         """Enter a field, as it was given, into the PyMC model that is being built."""
         import pymc as pm
@@ -101,6 +95,22 @@ class Conjugate(Model):
         if not default > 0:
             raise InputError(f"{name} must be given unless {needs}; got no such data to scale it from.")
         self._scale(**{name: inputs.positive(f"{name} (scaled from the data)", default)})
+
+
+class Averaged(Conjugate):
+    """Single values ``x``, whose ``predictive(points)`` is the mean of that many new ones."""
+
+    x: Column = field("data", "column", inputs.numbers, "the observations")
+
+    outcome = "x"
+
+    def _mean(self, data: Array) -> Array:
+        return data.mean(axis=1)
+
+    def _predictives(self, posterior: Any) -> Iterator[Answer]:
+        yield from super()._predictives(posterior)
+        name, model = f"the mean of {SEVERAL} new observations", unchecked(self, x=np.ones(SEVERAL)).to_pymc()
+        yield Predicted(name, posterior.predictive(SEVERAL), model, self._mean)
 
 
 def unchecked[M: Model](model: M, **fields: Any) -> M:

@@ -11,7 +11,7 @@ from bayes_ppl.core.display import Section
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.joint import described, summary_table
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import SHOWN_ROWS, figure
+from bayes_ppl.core.table import SHOWN_ROWS, with_interval
 from bayes_ppl.distributions.continuous import InverseGamma
 from bayes_ppl.distributions.dirichlet import Dirichlet
 from bayes_ppl.distributions.wishart import InverseWishart
@@ -22,8 +22,7 @@ _MOST, _MOST_SHARES = 20, 5
 
 def in_words(subject: str, middle: float, low: float, high: float) -> str:
     """Return a sentence with a quantity's median and 95% interval."""
-    median, lower, upper = (figure(value, (high - low) / 4) for value in (middle, low, high))
-    return f"{subject} has posterior median {median}, with 95% interval {lower} to {upper}."
+    return f"{subject} has posterior median {with_interval(middle, low, high)}."
 
 
 def variances(covariance: Any) -> InverseGamma:

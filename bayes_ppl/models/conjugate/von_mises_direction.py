@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayes_ppl.core import inputs
 from bayes_ppl.core.answers import Answer, Expectation
 from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.joint import Joint, Values, summary_table
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import Table, figure, prose
@@ -155,15 +156,8 @@ class _DirectionPosterior(Posterior):
         direction = self["direction"]
         assert isinstance(direction, VonMises)
         numbers = (direction.loc, direction.spread(), direction.loc, *direction.arc(confidence))
-        names = ("mean", "sd", "median", "lower", "upper")
-        return Table(
-            {"variable": ["direction"]} | {name: [float(n)] for name, n in zip(names, numbers, strict=True)},
-            notes=[
-                f"On the circle, in radians: lower and upper bound the central {100 * confidence:g}% arc."
-            ],
-            spread="sd",
-            located=("mean", "median", "lower", "upper"),
-        )
+        note = f"On the circle, in radians: lower and upper bound the central {100 * confidence:g}% arc."
+        return replace(summary_table(["direction"], np.vstack(numbers), confidence), notes=[note])
 
     def findings(self) -> list[str]:
         row = self.summary().row("direction")

@@ -14,7 +14,7 @@ from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure
+from bayes_ppl.core.table import Table, figure, with_interval
 from bayes_ppl.models.hierarchical.model import Hierarchy
 
 _METHODS = {"moment_matching": "Moment matching", "marginal_likelihood": "Maximum marginal likelihood"}
@@ -146,9 +146,7 @@ class PooledPosterior(Posterior):
         return {"Pooling": self.pooling()}
 
     def _interval(self, distribution: Distribution) -> str:
-        low, middle, high = distribution.ppf(np.array([0.025, 0.5, 0.975]))
-        low, middle, high = (figure(value, (high - low) / 4) for value in (low, middle, high))
-        return f"median {middle}, with 95% interval {low} to {high}"
+        return f"median {with_interval(*distribution.ppf(np.array([0.5, 0.025, 0.975])))}"
 
     def _who_shrinks(self) -> list[str]:
         seen = np.flatnonzero(~np.isnan(self.raw))

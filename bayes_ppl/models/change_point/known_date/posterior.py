@@ -13,7 +13,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.posterior import Posterior
-from bayes_ppl.core.table import Table, figure, short_of_certain
+from bayes_ppl.core.table import Table, short_of_certain, with_interval
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
 from bayes_ppl.distributions.discrete import Tabulated
@@ -163,8 +163,7 @@ class InterventionPosterior(Posterior):
     def _size(self, effect: Distribution) -> str:
         numbers = effect.ppf(np.array([0.5, 0.025, 0.975]))
         numbers, unit = (100 * np.expm1(numbers), "%") if self.in_logs else (numbers, "")
-        middle, low, high = (figure(each, (numbers[2] - numbers[1]) / 4) + unit for each in numbers)
-        return f"a median of {middle}, with 95% interval {low} to {high}"
+        return f"a median of {with_interval(numbers[0], numbers[1], numbers[2], unit)}"
 
     def findings(self) -> list[str]:
         model, rise = self.model, self.prob_increase

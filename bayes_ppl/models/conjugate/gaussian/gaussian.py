@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from bayes_ppl.core import inputs
-from bayes_ppl.core.answers import Answer
-from bayes_ppl.core.fields import Column, field
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Statistic
@@ -36,9 +32,6 @@ class Gaussian(family.NormalInverseGamma):
     StudentT(df=3, loc=3, scale=1.08012344973)
     """
 
-    x: Column = field("data", "column", inputs.numbers, "the observations")
-
-    outcome = "x"
     equations = (
         r"\sigma^2 \sim \mathrm{InverseGamma}(a, b)",
         r"\mu \mid \sigma^2 \sim \mathrm{Normal}(m, \sigma^2 / \kappa)",
@@ -72,10 +65,6 @@ class Gaussian(family.NormalInverseGamma):
             mu, variance = self._pymc_prior(x)
             pm.Normal("x", mu=mu, sigma=pm.math.sqrt(variance), observed=x, shape=x.shape)
         return model
-
-    def _predictives(self, posterior: Any) -> Iterator[Answer]:
-        yield from super()._predictives(posterior)
-        yield self._predicted_mean(posterior)
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(values["mu"][:, None], np.sqrt(values["variance"])[:, None])

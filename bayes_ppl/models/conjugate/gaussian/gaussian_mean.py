@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.answers import Answer
-from bayes_ppl.core.fields import Column, Defaulted, field
+from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import Normal
-from bayes_ppl.models.conjugate.model import Conjugate
+from bayes_ppl.models.conjugate.model import Averaged
 from bayes_ppl.numerics.special import LOG_2PI, centre
 
 if TYPE_CHECKING:
@@ -43,7 +41,7 @@ def update(prior_mean: float, prior_sd: float, x: Array, noise_sd: float) -> tup
     return loc, prior_sd * (noise_sd / total), log_evidence
 
 
-class GaussianMean(Conjugate):
+class GaussianMean(Averaged):
     """The mean of Gaussian data with known noise, under a Normal prior.
 
     Left out, ``prior_mean`` is the mean of the data, and ``prior_sd`` is ten times the larger of
@@ -55,12 +53,10 @@ class GaussianMean(Conjugate):
     Normal(loc=1.5, sd=0.5)
     """
 
-    x: Column = field("data", "column", inputs.numbers, "the observations")
     noise_sd: float = field("setting", "number", inputs.positive, "the known sd of one observation")
     prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of mu", default=None)
     prior_sd: Defaulted = field("prior", "number", inputs.positive, "the prior sd of mu", default=None)
 
-    outcome = "x"
     equations = (r"\mu \sim \mathrm{Normal}(m, s^2)", r"x_i \mid \mu \sim \mathrm{Normal}(\mu, \sigma^2)")
 
     def _settle(self) -> None:
@@ -102,10 +98,6 @@ class GaussianMean(Conjugate):
 
     def describe_prior(self) -> str:
         return f"mu ~ Normal({prose(self.prior_mean)}, sd {self.prior_sd:.6g}){self._scaled_note()}"
-
-    def _predictives(self, posterior: Any) -> Iterator[Answer]:
-        yield from super()._predictives(posterior)
-        yield self._predicted_mean(posterior)
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(values["mu"][:, None], self.noise_sd)

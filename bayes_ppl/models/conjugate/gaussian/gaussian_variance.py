@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bayes_ppl.core import inputs
-from bayes_ppl.core.answers import Answer
-from bayes_ppl.core.fields import Column, Defaulted, field
+from bayes_ppl.core.fields import Defaulted, field
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
 from bayes_ppl.models.conjugate.gaussian import normal_inverse_gamma as family
-from bayes_ppl.models.conjugate.model import Conjugate
+from bayes_ppl.models.conjugate.model import Averaged
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class GaussianVariance(Conjugate):
+class GaussianVariance(Averaged):
     """The variance of Gaussian data about a known ``mean``, under an Inverse-Gamma prior.
 
     Left out, ``prior_scale`` is ``prior_shape`` times the mean squared distance of the data from ``mean``.
@@ -33,12 +31,10 @@ class GaussianVariance(Conjugate):
     InverseGamma(alpha=2.5, scale=3.5)
     """
 
-    x: Column = field("data", "column", inputs.numbers, "the observations")
     mean: float = field("setting", "number", inputs.number, "the known mean")
     prior_shape: float = field("prior", "number", inputs.positive, "the prior's shape", default=0.5)
     prior_scale: Defaulted = field("prior", "number", inputs.positive, "the prior's scale", default=None)
 
-    outcome = "x"
     equations = (
         r"\sigma^2 \sim \mathrm{InverseGamma}(a, b)",
         r"x_i \mid \sigma^2 \sim \mathrm{Normal}(\mu, \sigma^2)",
@@ -85,10 +81,6 @@ class GaussianVariance(Conjugate):
     def describe_prior(self) -> str:
         family = f"InverseGamma({self.prior_shape:.6g}, scale {self.prior_scale:.6g})"
         return f"variance ~ {family}{self._scaled_note()}"
-
-    def _predictives(self, posterior: Any) -> Iterator[Answer]:
-        yield from super()._predictives(posterior)
-        yield self._predicted_mean(posterior)
 
     def likelihood(self, values: Values) -> Normal:
         return Normal(self.mean, np.sqrt(values["variance"])[:, None])

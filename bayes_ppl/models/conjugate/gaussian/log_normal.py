@@ -24,12 +24,6 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-def _geometric_mean(data: Array) -> Array:
-    """Return that of each data set; NaN if one of its values overflowed or underflowed."""
-    logs = np.log(data).mean(axis=1)
-    return np.where(np.isfinite(logs), np.exp(logs), np.nan)
-
-
 class LogNormal(family.NormalInverseGamma):
     """Log-normal data. ``mu``, ``variance`` and the prior are those of ``Gaussian``, for the logarithms.
 
@@ -42,7 +36,6 @@ class LogNormal(family.NormalInverseGamma):
 
     x: Column = field("data", "column", inputs.positives, "the observations, all above zero")
 
-    outcome = "x"
     equations = (
         r"\sigma^2 \sim \mathrm{InverseGamma}(a, b)",
         r"\mu \mid \sigma^2 \sim \mathrm{Normal}(m, \sigma^2 / \kappa)",
@@ -79,9 +72,10 @@ class LogNormal(family.NormalInverseGamma):
             pm.LogNormal("x", mu=mu, sigma=pm.math.sqrt(variance), observed=x, shape=x.shape)
         return model
 
-    def _predictives(self, posterior: Any) -> Iterator[Answer]:
-        yield from super()._predictives(posterior)
-        yield self._predicted_mean(posterior, _geometric_mean)
+    def _mean(self, data: Array) -> Array:
+        """Return the geometric mean of each data set; NaN if one of its values overflowed or underflowed."""
+        logs = np.log(data).mean(axis=1)
+        return np.where(np.isfinite(logs), np.exp(logs), np.nan)
 
     def answers(self, posterior: Any) -> Iterator[Answer]:
         yield from super().answers(posterior)

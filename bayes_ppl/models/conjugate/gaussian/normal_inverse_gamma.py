@@ -15,7 +15,7 @@ from bayes_ppl.core.joint import Joint
 from bayes_ppl.core.model import ImproperPriorError, Statistic
 from bayes_ppl.core.table import prose
 from bayes_ppl.distributions.continuous import InverseGamma, Normal, StudentT
-from bayes_ppl.models.conjugate.model import WEAK, Conjugate
+from bayes_ppl.models.conjugate.model import WEAK, Averaged
 from bayes_ppl.numerics.special import LOG_2PI, centre, log_rising
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _prior_count(name: str, value: Any) -> float:
     return inputs.positive(name, value)
 
 
-class NormalInverseGamma(Conjugate):
+class NormalInverseGamma(Averaged):
     """A model in which the data, or their logarithms, are Normal with mean ``mu`` and ``variance``."""
 
     prior_mean: Defaulted = field("prior", "number", inputs.number, "the prior mean of mu", default=None)

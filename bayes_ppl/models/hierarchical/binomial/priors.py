@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from bayes_ppl.core.distribution import Distribution, Shape
+from bayes_ppl.core.distribution import Distribution, NonNegative, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Factor
 from bayes_ppl.core.model import ImproperPriorError
@@ -94,7 +94,7 @@ def population_prior(name: str) -> dict[str, Factor]:
     return {"population_mean": LogitNormal(LOGIT_SD), "concentration": concentration}
 
 
-class SpikeAndSlab(Distribution):
+class SpikeAndSlab(NonNegative):
     """A concentration that is ``BetaPrime(tail, 1, scale)``, or with the chance ``spike`` is far larger."""
 
     tail: float
@@ -106,9 +106,6 @@ class SpikeAndSlab(Distribution):
         return Mixture(
             np.array([1 - self.spike, self.spike]), BetaPrime(self.tail, 1.0, np.array([1, NARROWER]))
         )
-
-    def support(self) -> tuple[Any, Any]:
-        return 0.0, np.inf
 
     def logpdf(self, x: Any) -> Any:
         return self._unit.logpdf(x / self.scale) - np.log(self.scale)

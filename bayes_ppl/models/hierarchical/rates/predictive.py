@@ -25,9 +25,7 @@ class _MixedCount(Discrete):
 
     rate: Positive
 
-    @property
-    def shape(self) -> Shape:
-        return ()
+    shape = ()
 
     @abstractmethod
     def _below(self, k: float) -> float:
@@ -57,14 +55,7 @@ class _MixedCount(Discrete):
 
     def mode(self) -> Any:
         points = np.round(self.mean() / self.rate.mean() * self.rate.ppf(np.linspace(0.01, 0.99, 25)))
-        points = np.append(points, [end for end in self.support() if end < np.inf])
-        while True:
-            points = np.unique(points)
-            best = int(np.argmax(self.logpdf(points)))
-            left, peak, right = points[np.clip([best - 1, best, best + 1], 0, len(points) - 1)]
-            if max(peak - left, right - peak) <= 1:
-                return peak
-            points = np.round([np.linspace(left, peak, 4), np.linspace(peak, right, 4)])
+        return self._peak_among(np.append(points, [end for end in self.support() if end < np.inf]))
 
 
 class MixedBinomial(_MixedCount):
