@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 
-from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation import numerical
 from bayes_ppl.derivation.blocks.finite import Finite
 from bayes_ppl.derivation.blocks.normal import NormalBlock
+from bayes_ppl.derivation.breaks import Breaks
 from bayes_ppl.derivation.conditionals import EntangledError, nodes
+from bayes_ppl.derivation.integration.importance import QuasiMonteCarlo
 from bayes_ppl.derivation.integration.integrand import Rule
 from bayes_ppl.derivation.mapped import Mapped
 from bayes_ppl.derivation.marginals import Function, Marginal, Marginals, deferred, side_by_side
@@ -52,14 +54,33 @@ def of_function(marginals: Marginals, function: Function) -> Marginal:
         values = function(u)
         used += [piece for piece in unused if changed(piece).any()]
     inputs = np.sort(np.concatenate([np.zeros(0, dtype=int), *used]))
-    if values.dtype.kind == "f" and len(inputs) and not space.discrete[inputs].all():
-        sources = _sources(changed, inputs, values.shape[1:])
-        found = None if sources is None else _monotone(marginals, function, u[0], sources)
-        if found := found or _normal(marginals, function, u, others, inputs):
-            return found
+    shape = values.shape[1:]
     if not len(inputs) and values.dtype.kind != "f":
         return marginals.by_sampling(function)
-    return _general(marginals, function, inputs, values.shape[1:])
+    if space.discrete[inputs].all():
+        return _general(marginals, function, inputs, shape)
+    if values.dtype.kind != "f":
+        return marginals.by_sampling(function)
+    breaks, sources = (
+        Breaks(solution, function, u[:_POINTS], values[:_POINTS]),
+        _sources(changed, inputs, shape),
+    )
+    general = cache(
+        lambda: (
+            marginals.by_sampling(function) if breaks.rough else _general(marginals, function, inputs, shape)
+        )
+    )
+    mapped = None if sources is None else _monotone(marginals, function, u[0], sources)
+    normal = None if mapped or breaks.rough else _normal(marginals, function, u, others, inputs)
+    law, error = mapped[0] if mapped else normal or general()
+    if not (mapped or breaks.has_poles):
+        return law, error
+
+    def find_moments() -> tuple:
+        best = general()[0] if mapped and (breaks.rough or not mapped[1]()) else law
+        return best.mean(), best.var()
+
+    return deferred(lambda: breaks.corrected(find_moments), shape, lambda: (law, error()))
 
 
 def _differ(first: Array, second: Array) -> Array:
@@ -95,8 +116,10 @@ def _element(function: Function, at: tuple[int, ...], u: Array) -> Array:
     return np.moveaxis(function(u), 0, -1)[at]
 
 
-def _monotone(marginals: Marginals, function: Function, u: Array, sources: Array) -> Marginal | None:
-    """Carry each coordinate's marginal through the function."""
+def _monotone(
+    marginals: Marginals, function: Function, u: Array, sources: Array
+) -> tuple[Marginal, Callable[[], bool]] | None:
+    """Carry each coordinate's marginal through the function. Also say if that gives accurate moments."""
     space, sources = marginals.space, np.asarray(sources)
     if space.discrete[sources].any():
         return None
@@ -108,7 +131,8 @@ def _monotone(marginals: Marginals, function: Function, u: Array, sources: Array
             if (one := _monotone(marginals, partial(_element, function, at), u, sources[at])) is None:
                 return None
             each[at] = one
-        return side_by_side(sources.shape, each)
+        whole = side_by_side(sources.shape, {at: one[0] for at, one in each.items()})
+        return whole, lambda: all(one[1]() for one in each.values())
     if (
         space.tied[sources].any()
         and (block := marginals.block_of(sources))
@@ -126,13 +150,9 @@ def _monotone(marginals: Marginals, function: Function, u: Array, sources: Array
     mapped = Mapped(law.marginal(), carried)
     if not mapped.is_monotone():
         return None
-    if not np.isin(sources, marginals.solution.f.order).all():
-        return mapped, error
-    return deferred(
-        lambda: _on_nodes(marginals, function, len(marginals.solution.levels)).find_moments(),
-        sources.shape,
-        lambda: (mapped, error()),
-    )
+    # What was left to quadrature has its moments from the nodes, with no need of its marginal.
+    on_nodes = np.isin(sources, marginals.solution.f.order).any()
+    return (mapped, error), lambda: not on_nodes and mapped.is_resolved(numerical.TOLERANCE)
 
 
 def _normal(
@@ -216,9 +236,9 @@ def _general(marginals: Marginals, function: Function, inputs: Array, shape: tup
     needed = np.concatenate([continuous, *(later if len(continuous) < len(inputs) else [])])
     entangled = any(np.isin(needed, index).any() for index in closed)
 
-    def sampled() -> tuple[Distribution, float]:
-        return marginals.sampled(function, int(np.prod(shape)))
-
+    sampled = partial(marginals.sampled, function)
+    if len(continuous) and isinstance(solution.integral, QuasiMonteCarlo):
+        return marginals.by_sampling(function)
     try:
         if entangled:
             other = marginals.keeping(needed) if len(np.union1d(needed, solution.f.order)) < 4 else None
@@ -228,30 +248,15 @@ def _general(marginals: Marginals, function: Function, inputs: Array, shape: tup
             if not len(continuous):
                 return exact
             return deferred(lambda: (exact[0].mean(), exact[0].var()), shape, sampled)
-        law = _on_nodes(marginals, function, depth)
+        at = cache(partial(_at_nodes, solution, function, depth))
+        law = _of_points(marginals, *at(solution.integral.rule))
     except EntangledError:
         return marginals.by_sampling(function)
     if not len(continuous):
         cuts = law.ppf(np.array([0.001, 0.1, 0.5, 0.9]).reshape(-1, *[1] * len(shape)))
         weights, points, error = marginals.resolved(
-            partial(_at_nodes, solution, function, depth),
+            at,
             lambda points: np.concatenate([points[:, None] < cuts, points[:, None] <= cuts], axis=1),
         )
         return _of_points(marginals, weights, points), lambda: error
-    if law.discrete or not _is_smooth(marginals, function, depth, law):
-        return marginals.by_sampling(function)
-    return deferred(law.find_moments, shape, sampled)
-
-
-def _is_smooth(marginals: Marginals, function: Function, depth: int, law: numerical.Weighted) -> bool:
-    """Say whether another rule gives the same mean, as it does unless the function has a jump or a kink."""
-    solution = marginals.solution
-    other = next((rule for rule in marginals.every_rule() if rule is not solution.integral.rule), None)
-    if other is None:
-        return True
-    centre, width = law.ppf(0.5), np.maximum(law.ppf(0.999) - law.ppf(0.001), 1e-300) / 3
-    mine, theirs = (
-        np.tensordot(weights, np.arcsinh((points - centre) / width), 1)
-        for weights, points in ((law.weights, law.points), _at_nodes(solution, function, depth, other))
-    )
-    return bool(np.abs(mine - theirs).max() < 3 * (numerical.TOLERANCE + solution.error))
+    return deferred(lambda: marginals.moments_of(at), shape, sampled)

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
@@ -111,15 +110,16 @@ class Mapped(Unnamed):
     def _grid(self) -> tuple[Array, Array, Array]:
         """Nodes ``t``, with their weights and the function's values; no weight where either is undefined."""
         ends, centre, width = self._scale
-        t = np.sinh(np.linspace(-4.5, 4.5, 289)).reshape(-1, *[1] * len(self.shape))
+        steps, step = np.linspace(-4.5, 4.5, 289, retstep=True)
+        t = np.sinh(steps).reshape(-1, *[1] * len(self.shape))
         x = self._at(t)
         logs = (
             self.law.logpdf(x)
             + ends.log_slope(centre + width * np.sinh(t))
-            + np.log(np.cosh(t) * np.hypot(1, t))
+            + np.log(np.cosh(t) * np.hypot(1, t) * width * step)
         )
         values = self.function(x)
-        return t, special.softmax(np.where(np.isfinite(logs + values), logs, -np.inf), axis=0), values
+        return t, np.where(np.isfinite(logs + values), np.exp(logs), 0), values
 
     @cached_property
     def _rises(self) -> Array:
@@ -181,6 +181,7 @@ class Mapped(Unnamed):
     @cached_property
     def _moments(self) -> Array:
         _, weights, values = self._grid
+        weights = weights / weights.sum(axis=0)
         return np.moveaxis(
             np.reshape(
                 [moments(weights[:, *at], values[:, *at]) for at in np.ndindex(self.shape)], (*self.shape, 2)
@@ -188,6 +189,16 @@ class Mapped(Unnamed):
             -1,
             0,
         )
+
+    def is_resolved(self, tolerance: float) -> bool:
+        """Say whether the nodes hold all of the mass, and every other one gives the same mean, in sds."""
+        _, weights, values = self._grid
+        scores = np.nan_to_num((values - self.mean()) / self.std(), posinf=0, neginf=0)
+        misses = (
+            weights.sum(axis=0) - 1,
+            2 * (weights * scores)[::2].sum(axis=0) - (weights * scores).sum(axis=0),
+        )
+        return bool(np.abs(misses).max() < tolerance)
 
     def mean(self) -> Any:
         return self._moments[0]

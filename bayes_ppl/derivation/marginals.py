@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
@@ -18,10 +18,11 @@ from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.conditionals import Conditional, EntangledError, Summary
 from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.derivation.integration.frame import MOST_DIMENSIONS
-from bayes_ppl.derivation.integration.importance import MARGIN, QuasiMonteCarlo, standard_error
+from bayes_ppl.derivation.integration.importance import QuasiMonteCarlo
 from bayes_ppl.derivation.integration.integrand import Rule
 from bayes_ppl.derivation.mapped import stacked
 from bayes_ppl.derivation.moments import moments
+from bayes_ppl.derivation.sampling import error_of_mean, sample, weighted
 from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.distributions.continuous import Normal, StudentT
 from bayes_ppl.distributions.multivariate import MultivariateNormal
@@ -33,8 +34,6 @@ type Function = Callable[[Array], Array]
 #: Takes a rule, and gives weights and an array with a row for each.
 type AtNodes = Callable[[Rule], tuple[Array, Array]]
 
-#: Of a sampled array, about this many elements give the error of all.
-_JUDGED = 64
 #: The largest Normal vector whose covariance matrix is formed.
 _MOST_JOINT = 2000
 #: Nodes below the first weight cannot move a probability. CDFs within the second are the same.
@@ -43,6 +42,10 @@ _WEIGHTLESS, _SAME_CDF = 1e-14, 1e-9
 _MOST_NODES, _MOST_WORK, _MOST_VALUES = 50_000, 1e8, 5e6
 #: The first rule is the coarser of the two that the integral was judged on, and may be this much further off.
 _COARSER = 3
+#: The values beyond a rule's nodes may be this many times its last ones, if the variance is finite.
+_FURTHER = 4
+#: A sample's tail is heavy if one point gives this share of the variance.
+_DOMINANT = 0.01
 
 
 def deferred(
@@ -56,18 +59,6 @@ def deferred(
 def side_by_side(shape: Shape, each: Mapping[tuple[int, ...], Marginal]) -> Marginal:
     """Return the marginal of an array, from that of each element."""
     return stacked(shape, lambda at: each[at][0]), lambda: max(error() for _, error in each.values())
-
-
-def weighted(weights: Array, points: Array) -> tuple[Distribution, float]:
-    """Return the law of a quasi-Monte Carlo sample, and the error of its CDF."""
-    law = numerical.Weighted(lambda: moments(weights, points, tails=False), weights, points)
-    below = [
-        side(points, law.ppf(q)).reshape(len(points), -1)[:, :: 1 + points[0].size // _JUDGED]
-        for q in (0.1, 0.5, 0.9)
-        for side in (np.less, np.less_equal)
-    ]
-    # What no point fell on has no spread, and may still have about the probability of one.
-    return law, MARGIN * max(1 / len(weights), *(float(standard_error(weights, b).max()) for b in below))
 
 
 class Marginals:
@@ -107,10 +98,13 @@ class Marginals:
             return *at(solution.integral.rule), solution.error
         for rule in self.every_rule():
             weights, values = at(rule)
-            means = [*means[-1:], np.tensordot(weights, measure(values), 1)]
+            measured = measure(values)
+            means = [*means[-1:], np.tensordot(weights, measured, 1)]
             if len(means) == 1:
                 continue
-            gaps.append(float(np.nan_to_num(np.abs(means[1] - means[0]), posinf=0).max()))
+            gap = float(np.nan_to_num(np.abs(means[1] - means[0]), posinf=0).max())
+            # The first two rules end at the same depth, so they agree on what both leave out.
+            gaps.append(gap if gaps else max(gap, _COARSER * _at_edge(weights, measured, rule.rounding)))
             usual = max(numerical.TOLERANCE, solution.error)
             if len(gaps) == 1 and gaps[0] <= _COARSER * usual:
                 return weights, values, max(solution.error, gaps[0] / _COARSER)
@@ -124,6 +118,11 @@ class Marginals:
         error = solution.error + 2 * max(gaps[-3:])
         self._unresolved = max(self._unresolved, error)
         return weights, values, error
+
+    def moments_of(self, at: AtNodes) -> tuple[Any, Any]:
+        """Return the mean and variance of a smooth function, on a rule that resolves its mean."""
+        mean, variance = moments(*at(self.solution.integral.rule))
+        return moments(*self.resolved(at, lambda values: (values - mean) / variance**0.5)[:2])
 
     def keeping(self, index: Array) -> Marginals | None:
         """Return the marginals under a plan that leaves ``index`` to quadrature, if there is such a plan."""
@@ -171,14 +170,20 @@ class Marginals:
         integral, values = self.solution.integral, self._left_values[:, j]
 
         def find_moments() -> tuple:
-            return moments(integral.rule.weights, values, tails=self.unbounded)
+            found = moments(integral.rule.weights, values)
+            terms = integral.rule.weights * np.square(values - found[0])
+            if self.unbounded or not terms.max() > _DOMINANT * found[1]:
+                return found
+            # The points end too soon to show whether the moments are finite.
+            deeper = moments(*sample(self.solution, lambda u: self.natural(u, self.solution.f.order[j])))
+            return tuple(np.where(np.isfinite(deeper), found, deeper))
 
         def find() -> tuple[Distribution, float]:
             if not self.unbounded:
                 return weighted(integral.rule.weights, values)
             if curve := integral.curve(j):
                 return numerical.Integrated(find_moments, curve), curve.error
-            return self.sampled(lambda u: self.natural(u, self.solution.f.order[j]), 1)
+            return self.sampled(lambda u: self.natural(u, self.solution.f.order[j]))
 
         return deferred(find_moments, (), find)
 
@@ -268,7 +273,7 @@ class Marginals:
             def measure(summaries: Array) -> Array:
                 own = law(summaries).marginal()
                 scores = np.stack(np.broadcast_arrays(own.mean() - mean, own.std()), axis=1) / variance**0.5
-                return 3 * np.arcsinh(scores / 3)
+                return np.stack([scores[:, 0], 3 * np.arcsinh(scores[:, 1] / 3)], axis=1)
 
             finer, values, error = self.resolved(at, measure)
             if values is summaries:
@@ -288,17 +293,30 @@ class Marginals:
 
         return deferred(lambda: settled()[0], heaviest.shape, find)
 
-    def sampled(self, function: Function, width: int) -> tuple[Distribution, float]:
+    def sampled(self, function: Function) -> tuple[Distribution, float]:
         """Return the law of ``function`` from a quasi-Monte Carlo sample, and the error of its CDF."""
-        parts = [(logs, function(u)) for logs, u in self.solution.net(width)]
-        logs, points = (np.concatenate(each) for each in zip(*parts, strict=True))
-        law, error = weighted(special.softmax(logs), points)
-        return law, error + self.solution.integral.rule.rounding
+        law, error = weighted(*sample(self.solution, function))
+
+        def find_moments() -> tuple:
+            self._unresolved = max(self._unresolved, error_of_mean(law))
+            # A value that overflowed does not show whether the mean is infinite.
+            return np.where(np.isfinite(law.points).all(axis=0), law.mean(), np.nan)[()], law.var()
+
+        return numerical.Weighted(
+            find_moments, law.weights, law.points
+        ), error + self.solution.integral.rule.rounding
 
     def by_sampling(self, function: Function) -> Marginal:
         """Return the marginal of any ``function``, moments included, from a quasi-Monte Carlo sample."""
-        law, error = self.sampled(function, function(self.solution.typical(1)).size)
+        law, error = self.sampled(function)
         return law, lambda: error
+
+
+def _at_edge(weights: Array, values: Array, mass: float) -> float:
+    """Return about what a mean loses with that much ``mass`` beyond the nodes: its most extreme values'."""
+    sizes = np.nan_to_num(np.abs(values), posinf=0).reshape(len(weights), -1).max(axis=1)
+    order = np.argsort(-sizes)
+    return _FURTHER * float(np.diff(np.minimum(np.cumsum(weights[order]), mass), prepend=0) @ sizes[order])
 
 
 def _spread(summaries: Array, part: Array, size: int) -> Array:

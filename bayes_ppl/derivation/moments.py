@@ -10,8 +10,12 @@ from bayes_ppl.core.inputs import Array
 
 #: The tail begins at the first probability. Nodes must reach the second for its trend to be judged.
 _TAIL, _DEEP = 1e-4, 1e-8
+#: A tail is looked into if nodes with under this share of the greatest weight add much to the mean.
+_FAINT = 1e-5
 #: If the far half of the tail adds at least this share of what the near half does, the sum diverges.
 _DIVERGES = 0.3
+#: A heavy tail's values grow by at least this power of one over their probability, in three of its quarters.
+_GROWS = 0.3
 
 
 def _beyond(weights: Array, excess: Array) -> float:
@@ -25,7 +29,10 @@ def _beyond(weights: Array, excess: Array) -> float:
         return 0.0
     far = survival < np.sqrt(end * _TAIL)
     outer, inner = terms[far].sum(), terms[~far & (survival < _TAIL)].sum()
-    if not inner:
+    # A tail grows all along, where a rare event gives one step.
+    marks = np.linspace(np.log(_TAIL), np.log(end), 5)
+    growth = -np.diff(np.interp(marks, np.log(survival), np.log(excess[order]))) / np.diff(marks)
+    if not inner or np.count_nonzero(growth > _GROWS) < 3:
         return 0.0
     return np.inf if outer >= _DIVERGES * inner else outer**2 / (inner - outer)
 
@@ -39,8 +46,8 @@ def expectation(weights: Array, values: Array, *, tails: bool = True) -> Any:
     flat -= anchor
     mean = weights @ flat
     if tails:
-        faint = np.where(weights < 1e3 * _DEEP * weights.max(), weights, 0)
-        for i in np.flatnonzero(faint @ np.abs(flat) > 1e-4 * (weights @ np.abs(flat))):
+        faint = np.where(weights < _FAINT * weights.max(), weights, 0)
+        for i in np.flatnonzero(faint @ np.abs(flat) > _TAIL * (weights @ np.abs(flat))):
             mean[i] += _beyond(weights, flat[:, i]) - _beyond(weights, -flat[:, i])
     return (anchor + mean).reshape(values.shape[1:])[()]
 

@@ -56,14 +56,15 @@ class DerivedPosterior(Posterior):
         An estimated bound on the error of the log evidence, and of each mean in posterior sds. Under
         quasi-Monte Carlo it is four times ``standard_error``, which is otherwise None.
     log_evidence
-        None if the model drops constants. ``log_normaliser`` is the log of the density's integral even then.
+        None if the model drops constants. ``log_normaliser`` is the log of the density's integral even then,
+        and ``normaliser_error`` bounds the error of both.
     """
 
     def __init__(self, solution: Solution) -> None:
         self._solution, self._found = solution, dict[str, Marginal]()
         self._all = Marginals(solution)
         self.density, integral = solution.space.density, solution.integral
-        self.log_normaliser = integral.rule.log_total
+        self.log_normaliser, self.normaliser_error = integral.rule.log_total, solution.error
         self.standard_error: float | None = getattr(integral, "standard_error", None)
         summed = not solution.f.size and any(block.discrete for block in solution.blocks)
         self.method = "enumeration" if summed else integral.method

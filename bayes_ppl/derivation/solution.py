@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Protocol
@@ -15,7 +14,7 @@ from bayes_ppl.derivation.blocks.block import Block, Collapsed
 from bayes_ppl.derivation.blocks.recognise import eliminate, levels
 from bayes_ppl.derivation.errors import DeriveError, ImproperError, TooMuchWorkError
 from bayes_ppl.derivation.integration.frame import MOST_DIMENSIONS
-from bayes_ppl.derivation.integration.importance import Proposal, QuasiMonteCarlo, sobol
+from bayes_ppl.derivation.integration.importance import Proposal, QuasiMonteCarlo
 from bayes_ppl.derivation.integration.integrand import Integrand, Rule, find_faces
 from bayes_ppl.derivation.integration.lattice import Lattice, NotConvergedError
 from bayes_ppl.derivation.integration.line import Line
@@ -317,19 +316,13 @@ class Solution:
         ]
         return np.concatenate(parts)
 
-    def net(self, width: int) -> Iterator[tuple[Array, Array]]:
-        """Yield log weights and points by quasi-Monte Carlo; ``width`` numbers will be kept for each."""
+    def at_scores(self, z: Array, choices: Array) -> tuple[Array, Array]:
+        """Return log weights and whole points, from Normal scores and uniforms that choose among modes."""
         size = self.f.size
-        count = self.f.affordable(
-            6e8, 1 << 12, min(1 << 17, max(1 << 12, 20 * BLOCK // (width + self.scores)))
-        )
-        uniforms = sobol(int(math.log2(count)) - 4, size + 1 + self.scores, np.random.default_rng(0))
-        for rows in self.chunks(len(uniforms)):
-            own = uniforms[rows]
-            v, logs = own[:, :size], np.zeros(len(own))
-            if self._only_curve:
-                v = self._only_curve.ppf(v)
-            elif size:
-                v, logs = self._proposal.weigh(own[:, [*range(size), -1]])[:2]
-                v[logs == -np.inf] = self.modes[0].v
-            yield logs, self.complete(v, special.ndtri(own[:, size:-1]))
+        v, logs = special.ndtr(z[:, :size]), np.zeros(len(z))
+        if self._only_curve:
+            v = self._only_curve.ppf(v)
+        elif size:
+            v, logs = self._proposal.weigh(np.column_stack([v, choices]))[:2]
+            v[logs == -np.inf] = self.modes[0].v
+        return logs, self.complete(v, z[:, size:])

@@ -15,12 +15,26 @@ FEW = 12
 #: A wall where the log density is this far down cannot matter, and is as likely to be an overflow.
 _NEGLIGIBLE = 60.0
 _SECTIONS = 16
+#: One in so many points of a survey is shrunk towards zero, by up to so many powers of ten.
+_SHRUNK, DECADES = 3, 8
 
 
 def constants(space: Space, most: int) -> Array:
     """Return up to ``most`` of the numbers in the model, evenly by rank."""
     numbers = space.numbers
     return numbers[np.unique(np.linspace(0, len(numbers) - 1, most).round().astype(int))]
+
+
+def shrinkage(points: Array, plain: Array, rng: np.random.Generator) -> Array:
+    """Return factors that take a share of the rows of ``points`` to every smaller order of magnitude.
+
+    That is for ``plain`` coordinates that lie on both sides of zero. Under a vague prior, the data's own
+    scale is such a small part of the range that no even survey meets it.
+    """
+    count = points.shape[-2]
+    powers = (np.arange(count) + rng.random(count)) / count * DECADES * (np.arange(count) % _SHRUNK == 1)
+    around = plain & (points.min(axis=-2, initial=0) < 0) & (points.max(axis=-2, initial=0) > 0)
+    return np.where(around[..., None, :], 10 ** -powers[:, None], 1.0)
 
 
 def pieces(space: Space, index: Array) -> list[Array]:

@@ -9,16 +9,19 @@ import bayes_ppl as bp
 from tests.oracles import disguised
 
 
-def test_a_narrow_likelihood_on_a_floor_is_not_taken_for_the_prior():
+@pytest.mark.parametrize("prior", [stats.norm, stats.logistic])
+@pytest.mark.parametrize("width", [1e3, 1e5, 1e7])
+def test_a_narrow_likelihood_on_a_floor_is_not_taken_for_the_prior(prior, width):
     y = np.array([4, 4.1, 3.9])
     with pm.Model() as model:
-        mu = pm.Normal("mu", 0, 1000)
+        mu = (pm.Normal if prior is stats.norm else pm.Logistic)("mu", 0, width)
         pm.Mixture("y", [0.99, 0.01], [pm.Normal.dist(mu / 37, 0.01), pm.Normal.dist(0, 5)], observed=y)
     grid, step = np.linspace(130, 170, 4001, retstep=True)
     floor = 0.01 * stats.norm.pdf(y, 0, 5)
     above = (0.99 * stats.norm.pdf(y, grid[:, None] / 37, 0.01) + floor).prod(axis=1) - floor.prod()
-    evidence = floor.prod() + above @ stats.norm.pdf(grid, 0, 1000) * step
-    assert bp.derive(model).log_evidence == pytest.approx(np.log(evidence), abs=1e-6)
+    evidence = floor.prod() + above @ prior.pdf(grid, 0, width) * step
+    for seed in range(3):
+        assert bp.derive(model, seed=seed).log_evidence == pytest.approx(np.log(evidence), abs=1e-6)
 
 
 @pytest.mark.parametrize("prior", [stats.norm, stats.logistic])
@@ -88,3 +91,11 @@ def test_a_wall_that_is_flat_only_near_the_start_is_no_bound(unit, allowed, shar
 def test_the_overflow_of_a_gumbel_is_no_wall():
     assert disguised.Disguised(1446).parts[2] == "gumbel"
     assert disguised.errors(1446)[0] <= 1
+
+
+@pytest.mark.parametrize("width", [1e5, 1e7])
+def test_a_very_wide_density_is_not_taken_for_a_log_odds(width):
+    with pm.Model() as model:
+        pm.StudentT("x", 5, sigma=width)
+    truth = bp.derive(model)
+    assert (truth.log_evidence, truth["x"].var() / width**2) == pytest.approx((0, 5 / 3), abs=1e-6)

@@ -12,11 +12,6 @@ from bayes_ppl.numerics.sparse_cholesky import SparseCholesky
 from tests.oracles import disguised, posteriordb, uncatalogued
 
 LONG = {"garch11", "hmm_example", "low_dim_gauss_mix"}
-SHORT = {
-    "hierarchical-poisson": pytest.mark.xfail(
-        strict=True, reason="theta's CDF reaches 1.2e-5, and error_of says 3e-5"
-    )
-}
 
 
 def slow(*values):
@@ -40,9 +35,7 @@ def test_thirteen_unknowns_with_no_conjugacy_are_refused(outside):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=SHORT.get(n, ())) for n in sorted(registry.CATALOGUE)]
-)
+@pytest.mark.parametrize("name", sorted(registry.CATALOGUE))
 def test_the_catalogue_is_reproduced_from_its_pymc_models(name):
     model = registry.find(name).example()
     exact, truth = model.solve(), bp.derive(model.to_pymc())
@@ -95,6 +88,11 @@ def test_the_steps_of_a_non_centred_series_have_the_dense_variances():
     truth = bp.derive(fixed)
     assert truth["z"].var() == pytest.approx(variances[1:], rel=1e-6)
     assert truth["first"].var() == pytest.approx(9 * variances[0], rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [1006, 1075, slow(1118)])
+def test_a_heavy_tail_in_disguise_is_proper_and_is_followed_far_enough(seed):
+    assert disguised.errors(seed)[0] <= 1
 
 
 def test_the_thin_neck_of_a_funnel_is_followed():

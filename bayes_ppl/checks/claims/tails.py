@@ -29,7 +29,7 @@ _TAILS = np.array([1e-5, 1e-11])
 
 def bound(truth: DerivedPosterior) -> float:
     """Return how far the log of a derived evidence may be off; its own error is only an estimate."""
-    return 2 * truth.error
+    return 2 * truth.normaliser_error
 
 
 def with_variable(truth: DerivedPosterior, name: str) -> DerivedPosterior:

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.space import BLOCK, Space, Target
-from bayes_ppl.derivation.support import constants
+from bayes_ppl.derivation.support import constants, shrinkage
 
 #: Blocks of more coordinates than this are fitted from the gradient, where there is one.
 MANY = 14
@@ -239,7 +239,10 @@ class Collapsed(Target):
         at = []
         for block, own in zip(self.blocks, params, strict=True):
             z = rng.standard_normal((len(states), len(widths), block.scores))
-            at.append(block.scatter(own, 0 * z if block.discrete else widths * z))
+            points = block.scatter(own, 0 * z if block.discrete else widths * z)
+            at.append(
+                points * shrinkage(points, ~(block.interval.bounded | self.space.tied[block.index]), rng)
+            )
         ratio, noise, claimed = self._ratio(states, params, at)
         missed = self._misses(value, ratio, noise + error[:, None], claimed) & np.isfinite(value)[:, None]
         row, probe = np.argwhere(missed)[np.argsort((value[:, None] - ratio)[missed])[:8]].T

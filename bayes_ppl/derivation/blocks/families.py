@@ -19,6 +19,10 @@ from bayes_ppl.derivation.blocks.block import MANY, Block
 from bayes_ppl.derivation.mapped import Mapped, on_interval
 from bayes_ppl.derivation.space import Space, Target
 
+#: A family is confirmed only within its ``reach``, over which any far wider density is as good as flat. So a
+#: coordinate with no bounds must have a smaller sd than this.
+_WIDEST = 100.0
+
 
 def _solved(matrix: Array, right: Array) -> Array:
     """Solve many small systems, with NaN for those that are singular."""
@@ -108,6 +112,11 @@ class Scalars(ExponentialFamily):
         super().__init__(space, index)
         self.power, self.reach = power, self.reach / max(1, abs(power))
         self.offsets = np.array(self.steps)[:, None] / max(1, abs(power))
+
+    def prepare(self, target: Target, states: Array) -> bool:
+        return super().prepare(target, states) and bool(
+            np.all(self.interval.bounded | (self.frame(self.reference)[1] < _WIDEST))
+        )
 
     @abstractmethod
     def law(self, params: Array) -> Distribution:

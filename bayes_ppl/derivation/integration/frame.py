@@ -58,7 +58,7 @@ class Frame:
     def place(self, y: Array) -> tuple[Array, Array]:
         """Return ``v``, and the log Jacobian."""
         stretched, slopes = self._stretch(self.z(y))
-        volume = np.log(np.diag(self.root)).sum() + np.log(np.diag(self.spread)).sum()
+        volume = np.log(np.diag(self.root)).sum() + np.linalg.slogdet(self.spread)[1]
         return self.centre + stretched @ self.root.T, np.log(slopes).sum(axis=-1) + volume
 
     def locate(self, v: Array) -> Array:

@@ -22,6 +22,8 @@ from bayes_ppl.derivation.numerical import TOLERANCE, Curve
 
 #: A lattice grows until the log density is down by the first; in a tail that holds variance, the second.
 _DEPTH, _DEEPEST = 19.0, 50.0
+#: The lattices that follow the integral's own serve functions of the variables, and grow this much deeper.
+_DEEPER = 7.0
 #: By dimension, the most nodes in one lattice. A density that needs more is not smooth.
 _MOST_NODES = {2: 80_000, 3: 400_000, 4: 1_200_000}
 #: An axis is fine enough when the weights' spectrum is below this near the highest frequency on it.
@@ -32,6 +34,8 @@ _BEND = 0.2
 _THIN = 16.0
 #: A lattice that grows by more cells than this in any direction is following a needle.
 _WIDEST = 1000
+#: Its multiples stay furthest from whole numbers.
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class NotConvergedError(Exception):
@@ -50,6 +54,7 @@ class _Patch:
         self.f, self.frame, self.rng = f, Frame(f, mode), rng
         size = f.size
         self.step, self._fresh = np.full(size, 0.7 + 0.15 * size), True
+        self._depth = _DEPTH
         self._radix = (1 << (62 // size)) ** np.arange(size)
         self._moves = np.array(
             [m for m in product((-1, 0, 1), repeat=size) if 0 < np.abs(m).sum() <= 1 + (size == 2)]
@@ -97,7 +102,7 @@ class _Patch:
                 density[patch.covers(v)] = -np.inf
             peak = max(peak, np.nanmax(density, initial=-np.inf))
             far = np.log(np.square((self._natural(v) - self._middle) / self._widths).sum(axis=1) / 25)
-            grows = density + np.clip(np.nan_to_num(far), 0, _DEEPEST - _DEPTH) > peak - _DEPTH
+            grows = density + np.clip(np.nan_to_num(far), 0, _DEEPEST - _DEPTH) > peak - self._depth
             parts.append((keys, k, v, density, noise, grows, np.nan_to_num(far / 2).clip(0, 2)))
             self._seen = np.insert(self._seen, np.searchsorted(self._seen, keys), keys)
             keys = _distinct(keys[grows, None] + self._moves @ self._radix)
@@ -142,6 +147,17 @@ class _Patch:
             self.frame.standardise((self.k + self._offset) * self._step, weights)
             self._seeds, self._fresh = self.frame.y(z), False
             self.step = np.clip(lengths / np.diag(self.frame.spread), 0.5, 0.9)
+
+    def skew(self) -> None:
+        """Go deeper from now on, and shift each row by an irrational share of a step.
+
+        A function that is sharp along one axis then meets a new value of it at every node.
+        """
+        size, z = self.f.size, self.frame.z(self._seeds)
+        shares = (np.add.outer(np.arange(size) * size, np.arange(size)) * _GOLDEN + 0.5) % 1 - 0.5
+        shear = np.eye(size) + np.triu(shares, 1) * self.step[:, None] / self.step
+        self.frame.spread = self.frame.spread @ shear
+        self._seeds, self._depth = self.frame.y(z), _DEPTH + _DEEPER
 
     def _neighbours(self) -> Array:
         """Return the log weight on either side of each node, as (axes, 2, nodes); NaN if there is none."""
@@ -280,6 +296,8 @@ class Lattice:
     def rules(self) -> Iterator[Rule]:
         """Yield the last two rules, and then finer ones while they can be afforded."""
         yield from (self._earlier, self.rule)
+        for patch in self._used:
+            patch.skew()
         try:
             while True:
                 yield self._lay(self._allowance)[0]

@@ -1,0 +1,73 @@
+"""Deterministics whose moments turn on a rare event, or do not exist."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import integrate, special, stats
+
+import bayes_ppl as bp
+
+
+def derived(build):
+    with pm.Model() as model:
+        pm.Deterministic("g", build())
+    return bp.derive(model)
+
+
+def soft_step():
+    return integrate.quad(lambda x: stats.norm.pdf(x) * special.expit(20 * (x - 4.2)), 0, 9, epsabs=0)[0]
+
+
+RARE = {
+    "jump": (lambda: (x := pm.Normal("x")) + 1e5 * (x > 4.5), stats.norm.sf(4.5)),
+    "hinge": (
+        lambda: pm.Normal("y") + 1e5 * pt.maximum(pm.Normal("x") - 5.5, 0),
+        stats.norm.pdf(5.5) - 5.5 * stats.norm.sf(5.5),
+    ),
+    "steep": (lambda: (x := pm.Normal("x")) + 1e5 * pt.sigmoid(20 * (x - 4.2)), soft_step()),
+    "sum of thirty": (
+        lambda: (x := pm.Normal("x", shape=30))[0] + 1e5 * (x.sum() > 4 * 30**0.5),
+        stats.norm.sf(4),
+    ),
+    "by quadrature": (lambda: (x := pm.Logistic("x", shape=2)).sum() + 1e5 * (x[0] > 11), special.expit(-11)),
+}
+
+
+@pytest.mark.parametrize("name", RARE)
+def test_a_mean_that_turns_on_a_rare_event(name):
+    build, share = RARE[name]
+    truth = derived(build)
+    miss = abs(truth["g"].mean() - 1e5 * share)
+    assert miss <= truth.error * truth["g"].std() < 0.5 * 1e5 * share
+    assert truth.normaliser_error < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("build", "mean"),
+    [
+        (lambda: 1 / pm.Normal("x"), np.nan),
+        (lambda: 1 / pm.Normal("x", 10), np.nan),
+        (lambda: pm.Normal("a", 1) / pm.StudentT("b", 5, mu=4), np.nan),
+        (lambda: pm.Normal("x", 3) ** -2, np.inf),
+        (lambda: abs(pm.Normal("x")) ** -0.6, 2**-0.3 * special.gamma(0.2) / np.pi**0.5),
+    ],
+)
+def test_a_pole_leaves_no_variance_and_perhaps_no_mean(build, mean):
+    law = derived(build)["g"]
+    assert (law.mean(), law.var()) == pytest.approx((mean, np.inf), rel=0.01, nan_ok=True)
+
+
+def test_only_the_elements_with_a_pole_lose_their_mean():
+    law = derived(lambda: 1 / (pm.Normal("x", shape=20) ** 2 + np.r_[[-1.0] * 19, 1]))["g"]
+    assert np.isnan(law.mean()[:19]).all()
+    assert law.mean()[19] == pytest.approx(stats.norm.sf(1) / stats.norm.pdf(1), abs=1e-3)
+
+
+def test_a_pole_where_the_density_vanishes_is_harmless():
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        pm.Potential("hole", 4 * pt.log(abs(x)))
+        pm.Deterministic("g", 1 / x)
+    law = bp.derive(model)["g"]
+    assert (law.mean(), law.var()) == pytest.approx((0, 1 / 3), abs=2e-3)
