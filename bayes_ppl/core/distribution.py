@@ -246,7 +246,5 @@ class Discrete(Distribution):
             stride = (right - left) / 512
             if np.all(stride <= 1):
                 return start[()], end[()]
-            left, right = (
-                np.maximum(left, start - 4 * np.ceil(stride)),
-                np.minimum(right, start + 4 * np.ceil(stride)),
-            )
+            left = np.maximum(left, start - 4 * np.ceil(stride))
+            right = np.minimum(right, start + 4 * np.ceil(stride))

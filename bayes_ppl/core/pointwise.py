@@ -11,6 +11,7 @@ from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError, within_limit
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import ImproperPriorError, Model
+from bayes_ppl.numerics.arrays import slices
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -64,12 +65,10 @@ def _add(tree: xr.DataTree, model: Model, values: Values) -> xr.DataTree:
     chains, draws = tree["posterior"].sizes["chain"], tree["posterior"].sizes["draw"]
     size, observed = chains * draws, model.observed
     within_limit({"draws": size, "observations": observed.size}, advice="Take fewer draws.")
-    step = max(1, _BLOCK // max(1, observed.size))
     terms = np.empty((size, model.log_likelihood({n: v[:1] for n, v in values.items()}).size))
-    for start in range(0, size, step):
-        block = terms[start : start + step]
-        part = {name: value[start : start + step] for name, value in values.items()}
-        block[:] = model.log_likelihood(part).reshape(block.shape)
+    for rows in slices(size, max(1, observed.size), _BLOCK):
+        part = {name: value[rows] for name, value in values.items()}
+        terms[rows] = model.log_likelihood(part).reshape(terms[rows].shape)
 
     coords = {dim: tree["posterior"][dim] for dim in ("chain", "draw") if dim in tree["posterior"].coords}
     # The observations keep the name of their axis, unless missing ones or rows make the two differ.

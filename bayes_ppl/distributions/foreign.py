@@ -196,10 +196,8 @@ def _from_pymc(name: str, item: Any) -> tuple[Any, float]:
     size = pytensor.tensor.lscalar()
     batch = pm.distributions.shape_utils.change_dist_size(item, (size,), expand=True)
     value = batch.type()
-    density, drawn = (
-        pm.compile([size, value], pm.logp(batch, value), mode=mode, on_unused_input="ignore"),
-        pm.compile([size], batch, mode=mode),
-    )
+    density = pm.compile([size, value], pm.logp(batch, value), mode=mode, on_unused_input="ignore")
+    drawn = pm.compile([size], batch, mode=mode)
     generators = [v for v in drawn.get_shared() if isinstance(v.get_value(borrow=True), np.random.Generator)]
 
     def sampler(rng: np.random.Generator, count: int) -> Array:

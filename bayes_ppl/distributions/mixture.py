@@ -13,6 +13,7 @@ from bayes_ppl.core.distribution import Discrete, Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.compression import RUN, condensed
+from bayes_ppl.numerics.arrays import slices
 from bayes_ppl.numerics.roots import find_root
 
 _BLOCK = 1 << 16
@@ -39,11 +40,10 @@ class Mixture(Distribution):
     def _combined(self, x: Any, part: Callable[[Distribution, Array, Array], Array], add: np.ufunc) -> Any:
         """Add up ``part`` over a few of ``x`` and of the components at a time, to bound memory."""
         column = np.asarray(x, dtype=float).reshape(-1, 1)
-        rows, totals = max(1, _BLOCK // len(self.weights)), []
-        for first in range(0, len(self.weights), _BLOCK):
-            some, weights = self._select(slice(first, first + _BLOCK)), self.weights[first : first + _BLOCK]
-            parts = [part(some, column[i : i + rows], weights) for i in range(0, max(len(column), 1), rows)]
-            totals.append(np.concatenate(parts))
+        rows, totals = slices(max(len(column), 1), len(self.weights), _BLOCK), []
+        for block in slices(len(self.weights), 1, _BLOCK):
+            some, weights = self._select(block), self.weights[block]
+            totals.append(np.concatenate([part(some, column[at], weights) for at in rows]))
         return add.reduce(totals).reshape(np.shape(x))[()]
 
     def support(self) -> tuple[Any, Any]:
@@ -86,9 +86,9 @@ class Mixture(Distribution):
         flat = np.asarray(q, dtype=float).ravel()
         inner = np.where((flat > 0) & (flat < 1), flat, 0.5)
         roots = np.full(len(flat), np.nan) if self._sketch is self else self._polished(inner)
-        unsolved, rows = np.flatnonzero(np.isnan(roots)), max(1, 16 * _BLOCK // len(self.weights))
-        for start in range(0, len(unsolved), rows):
-            roots[unsolved[start : start + rows]] = self._bracketed(inner[unsolved[start : start + rows]])
+        unsolved = np.flatnonzero(np.isnan(roots))
+        for some in slices(len(unsolved), len(self.weights), 16 * _BLOCK):
+            roots[unsolved[some]] = self._bracketed(inner[unsolved[some]])
         result = np.select([flat == 0, flat == 1, flat == inner], [*self.support(), roots], np.nan)
         if np.ndim(q) == 0:
             self._known_quantiles[float(q)] = result[0]

@@ -112,10 +112,8 @@ def _support(model: Any, arm: int) -> tuple[Array, float]:
     values = model._values_of(np.equal(model.arms, model.names[arm], dtype=object).astype(bool))
     values, distinct = values[np.argsort(-np.abs(values - values.mean()))], np.unique(values)
     below = not model._positive and distinct[0] + distinct[-1] < 2 * values.mean()
-    (farthest, second), (reach, gaps) = (
-        distinct[[0, 1] if below else [-1, -2]],
-        PRIOR_REACH[model.cautious_shapes],
-    )
+    farthest, second = distinct[[0, 1] if below else [-1, -2]]
+    reach, gaps = PRIOR_REACH[model.cautious_shapes]
     return values, values.mean() + reach * (farthest - values.mean()) + gaps * (farthest - second)
 
 
@@ -164,10 +162,8 @@ def _bootstrap_mean(values: Array, unseen: float, size: int, rng: np.random.Gene
     weights = rng.gamma(np.append(np.ones(len(far)), PRIOR_WEIGHT), size=(size, len(points)))
     if not len(near):
         return weights @ points / weights.sum(axis=1)
-    weight, mean = (
-        rng.gamma(len(near), size=size),
-        rng.normal(near.mean(), near.std() / np.sqrt(len(near) + 1), size),
-    )
+    weight = rng.gamma(len(near), size=size)
+    mean = rng.normal(near.mean(), near.std() / np.sqrt(len(near) + 1), size)
     return (weights @ points + weight * mean) / (weights.sum(axis=1) + weight)
 
 

@@ -302,10 +302,8 @@ class Recursion:
             for j, row in enumerate(terms):
                 row[old : old + j] += highest[block.low + 1 : block.low + 1 + j]
                 choice = row.argmax()
-                highest[block.low + 1 + j], origin[block.low + 1 + j] = (
-                    row[choice] + self.log_odds,
-                    starts[choice],
-                )
+                highest[block.low + 1 + j] = row[choice] + self.log_odds
+                origin[block.low + 1 + j] = starts[choice]
         changes = [origin[-1]]
         while changes[-1]:
             changes.append(origin[changes[-1]])

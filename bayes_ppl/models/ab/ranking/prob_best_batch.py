@@ -7,6 +7,7 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.ab.ranking.densities import BetaDensities
 from bayes_ppl.numerics import gauss_legendre
+from bayes_ppl.numerics.arrays import slices
 
 _TOLERANCE = 1e-6
 _BLOCK = 1 << 16
@@ -42,12 +43,8 @@ def rank_arms_batch(a: Array, b: Array, lower_is_better: bool) -> tuple[Array, A
     hazard = mass / below
 
     best, highest = np.empty(a.shape), np.empty(len(a))
-    step = max(1, _BLOCK // (a.shape[1] * len(rates)))
-    for start in range(0, len(a), step):
-        arms = which[start : start + step].T
+    for tests in slices(len(a), a.shape[1] * len(rates), _BLOCK):
+        arms = which[tests].T
         wins = hazard[arms] * below[arms].prod(axis=0)
-        best[start : start + step], highest[start : start + step] = (
-            wins.sum(axis=2).T,
-            wins.sum(axis=0) @ rates,
-        )
+        best[tests], highest[tests] = wins.sum(axis=2).T, wins.sum(axis=0) @ rates
     return best, np.maximum(highest[:, None] - a / (a + b), 0)

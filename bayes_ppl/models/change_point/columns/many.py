@@ -122,10 +122,8 @@ class MultivariateManyChanges(AnyGaps, Columns):
         with pm.Model() as model:
             in_force = self._pymc_in_force()
             covariance, (mu,) = self._pymc_means("mu", shape=self.x.shape)
-            x, means = (
-                pm.Data("x_data", self.present),
-                pt.stack([in_force(mu[:, j]) for j in range(self.x.shape[1])]),
-            )
+            x = pm.Data("x_data", self.present)
+            means = pt.stack([in_force(mu[:, j]) for j in range(self.x.shape[1])])
             pm.MvNormal("x", mu=means.T, cov=covariance, observed=x, shape=x.shape)
         return model
 

@@ -63,10 +63,8 @@ class Means(Direct):
         return self._seen[ends] - self._seen[starts]
 
     def scores(self, starts: Any, ends: Any) -> Array:
-        n, squares = (
-            self.seen(starts, ends),
-            sum(np.square(each[ends] - each[starts]) for each in self._sums.T),
-        )
+        n = self.seen(starts, ends)
+        squares = sum(np.square(each[ends] - each[starts]) for each in self._sums.T)
         return (squares / (self.count + n) - self.centre.size * np.log1p(n / self.count)) / 2
 
     def posterior(self, starts: Any, ends: Any) -> tuple[Array, Array]:

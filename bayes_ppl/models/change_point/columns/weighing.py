@@ -139,11 +139,9 @@ class ColumnsWeighing:
 
     def table(self) -> Table:
         """Return the probability of no change and of changes, each with the rivals that it leans on."""
-        change, without, beside = (
-            "one or more changes" if self.many else "a change",
-            self.rivals(False),
-            self.rivals(True),
-        )
+        change = "one or more changes" if self.many else "a change"
+        without = self.rivals(False)
+        beside = self.rivals(True)
         names = [
             f"no change, but {without}" if without else "no change",
             f"{change}, with {beside}" if beside else change,

@@ -277,10 +277,8 @@ class Intervention(Timed):
             a, b = pm.Data("prior_shape", self.prior_shape), pm.Data("prior_scale", self.prior_scale)
             variance = pm.InverseGamma("variance", alpha=a, beta=b)
             sd = pm.Data("prior_sd", self.prior_sd) * pt.sqrt(variance * a / b)
-            effect, level = (
-                pm.Normal("effect", 0, sd),
-                pm.Normal("level", pm.Data("prior_mean", self.prior_mean), sd),
-            )
+            effect = pm.Normal("effect", 0, sd)
+            level = pm.Normal("level", pm.Data("prior_mean", self.prior_mean), sd)
             which = pt.clip(account, 0, len(options) - 1)
             slope = (
                 pm.Normal("slope", 0, SLOPE * sd)

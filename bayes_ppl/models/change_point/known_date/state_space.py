@@ -66,11 +66,9 @@ def simulate(
 
 def forecast(accounts: Sequence[Account], rows: Array, which: Array, noise: Array) -> tuple[Array, Array]:
     """Return the mean and sd of each draw's noise at the last of ``rows``, given the earlier ``noise``."""
-    (kept, gain, variance), which, state = (
-        _filter(accounts, rows),
-        which.astype(np.intp),
-        np.zeros(len(noise)),
-    )
+    kept, gain, variance = _filter(accounts, rows)
+    which = which.astype(np.intp)
+    state = np.zeros(len(noise))
     for i, seen in enumerate(noise.T):
         state = kept[i + 1, which] * (state + gain[i, which] * (seen - state))
     return state, np.sqrt(variance[-1, which])

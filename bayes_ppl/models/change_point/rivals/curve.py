@@ -63,10 +63,8 @@ def shifts(weighing: OneChangeWeighing) -> Iterator[tuple[Array, Distribution]]:
         both = InverseGamma(old.alpha + after.n / 2, old.scale + after.misfit(degree) / 2)
         first, second = before.level(time, degree, both), after.level(time, degree, both)
         if roots := account.reading.source.roots:
-            low, high = (
-                roots.level(first, _scatter(before, degree)),
-                roots.level(second, _scatter(after, degree)),
-            )
+            low = roots.level(first, _scatter(before, degree))
+            high = roots.level(second, _scatter(after, degree))
             yield weights, roots.shift(low, high)
         else:
             yield weights, StudentT(first.df, second.loc - first.loc, np.hypot(first.scale, second.scale))

@@ -53,10 +53,8 @@ class Wandering(Direct, Lines):
         """Each start's products and offset; the sums up to each end and beyond it; and the log fading."""
         at, first = np.arange(self.size), np.zeros(1, dtype=np.intp)
         rows = np.array(np.broadcast_arrays(*self._columns(at, 0, 1)))
-        left, fade = (
-            self._innovations(rows, first),
-            self._r * (1 - np.roll(self.reading.gains(self.noise), 1)),
-        )
+        left = self._innovations(rows, first)
+        fade = self._r * (1 - np.roll(self.reading.gains(self.noise), 1))
         offsets = self.noise.share * rows * np.roll(self._r, -1) - np.roll(rows - left, -1, axis=1)
         offsets[:, -1] = 0
         totals = np.cumulative_sum(cross_products(list(left * self._gain)), axis=1, include_initial=True)

@@ -311,10 +311,8 @@ def several_beside_rivals(reading: Reading, best: int) -> bool:
         return bool(weighing.smoothed[1][2:].sum() > 0.99)
 
     source, first, width = reading.source, slice(_SEARCHED), -(-reading.values.size // _SEARCHED)
-    clock, weights = (
-        reading.clock[first],
-        None if source.weights is None else source.weights[reading.positions[first]],
-    )
+    clock = reading.clock[first]
+    weights = None if source.weights is None else source.weights[reading.positions[first]]
     if search(replace(source, values=reading.values[first], clock=clock / clock[-1], weights=weights)):
         return True
     whole = slice(best % width, reading.values.size - (reading.values.size - best) % width)

@@ -14,6 +14,7 @@ from bayes_ppl.models.hierarchical.pooling import PointFit, pools_completely
 from bayes_ppl.models.hierarchical.rates.counts import Estimate
 from bayes_ppl.models.hierarchical.rates.marginals import Rates
 from bayes_ppl.models.hierarchical.rates.population import Population
+from bayes_ppl.numerics.arrays import slices
 from bayes_ppl.numerics.special import log_beta_density, log_binomial
 
 
@@ -64,19 +65,17 @@ class Successes(BetaBinomialLikelihood):
     def moments(self, rates: Rates) -> Array:
         population = rates.population
         size, weights = np.exp(population.v), population.weights
-        result, rows = np.empty((4, len(self))), max(1, (1 << 15) // len(size))
-        for first in range(0, len(self), rows):
-            k, f, n = (each[first : first + rows, None] for each in (self.k, self.f, self.n))
+        result = np.empty((4, len(self)))
+        for part in slices(len(self), len(size), 1 << 15):
+            k, f, n = (each[part, None] for each in (self.k, self.f, self.n))
             total = size + n
-            p, q, pull = (
-                (size * population.mean + k) / total,
-                (size * population.rest + f) / total,
-                size / total,
-            )
+            p = (size * population.mean + k) / total
+            q = (size * population.rest + f) / total
+            pull = size / total
             mean, rest = p @ weights, q @ weights
             between = np.where((mean < 0.5)[:, None], p - mean[:, None], q - rest[:, None]) ** 2
             within = (p * q + total * pull**2 * population.variance) / (total + 1)
-            result[:, first : first + rows] = mean, rest, (within + between) @ weights, pull @ weights
+            result[:, part] = mean, rest, (within + between) @ weights, pull @ weights
         return result
 
     def obstacle(self) -> str:

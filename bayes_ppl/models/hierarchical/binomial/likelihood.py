@@ -11,6 +11,7 @@ from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.hierarchical.rates.counts import Counts
+from bayes_ppl.numerics.arrays import slices
 from bayes_ppl.numerics.special import log_binomial, stirling_remainder
 
 #: Up to these many trials in one group and in all, rounding spares differences of log-gamma values.
@@ -34,10 +35,9 @@ class BetaBinomialLikelihood(Counts):
 
     def log_likelihood(self, u: Array, v: Array) -> Array:
         if not self._modest:
-            flat_u, flat_v, rows = u.ravel(), np.repeat(v, u.shape[1]), max(1, _BLOCK // len(self))
-            parts = (slice(first, first + rows) for first in range(0, u.size, rows))
-            sums = [self.each(flat_u[part], flat_v[part]) @ self.repeats for part in parts]
-            return np.concatenate(sums).reshape(u.shape)
+            flat_u, flat_v = u.ravel(), np.repeat(v, u.shape[1])
+            each = (self.each(flat_u[part], flat_v[part]) for part in slices(u.size, len(self), _BLOCK))
+            return np.concatenate([block @ self.repeats for block in each]).reshape(u.shape)
         # Terms in k, in f and in n are summed apart, each in the form that keeps those sums small.
         result, m, rest, size = np.empty(u.shape), special.expit(u), special.expit(-u), np.exp(v)[:, None]
         low = size[:, 0] < self.n.max() / 30
@@ -51,8 +51,8 @@ class BetaBinomialLikelihood(Counts):
 
     def _sum(self, term: Callable[[Array, Array], Array], column: int, shape: Array) -> Array:
         values, _, groups = self._values[column]
-        flat, rows = shape.ravel(), max(1, _BLOCK // len(values))
-        sums = [term(flat[first : first + rows], values) @ groups for first in range(0, flat.size, rows)]
+        flat = shape.ravel()
+        sums = [term(flat[part], values) @ groups for part in slices(flat.size, len(values), _BLOCK)]
         return np.concatenate(sums).reshape(shape.shape)
 
     def log_pooled(self) -> float:
@@ -82,11 +82,9 @@ class BetaBinomialLikelihood(Counts):
             first -= both
             return first
         result = np.empty((len(u), len(self)))
-        rows = max(1, _BLOCK // len(self))
-        for i in range(0, len(u), rows):
-            for j in range(0, len(self), _BLOCK):
-                points = (each[i : i + rows, None] for each in (m, rest, size))
-                result[i : i + rows, j : j + _BLOCK] = self._by_deviance(slice(j, j + _BLOCK), *points)
+        for rows in slices(len(u), len(self), _BLOCK):
+            for pairs in slices(len(self), 1, _BLOCK):
+                result[rows, pairs] = self._by_deviance(pairs, *(x[rows, None] for x in (m, rest, size)))
         return result
 
     @cached_property

@@ -91,11 +91,9 @@ def ratio_estimates(cells: Array, odds: bool, correction: float | None, about: A
         variances = 1 / a + 1 / c + (1 / b + 1 / d if odds else -1 / (a + b) - 1 / (c + d))
     else:
         # One step of Fisher scoring, from the log ratios ``about`` and the controls' best risks there.
-        low, high, inverse = (
-            np.full(len(a), -200.0),
-            200.0 if odds else -np.maximum(about, 0),
-            special.expit if odds else np.exp,
-        )
+        low = np.full(len(a), -200.0)
+        high = 200.0 if odds else -np.maximum(about, 0)
+        inverse = special.expit if odds else np.exp
         for _ in range(64):
             middle = (low + high) / 2
             p, q = inverse(middle + about), inverse(middle)

@@ -13,6 +13,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Normal
 from bayes_ppl.distributions.piecewise import highest_point
 from bayes_ppl.models.hierarchical.spread_prior import SpreadPrior
+from bayes_ppl.numerics.arrays import slices
 from bayes_ppl.numerics.roots import find_root
 
 _BLOCK = 1 << 16
@@ -48,9 +49,8 @@ class NormalMixture(Distribution):
     def _each(self, x: Any, function: Callable[[Normal, Array], Array]) -> Any:
         """Apply ``function`` to a few of ``x`` at a time, as a column beside their components."""
         elements, x = np.broadcast_arrays(np.arange(self.loc[..., 0].size).reshape(self.shape), x)
-        result, rows = np.empty(x.size), max(1, _BLOCK // len(self.weights))
-        for first in range(0, x.size, rows):
-            part = slice(first, first + rows)
+        result = np.empty(x.size)
+        for part in slices(x.size, len(self.weights), _BLOCK):
             result[part] = function(self._components(elements.flat[part]), x.flat[part][:, None])
         return result.reshape(x.shape)[()]
 

@@ -18,6 +18,7 @@ from bayes_ppl.models.hierarchical.normal.distributions import NormalMixture
 from bayes_ppl.models.hierarchical.normal.noise import SpreadAndNoise
 from bayes_ppl.models.hierarchical.normal.spread import Spread
 from bayes_ppl.models.hierarchical.pooling import PointFit, PooledPosterior
+from bayes_ppl.numerics.arrays import slices
 
 #: With fewer studies than this, a test of the funnel plot says little (Sterne et al., 2011).
 _FEWEST_FOR_FUNNEL = 10
@@ -80,18 +81,15 @@ class EffectsPosterior(PooledPosterior):
         estimates, origin = self._estimates[groups, None], self._spread.origin
         odds = self._odds(groups)
         pull, own = 1 / (1 + odds), odds / (1 + odds)
-        gap, precise = (
-            (estimates - origin) - self._loc,
-            self._errors[groups, None] * self._spread.noise < self._spread.typical,
-        )
+        gap = (estimates - origin) - self._loc
+        precise = self._errors[groups, None] * self._spread.noise < self._spread.typical
         loc = np.where(precise, -pull * gap, self._loc + own * gap)
         sd = np.sqrt(pull * (self._spreads**2 + pull * self._sd**2))
         return np.where(precise, estimates, origin)[..., 0], loc, sd
 
     def _theta(self) -> NormalMixture:
         origin, (loc, sd) = np.empty(len(self.groups)), np.empty((2, len(self.groups), len(self._weights)))
-        for first in range(0, len(loc), 1000):
-            part = slice(first, first + 1000)
+        for part in slices(len(loc), 1, 1000):
             origin[part], loc[part], sd[part] = self._components(part)
         return NormalMixture(self._weights, origin, loc, sd)
 

@@ -28,10 +28,8 @@ def textbook(estimates: Array, errors: Array, groups: tuple[str, ...], prior: Pr
         theta = pm.Normal("theta", *_population(prior), dims="group")
         if not seen.all():
             theta = theta[pm.Data("seen", np.flatnonzero(seen))]
-        sigma, y = (
-            pm.Data("errors", errors[seen], dims=dims),
-            pm.Data("estimates_data", estimates[seen], dims=dims),
-        )
+        sigma = pm.Data("errors", errors[seen], dims=dims)
+        y = pm.Data("estimates_data", estimates[seen], dims=dims)
         pm.Normal("estimates", mu=theta, sigma=sigma, observed=y, dims=dims)
     return model
 

@@ -13,6 +13,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.piecewise import Positive
 from bayes_ppl.models.hierarchical.normal.distributions import Prior
 from bayes_ppl.models.hierarchical.spread_prior import TAILS
+from bayes_ppl.numerics.arrays import slices
 from bayes_ppl.numerics.chebyshev import Panels
 from bayes_ppl.numerics.special import LOG_2PI
 from bayes_ppl.numerics.trapezoid import DROP, TOLERANCE, find_lattice, halved, vouch
@@ -37,8 +38,8 @@ class Estimates:
         """Return, at each spread, the weighted mean, its precision, and the log likelihood at that mean."""
         shape = np.broadcast_shapes(np.shape(spread), np.shape(noise))
         between, within = (np.broadcast_to(np.square(each), shape).reshape(-1, 1) for each in (spread, noise))
-        result, rows = np.empty((3, len(between))), max(1, (1 << 16) // len(self._means))
-        for part in (slice(first, first + rows) for first in range(0, len(between), rows)):
+        result = np.empty((3, len(between)))
+        for part in slices(len(between), len(self._means), 1 << 16):
             weights = 1 / (self._variances * within[part] + between[part])
             precision = weights @ self._repeats
             mean = (weights / precision[:, None]) @ (self._repeats * self._means)

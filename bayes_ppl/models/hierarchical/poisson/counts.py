@@ -18,6 +18,7 @@ from bayes_ppl.models.hierarchical.pooling import PointFit, pools_completely
 from bayes_ppl.models.hierarchical.rates.counts import Counts, Estimate
 from bayes_ppl.models.hierarchical.rates.marginals import Rates
 from bayes_ppl.models.hierarchical.rates.population import Population
+from bayes_ppl.numerics.arrays import slices
 from bayes_ppl.numerics.special import log_gamma_density, log_rising, stirling_remainder
 from bayes_ppl.numerics.trapezoid import stencil
 
@@ -80,8 +81,8 @@ class Events(Counts):
             self._at_anchor[each] = float(self._by_deviance(self._anchor, np.exp(each)) @ self.repeats)
         expected, groups, events = self._on_lattice
         steps, sizes = (u - np.log(self._anchor)).reshape(-1, 1), np.exp(v).repeat(u.shape[1])[:, None]
-        change, rows = np.empty(u.size), max(1, _BLOCK // len(expected))
-        for part in (slice(first, first + rows) for first in range(0, u.size, rows)):
+        change = np.empty(u.size)
+        for part in slices(u.size, len(expected), _BLOCK):
             step, size = steps[part], sizes[part]
             own, pull = expected / (size + expected), size / (size + expected)
             change[part] = _log_mix(pull, own, -step) @ events + size[:, 0] * (
@@ -108,12 +109,12 @@ class Events(Counts):
         return fixed[..., which] + k * towards + size * _log_near_1(gap, ratio)
 
     def each(self, u: Array, v: Array) -> Array:
-        result, rows = np.empty((len(u), len(self))), max(1, _BLOCK // len(self))
+        result = np.empty((len(u), len(self)))
         modest, log_n = self.k.max() <= _MODEST_COUNT, np.log(np.where(self.n > 0, self.n, 1))
         for each in np.unique(v):
             size, nodes = np.exp(each), np.flatnonzero(v == each)
             fixed = _log_choices(size, self._values[0])[self._values[1]] if modest else 0
-            for part in (nodes[first : first + rows] for first in range(0, len(nodes), rows)):
+            for part in (nodes[some] for some in slices(len(nodes), len(self), _BLOCK)):
                 if modest:
                     block = np.log1p(np.exp(u[part, None] - each) * self.n)
                     block *= -(size + self.k)

@@ -105,10 +105,8 @@ class HierarchicalPoisson(Hierarchy):
                 f"spread_prior={self.spread_prior!r} needs an event in {least} or more groups, or the data "
                 f"hardly bound the spread; got {seen}. Use 'half-normal'."
             )
-        pooled, middle = (
-            (self.counts.sum() + 0.5) / self.exposure.sum(),
-            np.nanmedian(self.maximum_likelihood()["theta"]),
-        )
+        pooled = (self.counts.sum() + 0.5) / self.exposure.sum()
+        middle = np.nanmedian(self.maximum_likelihood()["theta"])
         self._scale(prior_mean=float(_HEADROOM * max(pooled, middle)))
 
     @classmethod

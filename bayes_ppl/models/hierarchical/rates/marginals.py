@@ -81,11 +81,9 @@ class Rates:
         row_weights = population.weights[:first].copy()
         row_weights[-1] += population.weights[first:] @ np.exp(population.v[first - 1] - population.v[first:])
         rows = np.arange(first)
-        low, high, side = (
-            population.low[rows],
-            population.high[rows],
-            np.where(population.centre[rows] < 0, 1, -1),
-        )
+        low = population.low[rows]
+        high = population.high[rows]
+        side = np.where(population.centre[rows] < 0, 1, -1)
         if sparse:
             # The Betas' share has died away for |u| < gap, which cuts a row in two.
             gap = np.arccosh(
