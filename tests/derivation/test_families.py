@@ -230,3 +230,12 @@ def test_collapsing_leaves_the_marginal_density():
     exact = stats.dirichlet_multinomial.logpmf(counts, [1, 2, 0.5], 4) - np.log([12, 1])
     exact += stats.nbinom.logpmf(3, shape, 2 / 3) - shape
     assert density.log_density({"z": z, "shape": shape}) == pytest.approx(exact, abs=1e-10)
+
+
+def test_a_normal_block_is_confirmed_where_its_precision_is_nearly_singular():
+    """As ``decay`` nears 1, the two columns become the same, and only the vague prior parts them."""
+    x = np.arange(1.0, 28)
+    with pm.Model() as model:
+        a, b = pm.Normal("a", 0, 1000), pm.Normal("b", 0, 1000)
+        pm.Normal("y", a - b * pm.Uniform("decay", 0.999, 1) ** x, 0.1, observed=2.5 - 0.87**x)
+    assert bp.derive(model).steps == ("a, b | decay ~ Normal", "decay by quadrature")

@@ -14,18 +14,22 @@ from bayes_ppl.derivation.support import constants, shrinkage
 
 #: Blocks of more coordinates than this are fitted from the gradient, where there is one.
 MANY = 14
+#: A logarithm is followed this far from its centre, short of where a family's own terms overflow.
+LOG_REACH = 25.0
 #: A fit is repeated from its own answer while it misses the density by more than this, plus rounding.
 _REFIT = 1e-10
 #: A family may miss a conditional by this many roundings, plus these absolute and relative errors.
 _ROUNDINGS, _ABSOLUTE, _RELATIVE = 200, 1e-9, 1e-10
 #: Where rounding near the centre is above this at every state, no family can be confirmed.
 _UNSEEN = 0.01
+#: However nearly singular a fit, no more than this share of the fall in log density is put down to rounding.
+_MOST_MAGNIFIED = 1e-8
 #: How many of its own sds from the centre a conditional is confirmed at.
 _REACHES = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4, 1e7)
 #: So far below its peak, a log density may come out as minus infinity.
 _UNDERFLOW = 500
-#: The most rows whose fits are kept, where their size does not allow fewer.
-_REMEMBERED = 20_000
+#: The fits of at least the last so many rows are kept, or of fewer if they are large.
+_REMEMBERED = 1 << 15
 
 
 class Block(ABC):
@@ -78,6 +82,10 @@ class Block(ABC):
         """Say whether those guesses can be trusted to find the support, as it moves between these rows."""
         return True
 
+    def conditioning(self, params: Array) -> Array:
+        """Return how many times a fit's rounding is magnified in the log density, at each row."""
+        return np.ones(len(params))
+
     def summary(self, params: Array) -> Array:
         """Return what ``marginal`` needs of the parameters."""
         return params
@@ -112,7 +120,7 @@ class Collapsed(Target):
         self._second = [fixed.choice([-1, 1], b.scores) * fixed.uniform(0.5, 1.5, b.scores) for b in blocks]
         width = self.space.size + sum(block.reference.size for block in blocks)
         self._rows, self._room = max(1, BLOCK // width), min(2 * BLOCK // width, _REMEMBERED)
-        self._solved: dict[bytes, tuple[Array, ...]] = {}
+        self._solved = self._earlier = dict[bytes, tuple[Array, ...]]()
 
     def __call__(self, u: Array) -> tuple[Array, Array]:
         parts = [self.solve(u[first : first + self._rows])[:2] for first in range(0, len(u), self._rows)]
@@ -124,14 +132,17 @@ class Collapsed(Target):
         Recent rows are remembered: a marginal needs the integral's nodes again, and a later level's probes
         share their states.
         """
-        solved = self._solved = self._solved if len(self._solved) < self._room else {}
-        keys = [row.tobytes() for row in u[:, self.left]]
-        if new := {key: row for row, key in enumerate(keys) if key not in solved}:
+        if len(self._solved) > self._room:
+            self._earlier, self._solved = self._solved, {}
+        solved, earlier, keys = self._solved, self._earlier, [row.tobytes() for row in u[:, self.left]]
+        if new := {key: row for row, key in enumerate(keys) if key not in solved and key not in earlier}:
             value, error, params = self._solve(u[list(new.values())])
             solved.update(zip(new, zip(value, error, *params, strict=True), strict=True))
             if len(new) == len(u):
                 return value.copy(), error.copy(), [each.copy() for each in params]
-        value, error, *params = map(np.array, zip(*(solved[key] for key in keys), strict=True))
+        value, error, *params = map(
+            np.array, zip(*(solved.get(key) or earlier[key] for key in keys), strict=True)
+        )
         return value, error, params
 
     def _solve(self, u: Array) -> tuple[Array, Array, list[Array]]:
@@ -193,9 +204,14 @@ class Collapsed(Target):
     def _ratio(self, u: Array, params: Sequence[Array], at: Sequence[Array]) -> tuple[Array, Array, Array]:
         """Return the parent's log density less the conditionals', its error, and the conditionals'."""
         at = [block.interval.snapped(points) for block, points in zip(self.blocks, at, strict=True)]
-        claimed = sum(block.log_density(p, x) for block, p, x in zip(self.blocks, params, at, strict=True))
+        claimed = np.sum(
+            [b.log_density(p, x) for b, p, x in zip(self.blocks, params, at, strict=True)], axis=0
+        )
         joint, noise = self.parent.moved(u, self.index, np.concatenate(at, axis=2))
-        return joint - claimed, noise, np.asarray(claimed)
+        worst = np.max([block.conditioning(p) for block, p in zip(self.blocks, params, strict=True)], axis=0)
+        share = np.fmin(worst * np.finfo(float).eps, _MOST_MAGNIFIED)[:, None]
+        fall = np.nan_to_num(np.abs(claimed - claimed[:, :1]), posinf=0)
+        return joint - claimed, noise + share * fall, claimed
 
     def holds(self, states: Array, rng: np.random.Generator, *, thorough: bool = False) -> Array:
         """Say at which states the density identity holds: from the centre to the far tails, and at the state.

@@ -15,7 +15,7 @@ from scipy import special
 from bayes_ppl import distributions as laws
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.derivation.blocks.block import MANY, Block
+from bayes_ppl.derivation.blocks.block import LOG_REACH, MANY, Block
 from bayes_ppl.derivation.mapped import Mapped, on_interval
 from bayes_ppl.derivation.space import Space, Target
 
@@ -42,7 +42,7 @@ class ExponentialFamily(Block):
 
     offsets: Array
     width = 1
-    reach = 25.0
+    reach = LOG_REACH
 
     def prepare(self, target: Target, states: Array) -> bool:
         self.units = len(self.index) // self.width

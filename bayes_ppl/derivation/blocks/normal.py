@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy import linalg
 
@@ -9,7 +11,7 @@ from bayes_ppl import distributions as laws
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.blocks import sparsity
-from bayes_ppl.derivation.blocks.block import MANY, Block
+from bayes_ppl.derivation.blocks.block import LOG_REACH, MANY, Block
 from bayes_ppl.derivation.mapped import on_interval
 from bayes_ppl.derivation.space import BLOCK, Target
 from bayes_ppl.numerics.sparse_cholesky import SparseCholesky
@@ -23,6 +25,18 @@ _LOG_STEP = 6.0
 _SEARCHED, _MOST_DENSE = 64, 3000
 #: Partial correlations below the first are rounding. Scaled eigenvalues below the second are zero.
 _NO_ENTRY, _SINGULAR = 1e-10, 1e-14
+#: A step is at least this share of the point that it starts from, so that rounding leaves most of it.
+_LEAST_STEP = 1e-3
+#: A curvature is seen if it is this large over a trial sd, which else grows by this factor, so many times.
+_SEEN, _WIDER, _TRIALS = 1e-6, 1e5, 4
+#: A derivative that changes by less than this share of itself has changed only by rounding.
+_UNMOVED = 1e-13
+#: A precision is sparse with at most the first share of its entries, and its border has at most the second.
+_SPARSE, _BORDER = 1 / 4, 1 / 8
+#: Matrices commute if their products differ by less than this share.
+_COMMUTE = 1e-7
+#: A probe moves a logarithm or a logit by at most this much, within which floating point holds it.
+_LOG_PROBE = 20.0
 
 
 class NormalBlock(Block):
@@ -37,17 +51,17 @@ class NormalBlock(Block):
 
     def prepare(self, target: Target, states: Array) -> bool:
         size, u = len(self.index), states[:1]
-        self.reach = 25.0 if self.interval.bounded.any() else np.inf
+        self.reach = LOG_REACH if self.interval.bounded.any() else np.inf
         self._by_gradient = size > MANY and target.gradient(u, self.index) is not None
         sd = (1 + np.abs(u[:, self.index])) / 10
         found = self._search(target, states[:2], sd) if self._by_gradient and size > _SEARCHED else None
         if found is None and size > _MOST_DENSE:
             return False
         self._use(*(found or np.tril_indices(size, -1)))
-        for _ in range(4):
+        for _ in range(_TRIALS):
             diagonal = self._differences(target, u, sd)[1][:, :size]
-            resolved = (diagonal * sd**2 > 1e-6) | (self.interval.bounded & (diagonal > 1e-6))
-            sd = np.where(resolved, diagonal**-0.5, 1e5 * sd)
+            resolved = (diagonal * sd**2 > _SEEN) | (self.interval.bounded & (diagonal > _SEEN))
+            sd = np.where(resolved, diagonal**-0.5, _WIDER * sd)
             if resolved.all():
                 break
         if not resolved.all() or (found is None and (sd := self._choose_axes(target, states, sd)) is None):
@@ -55,8 +69,11 @@ class NormalBlock(Block):
         self.solver = SparseCholesky(size, self._rows, self._columns)
         params = self.fit(target, u, np.concatenate([u[:, self.index], sd], axis=1))[0]
         self.reference = params[0]
-        pivots = self.solver.pivots(self._factor(params))[:, 0] * params[0, size : 2 * size] ** 2
-        return bool(np.isfinite(params).all() and pivots.min() > 100 * _SINGULAR)
+        return bool(np.isfinite(params).all() and 1 / self.conditioning(params)[0] > 100 * _SINGULAR)
+
+    def conditioning(self, params: Array) -> Array:
+        size = len(self.index)
+        return 1 / (self.solver.pivots(self._factor(params)).T * params[:, size : 2 * size] ** 2).min(axis=1)
 
     def _search(self, target: Target, states: Array, sd: Array) -> tuple[Array, Array] | None:
         rng = np.random.default_rng(0)
@@ -64,7 +81,7 @@ class NormalBlock(Block):
 
         def responds(moved: Array) -> Array:
             slopes = self._gradients(target, states, np.concatenate([0 * moved[:1], moved])[None] * steps)
-            return (np.abs(slopes[:, 1:] - slopes[:, :1]) > 1e-13 * np.abs(slopes[:, :1])).any(axis=0)
+            return (np.abs(slopes[:, 1:] - slopes[:, :1]) > _UNMOVED * np.abs(slopes[:, :1])).any(axis=0)
 
         return sparsity.find_entries(responds, len(self.index), rng)
 
@@ -75,7 +92,7 @@ class NormalBlock(Block):
         if not np.isfinite(scaled).all() or np.linalg.eigvalsh(scaled[0])[0] < _SINGULAR * size:
             return None
         rows, columns = _entries(scaled)
-        if (steady or size > _SEARCHED) and len(rows) <= (size > MANY) * size * (size - 1) / 8:
+        if (steady or size > _SEARCHED) and len(rows) <= (size > MANY) * _SPARSE * math.comb(size, 2):
             self._use(rows, columns)
             return sd
         if steady and size > 2 * MANY and (turn := self._diagonal_but_for_a_border(scaled)) is not None:
@@ -106,7 +123,10 @@ class NormalBlock(Block):
             root, x = linalg.cho_factor(first), np.cos(np.arange(len(inner)) ** 2)
             # Matrices are diagonal in the same axes if they commute, once the first is made the identity.
             one, other = (a @ linalg.cho_solve(root, b @ x) for a, b in ((second, third), (third, second)))
-            if size - len(inner) <= size / 8 and np.abs(one - other).max() < 1e-7 * np.abs(one).max():
+            if (
+                size - len(inner) <= _BORDER * size
+                and np.abs(one - other).max() < _COMMUTE * np.abs(one).max()
+            ):
                 turn, border = np.eye(size), ~np.isin(np.arange(size), inner)
                 turn[inner[:, None], inner] = linalg.eigh(second, first)[1]
                 self._use(*np.nonzero(np.tril(border | border[:, None], -1)))
@@ -129,19 +149,18 @@ class NormalBlock(Block):
         self._rows, self._columns, size = rows, columns, len(self.index)
         self.probes = 1 + 2 * size + len(rows)
         if self._by_gradient:
-            full = len(rows) == size * (size - 1) // 2
+            full = len(rows) == math.comb(size, 2)
             found = (np.arange(size), rows, columns) if full else sparsity.colouring(size, rows, columns)
             self._colours, self._read, self._shown = found
             self.probes = 2 * (2 + int(self._colours.max()))
 
     def _steps(self, u: Array, sd: Array) -> Array:
-        # A step must also be large beside the rounding of the point that it starts from.
         far = (
             np.abs(u[:, self.index])
             if self.basis is None
             else np.abs(u[:, self.index]) @ np.abs(self._inverse.T)
         )
-        steps = sd * np.maximum(_STRETCH, 1e-3 * (far / sd).max(axis=1, keepdims=True))
+        steps = sd * np.maximum(_STRETCH, _LEAST_STEP * (far / sd).max(axis=1, keepdims=True))
         if self.basis is None:
             return np.minimum(steps, np.where(self.interval.bounded, _LOG_STEP, np.inf))
         reach = np.abs(self.basis[self.interval.bounded]).sum(axis=0)
@@ -216,7 +235,9 @@ class NormalBlock(Block):
 
     def scatter(self, params: Array, z: Array) -> Array:
         moves = self.deviations(params, z)
-        return self.centre(params)[:, None] + np.where(self.interval.bounded, 20 * np.tanh(moves / 20), moves)
+        if self.interval.bounded.any():
+            moves = np.where(self.interval.bounded, _LOG_PROBE * np.tanh(moves / _LOG_PROBE), moves)
+        return self.centre(params)[:, None] + moves
 
     def summary(self, params: Array) -> Array:
         """Return the mean and the sd of each coordinate, along a last axis."""

@@ -31,10 +31,12 @@ def sobol(power: int, size: int, rng: np.random.Generator) -> Array:
     """Return ``REPLICATES`` nets of ``2 ** power`` uniform points in ``size`` dimensions, end to end."""
     from scipy.stats import qmc
 
-    net = rng.integers(1 << _BITS, size=(REPLICATES, 1 << power, size))
-    if even := min(size, _MOST_SOBOL):
-        points = (qmc.Sobol(even, bits=_BITS, rng=rng).random_base2(power) * (1 << _BITS)).astype(int)
-        net[..., :even] = points ^ net[:, :1, :even]
+    even = min(size, _MOST_SOBOL)
+    shifts = rng.integers(1 << _BITS, size=(REPLICATES, 1, even))
+    points = (qmc.Sobol(even, bits=_BITS, rng=rng).random_base2(power) * (1 << _BITS)).astype(int)
+    net = np.concatenate(
+        [points ^ shifts, rng.integers(1 << _BITS, size=(REPLICATES, 1 << power, size - even))], axis=2
+    )
     return ((net + 0.5) / (1 << _BITS)).reshape(REPLICATES << power, size)
 
 
@@ -98,8 +100,13 @@ class QuasiMonteCarlo:
     def __init__(self, f: Integrand, modes: Sequence[Mode], rng: np.random.Generator) -> None:
         self.f, self.modes, self.proposal = f, modes, Proposal(f, modes, rng)
         power, aim = 10, _AIM if f.size > 4 else _AIM / 100
+        seed, found = rng.integers(1 << _BITS), np.zeros((REPLICATES, 0, f.size + 2))
         while True:
-            v, log_weights, noise, _ = self.proposal.weigh(sobol(power, f.size + 1, rng))
+            # From the same seed, a larger net begins with the points that have been weighed already.
+            nets = sobol(power, f.size + 1, np.random.default_rng(seed)).reshape(REPLICATES, -1, f.size + 1)
+            more = np.column_stack(self.proposal.weigh(np.concatenate(nets[:, found.shape[1] :]))[:3])
+            found = np.concatenate([found, more.reshape(REPLICATES, -1, f.size + 2)], axis=1)
+            v, log_weights, noise = (np.concatenate(found[..., k]) for k in (slice(-2), -2, -1))
             weights = special.softmax(log_weights)
             t = np.where(
                 weights[:, None] > 0,

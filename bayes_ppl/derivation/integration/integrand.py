@@ -92,12 +92,11 @@ class Integrand:
         """Return the bounds of the ``j``-th coordinate, given the natural values of those before it."""
         if j not in self._bounds:
             return self.interval[j]
-        own = self._bounds[j]
-        ends = (own[:, -1] - x[..., :j] @ own[:, :j].T) * own[:, j]
-        return Interval(
-            np.max(ends, axis=-1, where=own[:, j] < 0, initial=-np.inf) + 0.0,
-            np.min(ends, axis=-1, where=own[:, j] > 0, initial=np.inf),
-        )
+        low, high = np.full(x.shape[:-1], -np.inf), np.full(x.shape[:-1], np.inf)
+        for face in self._bounds[j]:
+            end = face[-1] - x[..., :j] @ face[:j]
+            low, high = (np.maximum(low, -end), high) if face[j] < 0 else (low, np.minimum(high, end))
+        return Interval(low + 0.0, high)
 
     def to_space(self, v: Array) -> tuple[Array, Array]:
         """Return the space's own coordinates, and the log Jacobian."""

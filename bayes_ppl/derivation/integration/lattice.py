@@ -34,6 +34,30 @@ _BEND = 0.2
 _THIN = 16.0
 #: A lattice that grows by more cells than this in any direction is following a needle.
 _WIDEST = 1000
+#: The first lattice's step, in sds, is the first number plus the second for each dimension.
+_FIRST_STEP, _PER_DIMENSION = 0.7, 0.15
+#: It starts from a ball of this radius. Past the second number of sds, a node counts by its variance.
+_BALL, _TAIL = 4.5, 5.0
+#: On a thin ridge, a node counts for at most this much more, in logs, by being far out.
+_MOST_LEVERAGE = 2.0
+#: A mode is seen if a step from it stays within so many of its sds, and needs no seeing below this log share.
+_SEEN, _SLIGHT = 2.5, np.log(TOLERANCE) - 3
+#: The spectrum is read at this share of the highest frequency. A marginal's own axis must be so much cleaner.
+_FREQUENCY, _CLEANER = 0.9, 100
+#: Each step shrinks by a factor within these, by this power of what its spectrum asks; on a ridge, by more.
+_SHRINK, _CAUTION, _ON_RIDGE = (0.55, 0.9), 0.7, 0.8
+#: The second lattice's steps lie within these, in the sds that the first one measured.
+_SECOND_STEP = (0.5, 0.9)
+#: A neighbour raises the bound on a cell by at most this much, in logs.
+_MOST_RISE = 20.0
+#: Two rules agree within this share of the tolerance, plus so many times their rounding.
+_AGREED, _ROUNDINGS = 0.7, 10
+#: Their moments are compared after a squashing past this many sds, so that heavy tails have some.
+_SQUASH = 3.0
+#: The lattices for marginals may take twice the integral's work, and at least this much.
+_LEAST_ALLOWANCE = 1e8
+#: The degree of the spline through a marginal's planes.
+_DEGREE = 7
 #: Its multiples stay furthest from whole numbers.
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -53,14 +77,14 @@ class _Patch:
     def __init__(self, f: Integrand, mode: Mode, rng: np.random.Generator) -> None:
         self.f, self.frame, self.rng = f, Frame(f, mode), rng
         size = f.size
-        self.step, self._fresh = np.full(size, 0.7 + 0.15 * size), True
+        self.step, self._fresh = np.full(size, _FIRST_STEP + _PER_DIMENSION * size), True
         self._depth = _DEPTH
         self._radix = (1 << (62 // size)) ** np.arange(size)
         self._moves = np.array(
             [m for m in product((-1, 0, 1), repeat=size) if 0 < np.abs(m).sum() <= 1 + (size == 2)]
         )
         ball = np.array(list(product(range(-4, 5), repeat=size))) * self.step
-        self._seeds = ball[np.linalg.norm(ball, axis=1) < 4.5]
+        self._seeds = ball[np.linalg.norm(ball, axis=1) < _BALL]
         self._middle = self._natural(mode.v[None])[0]
         self._widths = np.abs(self._natural(mode.v + mode.axes.T / 2) - self._middle).sum(axis=0) * 2
 
@@ -83,7 +107,7 @@ class _Patch:
     def resolves(self, mode: Mode) -> bool:
         """Say whether the cells at a mode are small enough to see it."""
         y = self.frame.locate(mode.v[None])
-        return bool(mode.distance(self.frame.place(y + np.diag(self._step))[0]).max() < 2.5)
+        return bool(mode.distance(self.frame.place(y + np.diag(self._step))[0]).max() < _SEEN)
 
     def fill(self, peak: float, earlier: Sequence[_Patch], most: float) -> float:
         """Lay a new lattice, growing it from the last one's nodes; return the highest log density so far."""
@@ -101,14 +125,15 @@ class _Patch:
             for patch in earlier:
                 density[patch.covers(v)] = -np.inf
             peak = max(peak, np.nanmax(density, initial=-np.inf))
-            far = np.log(np.square((self._natural(v) - self._middle) / self._widths).sum(axis=1) / 25)
+            far = np.log(np.square((self._natural(v) - self._middle) / self._widths).sum(axis=1) / _TAIL**2)
             grows = density + np.clip(np.nan_to_num(far), 0, _DEEPEST - _DEPTH) > peak - self._depth
-            parts.append((keys, k, v, density, noise, grows, np.nan_to_num(far / 2).clip(0, 2)))
+            parts.append((keys, k, v, density, noise, grows, np.nan_to_num(far / 2).clip(0, _MOST_LEVERAGE)))
             self._seen = np.insert(self._seen, np.searchsorted(self._seen, keys), keys)
             keys = _distinct(keys[grows, None] + self._moves @ self._radix)
             keys = keys[~self._has(keys)]
+        order = np.argsort(np.concatenate([part[0] for part in parts]))
         keys, self.k, self.v, density, self.noise, grows, far = (
-            np.concatenate(each) for each in zip(*parts, strict=True)
+            np.concatenate(each)[order] for each in zip(*parts, strict=True)
         )
         self.log_weights = density + np.log(self._step).sum()
         self.log_thin = self._on_ridges(far)
@@ -125,28 +150,23 @@ class _Patch:
         For the marginal of the first coordinate, errors must not cancel between its planes.
         """
         weights = np.nan_to_num(np.exp(self.log_weights - np.nanmax(self.log_weights)))
-        waves = weights[:, None] * np.exp(0.9j * np.pi * self.k) / weights.sum()
+        waves = weights[:, None] * np.exp(1j * _FREQUENCY * np.pi * self.k) / weights.sum()
         aliased = np.abs(waves.sum(axis=0))
         if by_plane:
             planes = np.zeros((np.ptp(self.k[:, 0]) + 1, self.f.size), dtype=complex)
             np.add.at(planes, self.k[:, 0] - self.k[:, 0].min(), waves)
-            aliased = np.append(100 * aliased[0], np.abs(planes[:, 1:]).sum(axis=0))
-        self.step = self.step * np.clip(
-            (np.log(aliased.clip(1e-30, 0.9)) / np.log(_ALIASED)) ** 0.7, 0.55, 0.9
-        )
+            aliased = np.append(_CLEANER * aliased[0], np.abs(planes[:, 1:]).sum(axis=0))
+        wanted = np.maximum(np.log(aliased) / np.log(_ALIASED), 0)
+        self.step = self.step * np.clip(wanted**_CAUTION, *_SHRINK)
         if not self._fresh:
-            self.step *= np.where(
-                self.log_thin - special.logsumexp(np.log(weights) + np.nanmax(self.log_weights))
-                > np.log(TOLERANCE),
-                0.8,
-                1,
-            )
+            thin = self.log_thin - np.nanmax(self.log_weights) > np.log(TOLERANCE * weights.sum())
+            self.step *= np.where(thin, _ON_RIDGE, 1)
         else:
             z = self.frame.z(self._seeds)
             lengths = self.step * np.diag(self.frame.spread)
             self.frame.standardise((self.k + self._offset) * self._step, weights)
             self._seeds, self._fresh = self.frame.y(z), False
-            self.step = np.clip(lengths / np.diag(self.frame.spread), 0.5, 0.9)
+            self.step = np.clip(lengths / np.diag(self.frame.spread), *_SECOND_STEP)
 
     def skew(self) -> None:
         """Go deeper from now on, and shift each row by an irrational share of a step.
@@ -161,14 +181,16 @@ class _Patch:
 
     def _neighbours(self) -> Array:
         """Return the log weight on either side of each node, as (axes, 2, nodes); NaN if there is none."""
-        keys = self._keys(self.k)
-        order, wanted = np.argsort(keys), keys + self._radix[:, None, None] * np.array([[-1], [1]])
-        beside = order[np.searchsorted(keys[order[:-1]], wanted)]
-        return np.where(keys[beside] == wanted, self.log_weights[beside], np.nan)
+        wanted = self._seen + self._radix[:, None, None] * np.array([[-1], [1]])
+        beside = np.searchsorted(self._seen[:-1], wanted)
+        return np.where(self._seen[beside] == wanted, self.log_weights[beside], np.nan)
 
     def ceilings(self) -> Array:
         """Return a bound on the log weight anywhere in each node's cell, from its neighbours."""
-        rise = np.nan_to_num(self._neighbours() - self.log_weights).clip(0, 20).max(axis=1).sum(axis=0) / 2
+        rise = (
+            np.nan_to_num(self._neighbours() - self.log_weights).clip(0, _MOST_RISE).max(axis=1).sum(axis=0)
+            / 2
+        )
         return np.where(np.isnan(self.log_weights), -np.inf, self.log_weights + rise + _BEND * self.f.size)
 
     def _on_ridges(self, far: Array) -> Array:
@@ -213,7 +235,7 @@ class _Patch:
         y = np.zeros((len(kept), self.f.size))
         y[:, j] = (kept + first + self._offset[j]) * self._step[j]
         logs, frame = np.log(sums[kept] / self._step[j]) + top, self.frame
-        spline = make_interp_spline(y[:, j], logs, k=min(7, len(kept) - 1))
+        spline = make_interp_spline(y[:, j], logs, k=min(_DEGREE, len(kept) - 1))
 
         def log_density(v: Array) -> Array:
             at, log_slope = frame.along(j, v)
@@ -245,9 +267,7 @@ class Lattice:
         used, peak, resolved = list[_Patch](), -np.inf, True
         for mode in self.modes:
             if cover := next((patch for patch in used if patch.covers(mode.v[None])[0]), None):
-                resolved &= (
-                    cover.resolves(mode) or mode.log_mass < self.modes[0].log_mass + np.log(TOLERANCE) - 3
-                )
+                resolved &= cover.resolves(mode) or mode.log_mass < self.modes[0].log_mass + _SLIGHT
                 continue
             patch = self._patches[mode] = self._patches.get(mode) or _Patch(self.f, mode, self.rng)
             peak = patch.fill(peak, used, 1.5 * most)
@@ -259,7 +279,7 @@ class Lattice:
         return Rule.of(v, log_weights, noise, special.logsumexp([patch.log_lost for patch in used])), resolved
 
     def _moments(self, rule: Rule) -> Array:
-        t = np.arcsinh((rule.v - self.modes[0].v) / np.linalg.norm(self.modes[0].axes, axis=1) / 3) * 3
+        t = np.arcsinh((rule.v - self.modes[0].v) / np.linalg.norm(self.modes[0].axes, axis=1) / _SQUASH)
         mean = rule.weights @ t
         return np.array([mean, np.sqrt(rule.weights @ np.square(t - mean))])
 
@@ -276,8 +296,9 @@ class Lattice:
             )
             thin = special.logsumexp([patch.log_thin for patch in self._used]) - self.rule.log_total
             change = max(change, np.exp(thin) / 2)
-            if resolved and change <= 0.7 * TOLERANCE + 10 * self.rule.rounding:
-                self.error, self._allowance = float(change) + self.rule.rounding, max(2 * work.done, 1e8)
+            if resolved and change <= _AGREED * TOLERANCE + _ROUNDINGS * self.rule.rounding:
+                self.error = float(change) + self.rule.rounding
+                self._allowance = max(2 * work.done, _LEAST_ALLOWANCE)
                 self._final_curves, self._final = self._curves(), [patch.snapshot() for patch in self._used]
                 return self
 
