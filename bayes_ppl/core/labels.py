@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,11 @@ from bayes_ppl.numerics.arrays import Array
 BLOCK = 1 << 17
 #: Up to this many labels, comparing a column with each is faster than hashing it.
 FEW = 8
+_THREADS = 4
+#: The labels of a block are first sought among this many rows, and the result is then checked on all.
+_HEAD = 512
+#: Odd, with well-mixed bits: 2**64 over the golden ratio.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 #: A code for each entry, and the entry that each code stands for.
 type Coded = tuple[Array, list[Any]]
@@ -63,6 +70,17 @@ def blocks(values: Any) -> Iterator[tuple[int, Any]]:
         yield start, rows[start : start + BLOCK]
 
 
+def _each_coded(values: Any) -> Iterator[Coded]:
+    """Code each block. Text takes long and leaves the interpreter free, so it is shared among threads."""
+    each = (block for _, block in blocks(values))
+    if len(values) <= _THREADS * BLOCK or not str(getattr(values, "dtype", "")).startswith(("str", "<U")):
+        yield from map(_code_block, each)
+        return
+    with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
+        for batch in itertools.batched(each, 2 * _THREADS):
+            yield from pool.map(_code_block, batch)
+
+
 def factorize(values: Any) -> Coded:
     """Return a code for each entry of a column, and the distinct entries in order of first appearance.
 
@@ -76,8 +94,7 @@ def factorize(values: Any) -> Coded:
     """
     codes = np.empty(len(values), np.int8)
     index: dict[Any, int] = {}
-    for start, block in blocks(values):
-        local, distinct = _code_block(block)
+    for start, (local, distinct) in zip(itertools.count(0, BLOCK), _each_coded(values)):
         places = [-1 if is_missing(item) else index.setdefault(item, len(index)) for item in distinct]
         codes = codes.astype(np.min_scalar_type(-len(index) - 1), copy=False)
         codes[start : start + BLOCK] = _renumber(local, places, codes.dtype)
@@ -91,9 +108,10 @@ def coded_blocks(
 
     Labels are told apart by how ``spell`` writes them. A missing one is refused, as are over ``most``.
     """
-    for start, block in blocks(values):
+    each = _each_coded(values)
+    for start in range(0, len(values), BLOCK):
         try:
-            local, distinct = _code_block(block)
+            local, distinct = next(each)
         except TypeError as error:
             raise InputError(f"{name} must be one column of labels; got {name}={values!r:.60}.") from error
         for i, item in enumerate(distinct):
@@ -142,27 +160,69 @@ def _peel(size: int, item: Callable[[int], Any], differs: Callable[[Any], Array]
     return None
 
 
+def _code_slots(slots: Array, size: int) -> tuple[Array, Array]:
+    """Code whole numbers from 0 up to ``size``; return the codes, and the row where each first appears."""
+    for part in (slots[:_HEAD], slots):
+        first = np.full(size, len(part))
+        np.minimum.at(first, part, np.arange(len(part)))
+        rows = np.sort(first[first < len(part)])
+        table = np.full(size, len(rows), np.min_scalar_type(len(rows)))
+        table[slots[rows]] = np.arange(len(rows))
+        if (codes := table.take(slots)).max() < len(rows):
+            break
+    return codes, rows
+
+
 def _code_numbers(block: Array) -> Coded:
     """Code whole numbers in a narrow range through a table of that range, and other numbers by sorting."""
+    if len(set(block[:_HEAD].tolist())) <= FEW and (coded := _peel(len(block), block.item, block.__ne__)):
+        return coded
     low, high = block.min().item(), block.max().item()
     with np.errstate(invalid="ignore"):
         slots = block.astype(np.intp, copy=False)
     if high - low < BLOCK and max(-low, high) < 2**53 and (block.dtype.kind != "f" or (slots == block).all()):
-        slots = slots - int(low)
+        codes, rows = _code_slots(slots - int(low) if low else slots, int(high - low) + 1)
     else:
-        slots = np.searchsorted(np.unique(block), block)
-    first = np.full(slots.max() + 1, len(block))
-    np.minimum.at(first, slots, np.arange(len(block)))
-    rows = np.sort(first[first < len(block)])
-    first[slots[rows]] = np.arange(len(rows))
-    return first.take(slots), block[rows].tolist()
+        codes, rows = _code_slots(np.searchsorted(known := np.unique(block), block), len(known))
+    return codes, block[rows].tolist()
+
+
+def _code_bytes(block: Array) -> Coded | None:
+    """Code texts by a hash of their bytes, or objects by that of their address; None if two collide."""
+    words = np.frombuffer(block.tobytes() if block.dtype == object else block.data, np.uint32)
+    words = (words if block.itemsize % 8 else words.view(np.uint64)).reshape(len(block), -1)
+    if len({row.tobytes() for row in words[:64]}) > 32:
+        return None
+    mixers = np.full(words.shape[1], _MIXER).cumprod().astype(words.dtype)
+    slots = words @ mixers if len(mixers) > 1 else words[:, 0] * mixers[0]
+    slots >>= 8 * slots.itemsize - 14
+    codes, rows = _code_slots(slots.astype(np.intp), 1 << 14)
+    known, parts = words[rows], (slice(i, i + BLOCK // 16) for i in range(0, len(words), BLOCK // 16))
+    if not all((known.take(codes[part], axis=0) == words[part]).all() for part in parts):
+        return None
+    places, distinct = _code_items(block[rows].tolist())
+    return _renumber(codes, places.tolist(), codes.dtype), distinct
+
+
+def _code_items(items: Any) -> Coded:
+    index: dict[Any, int] = defaultdict(itertools.count().__next__)
+    return np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index)
 
 
 def _code_block(block: Any) -> Coded:
     """Code the entries in order of first appearance; missing ones are coded like any other."""
     if hasattr(block, "factorize"):  # pandas
-        codes, distinct = block.factorize(use_na_sentinel=False)
-        return codes, list(distinct)
+        if block.dtype.name == "category":
+            codes, used = _code_numbers((coded := getattr(block, "array", block)).codes)
+            return codes, list(coded.from_codes(used, dtype=coded.dtype))
+        if block.dtype.name == "str" and getattr(block.dtype, "storage", "") == "pyarrow":
+            coded = getattr(block, "array", block).__arrow_array__().dictionary_encode("encode")
+            coded = coded.combine_chunks()
+            distinct = coded.dictionary.to_pylist()
+            return coded.indices.to_numpy(), [np.nan if item is None else item for item in distinct]
+        if not isinstance(block.dtype, np.dtype) or block.dtype.kind not in "biuO":
+            codes, distinct = block.factorize(use_na_sentinel=False)
+            return codes, list(distinct)
     if hasattr(block, "replace_strict"):  # polars
         if not block.dtype.is_temporal() and (
             coded := _peel(len(block), block.item, lambda label: block.ne_missing(label).to_numpy())
@@ -172,12 +232,11 @@ def _code_block(block: Any) -> Coded:
         return block.replace_strict(distinct, np.arange(len(distinct))).to_numpy(), distinct.to_list()
     if hasattr(block, "__array__"):
         block = np.asanyarray(block)
-        if type(block) is np.ndarray and block.dtype.kind in "biufU":
+        if type(block) is np.ndarray and block.dtype.kind in "biufUO":
             block = np.ascontiguousarray(block)
-            if coded := _peel(len(block), block.item, block.__ne__):
-                return coded
-            if block.dtype.kind != "U":
+            if block.dtype.kind in "biuf":
                 return _code_numbers(block)
+            if len(block) > _HEAD and (coded := _code_bytes(block)):
+                return coded
         block = list(block) if block.dtype.kind == "M" else block.tolist()
-    index: dict[Any, int] = defaultdict(itertools.count().__next__)
-    return np.fromiter(map(index.__getitem__, block), np.intp, len(block)), list(index)
+    return _code_items(block)

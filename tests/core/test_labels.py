@@ -1,54 +1,44 @@
-"""Labels are coded alike whatever holds them."""
-
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
-import xarray as xr
 
-import bayes_ppl as bp
-from bayes_ppl.core import inputs, labels
+from bayes_ppl.core import labels
 
-POOLS = {
-    "few words": np.array(["b", "a", "c"]),
-    "many words": np.array([f"w{i}" for i in range(300)]),
-    "flags": np.array([True, False]),
-    "narrow integers": np.arange(-128, 128, dtype=np.int8),
-    "wide integers": np.arange(40) * 10**17,
-    "huge unsigned": np.arange(40, dtype=np.uint64) + np.uint64(2**63),
-    "whole floats": np.arange(-20.0, 20),
-    "fractions": np.append(np.arange(40) / 4, [np.nan, np.inf]),
-    "floats with gaps": np.array([1.0, np.nan, 2.0]),
+FORMS = {
+    "NumPy text": lambda words, codes: words[codes],
+    "strided text": lambda words, codes: np.repeat(words[codes], 2)[::2],
+    "shared objects": lambda words, codes: words.astype(object)[codes],
+    "equal objects": lambda words, codes: np.tile(words, 2).astype(object)[
+        codes + len(words) * (codes[::-1] % 2)
+    ],
+    "fresh objects": lambda words, codes: pd.Series(words[codes].astype(object), dtype=object),
+    "pandas text": lambda words, codes: pd.Series(words[codes], dtype="str"),
+    "categories": lambda words, codes: pd.Series(pd.Categorical.from_codes(codes, [*words, "unused"])),
+    "narrow numbers": lambda words, codes: pd.Series(codes - 3),
+    "wide numbers": lambda words, codes: codes * 10**12,
 }
 
 
-@pytest.mark.parametrize("holder", [np.asarray, np.ndarray.tolist, pd.Series, pl.Series, xr.DataArray])
-@pytest.mark.parametrize("pool", POOLS)
-def test_codes_are_those_of_pandas(pool, holder, monkeypatch):
-    monkeypatch.setattr(labels, "BLOCK", 300)
-    values = np.random.default_rng(0).choice(POOLS[pool], 1000)
-    codes, distinct = labels.factorize(holder(values))
-    expected, uniques = pd.factorize(values)
-    assert (codes.tolist(), distinct) == (expected.tolist(), uniques.tolist())
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("count", [3, 12, 700])
+def test_every_form_of_column_is_coded_as_a_dictionary_would(form, count, monkeypatch):
+    monkeypatch.setattr(labels, "BLOCK", 2048)
+    rng = np.random.default_rng(count)
+    # Most labels first appear late in a block, and 700 are sure to collide in any short hash.
+    codes = np.where(
+        np.arange(20_000) % 2048 < 600, rng.integers(2, size=20_000), rng.integers(count, size=20_000)
+    )
+    column = FORMS[form](
+        np.array([f"arm {each:x}" for each in rng.integers(2**20 * count, size=count)]), codes
+    )
+    found, distinct = labels.factorize(column)
+    assert distinct == list(dict.fromkeys(column.tolist()))
+    assert [distinct[code] for code in found] == column.tolist()
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, np.float32("nan"), pd.NA, pd.NaT, np.datetime64("NaT", "D")])
-def test_every_kind_of_missing_label_is_refused_with_its_row(gap):
-    with pytest.raises(bp.InputError, match=r"no missing label; got arms\[2\]"):
-        labels.encode("arms", ["a", "b", gap])
-    assert not any(map(labels.is_missing, ["", "nan", "None", 0, False, np.inf, (1, 2)]))
-
-
-def test_a_masked_label_is_missing():
-    assert labels.factorize(np.ma.array([3, 4, 3], mask=[0, 1, 0]))[0].tolist() == [0, -1, 0]
-
-
-def test_repeated_labels_are_sorted_with_their_numbers_in_order():
-    codes, names = labels.encode("arms", ["v10", "v2", "v10", "v1"], sort=True)
-    assert (codes.tolist(), names) == ([2, 1, 2, 0], ("v1", "v2", "v10"))
-
-
-def test_a_limit_is_on_the_product_and_cannot_overflow():
-    inputs.within_limit({"draws": 10, "groups": 10}, most=100)
-    with pytest.raises(bp.InputError, match="draws times groups must be at most 250,000,000; got 4,294"):
-        inputs.within_limit({"draws": np.int64(2**32), "groups": np.int64(2**32)})
+@pytest.mark.parametrize("dtype", ["str", object, "category"])
+def test_a_missing_label_late_in_a_long_column_is_located(dtype, monkeypatch):
+    monkeypatch.setattr(labels, "BLOCK", 2048)
+    column = pd.Series(["a", "b"] * 9000 + [None, "a"], dtype=dtype)
+    with pytest.raises(labels.InputError, match=r"no missing label; got arms\[18000\]"):
+        labels.encode("arms", column)

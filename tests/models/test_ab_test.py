@@ -263,3 +263,23 @@ def test_the_pictures_carry_the_labels_as_text(arms):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_engines_agree_on_aspirin(seed):
     assert bp.compare(bp.ABTest(successes=[189, 104], trials=[11034, 11037]), seed=seed).verdict == "agree"
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("alpha", [1, 0.5])
+def test_the_series_for_two_rates_agrees_with_quadrature(lower, alpha, monkeypatch):
+    rng = np.random.default_rng(0)
+    trials = (10 ** rng.uniform(0.5, 5, (30, 1)) * rng.uniform(0.5, 2, (30, 2))).astype(int)
+    successes = rng.binomial(trials, rng.uniform(0.01, 0.8, (30, 1)) * rng.uniform(0.9, 1.2, (30, 2)))
+
+    def standings():
+        models = (
+            bp.ABTest(successes=k, trials=n, alpha=alpha, lower_is_better=lower)
+            for k, n in zip(successes, trials, strict=True)
+        )
+        return np.array([model.solve().standing[:2] for model in models])
+
+    summed = standings()
+    monkeypatch.setattr("bayes_ppl.models.ab.ranking.prob_best._MOST_TERMS", 0)
+    assert (summed != standings()).any()
+    np.testing.assert_allclose(summed, standings(), rtol=1e-8)

@@ -74,12 +74,14 @@ def count_outcomes(successes: Any, arms: Any, strata: Any = None) -> dict[str, A
     blocks = labels.coded_blocks("arms", arms, index, MOST_ARMS)
     for (local, places), (start, hit) in zip(blocks, binary("successes", outcomes), strict=True):
         limit_cells(len(index), len(names))
-        if codes is None and len(places) <= labels.FEW:
-            keys = local.astype(np.uint8, copy=False) * np.uint8(2) + hit.view(np.uint8)
-            counts = np.array([np.count_nonzero(keys == key) for key in range(2 * len(places))])
+        size = len(places) * table.shape[1]
+        keys = local.astype(np.min_scalar_type(size)) * table.shape[1] + hit.view(np.uint8)
+        if codes is not None:
+            keys += 2 * codes[start : start + len(hit)].astype(keys.dtype)
+        if size <= 4 * labels.FEW:
+            counts = np.array([np.count_nonzero(keys == key) for key in range(size)])
         else:
-            cells = local * np.intp(len(names)) + (0 if codes is None else codes[start : start + len(hit)])
-            counts = np.bincount(2 * cells + hit, minlength=len(places) * table.shape[1])
+            counts = np.bincount(keys, minlength=size)
         np.add.at(table, places, counts.reshape(len(places), -1))
     ordered = labels.in_order(index) if len(index) < len(arms) else list(index)
     failures, hits = table[[index[name] for name in ordered]].reshape(-1, 2).T.copy()

@@ -109,7 +109,7 @@ class Densities(ABC):
         vars(some).update({name: column[arms] for name, column in vars(self).items()})
         return some
 
-    def edges(self, reach: Array) -> Array:
+    def edges(self, reach: Array, *more: float) -> Array:
         """Return sorted ends of panels, close enough that every arm's hump and corners are seen."""
         centre = self.centre[:, None]
         points = _rounded(centre + reach, reach * _GRAIN)
@@ -118,7 +118,7 @@ class Densities(ABC):
             rungs = np.concatenate([-rungs, rungs])
             ladder = _rounded(centre + rungs, rungs)
             points = np.append(points, ladder[(ladder > points.min()) & (ladder < points.max())])
-        return np.array(sorted(set(points.tolist())))
+        return np.array(sorted({*points.tolist(), *more}))
 
     def density(self, starts: Array, widths: Array) -> Array:
         """Return the (arms, panels, nodes) densities, multiplied by the widths of the panels."""
@@ -142,8 +142,9 @@ class BetaDensities(Densities):
     def _log_density(self, d: Array) -> Array:
         # Mirrored so that the smaller shape leads, the two terms cancel least.
         d = d * np.copysign(1.0, self.b - self.a)
-        p, capped = self.least / self.total, np.minimum(d, 600.0)
-        direct = self.least * d - self.total * (np.log1p(p * np.expm1(capped)) + (d - capped))
+        p, far = self.least / self.total, d.max(initial=0) > 600
+        rise = np.log1p(p * np.expm1(np.minimum(d, 600.0) if far else d))
+        direct = self.least * d - self.total * (rise + np.maximum(d - 600, 0) if far else rise)
         return _near_peak(direct, d, self.least, p) if max(self.least.tolist()) > _HUGE_SHAPE else direct
 
     def reach(self) -> Array:
