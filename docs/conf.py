@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from logging import getLogger
 from pathlib import Path
 
 from docutils import nodes
@@ -37,6 +38,8 @@ nb_execution_mode = "force"
 nb_execution_in_temp = nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 nb_output_stderr = "remove"
+# The theme's highlighter turns on every library's progress messages.
+getLogger("traitlets").setLevel("WARNING")
 if os.name == "posix":
     # The tutorial's kernel listens on private socket files, not on unencrypted TCP ports.
     _sockets = tempfile.TemporaryDirectory()

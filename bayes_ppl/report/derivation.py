@@ -12,7 +12,9 @@ from bayes_ppl.core.table import prose
 from bayes_ppl.report.page import Page
 
 #: A step is "a | b ~ Family" or "b by quadrature".
-_STEP = re.compile(r"(?P<names>.+?)(?:(?: \| (?P<given>.+))? ~ (?P<family>.+)| by (?P<method>.+))", re.DOTALL)
+_STEP = re.compile(
+    r"(?P<names>.+?)(?:(?: \| (?P<given>.+))? ~ (?P<family>.+)| by (?P<method>(?!.* by )[^~]+))", re.DOTALL
+)
 #: With more steps than this, a formula that names every variable would not fit on a line.
 _MOST_STEPS = 4
 _DATA = r"\text{data}"
@@ -48,17 +50,22 @@ def _conditional(step: re.Match[str]) -> str:
     return rf"{_joined(*_symbols(step['names']))} \mid {_joined(*_symbols(step['given']), _DATA)}"
 
 
-def _result(step: re.Match[str], posterior: Posterior) -> str:
-    """Return what a step found. A family that depends on no other variable is given its parameters."""
+def _results(step: re.Match[str], posterior: Posterior) -> list[str]:
+    """Return what a step found. Variables that depend on no others are given with their parameters."""
     if step["method"]:
-        return rf"p({_conditional(step)}) \quad {latex_text('by ' + step['method'])}"
-    family = step["family"]
-    if not step["given"] and step["names"] in posterior:
-        marginal = posterior[step["names"]]
+        return [rf"p({_conditional(step)}) \quad {latex_text('by ' + step['method'])}"]
+    names, marginals = step["names"].split(", "), []
+    for name in names:
         # The marginals of an array's elements would read as if they were independent.
-        if len(marginal.shape) == marginal.event_ndim:
-            family = describe(marginal) or family
-    return rf"{_conditional(step)} \sim {latex_text(family)}"
+        whole = (
+            not step["given"]
+            and name in posterior
+            and len(posterior[name].shape) == posterior[name].event_ndim
+        )
+        if whole and (family := describe(posterior[name])):
+            marginals.append(rf"{latex_text(name)} \mid {_DATA} \sim {latex_text(family)}")
+    joint = rf"{_conditional(step)} \sim {latex_text(step['family'])}"
+    return marginals if len(marginals) == len(names) == 1 else [joint, *marginals]
 
 
 def add_derivation(report: Page, posterior: Posterior) -> None:
@@ -71,7 +78,10 @@ def add_derivation(report: Page, posterior: Posterior) -> None:
 
     report.heading("The derivation")
     if len(steps) > _MOST_STEPS:
-        say("The posterior is the product of these factors.", *(_result(step, posterior) for step in steps))
+        say(
+            "The posterior is the product of these factors.",
+            *(line for step in steps for line in _results(step, posterior)),
+        )
         steps = []
     elif len(steps) > 1:
         everything = _joined(*_symbols(*(step["names"] for step in steps)))
@@ -93,7 +103,7 @@ def add_derivation(report: Page, posterior: Posterior) -> None:
         say(
             f"{lead}The posterior of {step['names']}{given} is of a known family. Dividing the joint density "
             f"by it integrates out {step['names']}.",
-            _result(step, posterior),
+            *_results(step, posterior),
             rf"p({_joined(*rest, _DATA)}) = \frac{{{joint}}}{{p({_conditional(step)})}}",
         )
     if posterior.log_evidence is not None:

@@ -362,6 +362,6 @@ def test_a_spike_at_either_end_is_never_a_sure_change(row):
 
 def test_a_change_of_slope_alone_is_called_one():
     x = np.random.default_rng(0).normal(0.2 * np.abs(np.arange(300) - 150))
-    old, new = re.search(r"from (\S+) to (\S+) a row", repr(solved(bp.ChangePoint, x))).groups()
+    old, new = re.search(r"from (\S+) to (\S+) per row", repr(solved(bp.ChangePoint, x))).groups()
     assert (float(old), float(new)) == pytest.approx((-0.2, 0.2), abs=0.01)
     assert "Segments with a slope: 2 of 2" in repr(solved(bp.ManyChanges, x))

@@ -50,6 +50,12 @@ def test_a_correlated_vector_is_given_with_its_covariance():
     assert "MultivariateNormal(mean[0.333333,0.333333],covariance[[0.666667,-0.333333]" in derivation(model)
 
 
+def test_a_name_that_reads_like_a_method_stays_a_name():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("sales by shop", 2, 3), observed=[3, 5, 4, 6])
+    assert "salesbyshop\N{DIVIDES}data\N{TILDE OPERATOR}Gamma(shape20,rate7)" in derivation(model)
+
+
 def test_only_whole_greek_names_become_symbols():
     (line,) = with_symbols([r"\text{sigma\_a} + \text{museum} + \text{mu\_}"])
     assert words(mathml(line)) == "\N{GREEK SMALL LETTER SIGMA}a+museum+mu_"

@@ -27,8 +27,12 @@ _OPERATIONS = {
     "Reciprocal": ("1 / {}", 1),
     "Pow": ("{{{}}}^{{{}}}", 2),
     "Sqr": ("{{{}}}^2", 2),
+    "LT": ("{} < {}", -1),
+    "LE": (r"{} \le {}", -1),
+    "GT": ("{} > {}", -1),
+    "GE": (r"{} \ge {}", -1),
 }
-_FUNCTIONS = {"Sigmoid": "logistic", "CumOp": "cumsum"} | {
+_FUNCTIONS = {"Sigmoid": "logistic", "CumOp": "cumsum", "ARange": "arange"} | {
     name: name.lower()
     for name in ("Exp", "Log", "Log1p", "Sqrt", "Abs", "Sign", "Tanh", "Sum", "Softmax", "Switch")
 }
@@ -98,8 +102,14 @@ def _kind(variable: Variable) -> str:
 
 
 def _bare(variable: Variable, named: Collection[Variable]) -> Variable:
-    while variable not in named and (kind := _kind(variable)) in {*_SILENT, "Second"}:
-        variable = variable.owner.inputs[-1 if kind == "Second" else 0]
+    while variable not in named:
+        kind = _kind(variable)
+        if kind in _SILENT or (kind == "Floor" and "int" in variable.owner.inputs[0].dtype):
+            variable = variable.owner.inputs[0]
+        elif kind == "Second":
+            variable = variable.owner.inputs[1]
+        else:
+            break
     return variable
 
 

@@ -292,4 +292,6 @@ class ArmsModel(Conjugate):
         for name in sorted(self._sample.keys() & {"arms", "strata"}):
             kept = getattr(self, name)[rows.spaced(len(getattr(self, name)))]
             same = np.equal(np.array(kept, dtype=object), answers.spelled(self._sample[name]))
-            yield Recomputed(f"the {name} of {len(kept):,} rows", same.astype(float), np.ones(len(kept)))
+            yield Recomputed(
+                f"the {name} column, on {len(kept):,} rows", same.astype(float), np.ones(len(kept))
+            )
