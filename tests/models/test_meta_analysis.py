@@ -124,7 +124,7 @@ def test_the_magnesium_trials_lead_with_their_small_study_effects():
     assert "as a ratio, 1.06" in first
     symmetric = np.random.default_rng(0).normal(-0.8, np.hypot(model.errors, 0.5))
     assert (
-        "Caution" not in bp.HierarchicalNormal(estimates=symmetric, errors=model.errors).solve().findings()[0]
+        "funnel" not in bp.HierarchicalNormal(estimates=symmetric, errors=model.errors).solve().findings()[0]
     )
 
 

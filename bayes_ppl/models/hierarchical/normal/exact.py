@@ -22,7 +22,7 @@ from bayes_ppl.numerics.arrays import slices
 
 #: With fewer studies than this, a test of the funnel plot says little (Sterne et al., 2011).
 _FEWEST_FOR_FUNNEL = 10
-#: The findings lead with an asymmetry that chance would give less often than this.
+#: The first finding names an asymmetry that chance would give less often than this.
 _FUNNEL_LEVEL = 0.01
 
 
@@ -130,8 +130,7 @@ class EffectsPosterior(PooledPosterior):
 
     def findings(self) -> list[str]:
         return [
-            *self._small_study_effects(),
-            f"The population's mean effect has {self._interval(self['mu'])}.",
+            f"The population's mean effect has {self._interval(self['mu'])}.{self._small_study_effects()}",
             f"The sd between groups has {self._interval(self['spread'])}.",
             *self._who_shrinks(),
             *self._lone_group(),
@@ -142,21 +141,21 @@ class EffectsPosterior(PooledPosterior):
         """Return a measure of each study that grows as its standard error does."""
         return self._errors
 
-    def _small_study_effects(self) -> list[str]:
-        """Say so if estimates follow the studies' sizes, which the model takes to say nothing of them."""
+    def _small_study_effects(self) -> str:
+        """Return what must follow the mean if estimates go with the studies' sizes, against the model."""
         estimates, errors, x = (each[self._seen] for each in (self.raw, self._errors, self._smallness()))
         if len(x) < _FEWEST_FOR_FUNNEL or np.ptp(x) < 1e-6 * x.max():
-            return []
+            return ""
         t, p = empirical.funnel_asymmetry(estimates, errors, x)
         if not p < _FUNNEL_LEVEL:
-            return []
+            return ""
         best = np.argmin(self._errors)
-        return [
-            f"Caution: the mean may be far off, as smaller studies have {'higher' if t > 0 else 'lower'} "
-            f"estimates than larger ones (funnel-plot asymmetry, p = {p:.1g}). Publication bias does that, "
-            f"and the model does not allow for it. Alone, the most precise study, {self.groups[best]}, has "
+        return (
+            f" But that may be far off, as smaller studies have {'higher' if t > 0 else 'lower'} estimates "
+            f"than larger ones (funnel-plot asymmetry, p = {p:.1g}). Publication bias does that, and the "
+            f"model does not allow for it. Alone, the most precise study, {self.groups[best]}, has "
             f"{self._in_words(Normal(self.raw[best], self._errors[best]))}."
-        ]
+        )
 
     def _in_words(self, effect: Distribution) -> str:
         return self._interval(effect)

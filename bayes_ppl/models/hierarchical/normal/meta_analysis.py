@@ -57,8 +57,8 @@ class RatiosPosterior(EffectsPosterior):
         empty = np.count_nonzero(~self._seen)
         unseen = f"Studies that say nothing of the {ratio} ({empty:,}) are estimated as a new study is."
         return [
-            *self._small_study_effects(),
-            f"The mean {self.quantity} of treated to controls has {self._in_words(self['mu'])}.",
+            f"The mean {self.quantity} of treated to controls has {self._in_words(self['mu'])}."
+            + self._small_study_effects(),
             f"The sd between studies has {self._interval(self['spread'])}.",
             *self._who_shrinks(),
             *([unseen] if empty else []),
