@@ -10,12 +10,17 @@ import numpy as np
 
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.joint import Values
+from bayes_ppl.core.protocols import LogDensity
+from bayes_ppl.derivation.derive import derive
 from bayes_ppl.distributions.families import Family, family_of
 
 #: Parameters closer than this share of their size, or for a location of the spread, are the same.
 _SAME = 1e-8
 #: Of a vector's wrong entries, this many are listed; and a vector this short is printed whole.
 _MOST_LISTED, _MOST_SHOWN = 4, 6
+#: With all of ``derive``'s patience, a family would be sought for so many elements.
+_MOST_ELEMENTS = 200_000
 #: Parameters whose zero means nothing, and the parameter that gives them a unit.
 _UNITS = {"mean": ("sd", "covariance"), "location": ("scale", "shape matrix"), "log mean": ("log sd",)}
 
@@ -45,6 +50,17 @@ def describe(distribution: Distribution) -> str | None:
 
 def _title(family: Family) -> str:
     return f"{family.name}({', '.join(f'{name} {numbers(x)}' for name, x in family.parameters.items())})"
+
+
+def implied_by(density: LogDensity, name: str, given: Values, patience: float = 0.02) -> Distribution | None:
+    """Return the family of ``name`` given some other variables; None unless one is quickly found."""
+    if math.prod(density.shapes[name]) > patience * _MOST_ELEMENTS:
+        return None
+    try:
+        implied = derive(density, name, given=dict(given), seed=0, progress=False, patience=patience)
+    except Exception:  # The verdict stands without a correction, whatever the model raises at odd points.
+        return None
+    return implied if family_of(implied) else None
 
 
 def contrast(

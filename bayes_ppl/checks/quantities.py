@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayes_ppl.checks.ppc.statistics import named_functions
+from bayes_ppl.checks.user_functions import signature_of
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 
@@ -28,19 +28,18 @@ def as_quantities(
     for name, function in quantities.items():
         if name in variables or name in taken:
             raise InputError(f"quantities must have names of their own; got {name!r}, which is taken.")
-        arguments = inspect.signature(function).parameters
-        unknown = [n for n, a in arguments.items() if n not in (*variables, "data") and a.default is a.empty]
-        if unknown or not needs(function, variables):
+        signature = signature_of(function)
+        if signature.rest or set(signature.required) - {*variables, "data"} or not needs(function, variables):
             raise InputError(
                 f"the quantity {name!r} must take some of {', '.join(variables):.200}, and may take data; "
-                f"got {', '.join(arguments) or 'no arguments'}."
+                f"got {', '.join(signature.words) or 'no arguments'}."
             )
     return quantities
 
 
 def needs(quantity: Quantity, variables: Collection[str]) -> list[str]:
     """Return those of ``variables`` that ``quantity`` takes."""
-    return [name for name in inspect.signature(quantity).parameters if name in variables]
+    return [name for name in signature_of(quantity).words if name in variables]
 
 
 def evaluate(name: str, quantity: Quantity, values: Values, data: Any = None, each: Any = None) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_ppl.checks.user_functions import signature_of
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.table import Table
@@ -88,7 +88,7 @@ def sweep(
 
 def _row(check: Callable[..., Any], seed: int, number: int, case: Any) -> dict[str, Any]:
     options = {}
-    if "seed" in inspect.signature(check).parameters:
+    if "seed" in signature_of(check).words:
         options["seed"] = int(np.random.SeedSequence(seed, spawn_key=(number,)).generate_state(1)[0])
     try:
         result = check(case, **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -63,6 +63,39 @@ def meanings(argument: str, name: str, names: Sequence[str]) -> list[str]:
     return [other for other in names if other.endswith(f"::{argument}") and other != name]
 
 
+def arguments_of(
+    what: str,
+    function: Any,
+    known: Collection[str],
+    *,
+    allowed: str = "the model's variables",
+    owner: str = "",
+    among: Sequence[str] = (),
+    others: Collection[str] = (),
+    advice: str = "",
+) -> dict[str, str]:
+    """Return the argument that takes each of the ``known`` variables, and refuse any but those or ``others``.
+
+    Names are looked up from the variable ``owner``, ``among`` all that there are.
+    """
+    signature, arguments = signature_of(function), {}
+    for word in signature.words:
+        found = [name for name in meanings(word, owner, among or list(known)) if name in known]
+        if len(found) == 1:
+            arguments[found[0]] = word
+        elif found and word not in others:
+            raise InputError(
+                f"the argument {word} of {what} could be {' or '.join(found)}; "
+                f"spell it as in {found[0].replace('::', '__')}."
+            )
+        elif word in signature.required and word not in others:
+            listed, more = ", ".join(known) or "none", advice.format(word)
+            raise InputError(
+                f"{what} may take only {allowed} ({listed:.300}); got the argument {word}.{more}"
+            )
+    return {name: name for name in known if signature.rest} | arguments
+
+
 class OfOneDraw:
     """A user's function of one value of each variable that it names, applied to many draws."""
 
@@ -70,17 +103,7 @@ class OfOneDraw:
         if not callable(function):
             raise InputError(f"{what} must be a function of the model's variables; got {function!r:.60}.")
         self._what, self._function = what, function
-        self.arguments: dict[str, str] = {}
-        signature = signature_of(function)
-        for word in signature.words:
-            if len(found := meanings(word, "", list(trial))) == 1:
-                self.arguments[word] = found[0]
-            elif word in signature.required:
-                raise InputError(
-                    f"{what} may take only the model's variables ({', '.join(trial):.200}); got {word}."
-                )
-        if signature.rest:
-            self.arguments = {n: n for n in trial if n not in self.arguments.values()} | self.arguments
+        self.arguments = arguments_of(what, function, trial)
         if not self.arguments:
             raise InputError(f"{what} must take some of the model's variables ({', '.join(trial):.200}).")
         self.vectorised = False
@@ -98,7 +121,7 @@ class OfOneDraw:
 
     @np.errstate(all="ignore")
     def __call__(self, values: Values) -> Array:
-        used = {word: values[name] for word, name in self.arguments.items()}
+        used = {word: values[name] for name, word in self.arguments.items()}
         size = len(next(iter(used.values())))
         if self.vectorised:
             # With the draws last, ``theta[1]`` and ``mu + tau * z`` mean what they do for one draw.

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl import backends
-from bayes_ppl.derivation.collapse import collapse
+from bayes_ppl.checks.collapse import collapse
 from tests.oracles.gibbs import SAMPLERS
 
 Y = np.array([2.3, 0.4, 3.1, 1.7, 2.8, -0.6])

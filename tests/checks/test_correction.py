@@ -7,7 +7,6 @@ from scipy import stats
 
 import bayes_ppl as bp
 from bayes_ppl import distributions as own
-from bayes_ppl.checks.claims import implied
 from bayes_ppl.checks.correction import contrast, describe, differences
 from bayes_ppl.distributions.scipy_adapters import adapt
 
@@ -114,7 +113,7 @@ def test_a_verdict_stands_without_a_correction(monkeypatch):
         pm.StudentT("y", nu=3, mu=pm.Normal("mu"), observed=[1.0, 2.5])
     result = bp.verify(model, {"mu": stats.norm(1, 0.7)}, sample=False, seed=0)
     assert (result.verdict, dict(result.correction)) == ("disagree", {})
-    monkeypatch.setattr(implied, "derive", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("bayes_ppl.checks.correction.derive", lambda *_, **__: 1 / 0)
     assert bp.verify(counts(), {"rate": stats.gamma(20)}, sample=False, seed=0).verdict == "disagree"
 
 

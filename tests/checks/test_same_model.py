@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayes_ppl as bp
+from bayes_ppl import backends
+from bayes_ppl.checks.collapse import collapse
 from tests.oracles.ports import EFFECTS, LANGUAGES, MODELS, SES, port
 from tests.oracles.slips import SLIPS, Y, slipped
 
@@ -219,6 +221,15 @@ def schools(form, ses=SES):
 def test_a_deterministic_serves_as_the_mapping():
     assert same(schools("centred"), port("schools", "pymc")).same_evidence
     assert not same(port("schools", "pymc"), schools("centred", SES + (np.arange(8) == 3))).same_posterior
+
+
+def test_a_closed_form_says_nothing_where_floats_cannot_resolve_the_latent_variable():
+    closed = collapse(backends.log_density(schools("centred")), ["theta"], np.random.default_rng(0))
+    points = {"mu": np.linspace(1, 9, 20), "tau": np.geomspace(1e-30, 1, 20)}
+    found, terms = closed.evaluate(points)
+    gaps = np.abs(found - backends.log_density(schools("marginal")).log_density(points))
+    assert not (gaps > 1e-9 + terms * closed.epsilon).any()
+    assert gaps[-1] < 1e-9
 
 
 def test_latent_variables_are_integrated_out():

@@ -9,7 +9,7 @@ from scipy import special, stats
 import bayes_ppl as bp
 from bayes_ppl import backends
 from bayes_ppl import distributions as laws
-from bayes_ppl.derivation.collapse import collapse
+from bayes_ppl.checks.collapse import collapse
 
 Y = np.array([0.3, -1.2, 2.5, 0.8, 1.9])
 SQUARES = np.square(Y).sum()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.checks.normalised import has_invalid_parameters, require_valid
-from bayes_ppl.checks.user_functions import ARRAY_REFUSALS, ManyDraws, meanings, signature_of
+from bayes_ppl.checks.user_functions import ARRAY_REFUSALS, ManyDraws, arguments_of
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
@@ -28,7 +28,10 @@ class Conditional:
         self, name: str, function: Callable[..., Any], earlier: Values, names: Sequence[str]
     ) -> None:
         self.name, self.function = name, function
-        self.arguments = _arguments(name, function, earlier, names)
+        what, allowed = f"the function for {name}", "variables that come before it in the claim"
+        self.arguments = arguments_of(what, function, earlier, allowed=allowed, owner=name, among=names)
+        if not self.arguments:
+            raise InputError(f"{what} must take an earlier variable; give the distribution itself.")
         parents = {parent: earlier[parent] for parent in self.arguments}
         self.whole = {parent for parent, value in parents.items() if value.dtype.kind == "i"}
         self.example = self.at({parent: value[0] for parent, value in parents.items()})
@@ -111,32 +114,3 @@ def undefined(name: str, point: Mapping[str, Any], reason: str) -> InputError:
         for key, x in point.items()
     )
     return InputError(f"the claim for {name} is undefined at {place:.200}: {reason}.")
-
-
-def _arguments(
-    name: str, function: Callable[..., Any], earlier: Values, names: Sequence[str]
-) -> dict[str, str]:
-    """Return the argument that takes each parent."""
-    arguments: dict[str, str] = {}
-    signature = signature_of(function)
-    for word in signature.words:
-        found = [other for other in meanings(word, name, names) if other in earlier]
-        if len(found) > 1:
-            raise InputError(
-                f"the argument {word} of the function for {name} could be {' or '.join(found)}; "
-                f"spell it as in {found[0].replace('::', '__')}."
-            )
-        if found:
-            arguments[found[0]] = word
-        elif word in signature.required:
-            raise InputError(
-                f"the function for {name} may take only variables that come before it in the claim "
-                f"({', '.join(earlier) or 'none'}); got the argument {word}."
-            )
-    if signature.rest:
-        arguments = {parent: parent for parent in earlier} | arguments
-    if not arguments:
-        raise InputError(
-            f"the function for {name} must take an earlier variable; give the distribution itself."
-        )
-    return arguments

@@ -11,17 +11,16 @@ import numpy as np
 
 from bayes_ppl.checks.claims.functions import Conditional
 from bayes_ppl.checks.claims.markov import Chain
-from bayes_ppl.checks.correction import condition, contrast, describe
+from bayes_ppl.checks.correction import condition, contrast, describe, implied_by
 from bayes_ppl.checks.result import Fault, Result
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.protocols import LogDensity
-from bayes_ppl.derivation.derive import derive
 from bayes_ppl.distributions.families import is_family
 
-#: A correction is a side remark: this share of ``derive``'s patience, for so many variables, of such a size.
-_PATIENCE, _MOST_CORRECTED, _MOST_ELEMENTS = 0.005, 4, 1000
+#: A correction is a side remark: this share of ``derive``'s patience, for so many variables.
+_PATIENCE, _MOST_CORRECTED = 0.005, 4
 _MOST_LINES = 40
 
 
@@ -97,17 +96,6 @@ def with_corrections(
     )
 
 
-def implied_by(density: LogDensity, name: str, given: Values) -> Distribution | None:
-    """Return the family of ``name`` given some other variables; None unless there is one, quickly found."""
-    if math.prod(density.shapes[name]) > _MOST_ELEMENTS:
-        return None
-    try:
-        implied = derive(density, name, given=dict(given), seed=0, progress=False, patience=_PATIENCE)
-    except Exception:  # The verdict stands without a correction, whatever the model raises at odd points.
-        return None
-    return implied if is_family(implied) else None
-
-
 def corrected(result: Result, density: LogDensity) -> Result:
     """Return ``result`` with the right distribution for each wrong factor, if its identity failed."""
     claim, faults = result.exact, result.identity.faults if result.identity else ()
@@ -128,7 +116,7 @@ def _pairs(
     point = typical_point(claim)
     for name in sorted(chosen, key=claim.names.index):
         earlier = {other: point[other] for other in claim.names[: claim.names.index(name)]}
-        if implied := implied_by(density, name, earlier):
+        if implied := implied_by(density, name, earlier, _PATIENCE):
             # Earlier variables that the claim rightly ignores are not worth stating.
             depends = name not in blamed or is_blamed(
                 name, tuple(f for f in faults if f.kind == "dependence")
@@ -144,6 +132,7 @@ def corrected_formula(result: Result, density: LogDensity, claim: LogDensity) ->
     found = {}
     for name in blamed:
         given = {other: np.asarray(x) for other, x in start.items() if other != name}
-        if (right := implied_by(density, name, given)) and (own := implied_by(claim, name, given)):
+        right = implied_by(density, name, given, _PATIENCE)
+        if right and (own := implied_by(claim, name, given, _PATIENCE)):
             found[name] = own, right, given
     return with_corrections(result, found, Joint({}, dims=density.dims, coords=density.coords))

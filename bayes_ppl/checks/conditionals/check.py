@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl import backends
+from bayes_ppl.checks.collapse import collapse as integrate_out
 from bayes_ppl.checks.conditionals import trial
 from bayes_ppl.checks.conditionals.diagnosis import Diagnosis, diagnose
 from bayes_ppl.checks.conditionals.restricted import Case
@@ -26,7 +27,6 @@ from bayes_ppl.core.inputs import InputError, Seed
 from bayes_ppl.core.progress import progress as show_progress
 from bayes_ppl.core.protocols import LogDensity, require_values
 from bayes_ppl.core.table import Table
-from bayes_ppl.derivation.collapse import collapse as integrate_out
 
 _VERDICTS: dict[bool | None, Verdict] = {True: "agree", False: "disagree", None: "inconclusive"}
 _ORIGINS = {"posterior": "near the posterior", "prior": "from the prior", "far": "far out"}

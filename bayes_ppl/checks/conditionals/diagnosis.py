@@ -10,15 +10,11 @@ import numpy as np
 from bayes_ppl.checks.conditionals.restricted import Case
 from bayes_ppl.checks.conditionals.screen import trial_points
 from bayes_ppl.checks.conditionals.update import Claimed, UndefinedError, Update
-from bayes_ppl.checks.correction import compared, condition, contrast, differences
+from bayes_ppl.checks.correction import compared, condition, contrast, differences, implied_by
 from bayes_ppl.checks.result import Fault, Identity
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
-from bayes_ppl.core.protocols import LogDensity
-from bayes_ppl.derivation.derive import derive
-from bayes_ppl.derivation.errors import DeriveError
-from bayes_ppl.distributions.families import family_of
 
 #: Parameters are compared while each of up to this many variables moves.
 _MOST_FOLLOWED = 8
@@ -26,8 +22,6 @@ _MOST_FOLLOWED = 8
 _REAL = 1e-8
 #: and has changed if it moves by this share of itself.
 _CHANGED = 1e-3
-#: The share of ``derive``'s usual work that one correction may take.
-_PATIENCE = 0.02
 
 #: For each parameter, its claimed and its implied value.
 type Pairs = Mapping[str, tuple[Array, Array]]
@@ -44,20 +38,9 @@ class Diagnosis:
     missing: tuple[str, ...] = ()
 
 
-def implied_by(
-    density: LogDensity, name: str, given: Values, rng: np.random.Generator
-) -> Distribution | None:
-    """Return the distribution of ``name`` at the values ``given``, if that is a known family."""
-    try:
-        found = derive(density, name, given=given, seed=rng, progress=False, patience=_PATIENCE)
-    except DeriveError:
-        return None
-    return found if family_of(found) else None
-
-
-def _implied(claimed: Claimed, rng: np.random.Generator) -> Distribution | None:
+def _implied(claimed: Claimed) -> Distribution | None:
     name, *others = claimed.density.names
-    return None if others else implied_by(claimed.density, name, {}, rng)
+    return None if others else implied_by(claimed.density, name, {})
 
 
 def _claim(claimed: Claimed) -> Distribution:
@@ -156,7 +139,7 @@ def diagnose(
 ) -> Diagnosis:
     """Explain the failure of ``identity``, in ``case``."""
     claimed, label, given = update.claim(case, labelled=True), update.label(case), update.given(case)
-    points, implied = trial_points(claimed, rng), _implied(claimed, rng)
+    points, implied = trial_points(claimed, rng), _implied(claimed)
     moved = {name: others for name in update.given_names if (others := _moved(update, case, name, states))}
     changes = {name: _changes(claimed, others, points) for name, others in moved.items()}
     missing = [
@@ -188,7 +171,7 @@ def diagnose(
     related = {name: others for name, others in moved.items() if changes[name][:2].any()}
     if (here := _pairs(claimed, implied)) and len(related) <= _MOST_FOLLOWED:
         there = {
-            name: [(each.case, _pairs(each, _implied(each, rng))) for each in others]
+            name: [(each.case, _pairs(each, _implied(each))) for each in others]
             for name, others in related.items()
         }
         patterns = list(filter(None, (_pattern(noun, here, case, there) for noun in here)))

@@ -17,6 +17,10 @@ from bayes_ppl.checks.identity.residual import stack, take
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity, Support
+from bayes_ppl.derivation.charts import tie
+from bayes_ppl.derivation.errors import DeriveError
+from bayes_ppl.derivation.space import ModelTarget, Space, Work
+from bayes_ppl.derivation.support import find_start
 
 #: States of each origin.
 EACH = 10
@@ -49,35 +53,27 @@ def _typed(density: LogDensity, points: Values) -> dict[str, Array]:
         }
 
 
-def _guess(support: Support, shape: tuple[int, ...]) -> Array:
-    if support.constraint == "simplex":
-        return np.full(shape, 1 / shape[-1])
-    if support.constraint:
-        return np.zeros(shape) + (0 if support.constraint == "zero-sum" else np.eye(shape[-1]))
-    room = np.minimum(0.5, np.subtract(support.upper, support.lower) / 2)
-    inside = np.clip(np.full(shape, 0.5), support.lower + room, support.upper - room)
-    return np.floor(inside) if support.discrete else inside
+def allowed_point(density: LogDensity, rng: np.random.Generator) -> Values | None:
+    """Return one point that the model allows, found as ``derive`` finds its start."""
+    space = Space(density)
+    try:
+        return space.natural(find_start(ModelTarget(space, Work(space, np.inf, show=False)), rng)[None])[0]
+    except DeriveError:
+        return None
 
 
-def _candidates(density: LogDensity, start: Values, rng: np.random.Generator) -> Values:
-    """Return points from which to search, of which the model may rule out any or all."""
-    own = density.start(rng) or {
-        name: _guess(density.supports.get(name, Support()), shape) for name, shape in density.shapes.items()
-    }
-    first = {name: np.array([x]) for name, x in {**own, **start}.items()}
-    prior = density.draw_prior(2 * EACH, rng)
-    return stack(*(_typed(density, each) for each in (first, prior) if each))
-
-
-def _repairs(
-    density: LogDensity, points: Values, updates: Sequence[Update], rng: np.random.Generator
+def _starts(
+    density: LogDensity, updates: Sequence[Update], start: Values, rng: np.random.Generator
 ) -> Iterator[Values]:
-    """Yield other points to try. Data that fix the sign or a bound of each element rule out nearly all."""
-    yield points
-    for name, shape in density.shapes.items():
-        for data in (array for array in density.constants if shape and np.shape(array) == shape):
-            values = np.array([data - 0.5, 0.5 - data, data, data + 0.5])
-            yield _typed(density, {**take(points, [0] * len(values)), name: values})
+    """Yield points from which to search. If the model rules them all out, the user's updates may mend one."""
+    space = Space(density)
+    own = (
+        allowed_point(density, rng)
+        or space.natural(np.where(space.discrete, np.clip(0, space.lower, space.upper), 0.5)[None])[0]
+    )
+    first = {**own, **{name: np.array([x]) for name, x in start.items()}}
+    prior = density.draw_prior(2 * EACH, rng)
+    yield (points := stack(*(_typed(density, each) for each in (first, prior) if each)))
     for update in updates:
         update.settle(rows(points))
     for state in rows(points)[:3]:
@@ -100,17 +96,11 @@ def _proposals(
         step = np.sign(noise) * np.ceil(width * rng.random(x.shape))
         copied = along * (support.multivariate | (noise != 0))
         return x + np.where(rng.random(column) < 0.5, step, copied).astype(int)
-    if support.constraint == "simplex":
-        return (moved := x * np.exp(noise)) / moved.sum(axis=-1, keepdims=True)
-    if support.constraint == "positive-definite":
-        root = np.eye(x.shape[-1]) + noise / (2 * x.shape[-1])
-        return ((moved := root @ x @ root.mT) + moved.mT) / 2
-    if support.constraint == "zero-sum":
-        return x + noise - noise.mean(axis=-1, keepdims=True)
-    if support.constraint == "cholesky-correlation":
-        return x + along * (reach >= 1)
-    if support.constraint:
-        return x + along * np.minimum(reach, 1)
+    if chart := tie(name, support, x.shape[1:]):
+        u = chart.free(x)
+        return chart.value(u + (reach.ravel() * rng.standard_normal(size=u.shape[::-1])).T)[0].reshape(
+            x.shape
+        )
     shifted = x + noise * (np.abs(x) + (x == 0) + np.abs(along))
     return np.where(rng.random(column) < 0.5, x * np.exp(noise), shifted)
 
@@ -197,15 +187,14 @@ def find_states(
     density: LogDensity, updates: Sequence[Update], start: Values, rng: np.random.Generator
 ) -> list[Case]:
     """Return states of each origin, the posterior's first. The search begins at ``start``, among others."""
-    points = _candidates(density, start, rng)
-    for tried in _repairs(density, points, updates, rng):
+    for tried in _starts(density, updates, start, rng):
         if len(allowed := np.flatnonzero(_height(density, tried) > -np.inf)):
             break
     else:
         raise InputError(
             "no state was found at which the model's density is positive. Give one as start={name: value}."
         )
-    near = _climb(density, take(tried, np.resize(allowed, EACH)), points, _ROUNDS, rng)
+    near = _climb(density, take(tried, np.resize(allowed, EACH)), tried, _ROUNDS, rng)
     for update in updates:
         update.settle(rows(near))
     near = _climb(density, _swept(density, near, updates, rng), near, 2, rng)

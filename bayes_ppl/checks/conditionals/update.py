@@ -12,7 +12,7 @@ from bayes_ppl.checks.claim import as_joint
 from bayes_ppl.checks.conditionals.restricted import Case, Joined, Restricted, element_label
 from bayes_ppl.checks.correction import condition
 from bayes_ppl.checks.normalised import has_invalid_parameters
-from bayes_ppl.checks.user_functions import meanings, signature_of
+from bayes_ppl.checks.user_functions import arguments_of, signature_of
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint, Values
@@ -81,39 +81,32 @@ class Update:
         self.name, self._model = ", ".join(self.names), model
         constant = not callable(function) or hasattr(function, "logpdf") or hasattr(function, "logpmf")
         self._function = (lambda: function) if constant else function
-        self._data: dict[str, Any] = {}
+        signature, gone = signature_of(self._function), set(collapse) - set(self.names)
+        known = arguments_of(
+            f"the conditional of {self.name}",
+            self._function,
+            [*model.names, *model.deterministics],
+            allowed="index, entries of data, and the model's variables",
+            # No variable has this name, so the conditional's own variable may be meant.
+            owner=f"{self.names[0]}/",
+            others=["index", *data],
+            advice=" Give observations and prior settings as data={{{!r}: ...}}.",
+        )
         #: The argument that takes each variable or deterministic.
-        self.arguments: dict[str, str] = {}
-        self.indexed = False
-        self._read_signature(data, [name for name in collapse if name not in self.names])
+        self.arguments = {
+            n: word
+            for n, word in known.items()
+            if word in signature.words or (n in model.shapes and n not in gone)
+        }
+        words = set(signature.words) - set(known.values())
+        self._data = {name: x for name, x in data.items() if signature.rest or name in words}
+        self.indexed = "index" in words
+        if self.indexed and (len(self.names) > 1 or not model.shapes[self.name]):
+            raise InputError(f"a conditional that takes index must be for one array; got {self.name}.")
         self.collapsed = tuple(n for n in collapse if n not in self.names and n not in self.arguments)
         self.density = collapsed(self.collapsed) if self.collapsed else model
         #: How many leading axes an index covers, and how many distributions make up one call's result.
         self._depth, self._listed, self._joined = 0, 1, False
-
-    def _read_signature(self, data: Mapping[str, Any], collapse: Sequence[str]) -> None:
-        known = [*self._model.names, *self._model.deterministics]
-        signature = signature_of(self._function)
-        for name in signature.words:
-            # No variable has the name that is given here, so the conditional's own variable may be meant.
-            found = meanings(name, f"{self.names[0]}/", known)
-            if len(found) == 1:
-                self.arguments[found[0]] = name
-            elif name == "index":
-                self.indexed = True
-            elif name in data:
-                self._data[name] = data[name]
-            elif name in signature.required:
-                raise InputError(
-                    f"the conditional of {self.name} may take index, entries of data, and the model's "
-                    f"variables ({', '.join(known):.300}); got the argument {name}. Give observations and "
-                    f"prior settings as data={{{name!r}: ...}}."
-                )
-        if signature.rest:
-            rest = [n for n in self._model.names if n not in collapse]
-            self.arguments, self._data = {n: n for n in rest} | self.arguments, dict(data)
-        if self.indexed and (len(self.names) > 1 or not self._model.shapes[self.name]):
-            raise InputError(f"a conditional that takes index must be for one array; got {self.name}.")
 
     @property
     def indices(self) -> list[tuple[int, ...]]:

@@ -53,7 +53,7 @@ def gibbs_jumps(statistics: Statistics, values: Values, data: Values, rng: np.ra
         if not len(columns):
             continue
         if not _tied(value):
-            for j in columns:
+            for j in columns.tolist():
                 moved, above, below = (
                     statistics.scores.inverse(j, scores[:, j, None] + rungs * k) for k in (1, 1.01, 0.99)
                 )

@@ -16,8 +16,6 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import Support
 from bayes_ppl.derivation.charts import Interval
-from bayes_ppl.derivation.derive import derive
-from bayes_ppl.derivation.errors import DeriveError
 
 #: The most variables whose difference is put into words, and the most elements that are tried singly.
 _MOST_EXPLAINED, _MOST_ELEMENTS = 4, 300
@@ -185,20 +183,14 @@ def _moments(piece: Slice, names: Sequence[str]) -> tuple[Kind, str]:
 def _families(survey: Survey, suspect: Suspect, names: Sequence[str]) -> Iterator[str]:
     """Yield the variable's conditional in each model, and the parameters that differ, if they have names."""
     name, given = suspect.name, {key: x[0] for key, x in suspect.base.items() if key != suspect.name}
-    try:
-        one, other = (
-            derive(side, name, given=given, seed=0, progress=False, patience=0.02)
-            for side in survey.difference.pairing.sides
-        )
-    except DeriveError:
-        return
-    titles = [correction.describe(each) for each in (one, other)]
+    one, other = (correction.implied_by(side, name, given) for side in survey.difference.pairing.sides)
+    titles = [each and correction.describe(each) for each in (one, other)]
     if any(titles):
         said = " and ".join(f"{t or 'of no known family'} in {n}" for t, n in zip(titles, names, strict=True))
         at = correction.condition(given)
         yield f"Its posterior{at if len(at) < 120 else ' given the rest'} is {said}."
         labels = survey.difference.claim.element_names(name, suspect.base[name].shape[1:])
-        if changes := correction.differences(other, one, labels):
+        if one and other and (changes := correction.differences(other, one, labels)):
             yield f"To match {names[0]}, {names[1]} needs {'; '.join(changes)}."
 
 

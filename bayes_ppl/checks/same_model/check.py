@@ -11,6 +11,7 @@ import numpy as np
 from bayes_ppl import backends
 from bayes_ppl.checks import correction
 from bayes_ppl.checks.identity.check import MOST_DATA
+from bayes_ppl.checks.identity.residual import FAR
 from bayes_ppl.checks.result import Fault, Identity
 from bayes_ppl.checks.same_model import blame
 from bayes_ppl.checks.same_model.difference import Survey, survey
@@ -192,11 +193,12 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _nearest(found: Survey, marked: Array) -> str | None:
-    """Say where the likeliest of the ``marked`` points lies."""
+    """Say where in the tails the likeliest of the ``marked`` points lies; None if it is not in them."""
     if found.baseline is None or not marked.any():
         return None
     depths = np.where(marked, found.baseline.plausibility(found.evaluated), -np.inf)
-    row = int(np.argmax(depths))
+    if depths[row := int(np.argmax(depths))] > -FAR:
+        return None
     at = correction.condition({name: x[row] for name, x in found.evaluated.points.items()})
     return f"at a log density {-depths[row]:.3g} below the usual ({at.removeprefix(' given '):.120})"
 

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_ppl.checks.conditionals.states import allowed_point
 from bayes_ppl.checks.identity.residual import stack, take
 from bayes_ppl.checks.same_model.sides import Bounded
 from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity, Support
 from bayes_ppl.derivation.errors import DeriveError
-from bayes_ppl.derivation.space import ModelTarget, Space, Work
-from bayes_ppl.derivation.support import find_start
 from bayes_ppl.samplers.population import Population
 
 _CHAINS, _WINDOWS = 16, (10, 10, 16)
@@ -73,12 +72,9 @@ def explore(density: LogDensity, name: str, rng: np.random.Generator) -> Explore
 @np.errstate(all="ignore")
 def is_free_of_tie(tied: Bounded, name: str, rng: np.random.Generator) -> bool:
     """Say whether the inner model allows points off the tie that has been put on ``name``."""
-    space = Space(tied)
-    try:
-        start = find_start(ModelTarget(space, Work(space, 1.0, show=False)), rng)
-    except DeriveError:
+    if not (start := allowed_point(tied, rng)):
         return True
-    points = space.natural(np.tile(start, (4, 1)))[0]
+    points = take(start, [0] * 4)
     x = points[name]
     points[name] = x * rng.uniform(0.9, 0.99, x.shape) + 1e-3 * rng.random(x.shape) * (x == 0)
     return bool(np.isfinite(tied.inner.evaluate(points)[0]).any())

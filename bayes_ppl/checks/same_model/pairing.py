@@ -118,7 +118,7 @@ def _functions(
             function, used = _copy(name, item, source, target, names), [item]
         else:
             function = own = OfOneDraw(f"the mapping for {name}", item, trial)
-            used = list(own.arguments.values())
+            used = list(own.arguments)
             if np.squeeze(np.empty(own.shape)).shape != np.squeeze(np.empty(target.shapes[name])).shape:
                 raise InputError(
                     f"the mapping for {name} must return the shape {target.shapes[name]}; got {own.shape}."

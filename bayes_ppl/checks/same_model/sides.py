@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from bayes_ppl.checks.collapse import collapse
+from bayes_ppl.checks.conditionals.restricted import Case, Restricted
 from bayes_ppl.checks.identity.residual import take
 from bayes_ppl.checks.wrapped import Only, Wrapped
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.progress import progress
 from bayes_ppl.core.protocols import LogDensity, Support
-from bayes_ppl.derivation.collapse import collapse
 from bayes_ppl.derivation.derive import derive
 from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.derivation.space import Space
@@ -21,22 +22,16 @@ from bayes_ppl.derivation.space import Space
 _CHEAP = 10_000
 
 
-class _Given(Only):
+class _Given(Restricted):
     """A model's density as a function of its other variables, with some held at one ``point``."""
 
     def __init__(self, inner: LogDensity, point: Values, near: Values) -> None:
-        super().__init__(inner, [name for name in inner.shapes if name not in point])
-        self._point, self._near = point, near
-
-    def _whole(self, values: Values) -> Values:
-        size = len(values[self.names[0]])
-        return {**values, **{name: np.repeat(x, size, axis=0) for name, x in self._point.items()}}
-
-    def evaluate(self, values: Values) -> tuple[Array, Array]:
-        return self.inner.evaluate(self._whole(values))
+        free = {name: name for name in inner.shapes if name not in point}
+        super().__init__(inner, free, [Case({**take(near, [0]), **point})])
+        self._near = near
 
     def gradient(self, values: Values) -> dict[str, Array] | None:
-        slopes = self.inner.gradient(self._whole(values))
+        slopes = self.inner.gradient(self.original(values))
         return slopes and {name: x for name, x in slopes.items() if name in self.shapes}
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array]:

@@ -107,7 +107,7 @@ def verify_cavi(
                     advance(turn < 2)
             if turn < 2 or any(sampled for *_, sampled in bounds):
                 bounds.append(_bound(expectations))
-    return _result(density, comparisons, np.array(bounds), unsure, rng, common)
+    return _result(density, comparisons, np.array(bounds), unsure, common)
 
 
 @np.errstate(all="ignore")
@@ -156,7 +156,6 @@ def _result(
     comparisons: Sequence[Comparison],
     bounds: Array,
     unsure: Sequence[str],
-    rng: np.random.Generator,
     common: dict[str, Any],
 ) -> CaviCheck:
     tolerance, claimed = common["tolerance"], common["claimed_elbo"]
@@ -165,7 +164,7 @@ def _result(
     comparisons = sorted(comparisons, key=lambda each: -estimates[each.factor.name].error.max())
     for each in comparisons:
         if estimates[each.factor.name].wrong(tolerance).any():
-            said, implied = explain(each, estimates[each.factor.name], tolerance, rng)
+            said, implied = explain(each, estimates[each.factor.name], tolerance)
             lines += said
             faults.append(Fault(each.factor.name, "shape", " ".join(said)))
             correction |= implied

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.checks.claims.functions import Conditional
-from bayes_ppl.checks.conditionals.diagnosis import implied_by
 from bayes_ppl.checks.conditionals.restricted import element_label
-from bayes_ppl.checks.correction import contrast
+from bayes_ppl.checks.correction import contrast, implied_by
 from bayes_ppl.checks.result import Verdict
 from bayes_ppl.checks.variational import optimum
 from bayes_ppl.checks.variational.factors import Factor
@@ -94,7 +93,7 @@ def _label(density: LogDensity, factor: Factor, part: int) -> str:
 
 
 def explain(
-    found: Comparison, estimate: Estimate, tolerance: float, rng: np.random.Generator
+    found: Comparison, estimate: Estimate, tolerance: float
 ) -> tuple[list[str], dict[str, Distribution]]:
     """Return sentences on a wrong factor, and each part of its optimum that differs and is of a known family.
 
@@ -111,7 +110,7 @@ def explain(
     centre, correction = found.density.siblings.points, {}
     for place, name in enumerate(() if factor.whole else factor.names):
         given = {earlier: centre[earlier][0] for earlier in factor.names[:place]}
-        if implied := implied_by(found.density, name, given, rng):
+        if implied := implied_by(found.density, name, given):
             labels = factor.claim.element_names(name, implied.shape)
             own = factor.claim.factors[name]
             claimed = (

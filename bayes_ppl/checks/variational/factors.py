@@ -15,7 +15,7 @@ from bayes_ppl.checks.claim import as_joint
 from bayes_ppl.checks.conditionals.restricted import Joined
 from bayes_ppl.checks.conditionals.update import distribution_for, is_vector
 from bayes_ppl.checks.identity.check import require_same_variables
-from bayes_ppl.checks.identity.residual import take
+from bayes_ppl.checks.identity.residual import flat, take
 from bayes_ppl.checks.normalised import require_normalised
 from bayes_ppl.checks.result import Fault
 from bayes_ppl.core.distribution import Distribution
@@ -252,8 +252,7 @@ def extremes(factor: Factor, reach: float) -> Values | None:
     if not factor.distribution or factor.distribution.event_ndim:
         if not (moved := factor.from_scores(np.eye(factor.size + 1, factor.size))):
             return None
-        flat = np.hstack([x.reshape(len(x), -1) for x in moved.values()])
-        slopes = (flat[:-1] - flat[-1]).T
+        slopes = (flat(moved)[:-1] - flat(moved)[-1]).T
         directions = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=1, keepdims=True))
     return factor.from_scores(reach * np.vstack([directions, -directions]))
 

@@ -110,6 +110,9 @@ class Collapsed(Target):
     family that holds only for some values of the rest does not pass unseen.
     """
 
+    #: Whether to give NaN where a conditional is narrower than floats resolve. An integral has no mass there.
+    strict = False
+
     def __init__(self, parent: Target, blocks: Sequence[Block]) -> None:
         self.parent, self.blocks = parent, blocks
         self.space, self.work = parent.space, parent.work
@@ -194,6 +197,9 @@ class Collapsed(Target):
             points[:, 0] = block.centre(own)
         ratio, noise, _ = self._ratio(u, params, at)
         value, miss = ratio[:, 0], np.abs(ratio[:, 1] - ratio[:, 0])
+        for block, points in zip(self.blocks, at, strict=True):
+            if self.strict and not block.discrete:
+                value[(points[:, 0] == points[:, 1]).any(axis=1)] = np.nan
         if len(failed := np.flatnonzero(~np.isfinite(miss))):
             # Either the rest is itself ruled out, or this is no member of the family.
             value[failed] = np.where(self.parent(u[failed])[0] == -np.inf, -np.inf, np.nan)

@@ -12,7 +12,7 @@ from bayes_ppl.derivation.blocks.block import MANY
 from bayes_ppl.derivation.blocks.families import ExponentialFamily
 from bayes_ppl.derivation.charts import PositiveDefinite, Simplex
 from bayes_ppl.derivation.mapped import stacked
-from bayes_ppl.derivation.space import ModelTarget, Space, Target
+from bayes_ppl.derivation.space import Space, Target
 from bayes_ppl.numerics.sparse_cholesky import cholesky
 
 
@@ -39,11 +39,7 @@ class DirichletFamily(_Whole):
         self.scores = len(index) + self.chart.units
 
     def prepare(self, target: Target, states: Array) -> bool:
-        self._sloped = (
-            len(self.index) > MANY
-            and isinstance(target, ModelTarget)
-            and self.space.density.gradient(self.space.natural(states[:1])[0]) is not None
-        )
+        self._sloped = len(self.index) > MANY and target.gradient(states[:1], self.index) is not None
         found = super().prepare(target, states)
         self.probes = 4 if self._sloped else self.probes
         return found
@@ -55,8 +51,8 @@ class DirichletFamily(_Whole):
         name, points = list(self.space.shapes)[self.space.owner[self.index[0]]], np.stack([u, u])
         points[1][:, self.index] += np.resize(np.resize([1.0, -1.0], self.width), len(self.index))
         target.work.add(4 * len(u))
-        values = self.space.natural(np.nan_to_num(np.vstack(points)))[0]
-        slopes = self.space.density.gradient(values) or {}
+        values = self.space.natural(np.nan_to_num(points.reshape(2 * len(u), -1)))[0]
+        slopes = self.space.density.gradient_by(values, (name,)) or {}
         x, rise = (each[name].reshape(2, len(u), self.chart.units, -1) for each in (values, slopes))
         rise = x * rise + 1
         rise -= x * rise.sum(axis=-1, keepdims=True)

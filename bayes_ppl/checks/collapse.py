@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayes_ppl.checks.wrapped import Only
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity
+from bayes_ppl.derivation.blocks.block import Collapsed
 from bayes_ppl.derivation.blocks.recognise import eliminate
 from bayes_ppl.derivation.derive import counted
 from bayes_ppl.derivation.errors import DeriveError
@@ -16,20 +18,13 @@ from bayes_ppl.derivation.solution import Problem
 from bayes_ppl.derivation.space import Space, Target
 
 
-class CollapsedDensity(LogDensity):
+class CollapsedDensity(Only):
     """The density of the variables that ``target`` keeps. ``u`` is a point that the model allows."""
 
     def __init__(self, target: Target, u: Array, removed: Sequence[str]) -> None:
-        self._target, self._u, self._whole = target, u, target.space.density
-        whole = self._whole
-        self.shapes = {name: shape for name, shape in whole.shapes.items() if name not in removed}
-        self.supports = {name: support for name, support in whole.supports.items() if name in self.shapes}
-        self.dims, self.coords, self.equations = whole.dims, whole.coords, whole.equations
-        self.constants, self.epsilon, self.normalised = whole.constants, whole.epsilon, whole.normalised
-        self.data_size, self.vectorised = int(whole.data_size * target.cost), whole.vectorised
-
-    def log_density(self, values: Values) -> Array:
-        return self.evaluate(values)[0]
+        whole = target.space.density
+        super().__init__(whole, [name for name in whole.shapes if name not in removed])
+        self._target, self._u, self.data_size = target, u, int(whole.data_size * target.cost)
 
     @np.errstate(all="ignore")
     def evaluate(self, values: Values) -> tuple[Array, Array]:
@@ -53,14 +48,9 @@ class CollapsedDensity(LogDensity):
             )
         return np.where(inside, density - own, -np.inf), 10 * noise / self.epsilon
 
-    def _kept(self, values: Values | None) -> dict[str, Array] | None:
-        return None if values is None else {name: values[name] for name in self.shapes}
-
-    def draw_prior(self, size: int, rng: np.random.Generator) -> dict[str, Array] | None:
-        return self._kept(self._whole.draw_prior(size, rng))
-
-    def start(self, rng: np.random.Generator) -> Values | None:
-        return self._kept({name: x[0] for name, x in self._target.space.natural(self._u[None])[0].items()})
+    def start(self, rng: np.random.Generator) -> Values:
+        point = self._target.space.natural(self._u[None])[0]
+        return {name: point[name][0] for name in self.shapes}
 
 
 def collapse(density: LogDensity, names: Sequence[str], rng: np.random.Generator) -> LogDensity:
@@ -74,4 +64,7 @@ def collapse(density: LogDensity, names: Sequence[str], rng: np.random.Generator
         raise DeriveError(
             f"{space.describe(left)} cannot be integrated out, as no conditional of a known family was found."
         )
+    layer = target
+    while isinstance(layer, Collapsed):
+        layer.strict, layer = True, layer.parent
     return CollapsedDensity(target, problem.states[0], names)
