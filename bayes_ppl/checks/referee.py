@@ -13,7 +13,7 @@ import numpy as np
 from bayes_ppl.checks.answers.check import AnswersCheck
 from bayes_ppl.checks.claims.scales import Rescaled
 from bayes_ppl.checks.draws import external
-from bayes_ppl.checks.draws.check import MOST_VALUES, examine, require_room
+from bayes_ppl.checks.draws.check import MOST_VALUES, examine, require_testable
 from bayes_ppl.checks.draws.loading import read
 from bayes_ppl.checks.identity.check import check_identity
 from bayes_ppl.checks.identity.residual import take
@@ -22,7 +22,7 @@ from bayes_ppl.checks.result import DrawsTest, Fault, Identity, Result
 from bayes_ppl.checks.verdict import decide
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
-from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.joint import Joint, Values, end_to_end
 from bayes_ppl.core.model import Model, TooLongToSampleError
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.core.protocols import LogDensity, Run, Sampler, SamplerError, adopt, require_values
@@ -151,7 +151,7 @@ class Referee:
             if self.quantities:
                 raise InputError("quantities need draws; with a LogDensity, give sampler= or draws= too.")
         if self.sample:
-            require_room(_CHAINS * self.draws * sum(map(math.prod, density.shapes.values())))
+            require_testable(_CHAINS * self.draws * sum(map(math.prod, density.shapes.values())))
 
     def _draw(self, given: object, density: LogDensity, exact: Joint, *, once: bool) -> _Drawn:
         """Test the external draws, or else those of a sampler, if one is to run."""
@@ -216,7 +216,7 @@ class Referee:
     ) -> tuple[Run, DrawsTest]:
         """Sample afresh until the draws agree, or differ twice running, or nothing more can be tried."""
         draws, suspected, spare = self.draws, False, 1
-        room = MOST_VALUES // (_CHAINS * sum(map(math.prod, exact.shapes.values())))
+        room = MOST_VALUES // (_CHAINS * exact.draw_size)
         most = max(draws, min(self.max_draws, room))
         while True:
             self.say(f"sampling {_CHAINS} chains of {draws:,} draws")
@@ -245,6 +245,7 @@ class Referee:
                 )
                 return run, dataclasses.replace(test, faults=(), doubts=unconfirmed + test.doubts)
             draws = min(growth * draws, most)
+            del run, test
 
     def _own_faults(self, exact: Joint, failed: DrawsTest) -> tuple[Fault, ...]:
         """Test a claim against its own draws, which the identity does not, before the sampler is blamed."""
@@ -305,23 +306,23 @@ def _checked(run: object, density: LogDensity, draws: int) -> Run:
     )
 
 
+def _flat(tree: Any) -> Values:
+    return end_to_end({name: x.values for name, x in tree["posterior"].data_vars.items()})
+
+
 def _pooled(tree: Any, test: DrawsTest) -> tuple[Values, float]:
     """Return the draws with their chains end to end, and the least effective sample size among them."""
-    draws = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in tree["posterior"].data_vars.items()}
     sizes = np.concatenate([test.table["ess_bulk"], test.table["ess_tail"]])
-    return draws, float(np.nanmin(sizes, initial=test.chains * test.draws))
+    return _flat(tree), float(np.nanmin(sizes, initial=test.chains * test.draws))
 
 
 def _visited(tree: Any, exact: Joint) -> Values | None:
     """Return some of the draws as points for the identity; None if some variable has no usable draws."""
-    draws = {name: array.values for name, array in tree["posterior"].data_vars.items()}
+    draws = _flat(tree)
     if set(draws) != set(exact.names) or not all(x.size and np.isfinite(x).all() for x in draws.values()):
         return None
-    flat = {
-        name: x.reshape(-1, *x.shape[2:])[:: 1 + x.shape[0] * x.shape[1] // 1000] for name, x in draws.items()
-    }
     kinds = exact.draw(1, np.random.default_rng(0))
-    points = {name: x.astype(kinds[name].dtype) for name, x in flat.items()}
+    points = {name: x[:: 1 + len(x) // 1000].astype(kinds[name].dtype) for name, x in draws.items()}
     if any(exact.given(name, kinds).event_ndim for name in exact.factors):
         # Rounded shares no longer sum to one, which PyMC does not notice and a right claim does.
         points = take(points, np.flatnonzero(np.isfinite(exact.log_density(points))))

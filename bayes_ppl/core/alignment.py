@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from bayes_ppl.numerics.arrays import Array
 ROW = "row"
 #: Types that carry no labels, and need no further look.
 _PLAIN = frozenset({int, float, bool, str, np.ndarray, type(None)})
+#: A day is the same label as a date, a Timestamp or a datetime64.
+_MIDNIGHT = re.compile(r"[ T]00:00:00(\.0+)?$")
 _ADVICE = "Give both the same labels, or pass plain arrays to match by position."
 
 
@@ -79,11 +82,14 @@ def require_same(name: str, own: Any, wanted: Any, owner: str = "the model") -> 
         if _clashes(own, wanted):
             raise _ambiguous(owner, name)
         return None
-    if _is_order(found := _find(own, wanted), own):
-        return found
-    if only_counts(wanted):
-        return None
-    raise _mismatch(name, own, owner, wanted)
+    if (found := order_of(own, wanted)) is None and not only_counts(wanted):
+        raise _mismatch(name, own, owner, wanted)
+    return found
+
+
+def order_of(own: Any, wanted: Any) -> Array | None:
+    """Return the order that turns the labels ``own`` into ``wanted``; None if there is none."""
+    return found if _is_order(found := _find(own, wanted), own) else None
 
 
 def onto_rows(name: str, value: Any, rows: Any) -> Any:
@@ -100,9 +106,9 @@ def onto_rows(name: str, value: Any, rows: Any) -> Any:
     return value if order is None else _take(value, order, [0])
 
 
-def only_counts(labels: Any) -> bool:
+def only_counts(labels: Any, start: int = 0) -> bool:
     """Whether the labels are 0, 1, 2 and so on, which a model gives to what was not named."""
-    return all(text(label) == str(i) for i, label in enumerate(labels))
+    return all(text(label) == str(i) for i, label in enumerate(labels, start))
 
 
 @dataclass
@@ -187,7 +193,7 @@ class Alignment:
             side.labels = targets[0][1]
         if numbered or names is not None or not owner:
             return None
-        labels = list(map(_as_text, first.labels)) if isinstance(first.labels[0], tuple) else first.labels
+        labels = list(map(as_text, first.labels)) if isinstance(first.labels[0], tuple) else first.labels
         return labels if axis != ROW or _distinct(first.name, labels) else None
 
     def labels_on(self, axis: str) -> Any:
@@ -252,11 +258,11 @@ def _distinct(owner: str, names: Any) -> bool:
     return all(len(factorize(head)[1]) == len(head) for _, head in islice(blocks(column(owner, names)), 1))
 
 
-def _as_text(label: Any) -> str:
+def as_text(label: Any) -> str:
     """Return a label as it is written: the parts of a tuple joined, and a date without its midnight."""
     if isinstance(label, tuple):
-        return ", ".join(map(_as_text, label))
-    return text(label).removesuffix(" 00:00:00")
+        return ", ".join(map(as_text, label))
+    return _MIDNIGHT.sub("", written) if "00:00:00" in (written := text(label)) else written
 
 
 def _find(own: Any, wanted: Any) -> Array:
@@ -265,7 +271,7 @@ def _find(own: Any, wanted: Any) -> Array:
         found = own.get_indexer(wanted)
         if (found >= 0).all() or own.dtype == wanted.dtype or _is_default(own):
             return found
-    own, wanted = list(map(_as_text, own)), list(map(_as_text, wanted))
+    own, wanted = list(map(as_text, own)), list(map(as_text, wanted))
     if own == wanted:
         return np.arange(len(own))
     place = {label: i for i, label in enumerate(own)}
@@ -289,7 +295,7 @@ def _moves_a_like_name(labels: Any, names: Any) -> bool:
     if not (len(names) and isinstance(names[0], str)):
         return False
     return _moves_any(
-        _find(*(["".join(_as_text(x).casefold().split()) for x in side] for side in (labels, names)))
+        _find(*(["".join(as_text(x).casefold().split()) for x in side] for side in (labels, names)))
     )
 
 
@@ -313,7 +319,7 @@ def _ambiguous(name: str, other: str) -> InputError:
 
 
 def _mismatch(name: str, own: Any, owner: str, wanted: Any) -> InputError:
-    mine, theirs = Counter(map(_as_text, own)), Counter(map(_as_text, wanted))
+    mine, theirs = Counter(map(as_text, own)), Counter(map(as_text, wanted))
     only = [
         f"{', '.join(map(repr, labels[:3]))}{', ...' if len(labels) > 3 else ''} only in {where}"
         for where, here, there in ((name, mine, theirs), (owner, theirs, mine))

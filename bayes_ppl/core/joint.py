@@ -25,6 +25,11 @@ type Values = Mapping[str, Array]
 type Factor = Distribution | Callable[..., Distribution]
 
 
+def end_to_end(chains: Mapping[str, Array]) -> dict[str, Array]:
+    """Return (chain, draw, ...) arrays with one axis of draws."""
+    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in chains.items()}
+
+
 class Joint(Mapping[str, Distribution], Displayed):
     """Variables in order, each with its distribution given the earlier ones.
 

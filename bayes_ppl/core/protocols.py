@@ -179,6 +179,10 @@ class LogDensity(Variables, Protocol):
             terms += _UNSEEN_TERMS / epsilon**0.5
         return density, terms * (epsilon / self.epsilon)
 
+    def checked_log_density(self, values: Values) -> Array:
+        """Return the first part of ``evaluate``, which a backend may find sooner alone."""
+        return self.evaluate(values)[0]
+
     @property
     def names(self) -> list[str]:
         """The variables, in order."""

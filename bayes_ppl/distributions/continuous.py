@@ -10,6 +10,7 @@ from scipy import special
 from bayes_ppl.core.distribution import Distribution, NonNegative, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.numerics.special import LOG_2PI, log_beta_density, log_gamma_density, log_rising
+from bayes_ppl.numerics.threads import shared_out
 
 
 class Normal(Distribution):
@@ -93,7 +94,7 @@ class Beta(Distribution):
         return log_beta_density(x, self.alpha, self.beta)[()]
 
     def cdf(self, x: Any) -> Any:
-        return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
+        return shared_out(special.betainc, self.alpha, self.beta, np.clip(x, 0, 1))
 
     def sf(self, x: Any) -> Any:
         return special.betaincc(self.alpha, self.beta, np.clip(x, 0, 1))
@@ -137,7 +138,7 @@ class Gamma(NonNegative):
         return log_gamma_density(x, self.alpha, self.rate)[()]
 
     def cdf(self, x: Any) -> Any:
-        return special.gammainc(self.alpha, self.rate * np.maximum(x, 0))
+        return shared_out(special.gammainc, self.alpha, self.rate * np.maximum(x, 0))
 
     def sf(self, x: Any) -> Any:
         return special.gammaincc(self.alpha, self.rate * np.maximum(x, 0))

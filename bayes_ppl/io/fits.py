@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.checks.draws.arrays import DIVERGING, columns_of
-from bayes_ppl.checks.draws.check import require_room
+from bayes_ppl.checks.draws.check import require_testable
 from bayes_ppl.checks.draws.sources import BOOKKEEPING, CHAIN, NETCDF, rows_by_chain
 from bayes_ppl.checks.draws.weights import WEIGHTS
 from bayes_ppl.core.inputs import Array, InputError
@@ -53,7 +53,7 @@ def read_draws(
                     raise InputError("a netCDF file holds all the chains, so give it alone.")
                 return from_netcdf(raw)
             parts.append(_from_npz(raw, names) if Path(path).suffix == ".npz" else _from_table(raw, names))
-            require_room(sum(array.size for part in parts for array in part.values()))
+            require_testable(sum(array.size for part in parts for array in part.values()))
     if len({frozenset((name, array.shape[1:]) for name, array in part.items()) for part in parts}) > 1:
         raise InputError("the files of draws must hold the same variables, and equally many draws.")
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -75,7 +75,7 @@ def _from_npz(raw: bytes, names: Sequence[str] | None) -> dict[str, Array]:
     try:
         with np.load(io.BytesIO(raw), allow_pickle=False) as archive:
             wanted = _wanted(archive.files, names)
-            require_room(sum(archive.zip.getinfo(f"{name}.npy").file_size for name in wanted) // 8)
+            require_testable(sum(archive.zip.getinfo(f"{name}.npy").file_size for name in wanted) // 8)
             arrays = {name: archive[name] for name in wanted}
     except InputError:
         raise
@@ -120,7 +120,7 @@ def _from_cmdstan(raw: bytes, names: Sequence[str] | None) -> dict[str, Array]:
         rows = rows[1:]
     if not rows or rows[-1].count(",") != header.count(","):
         raise InputError("CmdStan's output is cut short; did the run finish?")
-    require_room(len(rows) * len(wanted))
+    require_testable(len(rows) * len(wanted))
     try:
         table = np.loadtxt(rows, delimiter=",", usecols=[places[column] for column in wanted], ndmin=2)
     except ValueError as error:

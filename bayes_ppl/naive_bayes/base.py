@@ -13,13 +13,14 @@ from sklearn.exceptions import NotFittedError
 
 from bayes_ppl.core.inputs import Array, InputError, labels
 from bayes_ppl.core.table import Table
-from bayes_ppl.naive_bayes.blocks import run_all, spans
+from bayes_ppl.naive_bayes.blocks import spans
 from bayes_ppl.naive_bayes.explanation import Explanation, explain_terms, rank_features
 from bayes_ppl.naive_bayes.labelled import Labelled, encode_labels, listed, need_two_classes, position
 from bayes_ppl.naive_bayes.likelihood import Likelihood, Scores, with_vetoes
 from bayes_ppl.naive_bayes.posterior import log_odds, log_posterior, posterior, settle
 from bayes_ppl.naive_bayes.priors import class_prior
 from bayes_ppl.naive_bayes.reading import one_row, read_numbers
+from bayes_ppl.numerics.threads import run_all
 
 
 @lru_cache(maxsize=1)

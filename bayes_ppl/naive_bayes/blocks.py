@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
-import joblib
 import numpy as np
 from scipy import sparse
 
@@ -20,7 +16,6 @@ type Matrix = Any
 DENSE_CELLS = 2**16
 SPARSE_CELLS = 2**17
 FEWEST_ROWS = 128
-MOST_THREADS = 4
 
 
 def is_sparse(X: object) -> bool:
@@ -109,24 +104,3 @@ def without_duplicates(block: Matrix) -> Matrix:
         block = block.astype(np.float64, copy=True)
         block.sum_duplicates()
     return block
-
-
-@cache
-def _threads() -> int:
-    return min(joblib.cpu_count(), MOST_THREADS)
-
-
-def run_all[T](work: Callable[[T], object], jobs: Sequence[T], threaded: bool = True) -> None:
-    """Do independent jobs, on several threads if there are enough. The first job's error comes first."""
-
-    def run(share: Sequence[T]) -> None:
-        for job in share:
-            work(job)
-
-    threads = min(_threads(), len(jobs) // 2) if threaded and len(jobs) > 3 else 1
-    if threads == 1:
-        run(jobs)
-        return
-    cuts = [len(jobs) * i // threads for i in range(threads + 1)]
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(run, [jobs[start:stop] for start, stop in pairwise(cuts)]))

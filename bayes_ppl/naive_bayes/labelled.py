@@ -22,8 +22,8 @@ from bayes_ppl.naive_bayes.blocks import (
     cut_points,
     is_sparse,
     rows_at,
-    run_all,
 )
+from bayes_ppl.numerics.threads import run_all
 
 #: Weighted sums taken in different orders differ by up to this share, which must not pass for a count.
 ROUNDING = 1e-12

@@ -16,11 +16,11 @@ from bayes_ppl.core.display import Displayed, Section
 from bayes_ppl.core.inputs import Array, InputError, Seed, numbers
 from bayes_ppl.core.table import Table
 from bayes_ppl.naive_bayes.base import NaiveBayes
-from bayes_ppl.naive_bayes.blocks import run_all
 from bayes_ppl.naive_bayes.folds import assign_folds, copies, read_once
 from bayes_ppl.naive_bayes.labelled import Labelled, encode_labels, position
 from bayes_ppl.naive_bayes.posterior import log_posterior
 from bayes_ppl.naive_bayes.text import TextNB
+from bayes_ppl.numerics.threads import run_all
 
 #: In smaller folds, threads would mostly wait for each other.
 THREADED_ROWS = 1000

@@ -13,6 +13,7 @@ import numpy as np
 from bayes_ppl import backends
 from bayes_ppl.core import inputs
 from bayes_ppl.core.inputs import InputError, Seed
+from bayes_ppl.core.joint import end_to_end
 from bayes_ppl.core.model import Counterpart, Model
 from bayes_ppl.core.pointwise import with_pointwise
 from bayes_ppl.core.progress import progress
@@ -63,8 +64,8 @@ class CounterpartSampler(Sampler):
             run = nutpie.sample(model, draws=draws, chains=chains, seed=seed, **options)
         if complete is None:
             return run
-        flat = {name: array.reshape(chains * draws, *array.shape[2:]) for name, array in run.values.items()}
-        more = {name: a.reshape(chains, draws, *a.shape[1:]) for name, a in complete(flat, rng).items()}
+        filled = complete(end_to_end(run.values), rng)
+        more = {name: a.reshape(chains, draws, *a.shape[1:]) for name, a in filled.items()}
         return Run({**run.values, **more}, run.stats)
 
     def left_out(self, names: Sequence[str]) -> list[str]:

@@ -57,7 +57,7 @@ def test_trouble_that_ranks_hardly_feel_rules_out_agreement(rng):
     diverged = run(rng, NORMAL) | {"diverging": rng.random((4, 1000)) < 0.01}
     for other, words in (
         ({"x": far_mode}, "missed mode"),
-        ({"x": wild}, "wild"),
+        ({"x": wild}, "outlying"),
         (diverged, "diverged"),
         (right, "both"),
     ):

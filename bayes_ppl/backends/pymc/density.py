@@ -24,7 +24,6 @@ from bayes_ppl.backends.pymc.batches import Drawer, draw_all, drawers
 from bayes_ppl.backends.pymc.cache import compiled, reusable
 from bayes_ppl.backends.pymc.equations import latex
 from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type, labels, shape_function
-from bayes_ppl.backends.pymc.loops import Vectorised, is_looped
 from bayes_ppl.backends.pymc.supports import Starts, is_discrete, support
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
@@ -80,6 +79,8 @@ class PyMCDensity(PyMCVariables, LogDensity):
 
     def log_density(self, values: Values) -> Array:
         return self._joint()(values, sizes=False)[0]
+
+    checked_log_density = log_density
 
     def evaluate(self, values: Values) -> tuple[Array, Array]:
         return self._joint()(values)
@@ -299,16 +300,3 @@ def _require_whole_counts(model: pm.Model) -> None:
                     f"the observations of {variable.name} must be whole numbers, as PyMC cuts off any "
                     f"fraction; got {float(fractions[0])!r}. Round them, or use a continuous likelihood."
                 )
-
-
-def has_gradient(model: pm.Model) -> bool:
-    """Return whether the density of a continuous model can be differentiated, as NUTS needs."""
-    return compiled(model, _has_gradient)
-
-
-def _has_gradient(model: pm.Model) -> bool:
-    try:
-        (Vectorised(model).model if is_looped(model) else model).dlogp()
-    except (NotImplementedError, NullTypeGradError):
-        return False
-    return True

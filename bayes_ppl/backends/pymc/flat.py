@@ -20,7 +20,7 @@ from pytensor.graph.basic import Variable
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.cache import compiled
 from bayes_ppl.backends.pymc.graph import NUMPY, Batched, float_type
-from bayes_ppl.backends.pymc.loops import Vectorised, end_to_end, is_looped, operations, read
+from bayes_ppl.backends.pymc.loops import Vectorised, is_looped, laid_out, operations, read
 from bayes_ppl.core.inputs import Array
 
 #: numba may take minutes over a density of this many operations, and ever longer for each one more.
@@ -49,11 +49,9 @@ class Flat:
             warnings.catch_warnings(action="ignore"),
             pytensor.config.change_flags(mode=NUMPY, floatX=float_type(model)),
         ):
-            self._initial = pm.initial_point.make_initial_point_fn(
-                model=model, jitter_rvs=set(model.free_RVs)
-            )
+            self._initial = internals.initial_point_function(model)
             start = self._initial(0)
-            self._positions = end_to_end([np.shape(start[value.name]) for value in self._values])
+            self._positions = laid_out([np.shape(start[value.name]) for value in self._values])
             self.size = sum(positions.size for positions in self._positions)
             self.point = pt.tensor("point", dtype="float64", shape=(self.size,))
             places, density = dict(zip(self._values, self._positions, strict=True)), model.logp()

@@ -146,7 +146,7 @@ def without_draws(inputs: list[Variable], outputs: list[Variable]) -> tuple[list
 
 def initial_point_function(model: pm.Model) -> Callable[[int], Mapping[str, np.ndarray]]:
     """Return a function of a seed that gives where a sampler starts, by the names of the value variables."""
-    return make_initial_point_fn(model=model, return_transformed=True)
+    return make_initial_point_fn(model=model, jitter_rvs=set(model.free_RVs), return_transformed=True)
 
 
 def reseed(generators: Sequence[SharedVariable], seed: np.integer) -> None:

@@ -61,7 +61,7 @@ class Vectorised:
         self._joined = pytensor.shared(np.zeros(1), "data")
         self.refresh()
         sources = {v: (point, x) for v, x in places.items()}
-        sources |= {v: (self._joined, x) for v, x in zip(self._data, end_to_end(self._shapes), strict=True)}
+        sources |= {v: (self._joined, x) for v, x in zip(self._data, laid_out(self._shapes), strict=True)}
         with pytensor.config.change_flags(mode=NUMPY, floatX="float64"):
             self.density = _Rewriter(sources).rewrite(written)
 
@@ -74,7 +74,7 @@ class Vectorised:
         return True
 
 
-def end_to_end(shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+def laid_out(shapes: Sequence[tuple[int, ...]]) -> list[Array]:
     """Return where the elements of arrays of these ``shapes`` lie, once they are put end to end."""
     starts = np.cumsum([0, *map(math.prod, shapes)])
     return [a + np.arange(math.prod(shape)).reshape(shape) for a, shape in zip(starts, shapes, strict=False)]
@@ -156,7 +156,7 @@ class _Rewriter:
                 return [pt.constant(_performed(node, [first.data, *rest]).astype(output.dtype))]
             if indexing and None not in first.type.shape:
                 if first not in self._places and first not in self._flat:
-                    self._flat[first] = first.ravel(), end_to_end([first.type.shape])[0]
+                    self._flat[first] = first.ravel(), laid_out([first.type.shape])[0]
                 vector, positions = self._places.get(first) or self._flat[first]
                 return [self._leaf(vector, _performed(node, [positions, *rest]), first.dtype)]
             if isinstance(op, Alloc):

@@ -17,9 +17,14 @@ import numpy as np
 import pymc as pm
 import pytensor
 from numba import types
+from pytensor.compile import SharedVariable
+from pytensor.graph import clone_replace
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
+from bayes_ppl.backends.pymc.graph import Batched
 from bayes_ppl.core.inputs import Array
 
 _DOUBLES, _TABLE = types.CPointer(types.double), types.CPointer(types.voidptr)
@@ -50,6 +55,13 @@ class Native:
     """``function(size, point, gradient, density, table)`` writes the ``outputs``, and returns a status."""
 
     def __init__(self, point: Variable, outputs: Sequence[Variable]) -> None:
+        fixed = _of_data_alone(point, outputs)
+        self._fixed = Batched([], fixed)
+        self._held = [
+            pytensor.shared(np.asarray(x, v.dtype), shape=v.type.shape)
+            for v, x in zip(fixed, self._fixed.once(), strict=True)
+        ]
+        outputs = clone_replace(outputs, dict(zip(fixed, self._held, strict=True)))
         lazy = pm.compile([point], outputs, mode="NUMBA", on_unused_input="ignore")
         self._data = lazy.get_shared()
         arrays, axes = [], 0
@@ -68,9 +80,25 @@ class Native:
 
     def table(self) -> tuple[Array, list[Array]]:
         """Return the addresses of a copy of the data of the moment, and the arrays that must outlive them."""
-        data = [np.array(v.get_value(borrow=True), v.dtype, order="C") for v in self._data]
+        held = dict(zip(self._held, self._fixed.once(), strict=True))
+        data = [np.array(held.get(v, v.get_value(borrow=True)), v.dtype, order="C") for v in self._data]
         arrays = [np.array([length for x in data for length in x.shape], np.int64), *data]
         return np.array([array.ctypes.data for array in arrays], np.uintp), arrays
+
+
+def _of_data_alone(point: Variable, outputs: Sequence[Variable]) -> list[Variable]:
+    """Return the arithmetic on data, such as a log factorial, that is the same at every point."""
+    # How far a variable that does not depend on the point has come: a constant, data, or work on data.
+    stage = {v: int(isinstance(v, SharedVariable)) for v in graph_inputs(outputs) if v is not point}
+    wanted: dict[Variable, None] = {}
+    for node in toposort(outputs):
+        if isinstance(node.op, Elemwise | DimShuffle | CAReduce) and all(v in stage for v in node.inputs):
+            reached = max(stage[v] for v in node.inputs)
+            worked = reached and not isinstance(node.op, DimShuffle)
+            stage |= dict.fromkeys(node.outputs, 2 if worked else reached)
+        else:
+            wanted |= dict.fromkeys(v for v in node.inputs if stage.get(v) == 2)
+    return list(wanted)
 
 
 @cache

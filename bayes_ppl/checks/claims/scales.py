@@ -15,7 +15,7 @@ from bayes_ppl.checks.claims.inverses import Inverse, Map, inverse_of, somewhere
 from bayes_ppl.checks.user_functions import OfOneDraw
 from bayes_ppl.checks.wrapped import Wrapped
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Values
+from bayes_ppl.core.joint import Values, end_to_end
 from bayes_ppl.core.protocols import LogDensity, Support
 
 #: A log density that stands for one that rounding has lost: possible, but of no weight.
@@ -98,7 +98,7 @@ class Rescaled(Wrapped):
     def of_chains(self, values: Values) -> dict[str, Array]:
         """Return (chain, draw, ...) arrays of the inner model's variables on the new scale."""
         lead = next(iter(values.values())).shape[:2]
-        moved = self.forward({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
+        moved = self.forward(end_to_end(values))
         return {name: x.reshape(*lead, *x.shape[1:]) for name, x in moved.items()}
 
     @np.errstate(all="ignore")

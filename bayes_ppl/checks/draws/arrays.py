@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.checks.draws.mixing import autocovariance
-from bayes_ppl.core import labels
+from bayes_ppl.core.alignment import as_text, only_counts, order_of
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.joint import Joint
@@ -59,7 +59,7 @@ def columns_of(name: str, given: Collection[str], variables: Sequence[str]) -> l
 def find(name: str, shape: Shape, given: Mapping[str, Any], keys: Sequence[str], exact: Joint) -> Array:
     """Return the draws under ``keys`` as (chain, draw, *shape), in the order of the labels of ``exact``."""
     dims = exact.dims.get(name) or [""] * len(shape)
-    wanted = [_texts(exact.coords.get(dim, range(size))) for dim, size in zip(dims, shape, strict=True)]
+    wanted = [[*map(as_text, exact.coords.get(dim, range(n)))] for dim, n in zip(dims, shape, strict=True)]
     if name not in keys:
         return _from_columns(name, shape, {key: given[key] for key in keys}, wanted)
     value = given[name]
@@ -68,36 +68,24 @@ def find(name: str, shape: Shape, given: Mapping[str, Any], keys: Sequence[str],
         value = value.transpose(..., *dims) if set(dims) <= set(value.dims) else value
         for dim, ours in zip(reversed(value.dims), reversed(wanted), strict=False):
             if dim in value.indexes and dim not in ("chain", "draw") and value.sizes[dim] == len(ours):
-                theirs = _texts(value.indexes[dim])
-                if not _counts(ours, 0) or set(theirs) == set(ours):
-                    value = value.isel({dim: np.argsort(_places(name, theirs, ours))})
+                theirs = list(map(as_text, value.indexes[dim]))
+                if not only_counts(ours) or set(theirs) == set(ours):
+                    value = value.isel({dim: _order(name, theirs, ours)})
     return as_array(name, shape, value)
 
 
-def _texts(items: Any) -> list[str]:
-    # A day is the same label as a date, a Timestamp or a datetime64.
-    return [re.sub(r"[ T]00:00:00(\.0+)?$", "", labels.text(item)) for item in items]
-
-
-def _counts(names: Sequence[str], start: int) -> bool:
-    return list(names) == [str(start + i) for i in range(len(names))]
-
-
-def _places(name: str, theirs: Sequence[str], ours: Sequence[str]) -> list[int]:
-    """Return where each of an axis's labels stands among ``ours``. Numbers from 0 or 1 are positions."""
-    if list(theirs) == list(ours):
-        return list(range(len(ours)))
-    if set(theirs) == set(ours) and len(set(ours)) == len(ours):
-        if _counts(theirs, 0) or _counts(theirs, 1):
+def _order(name: str, theirs: list[str], ours: list[str]) -> Array:
+    """Return the order that turns an axis's labels into ``ours``. Numbers from 0 or 1 are positions."""
+    if (order := order_of(theirs, ours)) is not None:
+        if theirs != ours and (only_counts(theirs) or only_counts(theirs, 1)):
             raise InputError(
                 f"the draws of {name} are numbered {', '.join(theirs):.100}, which may be positions or the "
                 f"labels {', '.join(ours):.100}; put them in the labels' order, or in one plain array."
             )
-        place = {label: i for i, label in enumerate(ours)}
-        return [place[label] for label in theirs]
+        return order
     for start in (0, 1):
-        if sorted(theirs) == sorted(str(start + i) for i in range(len(ours))):
-            return [int(label) - start for label in theirs]
+        if (order := order_of(theirs, range(start, start + len(ours)))) is not None:
+            return order
     raise InputError(
         f"the elements of {name} must be numbered from 0 or 1, or labelled {', '.join(ours):.100} as in the "
         f"posterior; got {', '.join(theirs):.100}."
@@ -127,7 +115,7 @@ def _from_columns(name: str, shape: Shape, columns: Mapping[str, Any], wanted: l
     for axis, ours in zip(zip(*indices, strict=True), wanted, strict=True):
         texts = [text if text in ours else text.strip(" '\"") for text in axis]
         theirs = list(dict.fromkeys(texts))
-        place = dict(zip(theirs, _places(name, theirs, ours), strict=True))
+        place = dict(zip(theirs, np.argsort(_order(name, theirs, ours)), strict=True))
         places.append([place[text] for text in texts])
     flat = np.ravel_multi_index(places, shape)
     if len(set(flat)) < len(flat):

@@ -102,11 +102,11 @@ def cross_products(
 ) -> Averages:
     """Average products of two series' polynomials; ``scores`` is (2, series, chain, draw), as is ``other``.
 
-    Each is centred first, so that two wrong marginals do not pass for dependence. The first ``sums`` series
-    sum over a variable, and are not paired with its elements.
+    Each is first centred in place, so that two wrong marginals do not pass for dependence. The first
+    ``sums`` series sum over a variable, and are not paired with its elements.
     """
     size = len(subjects)
-    sides = [x - x.mean(axis=(2, 3), keepdims=True) for x in (scores, other) if x is not None]
+    sides = [np.subtract(x, x.mean(axis=(2, 3), keepdims=True), x) for x in (scores, other) if x is not None]
     anchors = min(size, max(1, (ALL_PAIRS + sums) ** 2 // size))
     rows, columns = np.triu_indices(anchors, 1, size)
 

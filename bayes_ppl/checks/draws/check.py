@@ -22,14 +22,14 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.table import Table
 
-#: The most chains times draws times elements that are tested. Each takes 75 to 200 bytes: up to 10 GB.
+#: The most chains times draws times elements that are tested. Each takes 50 to 150 bytes: up to 8 GB.
 MOST_VALUES = 50_000_000
 
 #: Takes the draws end to end, the number of chains and the least ESS; returns averages and faults.
 type Together = Callable[[Values, int, float], tuple[list[Averages], list[Fault]]]
 
 
-def require_room(values: int) -> None:
+def require_testable(values: int) -> None:
     """Refuse more ``values`` than the test can hold."""
     advice = "Take fewer draws, or thin them."
     inputs.within_limit({"chains times draws times elements": values}, most=MOST_VALUES, advice=advice)
@@ -51,7 +51,7 @@ def examine(
 
     A numerical posterior gives the ``errors`` of its CDFs, and tests dependence by ``together``.
     """
-    require_room(sum(array.size for array in draws.values()))
+    require_testable(sum(array.size for array in draws.values()))
     chains, length = next(iter(draws.values())).shape[:2]
     flat, doubts = testable(draws, exact)
     doubts[:0] = divergence_doubts(divergences)
@@ -80,7 +80,7 @@ def examine(
     spans |= {n: replace(spans[n], error=e) for n, e in (errors or {}).items() if n in spans}
     each, sizes = list(spans.values()), [len(x) for x in raw]
     columns = diagnostics.join(list(map(diagnostics.describe, marginals.values(), raw)))
-    polynomials = np.concatenate([one.polynomials(4) for one in each], axis=1)
+    polynomials = scores.polynomials(each, 4)
     floor = np.repeat([one.floor for one in each], sizes)
     discrete = np.repeat([one.discrete for one in each], sizes)
 

@@ -10,6 +10,7 @@ from bayes_ppl.checks.draws.mixing import blocks, ess_of_mean, rank_diagnostics
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
+from bayes_ppl.numerics.threads import run_all
 
 #: The limits of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 MOST_R_HAT, LEAST_ESS = 1.01, 400
@@ -39,7 +40,7 @@ def describe(marginal: Distribution, draws: Array) -> dict[str, Array]:
 @np.errstate(all="ignore")
 def sampled(draws: Array) -> dict[str, Array]:
     """Return the summaries and diagnostics of (element, chain, draw) draws."""
-    columns = join([_sampled(block.astype(float)) for block in blocks(draws)])
+    columns = join(run_all(lambda block: _sampled(block.astype(float)), blocks(draws)))
     return columns | {"sampled_mean": draws[:, 0, 0] + columns["offset"]}
 
 

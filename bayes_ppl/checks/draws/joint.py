@@ -24,6 +24,7 @@ from bayes_ppl.checks.draws.averages import (
     cross_products,
 )
 from bayes_ppl.checks.draws.marginals import DEGREES, pick, uniformity
+from bayes_ppl.checks.draws.mixing import blocks
 from bayes_ppl.checks.draws.scores import Spans
 from bayes_ppl.checks.result import Kind
 from bayes_ppl.core.inputs import Array
@@ -125,6 +126,7 @@ def joint_families(found: list[Conditional], marginal: Mapping[str, Spans], mixi
         subjects = sum_subjects(wholes) + subjects
         polynomials = np.concatenate([*(sums for _, sums in summed), polynomials], axis=1)
     families.append(cross_products(subjects, polynomials, 2 * len(summed), 0.25))
+    del polynomials
 
     if sum(len(z) for _, z in normal) >= FEWEST_SUMMED:
         everything, z = together([whole.variable for whole, _ in normal]), np.vstack([z for _, z in normal])
@@ -137,7 +139,7 @@ def joint_families(found: list[Conditional], marginal: Mapping[str, Spans], mixi
 
 def _stack(found: list[Conditional], degrees: int) -> tuple[list[Subject], Array]:
     subjects = [subject for each in found for subject in each.subjects]
-    return subjects, np.concatenate([each.spans.polynomials(degrees) for each in found], axis=1)
+    return subjects, scores.polynomials([each.spans for each in found], degrees)
 
 
 def sum_subjects(wholes: list[Subject]) -> list[Subject]:
@@ -159,7 +161,8 @@ def _sums(z: Array) -> Array:
     Those are independent, and Normal and chi-squared. The result is (degree, which sum, chain, draw).
     """
     count = len(z)
-    total, squares = z.sum(axis=0, dtype=float), count * z.var(axis=0, dtype=float)
+    total = z.sum(axis=0, dtype=float)
+    squares = sum(np.square(block - total / count).sum(axis=0) for block in blocks(z))
     uniforms = np.stack([special.ndtr(total / np.sqrt(count)), special.chdtr(count - 1, squares)])
     return Spans(uniforms, uniforms).polynomials(2)
 

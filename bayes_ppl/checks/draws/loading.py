@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_ppl.checks.draws import arrays, weights
-from bayes_ppl.checks.draws.check import require_room
+from bayes_ppl.checks.draws.check import require_testable
 from bayes_ppl.checks.draws.sampled import blank
 from bayes_ppl.checks.draws.sources import Source, opened
 from bayes_ppl.checks.result import DrawsTest
@@ -65,7 +65,7 @@ def _variables(given: Mapping[str, Any], exact: Joint) -> dict[str, Array]:
             f"draws must hold at least one of {', '.join(exact.names):.200}; got "
             f"{', '.join(map(str, given)) or 'nothing':.200}."
         )
-    require_room(sum(getattr(given[key], "size", 0) for own in keys.values() for key in own))
+    require_testable(sum(getattr(given[key], "size", 0) for own in keys.values() for key in own))
     found = {name: arrays.find(name, exact.shapes[name], given, own, exact) for name, own in keys.items()}
     sizes = {name: array.shape[:2] for name, array in found.items()}
     if len(set(sizes.values())) > 1:

@@ -7,10 +7,13 @@ so one chain is enough.
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import fft, special
 
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.numerics.threads import run_all
 
 #: Elements are taken in blocks of about this many numbers, which stay in the processor's cache.
 _BLOCK = 100_000
@@ -19,7 +22,7 @@ _BLOCK = 100_000
 def ess_of_mean(series: Array) -> Array:
     """Return the effective sample size for the mean of each series, whose values must be of order 1."""
     # In single precision, the rounding of a mean would swamp a series that hardly varies.
-    return np.concatenate([_ess(_split(block - block[:, :1, :1])) for block in blocks(series)])
+    return np.concatenate(run_all(lambda block: _ess(_split(block - block[:, :1, :1])), blocks(series)))
 
 
 @np.errstate(all="ignore")
@@ -28,7 +31,10 @@ def rank_diagnostics(draws: Array) -> dict[str, Array]:
     halves = _split(draws)
     ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
     bulk = _normal_scores(halves)
-    folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
+    # Sorting is quicker than np.median. The halves hold an even number of draws.
+    middle = halves[0].size // 2
+    median = np.sort(halves.reshape(len(draws), -1), axis=1)[:, middle - 1 : middle + 1].mean(axis=1)
+    folded = _normal_scores(np.abs(halves - median[:, None, None]))
     ends = ordered[:, (np.array([0.05, 0.95]) * (ordered.shape[1] - 1)).astype(int)]
     tails = [_ess((halves <= end[:, None, None]).astype(np.float32)) for end in ends.T]
     return {
@@ -99,6 +105,9 @@ def ranks(flat: Array) -> tuple[Array, Array]:
 
 def _normal_scores(halves: Array) -> Array:
     """Return the Normal quantile of each value's rank; tied values share their mean rank."""
-    size = halves[0].size
-    table = special.ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
-    return table[np.add(*ranks(halves.reshape(len(halves), -1)))].reshape(halves.shape)
+    return _quantiles(halves[0].size)[np.add(*ranks(halves.reshape(len(halves), -1)))].reshape(halves.shape)
+
+
+@lru_cache(maxsize=1)
+def _quantiles(size: int) -> Array:
+    return special.ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))

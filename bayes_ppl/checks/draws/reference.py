@@ -14,12 +14,12 @@ from bayes_ppl import backends
 from bayes_ppl.checks.draws import diagnostics, rounding, scores
 from bayes_ppl.checks.draws.check import MOST_VALUES, examine
 from bayes_ppl.checks.draws.loading import Loaded, read
-from bayes_ppl.checks.draws.sampled import Sampled, end_to_end
+from bayes_ppl.checks.draws.sampled import Sampled
 from bayes_ppl.checks.draws.testable import usable
 from bayes_ppl.checks.draws.two_samples import Comparison, Options, alike, examine_both, in_batches, together
 from bayes_ppl.checks.result import DrawsTest
 from bayes_ppl.core.inputs import Array
-from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.joint import Joint, Values, end_to_end
 from bayes_ppl.core.progress import progress as shown
 from bayes_ppl.core.protocols import LogDensity, Run, SamplerError
 from bayes_ppl.derivation.derive import derive

@@ -13,7 +13,7 @@ from bayes_ppl.checks.draws.sources import BOOKKEEPING
 from bayes_ppl.checks.draws.weights import WEIGHTS
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Joint
+from bayes_ppl.core.joint import Joint, end_to_end
 from bayes_ppl.distributions.empirical import Empirical
 
 _ELEMENT = re.compile(r"([^\[]+)\[(.+)\]|(.+?)\.(\d+(?:\.+\d+)*)\.?")
@@ -33,11 +33,6 @@ class Sampled(Joint):
     def draw(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
         rows = rng.integers(len(self.flat[self.names[0]]), size=size)
         return {name: x[rows] for name, x in self.flat.items()}
-
-
-def end_to_end(chains: Mapping[str, Array]) -> dict[str, Array]:
-    """Return (chain, draw, ...) arrays with one axis of draws."""
-    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in chains.items()}
 
 
 def blank(shapes: Mapping[str, Shape], **labels: Any) -> Sampled:

@@ -6,13 +6,15 @@ polynomials of a uniform have mean 0 and variance 1, and they are bounded, so th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayes_ppl.checks.draws import rounding
+from bayes_ppl.checks.draws import mixing, rounding
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.empirical import Empirical
@@ -22,6 +24,8 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 _TINY = 1e-300
 #: Normal scores stop at this tail, so that one wild draw does not swamp a sum.
 _FARTHEST = 1e-6
+#: A CDF is given about this many numbers at a time, as it may make many copies of them.
+_BATCH = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,11 @@ class Spans:
     def floor(self) -> float:
         """What the CDF's error adds to the variance of an average. It moves one by up to 12 times itself."""
         return self.variance + (4 * self.error) ** 2
+
+    def blocks(self) -> Iterator[Spans]:
+        """Yield views of a few elements each."""
+        for low, high in zip(mixing.blocks(self.low), mixing.blocks(self.high), strict=True):
+            yield replace(self, low=low, high=low if self.low is self.high else high)
 
     def polynomials(self, degrees: int) -> Array:
         """Return the polynomials of degree 1 to ``degrees``, in single precision.
@@ -77,7 +86,18 @@ class Spans:
 
     def normal(self, rng: np.random.Generator) -> Array:
         """Return the normal score of a point drawn from each span."""
-        return special.ndtri(np.clip(self.randomised(rng), _FARTHEST, 1 - _FARTHEST)).astype(np.float32)
+        uniforms = (np.clip(block.randomised(rng), _FARTHEST, 1 - _FARTHEST) for block in self.blocks())
+        return np.concatenate([special.ndtri(block).astype(np.float32) for block in uniforms])
+
+
+def polynomials(each: Sequence[Spans], degrees: int) -> Array:
+    """Return the polynomials of several variables' spans, by (degree, element, chain, draw)."""
+    elements, start = sum(len(one.low) for one in each), 0
+    found = np.empty((degrees, elements, *each[0].low.shape[1:]), np.float32)
+    for block in (block for one in each for block in one.blocks()):
+        found[:, start : start + len(block.low)] = block.polynomials(degrees)
+        start += len(block.low)
+    return found
 
 
 def _legendre(t: Array, degrees: int) -> Array:
@@ -97,26 +117,45 @@ def by_element(flat: Array, chains: int) -> Array:
 @np.errstate(all="ignore")
 def spans(distribution: Distribution, x: Array, chains: int) -> Spans:
     """Push draws ``x`` of shape (chain x draw, ...), in their own precision, through the exact CDF."""
-    wide = x.astype(float)
+    # A distribution that has parameters for each draw takes all the draws at once.
+    size = len(x) if len(distribution.shape) >= x.ndim else max(1, _BATCH // max(1, x[0].size))
+    rows = [slice(start, start + size) for start in range(0, len(x), size)]
+
+    def pushed(cdf: Callable[[Array], Array]) -> Array:
+        found = np.empty((x[0].size, len(x)))
+        for each in rows:
+            found[:, each] = cdf(x[each]).reshape(len(x[each]), -1).T
+        return found.reshape(len(found), chains, -1)
+
     variance = 1 / len(distribution.draws) if isinstance(distribution, Empirical) else 0.0
     if distribution.discrete or variance:
-        ends = (by_element(cdf(wide), chains) for cdf in (distribution.cdf_below, distribution.cdf))
         discrete = distribution.discrete or (
             isinstance(distribution, Empirical) and distribution.draws.dtype.kind == "i"
         )
-        return Spans(next(ends), next(ends), discrete, variance)
-    step = np.maximum(np.abs(np.spacing(x if x.dtype.kind == "f" else wide)), _TINY).astype(float)
-    lowest, highest = distribution.support()
-    gap = np.minimum(np.abs(wide - lowest), np.abs(highest - wide))
-    if (gap <= 1000 * step).any():
-        # Draws that were written out as text may have been rounded onto the end of the support.
-        if grid := rounding.detect(x):
-            step = np.maximum(step, grid.step(x) / 2)
-        return Spans(
-            by_element(distribution.cdf(wide - step), chains),
-            by_element(distribution.cdf(wide + step), chains),
-        )
-    return points(distribution.cdf(wide), chains)
+        low = pushed(lambda part: distribution.cdf_below(part.astype(float)))
+        return Spans(low, pushed(lambda part: distribution.cdf(part.astype(float))), discrete, variance)
+    ends = [end for end in distribution.support() if np.isfinite(end).any()]
+    if not any(_touches(x, end) for end in ends):
+        return Spans(uniforms := pushed(lambda part: distribution.cdf(part.astype(float))), uniforms)
+    # Draws that were written out as text may have been rounded onto the end of the support.
+    grid = rounding.detect(x)
+
+    def step(part: Array) -> Array:
+        return np.maximum(_step(part), grid.step(part) / 2) if grid else _step(part)
+
+    low = pushed(lambda part: distribution.cdf(part - step(part)))
+    return Spans(low, pushed(lambda part: distribution.cdf(part + step(part))))
+
+
+def _touches(x: Array, end: Any) -> bool:
+    """Say whether any draw is within a thousand floats of an ``end`` of its support."""
+    reach = 1000 * _step(np.asarray(end, x.dtype if x.dtype.kind == "f" else float))
+    return bool(((x >= end - reach) & (x <= end + reach)).any())
+
+
+def _step(x: Array) -> Array:
+    """Return the distance to the next float, in the precision of ``x``."""
+    return np.maximum(np.abs(np.spacing(x if x.dtype.kind == "f" else x.astype(float))), _TINY).astype(float)
 
 
 def points(uniforms: Array, chains: int) -> Spans:

@@ -11,7 +11,7 @@ from bayes_ppl.checks.draws import rounding, scores
 from bayes_ppl.checks.draws.joint import conditionals, reference
 from bayes_ppl.checks.quantities import Quantity, evaluate
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.joint import Joint, Values, end_to_end
 from bayes_ppl.distributions.empirical import Empirical, reference_generator
 
 #: With fewer draws a chain than this, no autocorrelation can be estimated and nothing is tested.
@@ -32,8 +32,8 @@ def usable(draws: Mapping[str, Array]) -> tuple[dict[str, Array], list[str]]:
         if bad := int((~np.isfinite(array)).sum()):
             doubts.append(f"{bad:,} of the draws of {name} are NaN or infinite, so it was not checked.")
         else:
-            flat[name] = array.reshape(chains * length, *array.shape[2:])
-    return flat, doubts
+            flat[name] = array
+    return end_to_end(flat), doubts
 
 
 def testable(draws: Mapping[str, Array], exact: Joint) -> tuple[dict[str, Array], list[str]]:

@@ -11,7 +11,13 @@ import numpy as np
 from bayes_ppl.checks.draws import diagnostics, differences, pathologies, rounding, scores
 from bayes_ppl.checks.draws.averages import Averages, Scope, Subject, averages, bound
 from bayes_ppl.checks.draws.blame import judge
-from bayes_ppl.checks.draws.check import coverage, describe_run, divergence_doubts, loose_bound, require_room
+from bayes_ppl.checks.draws.check import (
+    coverage,
+    describe_run,
+    divergence_doubts,
+    loose_bound,
+    require_testable,
+)
 from bayes_ppl.checks.draws.differences import Pair
 from bayes_ppl.checks.draws.loading import Loaded
 from bayes_ppl.checks.draws.marginals import uniformity
@@ -166,7 +172,7 @@ def examine_both(
     density: LogDensity | None = None,
 ) -> DrawsTest:
     """Test (chain, draw, ...) arrays against the chains of ``reference``, which ``whose`` names."""
-    require_room(sum(x.size + reference.chains[name].size for name, x in draws.items()))
+    require_testable(sum(x.size + reference.chains[name].size for name, x in draws.items()))
     chains, length = next(iter(draws.values())).shape[:2]
     (flat, doubts), (known, more) = usable(draws), usable({name: reference.chains[name] for name in draws})
     values, coarse = alike(flat, known)

@@ -75,8 +75,9 @@ class Variable:
 
     def at(self, rows: Array, others: Values | None = None) -> Values:
         """Return the anchor, or the point ``others``, with each of ``rows`` for this variable."""
-        points = take(others or self.anchor, np.zeros(len(rows), dtype=int))
-        return {**points, self.name: rows.astype(self.origin.dtype).reshape(points[self.name].shape)}
+        own = rows.astype(self.origin.dtype, copy=False).reshape(len(rows), *self.shape)
+        point = others or self.anchor
+        return {name: own if name == self.name else x[[0] * len(rows)] for name, x in point.items()}
 
     @cached_property
     def _drawn(self) -> Array:

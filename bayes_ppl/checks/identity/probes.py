@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -45,29 +45,13 @@ def elsewhere(residuals: Residuals, visited: Values | None) -> Values:
         filter(None, [visited]),
     )
     parts = [_scatter(residuals), *filter(None, [prior])]
-    points = stack(
-        *parts, *(_suspects(residuals, batch, usual) for batch in _batches(probes, residuals.width))
-    )
+    points = stack(*parts, *(_suspects(residuals, batch, usual) for batch in residuals.batches(probes)))
     for name in residuals.model.multivariate - residuals.model.discrete:
         # Off the simplex, even by rounding, equal ways of writing a density differ.
         if np.allclose(residuals.bulk[name].sum(axis=-1), 1, rtol=0, atol=1e-12):
             totals = points[name].sum(axis=-1, keepdims=True)
             points[name] /= np.where(np.abs(totals - 1) < 1e-6, totals, 1)
     return points
-
-
-def _batches(parts: Iterable[Values], width: int) -> Iterator[Values]:
-    """Join small sets of points, as one call of a model with hundreds of variables is slow however few."""
-    held: list[Values] = []
-    size = 0
-    for part in parts:
-        held.append(part)
-        size += len(next(iter(part.values()))) * width
-        if size > _BUDGET // 4:
-            yield stack(*held)
-            held, size = [], 0
-    if held:
-        yield stack(*held)
 
 
 def _suspects(residuals: Residuals, points: Values, usual: float) -> Values:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,8 @@ NEGLIGIBLE = 600
 FAR = 20
 #: A point stands on a narrow peak if the residual falls by this much a very short step to either side.
 _PEAK = 0.05
+#: Small sets of points are joined up to this cost, and large ones are cut to this many numbers a call.
+_BATCH, _BLOCK = 5_000_000, 100_000
 
 
 def take(values: Values, rows: Any) -> dict[str, Array]:
@@ -138,10 +141,32 @@ class Residuals:
         """Return the variables whose factors in the claim take ``name``."""
         return [other for other in self.claim.factors if name in self.claim.parents(other)]
 
+    def batches(self, parts: Iterable[Values]) -> Iterator[Values]:
+        """Join small sets of points: one call of a model with hundreds of variables is slow however few."""
+        held: list[Values] = []
+        size = 0
+        for part in parts:
+            held.append(part)
+            size += len(next(iter(part.values()))) * self.width
+            if size > _BATCH:
+                yield stack(*held) if len(held) > 1 else part
+                held, size = [], 0
+        if held:
+            yield stack(*held)
+
+    def _blocks(self, points: Values) -> list[slice]:
+        """Return runs of rows that stay in the processor's cache, as a density makes many copies of them."""
+        step = max(1, _BLOCK // max(1, *(x[0].size for x in self.bulk.values())))
+        return [slice(i, i + step) for i in range(0, len(points[self.claim.names[0]]) or 1, step)]
+
     @np.errstate(all="ignore")
     def sides(self, points: Values) -> tuple[Array, Array]:
         """Return the model's log density and the claim's."""
-        return self.model.evaluate(points)[0], self.claim.log_density(points)
+        blocks = (take(points, rows) for rows in self._blocks(points))
+        model, claim = np.hstack(
+            [(self.model.checked_log_density(x), self.claim.log_density(x)) for x in blocks]
+        )
+        return model, claim
 
     @np.errstate(all="ignore")
     def evaluate(self, points: Values) -> Evaluation:
@@ -151,7 +176,12 @@ class Residuals:
         change in either density when a point moves by a few rounding steps, which stands for rounded
         parameters; and the residual's second difference over a step too short for a real fault to show.
         """
-        size = len(points[self.claim.names[0]])
+        goals = self.rng.integers(len(self.bulk[self.claim.names[0]]), size=len(points[self.claim.names[0]]))
+        blocks = [self._measure(take(points, rows), goals[rows]) for rows in self._blocks(points)]
+        return Evaluation(points, *map(np.concatenate, zip(*blocks, strict=True)))
+
+    def _measure(self, points: Values, goals: Array) -> tuple[Array, ...]:
+        size = len(goals)
         moving = [name for name in points if name not in self.model.discrete]
 
         def scaled(by: float) -> Values:
@@ -165,7 +195,7 @@ class Residuals:
             }
 
         def stepped() -> Values:
-            goal = take(self.bulk, self.rng.integers(len(self.bulk[self.claim.names[0]]), size=size))
+            goal = take(self.bulk, goals)
             steps = {name: 1e-5 * (goal[name] - points[name]) for name in moving}
             return stack(
                 *({**points, **{n: points[n] + sign * s for n, s in steps.items()}} for sign in (1, -1))
@@ -200,4 +230,4 @@ class Residuals:
         stable = np.all(
             [np.isfinite(side[:3]) == np.isfinite(side[0]) for side in (model, claim)], axis=(0, 1)
         )
-        return Evaluation(points, model[0], claim[0], noise, stable)
+        return model[0], claim[0], noise, stable

@@ -14,6 +14,10 @@ from bayes_ppl.core.joint import Values
 MOST_SLICES = 4
 #: The levels of the median, and of one and two standard deviations either side of it in a Normal.
 LEVELS = np.array([0.02275, 0.158655, 0.5, 0.841345, 0.97725])
+#: Measuring a point's rounding error takes five evaluations, so a fault's slice does it this seldom.
+_MEASURED_EVERY = 8
+#: A grid is refined until the ends of both densities move by less than this share of their width.
+_SETTLED = 1e-3
 #: An error of this many sds is mentioned beside a larger one of another kind.
 _NOTABLE = 0.02
 #: An error below this many sds may well come from rounded constants.
@@ -118,8 +122,12 @@ def _resolve(baseline: Baseline, line: Line, shown: float) -> tuple[Array, Evalu
     around = shown + width * 1e-8 * np.sinh(np.linspace(-18, 18, 145))
     x = line.grid(start + width * np.sinh(np.linspace(-20, 20, 161)) / 2, around)
     found = np.array(residuals.sides(line.at(x)))
+    ends = np.full((2, 2), np.nan)
     for _ in range(7):
-        ends = [np.interp([1e-4, 1 - 1e-4], _area(x, side)[1], x) for side in _marginal(line, x, *found)]
+        before, areas = ends, (_area(x, side)[1] for side in _marginal(line, x, *found))
+        ends = np.array([np.interp([1e-4, 1 - 1e-4], area, x) for area in areas])
+        if (np.abs(ends - before) < _SETTLED * np.diff(ends)).all():
+            break
         if len(more := np.setdiff1d(line.grid(*(np.linspace(a, b, 61) for a, b in ends)), x)):
             order = np.argsort(np.append(x, more))
             x, found = np.append(x, more)[order], np.hstack([found, residuals.sides(line.at(more))])[:, order]
@@ -130,12 +138,27 @@ def _resolve(baseline: Baseline, line: Line, shown: float) -> tuple[Array, Evalu
     spans = [np.linspace(a, b, 201) for a, b in ends]
     near = around[(around > low) & (around < high)]
     x = line.grid(*spans, *edges, np.linspace(low, high, 201), near, np.array([start]))
-    evaluated, here = residuals.evaluate(line.at(x)), baseline.about(residuals.evaluate(line.base))
+    evaluated, here = _along(line, x), baseline.about(residuals.evaluate(line.base))
     # Reach out to the failing point only if no fault shows where the densities are.
     if not (here.differs(evaluated) | here.mismatched(evaluated)).any():
         x = line.grid(x, np.linspace(start, shown, 61))
-        evaluated = residuals.evaluate(line.at(x))
+        evaluated = _along(line, x)
     return x, evaluated
+
+
+def _along(line: Line, x: Array) -> Evaluation:
+    """Evaluate a fine grid. Rounding changes slowly along it, except where a density ceases to be finite."""
+    points = line.at(x)
+    model, claim = line.residuals.sides(points)
+    edges = np.flatnonzero(np.diff(np.isfinite([model, claim])).any(axis=0))
+    rows = np.unique([*range(0, len(x), _MEASURED_EVERY), len(x) - 1, *edges, *edges + 1])
+    measured, stable = line.residuals.evaluate(take(points, rows)), np.ones(len(x), dtype=bool)
+    stable[rows] = measured.stable
+    # Each point takes the larger error of the measured ones on either side.
+    before, after = (np.searchsorted(rows, np.arange(len(x)), side) for side in ("right", "left"))
+    return Evaluation(
+        points, model, claim, np.maximum(measured.noise[before - 1], measured.noise[after]), stable
+    )
 
 
 def _slice(baseline: Baseline, line: Line, x: Array, evaluated: Evaluation) -> Slice:

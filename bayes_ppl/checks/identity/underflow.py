@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayes_ppl.checks.identity.residual import FAR, Baseline, Evaluation, Residuals, stack, take
+from bayes_ppl.checks.identity.residual import FAR, Baseline, Evaluation, Residuals, take
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 
@@ -64,23 +64,26 @@ class _Rays:
         self._ways = {n: centre[n] - x for n, x in points.items() if n not in residuals.model.discrete}
         self.size = len(next(iter(points.values())))
 
-    def deviation(self, *shares: Array | float) -> Array:
+    def deviation(self, *shares: Array | float, rows: Array | slice = slice(None)) -> Array:
         """Return the residual less its usual value, in a row for each of the ``shares`` of the way."""
-        moved = [
-            {**self._points, **{n: self._points[n] + (way.T * share).T for n, way in self._ways.items()}}
-            for share in shares
-        ]
-        model, claim = self._residuals.sides(stack(*moved))
-        return (model - claim - self._usual).reshape(len(shares), -1)
+        points, ways = take(self._points, rows), take(self._ways, rows)
+        moved = (
+            {**points, **{n: points[n] + (way.T * share).T for n, way in ways.items()}} for share in shares
+        )
+        found = [np.subtract(*self._residuals.sides(batch)) for batch in self._residuals.batches(moved)]
+        return (np.concatenate(found) - self._usual).reshape(len(shares), -1)
 
 
 def _persists(rays: _Rays) -> Array:
     """A real fault changes steadily, and keeps its sign and most of its size, for some way in or out."""
-    found = rays.deviation(0.0, *_STEPS, *-_STEPS)
-    ratios = (found[1:] / found[0]).reshape(2, len(_STEPS), -1)
-    changes = np.diff(ratios, axis=1, prepend=1)
-    steady = (changes > -0.1).all(axis=1) | (changes < 0.1).all(axis=1)
-    return (steady & (np.isfinite(ratios) & (ratios > 0.5)).all(axis=1)).any(axis=0)
+    here, real = rays.deviation(0.0), np.zeros(rays.size, dtype=bool)
+    for steps in (_STEPS, -_STEPS):
+        if len(rows := np.flatnonzero(~real)):
+            ratios = rays.deviation(*steps, rows=rows) / here[:, rows]
+            changes = np.diff(ratios, axis=0, prepend=1)
+            steady = (changes > -0.1).all(axis=0) | (changes < 0.1).all(axis=0)
+            real[rows] = steady & (np.isfinite(ratios) & (ratios > 0.5)).all(axis=0)
+    return real
 
 
 def _has_clean_edge(rays: _Rays) -> Array:

@@ -14,7 +14,7 @@ from bayes_ppl.checks.ppc.order import order_statistics
 from bayes_ppl.checks.ppc.subjects import Replicator, Subject, forward, thinned
 from bayes_ppl.checks.sensitivity.sampled import sample_checked
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.joint import Joint, Values, end_to_end
 from bayes_ppl.core.model import Statistic
 from bayes_ppl.core.pointwise import flat_draws
 from bayes_ppl.derivation.derive import derive
@@ -118,7 +118,7 @@ class Program(Subject):
         chains, doubts, _ = sample_checked(self._model, self._density, _DRAWS, self.pymc_rng)
         self.notes += doubts[:1]
         self.converged = not doubts
-        return {name: value.reshape(-1, *value.shape[2:]) for name, value in chains.items()}
+        return end_to_end(chains)
 
     def _replicator(self, draws: int, least: int, wanted: Collection[str]) -> tuple[Replicator, int]:
         values = None

@@ -14,7 +14,7 @@ from bayes_ppl.checks.ppc.order import order_statistics
 from bayes_ppl.core import inputs
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array, InputError
-from bayes_ppl.core.joint import Values
+from bayes_ppl.core.joint import Values, end_to_end
 from bayes_ppl.core.model import Model, Statistic, TooLongToSampleError
 from bayes_ppl.core.pointwise import flat_draws
 from bayes_ppl.core.protocols import Simulator
@@ -139,7 +139,7 @@ class Catalogued(Subject):
         if not self.prior:
             if self.fit is None:
                 chains = default_sampler(model).sample(max(1000, -(-draws // 4)), 4, rng).values
-                values = {name: value.reshape(-1, *value.shape[2:]) for name, value in chains.items()}
+                values = end_to_end(chains)
             else:
                 values = flat_draws(self.fit, self.shapes)
             values, draws = thinned({n: v for n, v in values.items() if n not in self._anew}, draws, least)

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.checks.claim import as_joint
-from bayes_ppl.checks.draws import arrays
+from bayes_ppl.checks.draws import arrays, mixing
 from bayes_ppl.checks.draws.weights import weight_keys
+from bayes_ppl.checks.identity.residual import flat
 from bayes_ppl.checks.quantities import MisuseError, Quantity, evaluate
 from bayes_ppl.checks.sbc.verdict import DENSITIES, OUT_OF_RANGE
 from bayes_ppl.core.inputs import Array, InputError
@@ -122,13 +123,13 @@ class Simulation:
             diverged |= diverging
             size = len(next(iter(draws.values())))
             step = size // self.draws
-            autocorrelated = not independent and _autocorrelated(_columns(draws), step)
+            autocorrelated = not independent and _autocorrelated(flat(draws), step)
             if not autocorrelated or size < self.draws * thinning:
                 break
         kept = np.linspace(0, size - 1, self.draws).astype(int) if size > self.draws else slice(None)
         values = {name: np.concatenate([[truth[name]], draws[name][kept]]) for name in self.simulator.shapes}
         own = {name: evaluate(name, f, values, data) for name, f in self.quantities.items()}
-        columns = _columns(values | self.simulator.derive(data, values) | own)
+        columns = flat(values | self.simulator.derive(data, values) | own)
         if np.isnan(columns).any():
             labels = [*ranked_names(self.simulator), *own]
             raise ArithmeticError(f"{labels[np.isnan(columns).any(axis=0).argmax()]} is NaN")
@@ -184,15 +185,9 @@ class Simulation:
         return values, independent, bool(np.any(arrays.diverging(stats)))
 
 
-def _columns(values: Values) -> Array:
-    return np.hstack([np.reshape(value, (len(value), -1)) for value in values.values()], dtype=float)
-
-
 def _autocorrelated(chain: Array, lag: int) -> bool:
     """Say whether draws ``lag`` apart correlate beyond chance and by over 0.1, in level or in spread."""
-    from scipy.stats import rankdata
-
-    level = rankdata(chain, axis=0) - (len(chain) + 1) / 2
+    level = (np.add(*mixing.ranks(chain.T)).T - (len(chain) - 1)) / 2
     series = np.hstack([level, np.abs(level) - np.abs(level).mean(axis=0)])
     correlation = (series[lag:] * series[:-lag]).mean(axis=0) / (series * series).mean(axis=0)
     chance = -special.ndtri(0.002 / series.shape[1]) / np.sqrt(len(chain) - lag)

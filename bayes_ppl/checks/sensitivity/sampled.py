@@ -14,7 +14,7 @@ from bayes_ppl.checks.draws.diagnostics import convergence_doubts, join
 from bayes_ppl.checks.draws.mixing import blocks, rank_diagnostics
 from bayes_ppl.checks.sensitivity.grid import OWN, given_changes, in_words
 from bayes_ppl.core.inputs import InputError
-from bayes_ppl.core.joint import Joint, Values
+from bayes_ppl.core.joint import Joint, Values, end_to_end
 from bayes_ppl.core.protocols import Sampler, Variables
 from bayes_ppl.distributions.empirical import Empirical
 from bayes_ppl.samplers.fit import default_sampler, require_room
@@ -72,7 +72,7 @@ class Refits:
         self.doubts += [
             f"With {'the prior ' if label == OWN else ''}{label}: {doubt}" for doubt in doubts[:1]
         ]
-        marginals = {name: Empirical(x.reshape(-1, *x.shape[2:])) for name, x in chains.items()}
+        marginals = {name: Empirical(x) for name, x in end_to_end(chains).items()}
         return Joint(marginals, dims=variables.dims, coords=variables.coords)
 
 

@@ -79,6 +79,13 @@ def log_rising(start: Any, steps: Any) -> Any:
     return pt.switch(start < 1e3, pt.gammaln(small + steps) - pt.gammaln(small), series)
 
 
+def summed_rising(name: str, start: Any, steps: Array) -> Any:
+    """Return the sum of ``log_rising`` over ``steps``, working it out once for each that is distinct."""
+    distinct, repeats = np.unique(steps, return_counts=True)
+    terms = log_rising(start, pm.Data(f"distinct_{name}", distinct.astype(float)))
+    return pt.sum(pm.Data(f"repeats_of_{name}", repeats.astype(float)) * terms)
+
+
 def collapsed(successes: Array, trials: Array, prior: str) -> Counterpart:
     """Return the model with the rates integrated out; they are drawn afterwards from their Betas."""
     with pm.Model() as model:
@@ -111,9 +118,13 @@ def collapsed(successes: Array, trials: Array, prior: str) -> Counterpart:
             pm.Potential("mean_prior", log_variance)
             density = log_size - 2 * pt.softplus(log_size) if prior == "uniform" else -log_size / 2
             pm.Potential("concentration_prior", density)
-        rising = log_rising(mean * size, hits) + log_rising(pt.sigmoid(-log_odds) * size, misses)
+        rising = (
+            summed_rising("successes", mean * size, successes)
+            + summed_rising("failures", pt.sigmoid(-log_odds) * size, trials - successes)
+            - summed_rising("trials", size, trials)
+        )
         ways = pt.gammaln(n + 1) - pt.gammaln(hits + 1) - pt.gammaln(misses + 1)
-        pm.Potential("successes", pt.sum(rising - log_rising(size, n) + ways))
+        pm.Potential("successes", rising + pt.sum(ways))
 
     def complete(values: Values, rng: np.random.Generator) -> Values:
         m, total = values["population_mean"][..., None], values["concentration"][..., None]

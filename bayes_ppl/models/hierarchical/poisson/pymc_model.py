@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.model import Counterpart
-from bayes_ppl.models.hierarchical.binomial.pymc_model import log_rising
+from bayes_ppl.models.hierarchical.binomial.pymc_model import summed_rising
 from bayes_ppl.models.hierarchical.spread_prior import SpreadPrior
 
 
@@ -59,7 +59,8 @@ def collapsed(
 
         log_odds = log_mean + 2 * log_spread + pt.log(pt.switch(size > 0, size, 1))
         terms = -k * pt.softplus(-log_odds) - concentration * pt.softplus(log_odds) * (size > 0)
-        pm.Potential("counts", pt.sum(terms + log_rising(concentration, k) - pt.gammaln(k + 1)))
+        rising = summed_rising("counts", concentration, counts)
+        pm.Potential("counts", pt.sum(terms - pt.gammaln(k + 1)) + rising)
 
     def complete(values: Values, rng: np.random.Generator) -> Values:
         m, variance = values["population_mean"][..., None], values["relative_spread"][..., None] ** 2
