@@ -57,14 +57,12 @@ class Interval:
     def value(self, u: Array) -> Array:
         """Return the point of the interval at the coordinate ``u``."""
         low, high = self.lower, self.upper
-        return self._by_ends(
-            lambda: u,
-            lambda: low + np.exp(u),
-            lambda: high - np.exp(-u),
-            lambda: (
-                np.where(u < 0, low, high) - np.copysign((high - low) * special.expit(-np.abs(u)), u + 0.0)
-            ),
-        )
+
+        def between() -> Array:
+            odds = np.exp(-np.abs(u))
+            return np.where(u < 0, low, high) - np.copysign((high - low) * (odds / (1 + odds)), u + 0.0)
+
+        return self._by_ends(lambda: u, lambda: low + np.exp(u), lambda: high - np.exp(-u), between)
 
     def free(self, x: Array) -> Array:
         """Return the coordinate of ``x``."""
@@ -91,9 +89,11 @@ class Interval:
 
     def snapped(self, u: Array) -> Array:
         """Return the coordinate of the nearest point that floating point holds; NaN where there is none."""
-        if not self.bounded.any():
-            return np.where(np.abs(u) < LARGEST, u, np.nan)
-        u = self.free(self.value(u))
+        return self.reached(self.value(u))
+
+    def reached(self, x: Array) -> Array:
+        """Return the coordinate of ``x``; NaN beyond the limits."""
+        u = self.free(x)
         return np.where(np.abs(u) < np.where(self.bounded, LARGEST_LOG, LARGEST), u, np.nan)
 
 

@@ -22,6 +22,8 @@ from bayes_ppl.numerics.roots import find_root
 TOLERANCE = 1e-6
 #: Past this many evaluations of a component, a mixture's CDF is interpolated between that many points.
 _DIRECT, _KNOTS = 2e7, 257
+#: More quantiles than this are read from a spline, if one on half its knots has Normal scores this close.
+_FEW_QUANTILES, _CLOSE = 64, 1e-7
 _BLOCK, _MOST_NODES = 1 << 21, 3e7
 
 
@@ -204,7 +206,7 @@ class Averaged(Lazy):
         u = self._ends.free(np.clip(rows, *self.support())).clip(-1e300, 1e300)
         edge = special.ndtri(1 / len(rows))
         knots = np.quantile(u, np.r_[0, special.ndtr(np.linspace(edge, -edge, _KNOTS)), 1], axis=0)
-        scores = special.ndtri(self._summed("cdf", self._ends.value(knots)).clip(1e-300, 1 - 1e-16))
+        scores = self._scores(self._ends.value(knots))
         for at in np.ndindex(self.shape):
             distinct, first = np.unique(knots[:, *at], return_index=True)
             z = scores[first, *at]
@@ -221,23 +223,52 @@ class Averaged(Lazy):
     def ppf(self, q: Any) -> Any:
         rows, shape = self._rows(q)
         inner = np.where((rows > 0) & (rows < 1), rows, 0.5)
-        centre, width = self.frame
-        target = special.ndtri(inner)
+        z = special.ndtri(inner)
+        many = len(rows) > _FEW_QUANTILES and np.ptp(z, axis=0).all()
+        x = self._at(t if many and (t := self._from_spline(z)) is not None else self._roots(z))
+        return np.select([rows == inner, rows == 0, rows == 1], [x, *self.support()], np.nan).reshape(shape)[
+            ()
+        ]
+
+    def _at(self, t: Array) -> Array:
+        return self._ends.value(self.frame[0] + self.frame[1] * np.sinh(t))
+
+    def _scores(self, x: Array) -> Array:
+        return special.ndtri(self._summed("cdf", x).clip(1e-300, 1 - 1e-16))
+
+    def _roots(self, z: Array) -> Array:
+        """Return the ``t`` at which the CDF has the Normal scores ``z``."""
 
         def miss(t: Array) -> Array:
-            below = self._summed("cdf", self._ends.value(centre + width * np.sinh(t)))
-            return special.ndtri(below.clip(1e-300, 1 - 1e-16)) - target
+            return self._scores(self._at(t)) - z
 
-        low, high = np.arcsinh(target) - 0.4, np.arcsinh(target) + 0.4
+        low, high = np.arcsinh(z) - 0.4, np.arcsinh(z) + 0.4
         for end, side in ((low, -1), (high, 1)):
             for reach in (1, 2, 4, 8, 30, 200):
                 if not (short := side * miss(end) < 0).any():
                     break
                 end += side * reach * short
-        x = self._ends.value(centre + width * np.sinh(find_root(miss, low, high, 1e-10)))
-        return np.select([rows == inner, rows == 0, rows == 1], [x, *self.support()], np.nan).reshape(shape)[
-            ()
-        ]
+        return find_root(miss, low, high, 1e-10)
+
+    def _table(self, z: Array, count: int) -> tuple[Array, Array]:
+        """Return ``count`` even values of ``t`` that span the Normal scores ``z``, and the score at each."""
+        knots = np.linspace(*self._roots(np.array([z.min(axis=0), z.max(axis=0)])), count)
+        return knots, self._scores(self._at(knots))
+
+    def _from_spline(self, z: Array) -> Array | None:
+        """Return ``_roots`` by interpolation; None if the CDF is too rough for that."""
+        from scipy.interpolate import make_interp_spline
+
+        (knots, scores), t = self._table(z, _KNOTS), np.empty(z.shape)
+        if not (np.diff(scores, axis=0) > 0).all():
+            return None
+        for at in np.ndindex(self.shape):
+            x, y = scores[:, *at], knots[:, *at]
+            miss = np.interp(make_interp_spline(x[::2], y[::2], k=5)(x[1:-1:2]), y, x) - x[1:-1:2]
+            if not np.abs(miss).max() < _CLOSE:
+                return None
+            t[:, *at] = make_interp_spline(x, y, k=5)(z[:, *at])
+        return t
 
     @cached_property
     def frame(self) -> tuple[Array, Array]:
@@ -256,31 +287,17 @@ class Averaged(Lazy):
         count = math.prod(shape) // max(1, math.prod(self.shape))
         if count * math.prod(self.components.shape) <= _BLOCK:
             return super().draw(rng, shape)
-        grid = special.ndtr(np.linspace(-6, 6, 2 * _KNOTS))
-        centre, width = self.frame
-        t = np.arcsinh(
-            (self._ends.free(self.ppf(grid[[0, -1]].reshape(2, *[1] * len(self.shape)))) - centre) / width
-        )
-        low, high = t.clip(-300, 300)
-        knots = np.linspace(low, high, len(grid))
-        scores, z = (
-            special.ndtri(
-                self._summed("cdf", self._ends.value(centre + width * np.sinh(knots))).clip(1e-300, 1 - 1e-16)
-            ),
-            rng.standard_normal((count, *self.shape)),
-        )
+        knots, scores = self._table(np.multiply.outer([-6.0, 6.0], np.ones(self.shape)), 2 * _KNOTS)
+        z = rng.standard_normal((count, *self.shape))
         for at in np.ndindex(self.shape):
             z[:, *at] = np.interp(z[:, *at], scores[:, *at], knots[:, *at])
-        return self._ends.value(centre + width * np.sinh(z)).reshape(shape)
+        return self._at(z).reshape(shape)
 
 
 def converged(mixtures: Iterator[Averaged], error: float) -> tuple[Distribution, float]:
     """Return the first of ever finer mixtures whose CDF is that of the one before, and their distance."""
     last, distance = next(mixtures), 0.0
-    centre, width = last.frame
-    at = last._ends.value(
-        centre + width * np.array([-2.1, -1, -0.3, 0.45, 1.2, 2]).reshape(-1, *[1] * len(last.shape))
-    )
+    at = last._at(np.arcsinh([-2.1, -1, -0.3, 0.45, 1.2, 2]).reshape(-1, *[1] * len(last.shape)))
     before = last.cdf(at)
     for last in mixtures:
         now = last.cdf(at)

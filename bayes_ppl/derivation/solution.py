@@ -27,6 +27,8 @@ from bayes_ppl.derivation.support import find_bounds, find_start, nearby
 MOST_SAMPLED = 10
 #: Rounding above the first is refused. Below the second times the model's own, no other plan is tried.
 _WORST_ROUNDING, _USUAL_ROUNDING = 1e-3, 300
+#: Points are completed so many at a time, few enough that each level still remembers its fits at them.
+_CHUNK = 4096
 _PLANS, _PRIOR_DRAWS = 4, 64
 
 
@@ -208,7 +210,7 @@ class Solution:
     def chunks(self, count: int, copies: int = 1) -> Iterator[slice]:
         """Split so many rows into runs whose parameters, and ``copies`` of each point, fit in memory."""
         width = copies * self.space.size + sum(block.reference.size for block in self.blocks)
-        step = max(1, 4 * BLOCK // width)
+        step = int(np.clip(2 * BLOCK // width, 1, _CHUNK))
         return (slice(first, first + step) for first in range(0, count, step))
 
     def complete(self, v: Array, scores: Array) -> Array:

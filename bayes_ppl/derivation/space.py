@@ -121,8 +121,8 @@ class Space:
     def natural(self, u: Array) -> tuple[dict[str, Array], Array]:
         """Return the variables at each row of ``u``, and the log Jacobian: NaN beyond floating point."""
         x, interval = u.copy(), self._bounded_interval
-        x[:, self._bounded] = interval.value(u[:, self._bounded])
-        log_jacobian = interval.log_slope(interval.snapped(u[:, self._bounded])).sum(axis=1)
+        x[:, self._bounded] = bounded = interval.value(u[:, self._bounded])
+        log_jacobian = interval.log_slope(interval.reached(bounded)).sum(axis=1)
         values = {}
         for name, shape in self.shapes.items():
             own = x[:, self.slices[name]]

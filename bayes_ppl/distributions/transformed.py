@@ -12,11 +12,12 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Beta, Gamma, InverseGamma
 from bayes_ppl.distributions.logarithmic import Exponentiated
 from bayes_ppl.numerics.special import (
+    LOG_2PI,
     beta_below,
     log_beta_density,
-    log_gamma_density,
     log_rising,
     log_standard_gamma,
+    stirling_remainder,
 )
 
 #: Below this logarithm a number nears underflow, and the first term of a series in it is exact.
@@ -45,10 +46,9 @@ class LogGamma(Distribution):
 
     @np.errstate(all="ignore")
     def logpdf(self, x: Any) -> Any:
-        y = self._standard(x)
-        usual = log_gamma_density(np.exp(y), self.alpha, 1.0) + np.minimum(y, 1e3)
-        value = np.where(y < _TINY, self.alpha * y - special.gammaln(self.alpha), usual)
-        return (value + np.log(np.abs(self.power)))[()]
+        a, constant = self.alpha, np.log(np.abs(self.power)) - LOG_2PI / 2
+        t = np.minimum(self._standard(x) - np.log(a), 1e3)
+        return (a * (t - np.expm1(t)) + (np.log(a) / 2 - stirling_remainder(a) + constant))[()]
 
     @np.errstate(over="ignore")
     def _tail(self, x: Any, lower: Any) -> Any:
@@ -155,7 +155,8 @@ class LogitBeta(Distribution):
         q, a, b = np.asarray(q, dtype=float), self.alpha, self.beta
         low = (np.log(q) + np.log(a) + special.betaln(a, b)) / a
         high = (np.log1p(-q) + np.log(b) + special.betaln(a, b)) / b
-        usual = np.log(special.betaincinv(a, b, q)) - np.log(special.betainccinv(b, a, q))
+        x = special.betaincinv(a, b, q)
+        usual = np.log(x) - np.log(special.betainccinv(b, a, q, out=np.array(1 - x), where=x > 0.5))
         return np.select([low < _TINY, high < _TINY], [low, -high], usual)[()]
 
     def mean(self) -> Any:

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_ppl as bp
-from bayes_ppl.derivation import charts
+from bayes_ppl.derivation import charts, numerical
 
 
 @pytest.fixture(scope="module")
@@ -126,3 +126,11 @@ def test_each_chart_has_the_jacobian_of_its_free_entries(constraint):
     up, down = (chart.value(u + side * 1e-6 * np.eye(len(u)))[0][:, *free] for side in (1, -1))
     assert chart.value(u)[1] == pytest.approx(np.linalg.slogdet((up - down) / 2e-6)[1], abs=1e-6)
     assert chart.free(chart.value(u)[0]) == pytest.approx(u)
+
+
+@pytest.mark.parametrize("narrow", [0.5, 1e-6])
+def test_many_quantiles_of_a_mixture_invert_its_cdf_whether_or_not_it_is_smooth(narrow):
+    sds, q = np.array([narrow, 1.0, 3.0]), special.expit(np.linspace(-14, 14, 101))
+    law = numerical.mixed(np.full(3, 1 / 3), bp.distributions.Normal(np.arange(3.0), sds), tails=False)
+    below = stats.norm.cdf(law.ppf(q)[:, None], np.arange(3), sds).mean(axis=1)
+    np.testing.assert_allclose(special.ndtri(below), special.ndtri(q), atol=1e-8)

@@ -137,7 +137,8 @@ class Collapsed(Target):
         """
         if len(self._solved) > self._room:
             self._earlier, self._solved = self._solved, {}
-        solved, earlier, keys = self._solved, self._earlier, [row.tobytes() for row in u[:, self.left]]
+        solved, earlier, rest = self._solved, self._earlier, u.take(self.left, axis=1)
+        keys = rest.view(f"V{rest[0].nbytes}")[:, 0].tolist() if rest.size else [b""] * len(u)
         if new := {key: row for row, key in enumerate(keys) if key not in solved and key not in earlier}:
             value, error, params = self._solve(u[list(new.values())])
             solved.update(zip(new, zip(value, error, *params, strict=True), strict=True))
