@@ -6,6 +6,7 @@ Each time includes reading the model's graph and every posterior mean. The peer'
 from __future__ import annotations
 
 import dataclasses
+import gc
 import logging
 import statistics
 import time
@@ -33,6 +34,7 @@ def _sample(model: pm.Model) -> None:
 
 
 def _once(work: Callable[[Any], object], model: pm.Model) -> float:
+    gc.collect()
     start = time.perf_counter()
     work(model)
     return time.perf_counter() - start

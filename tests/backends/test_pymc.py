@@ -132,3 +132,11 @@ def test_deterministics_are_computed_at_each_point():
     density = backends.log_density(model)
     assert density.deterministics == {"residual": (2,)}
     np.testing.assert_equal(density.compute({"x": np.eye(2)}), {"residual": [[-1, 2], [1, 0]]})
+
+
+def test_a_precision_matrix_is_not_inverted():
+    tau, x = np.array([[1, 1], [1, 1 + 2.0**-40]]), np.array([3e3, 1e3])
+    with pm.Model() as model:
+        pm.MvNormal("x", 0, tau=pm.HalfFlat("s") * tau)
+    found = backends.log_density(model).log_density({"s": np.ones(1), "x": x[None]})
+    np.testing.assert_allclose(found, -x @ tau @ x / 2 - 20 * np.log(2) - np.log(2 * np.pi), rtol=1e-12)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -20,12 +22,16 @@ from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs
 from pymc.pytensorf import reseed_rngs, resolve_shapes
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
+from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import FunctionGraph, ancestors, clone_replace, rewrite_graph
 from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
+from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import SequentialGraphRewriter, in2out
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor import TensorType, basic, subtensor
 from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
@@ -36,12 +42,26 @@ MINIBATCH, SIMULATED, SCALED = MinibatchOp, SimulatorRV, MinibatchRandomVariable
 INTERVAL = IntervalTransform
 #: Distributions that put a probability on a single value. A hurdle is a mixture with the second.
 POINT_MASSES = (pm.Censored.rv_type, pm.DiracDelta.rv_type)
-#: Steps that have no stabler form, alone or together. Exponentials, error functions and matrices do.
+#: Steps that keep a number's relative accuracy, so that its logarithm needs no care.
+_DIRECT = (
+    *(
+        ps.Sqrt,
+        ps.Reciprocal,
+        ps.Identity,
+        ps.Cast,
+        TypeCastingOp,
+        DimShuffle,
+        SpecifyShape,
+        basic.MakeVector,
+    ),
+    *(basic.ScalarFromTensor, basic.TensorFromScalar, subtensor.Subtensor, subtensor.AdvancedSubtensor),
+)
+#: Steps that have no stabler form, alone or together. Exponentials, error functions and solvers do.
 _ARITHMETIC = (
-    *(ps.Add, ps.Sub, ps.Neg, ps.Mul, ps.TrueDiv, ps.Reciprocal, ps.Pow, ps.Sqr, ps.Sqrt, ps.Abs, ps.Cast),
-    *(ps.Log1p, ps.GammaLn, ps.LogicalComparison, ps.BinaryBitOp, ps.Switch, ps.Second),
-    *(Dot, DimShuffle, basic.MakeVector, basic.Alloc, basic.ScalarFromTensor, basic.TensorFromScalar),
-    *(Shape, Shape_i, SpecifyShape, subtensor.Subtensor, subtensor.AdvancedSubtensor),
+    *_DIRECT,
+    *(ps.Add, ps.Sub, ps.Neg, ps.Mul, ps.TrueDiv, ps.Pow, ps.Sqr, ps.Abs, ps.Sign, ps.Log1p, ps.GammaLn),
+    *(ps.LogicalComparison, ps.BinaryBitOp, ps.Switch, ps.Second),
+    *(Dot, CumOp, Shape, Shape_i, basic.Alloc, basic.Join, subtensor.IncSubtensor),
 )
 
 
@@ -83,15 +103,18 @@ def written_out(variable: Variable) -> Variable:
 
 def log_terms(values: Mapping[Variable, Variable]) -> list[Variable]:
     """Return the log density of each random variable at its value, on the natural scale."""
-    own = {variable.owner for variable in values}
-    # PyMC's slow search for a density is needed only by what is built from other random variables.
-    named = own == set(draws(list(values))) and all(_has_density(node) for node in own)
-    return transformed_conditional_logp(
+    terms = partial(
+        transformed_conditional_logp,
         list(values),
         rvs_to_values=values,
         rvs_to_transforms=dict.fromkeys(values),
-        ir_rewriter=SequentialGraphRewriter() if named else None,
     )
+    # PyMC's slow search is needed for what is built from other random variables, and for a precision matrix.
+    steps = map(_operation, toposort(values))
+    if all(map(_has_density, draws(list(values)))) and not any(isinstance(op, MatrixInverse) for op in steps):
+        with suppress(NotImplementedError, ValueError, RuntimeError):
+            return terms(ir_rewriter=SequentialGraphRewriter())
+    return terms()
 
 
 def _has_density(node: Apply) -> bool:
@@ -126,14 +149,17 @@ def rewritten(outputs: Sequence[Variable]) -> list[Variable]:
     return rewrite_graph(clone_replace(outputs), include=("ShapeOpt", "canonicalize", "stabilize"))
 
 
+def _operation(node: Apply) -> Op:
+    """Return what a step does to each element, or to each matrix of a stack."""
+    return getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))
+
+
 def _is_stable(node: Apply) -> bool:
-    op = getattr(node.op, "scalar_op", node.op)
-    if isinstance(op, ps.Log):
-        # The logarithm of anything that is worked out, such as 1 + x or a product, may have a stabler form.
-        return all(isinstance(step.op, DimShuffle) for step in toposort(node.inputs)) or all(
-            isinstance(leaf, Constant) for leaf in graph_inputs(node.inputs)
-        )
-    return isinstance(op, _ARITHMETIC)
+    if not isinstance(_operation(node), ps.Log):
+        return isinstance(_operation(node), _ARITHMETIC)
+    # The logarithm of anything that is worked out, such as 1 + x or a product, may have a stabler form.
+    fixed = all(isinstance(leaf, Constant) for leaf in graph_inputs(node.inputs))
+    return fixed or all(isinstance(_operation(step), _DIRECT) for step in toposort(node.inputs))
 
 
 def without_draws(inputs: list[Variable], outputs: list[Variable]) -> tuple[list[Variable], list[Variable]]:
