@@ -383,6 +383,20 @@ def test_every_element_is_tried_or_the_verdict_is_inconclusive(monkeypatch):
     assert "of the 200 elements of mu were not checked" in result.reasons[0]
 
 
+@pytest.mark.slow
+def test_an_element_that_meets_only_underflow_is_tried_near_the_posterior():
+    y = np.random.default_rng(0).normal(np.resize([-3, 3], 1500))
+    with pm.Model() as model:
+        mu, z = pm.Normal("mu", 0, 30, shape=2), pm.Bernoulli("z", 0.4, shape=len(y))
+        pm.Normal("y", mu[z], pm.HalfNormal("sd"), observed=y)
+
+    def naive(mu, sd, index):
+        weights = np.exp(-(((y[index] - mu) / sd) ** 2) / 2) * [0.6, 0.4]
+        return bp.distributions.Category(weights / weights.sum())
+
+    assert bp.verify_conditionals(model, {"z": naive}, seed=0, progress=False)
+
+
 def test_the_wrong_value_of_a_variable_that_counts_from_one_is_named():
     with pm.Model() as model:
         pm.DiscreteUniform("k", 1, 49)

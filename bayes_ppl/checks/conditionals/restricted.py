@@ -30,8 +30,8 @@ class Case:
     state: Values
     origin: Origin = "posterior"
     index: tuple[int, ...] = ()
-    #: Whether the state is there for one value of a discrete variable, which no other state has.
-    level: bool = False
+    #: The discrete variable, if any, for one of whose values the state is there.
+    level: str = ""
 
 
 def element_label(density: LogDensity, name: str, index: tuple[int, ...]) -> str:

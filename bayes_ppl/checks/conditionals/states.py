@@ -222,6 +222,6 @@ def find_states(
     for name in density.names:
         if name in density.discrete & given and every[name].size:
             states += [
-                Case(state, "far", level=True) for state in rows(_levels(density, name, near, every[name]))
+                Case(state, "far", level=name) for state in rows(_levels(density, name, near, every[name]))
             ]
     return states

@@ -60,7 +60,7 @@ def cases_for(update: Update, states: Sequence[Case], rng: np.random.Generator) 
             cases.append(replace(own[(sweep + at) % len(own)], index=order[at]))
         # If there is not room for all, the next origin goes on where this one stopped.
         inner = inner[count - len(ends) :] + inner[: count - len(ends)]
-    levels = [state for state in states if state.level]
+    levels = [state for state in states if state.level in update.given_names]
     turns = range(max(len(levels), min(len(levels) * len(indices), _LEVEL_CASES)))
     return cases + [
         replace(levels[t % len(levels)], index=order[sum(divmod(t, len(levels))) % len(order)]) for t in turns
@@ -125,25 +125,13 @@ def run(
     advance: Callable[[int], None],
 ) -> Trial:
     """Screen every case, and give the whole identity to the first and to those that look wrong."""
-    spread, tolerance, excess = found = np.full((3, len(cases)), np.nan)
-    trial, defined = Trial(update, cases, spread, tolerance, excess), list[int]()
-    for first in range(0, len(cases), _BATCH):
-        claims = {}
-        for at, case in enumerate(cases[first : first + _BATCH], start=first):
-            try:
-                claims[at] = update.claim(case)
-            except UndefinedError as error:
-                found_at = (
-                    (case, error) if case.origin == "posterior" else _unexcused(update, case, states[0])
-                )
-                if not found_at:
-                    trial.undefined.append(str(error))
-                elif not trial.failing:
-                    trial.failing, trial.reason = found_at[0], str(found_at[1])
-        defined += claims
-        if claims:
-            found[:, list(claims)] = screen(update, list(claims.values()), rng)
-        advance(len(cases[first : first + _BATCH]))
+    trial = Trial(update, [], np.empty(0), np.empty(0), np.empty(0))
+    defined = _screened(trial, cases, states[0], rng, advance)
+    # An element that met only extreme states, at which nothing could be seen, gets a usual one.
+    again = {case.index for case in cases} - {cases[at].index for at in np.flatnonzero(trial.judged)}
+    more = [replace(states[0], index=index) for index in sorted(again)]
+    defined += _screened(trial, more, states[0], rng, lambda _: None)
+    cases, tolerance, excess = trial.cases, trial.tolerance, trial.excess
 
     suspects = np.argsort(-excess)[: np.sum(excess > 1)]
     near = trial.near[suspects]
@@ -160,6 +148,33 @@ def run(
         trial.identity = identity_in(update, case, states, rng)
         trial.failing = case if trial.identity.holds is False else None
     return trial
+
+
+def _screened(
+    trial: Trial, cases: list[Case], usual: Case, rng: np.random.Generator, advance: Callable[[int], None]
+) -> list[int]:
+    """Add ``cases`` to the trial, and return the places of those in which the function gave a claim."""
+    update, found, defined = trial.update, np.full((3, len(cases)), np.nan), list[int]()
+    for first in range(0, len(cases), _BATCH):
+        claims = {}
+        for at, case in enumerate(cases[first : first + _BATCH], start=first):
+            try:
+                claims[at] = update.claim(case)
+            except UndefinedError as error:
+                found_at = (case, error) if case.origin == "posterior" else _unexcused(update, case, usual)
+                if not found_at:
+                    trial.undefined.append(str(error))
+                elif not trial.failing:
+                    trial.failing, trial.reason = found_at[0], str(found_at[1])
+        defined += [len(trial.cases) + at for at in claims]
+        if claims:
+            found[:, list(claims)] = screen(update, list(claims.values()), rng)
+        advance(len(cases[first : first + _BATCH]))
+    trial.cases += cases
+    trial.spread, trial.tolerance, trial.excess = np.hstack(
+        [[trial.spread, trial.tolerance, trial.excess], found]
+    )
+    return defined
 
 
 def _unexcused(update: Update, case: Case, usual: Case) -> tuple[Case, UndefinedError] | None:
