@@ -13,7 +13,6 @@ from bayes_ppl.derivation.blocks.finite import Finite
 from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.breaks import Breaks
 from bayes_ppl.derivation.conditionals import EntangledError, nodes
-from bayes_ppl.derivation.integration.importance import QuasiMonteCarlo
 from bayes_ppl.derivation.integration.integrand import Rule
 from bayes_ppl.derivation.mapped import Mapped
 from bayes_ppl.derivation.marginals import Function, Marginal, Marginals, deferred, side_by_side
@@ -151,7 +150,7 @@ def _monotone(
     if not mapped.is_monotone():
         return None
     # What was left to quadrature has its moments from the nodes, with no need of its marginal.
-    on_nodes = np.isin(sources, marginals.solution.f.order).any()
+    on_nodes = marginals.unbounded and np.isin(sources, marginals.solution.f.order).any()
     return (mapped, error), lambda: not on_nodes and mapped.is_resolved(numerical.TOLERANCE)
 
 
@@ -188,7 +187,7 @@ def _normal(
         return np.concatenate(parts)
 
     shape = function(u[:1]).shape[1:]
-    if size * along.shape[2] > _LARGE and level is solution.levels[-1] and solution.f.size:
+    if size * along.shape[2] > _LARGE and level is solution.levels[-1] and marginals.unbounded:
         whole = cache(lambda: marginals.normal_function(block, summary, shape))
         law = numerical.Deferred(
             lambda: (whole()[0].mean(), whole()[0].var()),
@@ -237,7 +236,7 @@ def _general(marginals: Marginals, function: Function, inputs: Array, shape: tup
     entangled = any(np.isin(needed, index).any() for index in closed)
 
     sampled = partial(marginals.sampled, function)
-    if len(continuous) and isinstance(solution.integral, QuasiMonteCarlo):
+    if len(continuous) and marginals.is_sample:
         return marginals.by_sampling(function)
     try:
         if entangled:

@@ -18,10 +18,13 @@ from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.conditionals import Conditional, EntangledError, Summary
 from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.derivation.integration.frame import MOST_DIMENSIONS
-from bayes_ppl.derivation.integration.importance import QuasiMonteCarlo
+from bayes_ppl.derivation.integration.importance import MARGIN, QuasiMonteCarlo
 from bayes_ppl.derivation.integration.integrand import Rule
+from bayes_ppl.derivation.integration.lattice import Lattice
+from bayes_ppl.derivation.integration.line import Line
+from bayes_ppl.derivation.integration.separate import Product, Sum
 from bayes_ppl.derivation.mapped import stacked
-from bayes_ppl.derivation.moments import moments
+from bayes_ppl.derivation.moments import known_moments, moments
 from bayes_ppl.derivation.sampling import error_of_mean, sample, weighted
 from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.distributions.continuous import Normal, StudentT
@@ -46,6 +49,8 @@ _COARSER = 3
 _FURTHER = 4
 #: A sample's tail is heavy if one point gives this share of the variance.
 _DOMINANT = 0.01
+#: Laws within this many sds are merged, which moves a probability by under a 24th of its square.
+_NEARLY = 3e-3
 
 
 def deferred(
@@ -66,7 +71,9 @@ class Marginals:
 
     def __init__(self, solution: Solution) -> None:
         self.solution, self.space = solution, solution.space
-        self.unbounded = bool(solution.f.size) and not isinstance(solution.integral, QuasiMonteCarlo)
+        #: Whether the nodes are a quadrature rule that reaches into the tails, or else a sample.
+        self.unbounded = isinstance(solution.integral, Line | Lattice)
+        self.is_sample = isinstance(solution.integral, Product | QuasiMonteCarlo)
         self._rules, self._finer = list[Rule](), solution.integral.rules()
         self._others: dict[bytes, Marginals | None] = {}
         self._conditionals: dict[Block, AtNodes] = {}
@@ -95,7 +102,14 @@ class Marginals:
         """
         solution, means, gaps = self.solution, list[Array](), list[float]()
         if not self.unbounded:
-            return *at(solution.integral.rule), solution.error
+            rule, error = solution.integral.rule, solution.error
+            weights, values = at(rule)
+            if self.is_sample and len(weights) == len(rule.v):
+                error = max(error, error_of_mean(weights, measure(values)))
+            elif isinstance(solution.integral, Product):
+                error += MARGIN / len(rule.v) ** 0.5
+            self._unresolved = max(self._unresolved, error)
+            return weights, values, error
         for rule in self.every_rule():
             weights, values = at(rule)
             measured = measure(values)
@@ -121,8 +135,8 @@ class Marginals:
 
     def moments_of(self, at: AtNodes) -> tuple[Any, Any]:
         """Return the mean and variance of a smooth function, on a rule that resolves its mean."""
-        mean, variance = moments(*at(self.solution.integral.rule))
-        return moments(*self.resolved(at, lambda values: (values - mean) / variance**0.5)[:2])
+        mean, variance = known_moments(*at(self.solution.integral.rule))
+        return known_moments(*self.resolved(at, lambda values: (values - mean) / variance**0.5)[:2])
 
     def keeping(self, index: Array) -> Marginals | None:
         """Return the marginals under a plan that leaves ``index`` to quadrature, if there is such a plan."""
@@ -167,23 +181,33 @@ class Marginals:
         return f.interval.value(f.to_space(self.solution.integral.rule.v)[0])
 
     def _left(self, j: int) -> Marginal:
-        integral, values = self.solution.integral, self._left_values[:, j]
+        integral, f = self.solution.integral, self.solution.f
+        if isinstance(integral, Sum):
+            return integral.law, lambda: integral.error
+        if isinstance(integral, Product):
+            rule = integral.lines[j].rule
+            weights, values = rule.weights, f.interval[j].value(rule.v[:, 0])
+        else:
+            weights, values = integral.rule.weights, self._left_values[:, j]
+
+        def natural(u: Array) -> Array:
+            return self.natural(u, f.order[j])
 
         def find_moments() -> tuple:
-            found = moments(integral.rule.weights, values)
-            terms = integral.rule.weights * np.square(values - found[0])
-            if self.unbounded or not terms.max() > _DOMINANT * found[1]:
+            found = moments(weights, values)
+            heaviest = (weights * np.square(values - found[0])).max()
+            if not (isinstance(integral, QuasiMonteCarlo) and heaviest > _DOMINANT * found[1]):
                 return found
             # The points end too soon to show whether the moments are finite.
-            deeper = moments(*sample(self.solution, lambda u: self.natural(u, self.solution.f.order[j])))
+            deeper = moments(*sample(self.solution, natural))
             return tuple(np.where(np.isfinite(deeper), found, deeper))
 
         def find() -> tuple[Distribution, float]:
-            if not self.unbounded:
-                return weighted(integral.rule.weights, values)
-            if curve := integral.curve(j):
+            if isinstance(integral, QuasiMonteCarlo):
+                return weighted(weights, values)
+            if isinstance(integral, Line | Product | Lattice) and (curve := integral.curve(j)):
                 return numerical.Integrated(find_moments, curve), curve.error
-            return self.sampled(lambda u: self.natural(u, self.solution.f.order[j]))
+            return self.sampled(natural)
 
         return deferred(find_moments, (), find)
 
@@ -283,13 +307,16 @@ class Marginals:
         def mixture(rule: Rule) -> numerical.Averaged:
             weights, summaries = at(rule)
             kept = weights > _WEIGHTLESS
-            return numerical.mixed(weights[kept], law(summaries[kept]).marginal(), tails=False)
+            weights, summaries = weights[kept], summaries[kept]
+            if isinstance(solution.integral, Sum):
+                weights, summaries = _merged(weights, summaries, law(summaries).marginal())
+            return numerical.mixed(weights, law(summaries).marginal(), tails=False)
 
         def find() -> tuple[Distribution, float]:
             rules = map(mixture, self.every_rule()) if solution.f.size else iter([whole])
             found, error = numerical.converged(rules, solution.error)
             # Where the mean is slow to settle, two CDFs agree only by chance.
-            return found, max(error, settled()[1])
+            return found, max(error, settled()[1]) + isinstance(solution.integral, Sum) * _NEARLY**2 / 24
 
         return deferred(lambda: settled()[0], heaviest.shape, find)
 
@@ -298,9 +325,10 @@ class Marginals:
         law, error = weighted(*sample(self.solution, function))
 
         def find_moments() -> tuple:
-            self._unresolved = max(self._unresolved, error_of_mean(law))
-            # A value that overflowed does not show whether the mean is infinite.
-            return np.where(np.isfinite(law.points).all(axis=0), law.mean(), np.nan)[()], law.var()
+            mean, variance = known_moments(law.weights, law.points)
+            scores = (law.points - mean) / variance**0.5
+            self._unresolved = max(self._unresolved, error_of_mean(law.weights, scores))
+            return mean, variance
 
         return numerical.Weighted(
             find_moments, law.weights, law.points
@@ -317,6 +345,16 @@ def _at_edge(weights: Array, values: Array, mass: float) -> float:
     sizes = np.nan_to_num(np.abs(values), posinf=0).reshape(len(weights), -1).max(axis=1)
     order = np.argsort(-sizes)
     return _FURTHER * float(np.diff(np.minimum(np.cumsum(weights[order]), mass), prepend=0) @ sizes[order])
+
+
+def _merged(weights: Array, summaries: Array, laws: Distribution) -> tuple[Array, Array]:
+    """Put their average in place of each run of laws that are nearly the same."""
+    sd = laws.std()
+    changes = np.abs(np.diff(laws.mean(), axis=0)) / sd[1:] + np.abs(np.diff(np.log(sd), axis=0))
+    path = np.nan_to_num(changes, nan=1).clip(max=1).reshape(len(changes), sd[0].size).max(axis=1).cumsum()
+    starts = np.flatnonzero(np.diff(np.append(0, path) // _NEARLY, prepend=-1))
+    totals = np.add.reduceat(weights, starts)
+    return totals, (np.add.reduceat(summaries.T * weights, starts, axis=-1) / totals).T
 
 
 def _spread(summaries: Array, part: Array, size: int) -> Array:

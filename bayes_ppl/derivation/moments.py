@@ -16,6 +16,8 @@ _FAINT = 1e-5
 _DIVERGES = 0.3
 #: A heavy tail's values grow by at least this power of one over their probability, in three of its quarters.
 _GROWS = 0.3
+#: Values that floating point cannot hold are left out if their probability is below this.
+_NEGLIGIBLE = 1e-7
 
 
 def _beyond(weights: Array, excess: Array) -> float:
@@ -24,7 +26,7 @@ def _beyond(weights: Array, excess: Array) -> float:
     survival, terms = np.cumsum(weights[order]), (weights * excess)[order]
     if (
         not len(order)
-        or (end := survival[np.searchsorted(-excess[order], -excess[order[0]] * 0.99) - 1]) > _DEEP
+        or (end := survival[np.searchsorted(-excess[order], -excess[order[0]] / 2) - 1]) > _DEEP
     ):
         return 0.0
     far = survival < np.sqrt(end * _TAIL)
@@ -58,3 +60,11 @@ def moments(weights: Array, means: Array, variances: Any = 0.0, *, tails: bool =
         mean = expectation(weights, means, tails=tails)
         variance = expectation(weights, variances + np.square(means - mean), tails=tails)
     return mean, np.where(np.isnan(variance), np.inf, variance)[()]
+
+
+def known_moments(weights: Array, values: Array) -> tuple[Any, Any]:
+    """Return the moments of values that may have overflowed. If many did, the mean is not known."""
+    lost = ~np.isfinite(values)
+    overflowed = np.tensordot(weights, lost, 1) > _NEGLIGIBLE
+    mean, variance = moments(weights, np.where(lost & ~overflowed, values[np.argmax(weights)], values))
+    return np.where(overflowed, np.nan, mean)[()], variance

@@ -21,8 +21,6 @@ _FEWEST, _MOST, _WORK = 1 << 12, 1 << 17, 6e8
 _EVERY, _WIDER, _DIRECTIONS = 4, 2.5, 3
 #: Beyond this Normal score, a probability rounds to 1.
 _FARTHEST = 7.9
-#: Values that floating point cannot hold are left out if their probability is below this.
-_NEGLIGIBLE = 1e-7
 #: Of a sampled array, about this many elements give the error of all.
 _JUDGED = 64
 
@@ -39,16 +37,15 @@ def weighted(weights: Array, points: Array) -> tuple[Weighted, float]:
     return law, MARGIN * max(1 / len(weights), *(float(standard_error(weights, b).max()) for b in below))
 
 
-def error_of_mean(law: Weighted) -> float:
-    """Return the error of a sample's mean, in sds."""
-    scores = np.nan_to_num(_judged((law.points - law.mean()) / law.std()), posinf=0, neginf=0)
-    return MARGIN * float(standard_error(law.weights, scores).max())
+def error_of_mean(weights: Array, values: Array) -> float:
+    """Return the largest error of the mean of any element of a sample's ``values``."""
+    return MARGIN * float(standard_error(weights, np.nan_to_num(_judged(values), posinf=0, neginf=0)).max())
 
 
 def sample(solution: Solution, function: Callable[[Array], Array]) -> tuple[Array, Array]:
     """Return weights and values of ``function``. The points are Normal scores, or a wider Normal's."""
     rng, size = np.random.default_rng(0), solution.f.size + solution.scores
-    width = function(solution.typical(1)).size + solution.scores
+    width = function(solution.typical(1)).size + size
     count = solution.f.affordable(_WORK, _FEWEST, np.clip(20 * BLOCK // width, _FEWEST, _MOST))
     uniforms = sobol(int(math.log2(count / REPLICATES)), size + 1, rng)
     z, choices = special.ndtri(uniforms[:, :-1]), uniforms[:, -1]
@@ -66,10 +63,6 @@ def sample(solution: Solution, function: Callable[[Array], Array]) -> tuple[Arra
     logs, points = at(z)
     ratio = np.square(z @ axes.T).sum(axis=1) * (1 - _WIDER**-2) / 2 - len(axes) * np.log(_WIDER)
     weights = special.softmax(logs - np.logaddexp(np.log(_EVERY - 1), ratio))
-    lost = ~np.isfinite(points)
-    dropped = lost & (np.tensordot(weights, lost, 1) < _NEGLIGIBLE)
-    if dropped.any():
-        points = np.where(dropped, points[np.argmax(weights)], points)
     return weights, points
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy import special
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.blocks.block import Block, Collapsed
+from bayes_ppl.derivation.blocks.finite import value_range
 from bayes_ppl.derivation.blocks.recognise import eliminate, levels
 from bayes_ppl.derivation.errors import DeriveError, ImproperError, TooMuchWorkError
 from bayes_ppl.derivation.integration.frame import MOST_DIMENSIONS
@@ -18,8 +18,8 @@ from bayes_ppl.derivation.integration.importance import Proposal, QuasiMonteCarl
 from bayes_ppl.derivation.integration.integrand import Integrand, Rule, find_faces
 from bayes_ppl.derivation.integration.lattice import Lattice, NotConvergedError
 from bayes_ppl.derivation.integration.line import Line
-from bayes_ppl.derivation.integration.modes import find_modes, scan_points
-from bayes_ppl.derivation.numerical import Curve
+from bayes_ppl.derivation.integration.modes import Mode, find_modes, scan_points
+from bayes_ppl.derivation.integration.separate import MOST_TERMS, POINTS_PER_LINE, Product, Sum, adds_up
 from bayes_ppl.derivation.space import BLOCK, ModelTarget, Target
 from bayes_ppl.derivation.support import find_bounds, find_start, nearby
 
@@ -30,20 +30,6 @@ _WORST_ROUNDING, _USUAL_ROUNDING = 1e-3, 300
 #: Points are completed so many at a time, few enough that each level still remembers its fits at them.
 _CHUNK = 4096
 _PLANS, _PRIOR_DRAWS = 4, 64
-
-
-class Integral(Protocol):
-    """The integral over the coordinates that no closed form removes."""
-
-    method: str
-    rule: Rule
-    error: float
-
-    def rules(self) -> Iterator[Rule]:
-        """Yield ever finer rules."""
-
-    def curve(self, j: int) -> Curve | None:
-        """Return the marginal density of a coordinate, if it can be had."""
 
 
 class _Nothing:
@@ -61,8 +47,12 @@ class _Nothing:
     def rules(self) -> Iterator[Rule]:
         yield self.rule
 
-    def curve(self, j: int) -> None:
-        return None
+    def ppf(self, q: Array) -> Array:
+        return q
+
+
+#: Each has a ``method``, a ``rule`` with its ``error``, and ever finer ``rules()``.
+type Integral = _Nothing | Sum | Line | Product | Lattice | QuasiMonteCarlo
 
 
 class Problem:
@@ -161,31 +151,48 @@ class Solution:
     def __init__(self, problem: Problem, target: Target, states: Array) -> None:
         self.problem, self.target, self.levels = problem, target, levels(target)
         self.space, self.rng, left = target.space, problem.rng, target.left
-        if self.space.discrete[left].any():
-            raise DeriveError("its discrete variables have too many combinations to sum over")
-        if len(left) > MOST_SAMPLED:
-            raise DeriveError(f"at most {MOST_SAMPLED} unknowns can be integrated numerically")
-        faces = find_faces(problem.model, states[0], left, problem.moving, self.rng)
+        self.modes: list[Mode] = []
+        plain = self.space.discrete[left].any() or len(left) > MOST_SAMPLED
+        faces = find_faces(problem.model, states[0], left, [] if plain else problem.moving, self.rng)
         self.f = Integrand(target, states[0], left, faces)
-        self.integral = self._integrate(self.f.from_space(np.vstack([problem.start, states])[:, left]))
+        self.integral = self._integrate(np.vstack([problem.start, states]))
         self.error = self.integral.error
 
-    def _integrate(self, starts: Array) -> Integral:
+    def _search(self, f: Integrand, states: Array) -> tuple[list[Mode], Array]:
+        """Return the modes, and for a line the places at which a narrow one could be."""
+        starts, prior = (f.from_space(u[:, f.order]) for u in (states, self.problem.prior))
+        prior = prior[np.isfinite(prior).all(axis=1)]
+        f.work.stage = f"searching for modes in {self.space.describe(f.order)}"
+        modes = find_modes(f, starts, prior, self.rng)
+        f.extend_tails(modes[0].v)
+        f.work.stage = f"integrating over {self.space.describe(f.order)}"
+        scan = scan_points(f, modes[0], 0, prior) if f.size == 1 else []
+        return modes, np.append(scan, starts[np.isfinite(starts)])
+
+    def _integrate(self, states: Array) -> Integral:
         f = self.f
         if not f.size:
             return _Nothing(f)
+        if self.space.discrete[f.order].any():
+            if f.size > 1 or (ends := value_range(f.target, states, f.order[0], MOST_TERMS)) is None:
+                raise DeriveError("its discrete variables have too many combinations to sum over")
+            return Sum(f, *ends)
+        affordable = f.size * POINTS_PER_LINE * f.cost < f.work.left
+        if (
+            f.size > MOST_DIMENSIONS
+            and affordable
+            and not self.problem.moving
+            and adds_up(f, states[2:, f.order])
+        ):
+            each = (Integrand(f.target, f.u, np.array([j]), np.zeros((0, 2))) for j in f.order)
+            return Product(f, [Line(one, *self._search(one, states)) for one in each], self.rng)
+        if f.size > MOST_SAMPLED:
+            raise DeriveError(f"at most {MOST_SAMPLED} unknowns can be integrated numerically")
         # Refuse at once what could only be refused after long work.
         f.work.require(f.target.cost * min(12**f.size * 10, 40_000))
-        prior = f.from_space(self.problem.prior[:, f.order])
-        prior = prior[np.isfinite(prior).all(axis=1)]
-        f.work.stage = f"searching for modes in {self.space.describe(f.order)}"
-        self.modes = find_modes(f, starts, prior, self.rng)
-        f.extend_tails(self.modes[0].v)
-        f.work.stage = f"integrating over {self.space.describe(f.order)}"
+        self.modes, checks = self._search(f, states)
         if f.size == 1:
-            return Line(
-                f, self.modes, np.append(scan_points(f, self.modes[0], 0, prior), starts[np.isfinite(starts)])
-            )
+            return Line(f, self.modes, checks)
         if f.size <= MOST_DIMENSIONS:
             try:
                 return Lattice(f, self.modes, self.rng).converge()
@@ -261,7 +268,7 @@ class Solution:
     def _cut_off(self, states: Array) -> tuple[Array, Collapsed | None]:
         """Return points that the model allows but a level rules out, by a wall at its blocks' centres."""
         f, model = self.f, self.problem.model
-        if not (f.size and self.levels and self.problem.moving):
+        if not (self.modes and self.levels and self.problem.moving):
             return states[:0], None
         rule, count = self.integral.rule, f.affordable(3e7, 32, 512)
         v = rule.v[self.rng.choice(len(rule.v), (3, count), p=rule.weights)]
@@ -290,10 +297,6 @@ class Solution:
             return self.integral.proposal
         return Proposal(self.f, self.modes, np.random.default_rng(0))
 
-    @cached_property
-    def _only_curve(self) -> Curve | None:
-        return self.integral.curve(0) if self.f.size == 1 else None
-
     def _by_rejection(
         self, integral: Lattice | QuasiMonteCarlo, size: int, rng: np.random.Generator
     ) -> Array:
@@ -306,12 +309,10 @@ class Solution:
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         """Return independent points."""
-        if self._only_curve:
-            v = self._only_curve.ppf(rng.random((size, 1)))
-        elif isinstance(self.integral, Lattice | QuasiMonteCarlo):
+        if isinstance(self.integral, Lattice | QuasiMonteCarlo):
             v = self._by_rejection(self.integral, size, rng)
         else:
-            v = np.zeros((size, 0))
+            v = self.integral.ppf(rng.random((size, self.f.size)))
         parts = [
             self.complete(v[rows], rng.standard_normal((len(v[rows]), self.scores)))
             for rows in self.chunks(size)
@@ -322,9 +323,9 @@ class Solution:
         """Return log weights and whole points, from Normal scores and uniforms that choose among modes."""
         size = self.f.size
         v, logs = special.ndtr(z[:, :size]), np.zeros(len(z))
-        if self._only_curve:
-            v = self._only_curve.ppf(v)
-        elif size:
+        if not isinstance(self.integral, Lattice | QuasiMonteCarlo):
+            v = self.integral.ppf(v)
+        else:
             v, logs = self._proposal.weigh(np.column_stack([v, choices]))[:2]
             v[logs == -np.inf] = self.modes[0].v
         return logs, self.complete(v, z[:, size:])

@@ -55,7 +55,8 @@ def test_a_mean_that_turns_on_a_rare_event(name):
 )
 def test_a_pole_leaves_no_variance_and_perhaps_no_mean(build, mean):
     law = derived(build)["g"]
-    assert (law.mean(), law.var()) == pytest.approx((mean, np.inf), rel=0.01, nan_ok=True)
+    # With no variance, a sample's error falls only as its size to the power of -0.4.
+    assert (law.mean(), law.var()) == pytest.approx((mean, np.inf), rel=4 * 2 ** (17 * -0.4), nan_ok=True)
 
 
 def test_only_the_elements_with_a_pole_lose_their_mean():
@@ -71,3 +72,11 @@ def test_a_pole_where_the_density_vanishes_is_harmless():
         pm.Deterministic("g", 1 / x)
     law = bp.derive(model)["g"]
     assert (law.mean(), law.var()) == pytest.approx((0, 1 / 3), abs=2e-3)
+
+
+def test_a_cauchy_predictive_has_no_variance_under_quasi_monte_carlo():
+    with pm.Model() as model:
+        pm.Cauchy("new", pm.Logistic("a", shape=4).sum(), 1)
+    truth = bp.derive(model, patience=0.02)
+    assert truth.method == "quasi-Monte Carlo"
+    assert truth["new"].var() == np.inf

@@ -22,7 +22,7 @@ _DEPTH = 45.0
 _FARTHEST = 1e12
 
 
-def value_range(target: Target, states: Array, j: int) -> tuple[int, int] | None:
+def value_range(target: Target, states: Array, j: int, most: int = MOST_VALUES) -> tuple[int, int] | None:
     """Return the least and greatest value of coordinate ``j`` that matter; None if they are too far apart."""
     low, high, start = target.space.lower[j], target.space.upper[j], states[0, j]
     if high - low < (MOST_VALUES if target.cost * target.work.point * (high - low) < 3e9 else 0):
@@ -43,7 +43,7 @@ def value_range(target: Target, states: Array, j: int) -> tuple[int, int] | None
         if ends[1] - ends[0] < 2048:
             break
         grid = np.append(np.linspace(*ends, 200), grid[kept])
-    return (int(ends[0]), int(ends[1])) if ends[1] - ends[0] < MOST_VALUES else None
+    return (int(ends[0]), int(ends[1])) if ends[1] - ends[0] < most else None
 
 
 def _ends(allowed: Array) -> Array:

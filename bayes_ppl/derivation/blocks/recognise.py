@@ -170,12 +170,12 @@ class _Level:
 
     def _finite(self, parts: list[Array]) -> Block | None:
         space, ranges = self.target.space, np.full((len(self.states[0]), 2), -1)
-        usable = []
-        for part in parts:
-            found = [finite.value_range(self.target, self.states, j) for j in part]
-            if None not in found:
-                ranges[part] = found
-                usable.append(part)
+
+        def measured(states: Array) -> list[Array]:
+            found = [[finite.value_range(self.target, states, j) for j in part] for part in parts]
+            for part, own in zip(parts, found, strict=True):
+                ranges[part] = -1 if None in own else own
+            return [part for part, own in zip(parts, found, strict=True) if None not in own]
 
         def few(index: Array) -> bool:
             return np.log1p(np.ptp(ranges[index], axis=1)).sum() <= math.log(finite.MOST_VALUES)
@@ -185,11 +185,18 @@ class _Level:
                 return None
             return self._confirmed(finite.Finite(space, index, ranges[index], together=False))
 
-        if not usable:
+        if not (usable := measured(self.states)):
             return None
         every = np.sort(np.concatenate(usable))
         if block := alone(every):
             return block
+        # One's range may move with another, as a Binomial count's does with its number of trials.
+        # A range's own ends may be just outside the support.
+        ends, (low, high) = np.tile(self.states[0], (4, 1)), ranges[every].T
+        ends[:, every] = np.clip([low, low + 1, high - 1, high], low, high)
+        if not (usable := measured(np.vstack([self.states, ends]))):
+            return None
+        every = np.sort(np.concatenate(usable))
         if few(every):
             together = finite.Finite(space, every, ranges[every], together=True)
             return self._confirmed(together) if self._additive(every[None]) else None

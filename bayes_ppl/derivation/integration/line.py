@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -108,6 +109,14 @@ class Line:
 
     def curve(self, j: int) -> Curve:
         """Return the density of the coordinate."""
+        return self._curve
+
+    def ppf(self, q: Array) -> Array:
+        """Return the points that uniforms give."""
+        return self._curve.ppf(q)
+
+    @cached_property
+    def _curve(self) -> Curve:
         return Curve(
             lambda v: self.f(v[..., None])[0] - self.rule.log_total,
             self._v(np.append(self._left, self._left[-1] + self._width[-1])),

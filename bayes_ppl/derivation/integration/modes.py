@@ -56,6 +56,8 @@ _STRAY = 1e-9
 _CLEAR, _WALL_WITHIN = 1e-4, 100
 #: An exponential tail falls by at least the first, and by the second times what its last fall predicts.
 _LEAST_FALL, _STEADILY = 1e-6, 0.9
+#: So many falls in a row that are as predicted are no rounding.
+_REGULAR = 4
 #: A power-law tail must fall by at least this power of the distance.
 _LEAST_POWER = 1.001
 
@@ -293,6 +295,9 @@ def require_proper(f: Integrand, mode: Mode) -> None:
         earlier, later = -np.diff(row[k - 2 : count])
         # It must fall faster than 1 / distance, or else steadily, however slowly.
         steady = earlier > 0 and later > max(_STEADILY * ratio * earlier, _LEAST_FALL + _ROUNDINGS * error[k])
+        # A fall as slight as a vague Gamma's is told from rounding by how regular it is.
+        falls = -np.diff(row[max(k - _REGULAR, 0) : count])
+        steady |= later > _LEAST_FALL and np.allclose(falls[1:] / falls[:-1], ratio, rtol=1 - _STEADILY)
         # A rise far below the mode is a ripple, or a mode of no weight.
         ripple = later < -1 and (earlier > 0 or row[k] < mode.height - 10 * _RELEVANT)
         if later > _LEAST_POWER * np.log(ratio) + 10 * error[k] or steady or ripple:
