@@ -69,17 +69,25 @@ def of_function(marginals: Marginals, function: Function) -> Marginal:
             marginals.by_sampling(function) if breaks.rough else _general(marginals, function, inputs, shape)
         )
     )
-    mapped = None if sources is None else _monotone(marginals, function, u[0], sources)
-    normal = None if mapped or breaks.rough else _normal(marginals, function, u, others, inputs)
-    law, error = mapped[0] if mapped else normal or general()
-    if not (mapped or breaks.has_poles):
-        return law, error
+    mapped = cache(lambda: None if sources is None else _monotone(marginals, function, u[0], sources))
+    # What was left to quadrature has its moments from the nodes, so its marginal can wait.
+    on_nodes = sources is not None and marginals.unbounded and np.isin(sources, solution.f.order).all()
+
+    @cache
+    def best() -> Marginal:
+        if found := mapped():
+            return found[0]
+        return (None if breaks.rough else _normal(marginals, function, u, others, inputs)) or general()
+
+    if not (on_nodes or mapped() or breaks.has_poles):
+        return best()
 
     def find_moments() -> tuple:
-        best = general()[0] if mapped and (breaks.rough or not mapped[1]()) else law
-        return best.mean(), best.var()
+        poor = on_nodes or ((found := mapped()) and (breaks.rough or not found[1]()))
+        law = (general() if poor else best())[0]
+        return law.mean(), law.var()
 
-    return deferred(lambda: breaks.corrected(find_moments), shape, lambda: (law, error()))
+    return deferred(lambda: breaks.corrected(find_moments), shape, lambda: (best()[0], best()[1]()))
 
 
 def _differ(first: Array, second: Array) -> Array:
@@ -170,7 +178,9 @@ def _normal(
         np.abs(np.diff(along, 2, axis=0)) <= 1e-9 * np.ptp(along, axis=0) + 1e-13 * np.abs(along).max(axis=0)
     ).all():
         return None
-    if not np.ptp(along, axis=0)[::2].all():
+    # A discrete input may switch the dependence off, as in a spike and slab. Its law then has an atom.
+    moves = np.ptp(along, axis=0)[::2] > 0
+    if not (moves.any(axis=0) if solution.space.discrete[inputs].any() else moves).all():
         return None
     size = len(block.index)
 
@@ -187,7 +197,7 @@ def _normal(
         return np.concatenate(parts)
 
     shape = function(u[:1]).shape[1:]
-    if size * along.shape[2] > _LARGE and level is solution.levels[-1] and marginals.unbounded:
+    if moves.all() and size * along.shape[2] > _LARGE and level is solution.levels[-1] and marginals.unbounded:
         whole = cache(lambda: marginals.normal_function(block, summary, shape))
         law = numerical.Deferred(
             lambda: (whole()[0].mean(), whole()[0].var()),
@@ -197,10 +207,13 @@ def _normal(
         )
         return law, lambda: law.found[1]
     try:
-        return marginals.normal_function(block, summary, shape)
+        normal, error = marginals.normal_function(block, summary, shape)
     except EntangledError as entangled:
         other = marginals.keeping(entangled.index)
         return _normal(other, function, u, others, inputs) if other else None
+    if moves.all():
+        return normal, error
+    return deferred(lambda: (normal.mean(), normal.var()), shape, partial(marginals.sampled, function))
 
 
 def _at_nodes(solution: Solution, function: Function, depth: int, rule: Rule) -> tuple[Array, Array]:

@@ -134,3 +134,15 @@ def test_many_quantiles_of_a_mixture_invert_its_cdf_whether_or_not_it_is_smooth(
     law = numerical.mixed(np.full(3, 1 / 3), bp.distributions.Normal(np.arange(3.0), sds), tails=False)
     below = stats.norm.cdf(law.ppf(q)[:, None], np.arange(3), sds).mean(axis=1)
     np.testing.assert_allclose(special.ndtri(below), special.ndtri(q), atol=1e-8)
+
+
+def test_coefficients_with_a_spike_and_a_slab_have_exact_moments():
+    y = np.array([0.4, -1.5, 2.5, 4.0])
+    with pm.Model() as model:
+        effect = pm.Deterministic("effect", pm.Bernoulli("on", 0.3, shape=4) * pm.Normal("b", 0, 2, shape=4))
+        pm.Normal("y", effect, 1, observed=y)
+    on = special.expit(special.logit(0.3) + stats.norm.logpdf(y, 0, 5**0.5) - stats.norm.logpdf(y))
+    law = bp.derive(model)["effect"]
+    assert law.mean() == pytest.approx(on * 0.8 * y, abs=1e-9)
+    assert law.var() == pytest.approx(on * (0.8 + 0.64 * y**2) - (on * 0.8 * y) ** 2, abs=1e-9)
+    assert law.cdf(0) - law.cdf(-1e-12) == pytest.approx(1 - on, abs=1e-3)
