@@ -197,7 +197,12 @@ def _normal(
         return np.concatenate(parts)
 
     shape = function(u[:1]).shape[1:]
-    if moves.all() and size * along.shape[2] > _LARGE and level is solution.levels[-1] and marginals.unbounded:
+    if (
+        moves.all()
+        and size * along.shape[2] > _LARGE
+        and level is solution.levels[-1]
+        and marginals.unbounded
+    ):
         whole = cache(lambda: marginals.normal_function(block, summary, shape))
         law = numerical.Deferred(
             lambda: (whole()[0].mean(), whole()[0].var()),

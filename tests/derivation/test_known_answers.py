@@ -61,7 +61,7 @@ def test_the_catalogue_is_reproduced_from_its_pymc_models(name):
         slow("local_level", {}),
         slow("local_level", {"points": 150, "centred": False}),
         slow("varying_slopes", {}),
-        pytest.param("varying_slopes", {"correlated": True}, marks=pytest.mark.sweep),
+        slow("varying_slopes", {"correlated": True}),
     ],
 )
 def test_models_in_no_catalogue(case, options):
