@@ -62,9 +62,9 @@ def _against_peers(rng: np.random.Generator) -> Iterator[Row]:
     if importlib.util.find_spec("bayesian_testing"):
         sampled = ("bayesian-testing", bayesian_testing)
     for arms in (2, 10):
-        trials = rng.integers(380, 440, arms)
-        data = (rng.binomial(trials, 0.13).tolist(), trials.tolist())
-        peers: list[tuple[str, Engine, float, float | None]] = [(*sampled, 0.02, 10)]
+        trials = rng.integers(300, 3000) + rng.integers(50, size=arms)
+        data = (rng.binomial(trials, rng.uniform(0.03, 0.3)).tolist(), trials.tolist())
+        peers: list[tuple[str, Engine, float, float | None]] = [(*sampled, 0.02, 25 if arms == 2 else 50)]
         if importlib.util.find_spec("cprior"):
             peers.append(("cprior", cprior, 1e-6, 200 if arms == 10 else None))
         for name, peer, tolerance, ratio in peers:
@@ -73,30 +73,33 @@ def _against_peers(rng: np.random.Generator) -> Iterator[Row]:
             yield Row(work, timed(partial(ours, *data)), name, timed(partial(peer, *data)), ratio)
 
 
-def _raw_rows(rng: np.random.Generator, size: int = 10_000_000) -> Iterator[Row]:
-    outcomes = rng.random(size) < 0.1
-    arms = pl.Series(["control", "blue", "green"]).gather(rng.integers(3, size=size))
-    frame = pd.DataFrame({"outcome": outcomes, "arm": arms.to_pandas()})
-
-    def grouped() -> Array:
-        return frame.groupby("arm")["outcome"].agg(["sum", "size"]).to_numpy().T
-
-    peer = timed(grouped)
-    columns = {
-        "NumPy": (
-            outcomes,
-            np.array(["control", "blue", "green"])[
-                pd.Categorical(frame["arm"], ["control", "blue", "green"]).codes
-            ],
-        ),
-        "pandas": (frame["outcome"], frame["arm"]),
-        "polars": (pl.Series(outcomes), arms),
+def _raw_rows(rng: np.random.Generator, size: int = 3_000_000) -> Iterator[Row]:
+    outcomes, codes = (rng.random(size) < 0.1).astype(np.int64), rng.integers(3, size=size)
+    words = np.array(["baseline", "new_checkout", "one_click"])
+    text, objects = pd.Series(words.astype(object)[codes], dtype="str"), words.astype(object)[codes]
+    # What we are given, and the column that pandas groups by.
+    forms: dict[str, tuple[Any, Any]] = {
+        "pandas text, on two cores": (text, text),
+        "pandas objects": (pd.Series(objects, dtype=object),) * 2,
+        "pandas objects, each a copy": (pd.Series(words[codes].astype(object), dtype=object),) * 2,
+        "pandas categories": (text.astype("category"),) * 2,
+        "pandas integers": (pd.Series(codes),) * 2,
+        "NumPy text, on two cores": (words[codes], text),
+        "NumPy objects": (objects, pd.Series(objects, dtype=object)),
+        "NumPy integers": (codes, codes),
+        "polars text": (pl.Series(words).gather(codes), text),
     }
-    for name, (successes, labels) in columns.items():
-        work = partial(bp.ABTest, successes=successes, arms=labels)
+    for name, (labels, column) in forms.items():
+        frame = pd.DataFrame({"outcome": outcomes, "arm": column})
+        work = partial(bp.ABTest, successes=frame["outcome"] if "pandas" in name else outcomes, arms=labels)
+
+        def grouped(frame: pd.DataFrame = frame) -> Array:
+            return frame.groupby("arm")["outcome"].agg(["sum", "size"]).to_numpy().T
+
         np.testing.assert_array_equal([work().successes, work().trials], grouped())
+        times = timed(work, 0.3), "pandas groupby", timed(grouped, 0.3)
         label = f"A/B from {size:,} raw rows, {name}"
-        yield Row(label, timed(work), "pandas groupby", peer, megabytes=allocated(work), most_megabytes=20)
+        yield Row(label, *times, ratio=2, megabytes=allocated(work), most_megabytes=20)
 
 
 def _printed(kind: Any, **fields: Any) -> Callable[[], str]:
@@ -112,7 +115,7 @@ def _sweep(rng: np.random.Generator) -> Iterator[Row]:
         priced = {"value": rng.uniform(9, 11, arms), "split": np.ones(arms)}
         work = _printed(bp.ABTest, successes=rng.binomial(1000, 0.1, arms), trials=[1000] * arms, **priced)
         yield Row(f"A/B printed with values and a split, {arms} arms", timed(work, 0.2))
-    for size in (100, 100_000, 1_000_000):
+    for size in (100_000, 1_000_000):
         metrics: dict[Any, Array] = {
             bp.ABCounts: rng.poisson(2, size),
             bp.ABWaiting: rng.exponential(2, size),
@@ -127,7 +130,23 @@ def _sweep(rng: np.random.Generator) -> Iterator[Row]:
                 "arms": rng.integers(3, size=size),
             }
             yield Row(f"{kind.name} printed, 3 arms, {size:,} rows", timed(_printed(kind, **data), 0.05))
-    for looks in (10, 100, 1000):
+    for strata in (30, 300):
+        n = rng.integers(200, 2000, 3 * strata)
+        cells = {"arms": np.repeat(list("ABC"), strata), "strata": np.tile(np.arange(strata), 3)}
+        rates = np.tile(rng.uniform(0.05, 0.15, strata), 3)
+        summary = {
+            "mean": rng.normal(10 * rates, 2 / np.sqrt(n)),
+            "sd": rng.uniform(1.9, 2.1, n.size),
+            "n": n,
+        }
+        tables = {
+            "ab-test by strata": _printed(bp.ABTest, successes=rng.binomial(n, rates), trials=n, **cells),
+            "ab-summary by strata": _printed(bp.ABSummary, **summary, **cells),
+            "ab-summary by batches": _printed(bp.ABSummary, **summary, arms=cells["arms"]),
+        }
+        for name, work in tables.items():
+            yield Row(f"{name} printed, 3 arms x {strata}", timed(work, 0.05))
+    for looks in (100, 1000):
         data = {"successes": rng.binomial(500, 0.1, (looks, 2)), "trials": np.full((looks, 2), 500)}
         yield Row(f"Sequential test, {looks:,} looks", timed(partial(bp.sequential, **data), 0.1))
 

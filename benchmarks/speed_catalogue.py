@@ -79,12 +79,15 @@ def rows() -> Iterator[Row]:
         sample = {"successes": 7, "trials": 50, "population": population}
         job = partial(_everything, bp.Hypergeometric, sample)
         yield Row(f"hypergeometric: solve and print, population {population:,}", timed(job, 0.05))
-    for size in (2, 10, 100):
+    for size in (10, 100):
         x = rng.normal(size=(10_000, size))
         job = partial(_everything, bp.LinearRegression, {"x": x, "y": rng.normal(size=len(x))})
         yield Row(f"linear-regression: default prior, 10,000 rows of {size}", timed(job, 0.05))
         job = partial(_everything, bp.MultivariateGaussian, {"x": x})
         yield Row(f"multivariate-gaussian: default prior, 10,000 rows of {size}", timed(job, 0.05))
+    wide = bp.MultivariateGaussian(x=rng.normal(size=(2500, 1000)))
+    yield Row("multivariate-gaussian, 1,000 columns: solve", timed(wide.solve, 0.05))
+    yield Row("The same: print", timed(wide.solve().__repr__, 0.05), most_seconds=2)
 
 
 if __name__ == "__main__":

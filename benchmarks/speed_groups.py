@@ -11,6 +11,7 @@ import numpy as np
 
 import bayes_ppl as bp
 from benchmarks.timing import Row, process, report, timed
+from tests.oracles import pooled_grids
 
 
 def rates(size: int, most_trials: int = 60, concentration: float = 15) -> bp.HierarchicalBinomial:
@@ -51,8 +52,7 @@ def _against_pymc() -> Row:
 
 
 def _whole_process(work: str, model: str) -> Row:
-    script = "from benchmarks.speed_groups import *; from tests.oracles import pooled_grids; "
-    script += f"{model}.solve().summary()"
+    script = f"from benchmarks.speed_groups import *; {model}.solve().summary()"
     seconds, megabytes = process(["-c", script])
     return Row(work, seconds, most_seconds=20, megabytes=megabytes, most_megabytes=2000)
 
@@ -68,9 +68,8 @@ FEATURES: dict[str, Callable[[Any], object]] = {
 def rows() -> Iterator[Row]:
     """Yield the comparison with PyMC, the limits at 100,000 groups, and the sweep."""
     yield _against_pymc()
-    for size in (10_000, 100_000):
-        yield _whole_process(f"Summary of {size:,} groups of up to 5,000 trials", f"rates({size}, 5000)")
-        yield _whole_process(f"Summary of {size:,} Normal groups", f"effects({size})")
+    yield _whole_process("Summary of 100,000 groups of up to 5,000 trials", "rates(100_000, 5000)")
+    yield _whole_process("Summary of 100,000 Normal groups", "effects(100_000)")
     yield _whole_process("Summary of 100,000 groups with one shared rate", "rates(100_000, 5000, 1e15)")
     for words, (name, *design) in {
         "Poisson groups": ("events", 0.4, 10),
@@ -82,12 +81,21 @@ def rows() -> Iterator[Row]:
         code = f"pooled_grids.{name}(np.random.default_rng(), 100_000, *{design})"
         yield _whole_process(f"Summary of 100,000 {words}", code)
     for make in (rates, effects):
-        for size in (6, 100, 1000):
+        for size in (100, 1000):
             model = make(size)
             for feature, work in FEATURES.items():
                 yield Row(
                     f"{type(model).__name__}, {size:,} groups: {feature}", timed(partial(work, model), 0.1)
                 )
+    for draw, *design in (
+        (pooled_grids.events, 0.4, 10),
+        (pooled_grids.rows, 0.5, 10),
+        (pooled_grids.trials, 0.3, 5),
+    ):
+        for size in (50, 500):
+            other: Any = draw(np.random.default_rng(), size, *design)
+            seconds = timed(lambda: repr(other.solve()), 0.1)  # noqa: B023
+            yield Row(f"{type(other).__name__}, {size:,} groups: solve and print", seconds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Naive Bayes against scikit-learn, with equal answers, and its other features at three sizes."""
+"""Naive Bayes against scikit-learn, with equal answers, and its other features at two sizes."""
 
 from __future__ import annotations
 
@@ -18,17 +18,31 @@ from benchmarks.timing import Row, allocated, report, timed
 
 PEER = "scikit-learn"
 BUDGET = 0.25
+#: Rows, columns, classes, and the wanted speed-ups.
+GAUSSIAN: list[tuple[int, int, int, tuple[float, ...]]] = [
+    (10**6, 50, 5, (3, 5, 3)),
+    (300_000, 80, 7, (3,)),
+    (3_000_000, 6, 2, (3,)),
+    (3000, 6000, 3, (3,)),
+    (150_000, 120, 250, (3,)),
+    (1000, 50, 5, (3, 2)),
+]
 
 
 def documents(rng: np.random.Generator, size: int, words: int, classes: int) -> tuple[Any, Any]:
-    """Return counts of 60 words a row, drawn from a long-tailed vocabulary that shifts with the class."""
+    """Return counts of 60 words a row, drawn by Zipf's law from a vocabulary that shifts with the class."""
     y = rng.integers(classes, size=size)
-    ranks = (words * rng.random((size, 60)) ** 3).astype(np.int32)
+    ranks = (rng.zipf(1.1, (size, 60)) % words).astype(np.int32)
     ranks[:, :6] += y[:, None] * 7
     ends = np.arange(size + 1, dtype=np.int32) * 60
     X = sparse.csr_array((np.ones(ranks.size), ranks.ravel() % words, ends), shape=(size, words))
     X.sum_duplicates()
     return X, y
+
+
+def shape(X: Any, classes: int) -> str:
+    """Return the size of a problem, in words."""
+    return f"{'sparse ' * sparse.issparse(X)}{X.shape[0]:,} x {X.shape[1]:,}, {classes} classes"
 
 
 def megabytes(X: Any) -> float:
@@ -37,13 +51,14 @@ def megabytes(X: Any) -> float:
 
 
 def against_peer(name: str, size: str, X: Any, y: Any, ratios: tuple[float, ...]) -> Iterator[Row]:
-    """Time the fit, the probabilities and, given a third ratio, one row.
+    """Time the fit, the probabilities and one row, as far as there are ``ratios``.
 
     Memory is what is held beyond the result: the probabilities, or a sparse model's two tables.
     """
-    options = {"var_smoothing": 0} if name == "GaussianNB" else {}
-    model, peer = (getattr(library, name)(**options).fit(X, y) for library in (ours, theirs))
-    np.testing.assert_allclose(model.predict_proba(X)[::100], peer.predict_proba(X[::100]), atol=1e-9)
+    model, peer = (getattr(library, name)().fit(X, y) for library in (ours, theirs))
+    # The two libraries' default floors on a Gaussian variance differ a little.
+    tolerance = 1e-4 if name == "GaussianNB" else 1e-9
+    np.testing.assert_allclose(model.predict_proba(X[::100]), peer.predict_proba(X[::100]), atol=tolerance)
     column = 8 * len(model.classes_) / 1e6
     jobs = [
         ("fit", "fit", (X, y), 2 * column * X.shape[1]),
@@ -96,19 +111,27 @@ def sweep(rng: np.random.Generator, size: int) -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     rng = np.random.default_rng()
-    for size, label in ((10**6, "1e6"), (10**3, "1e3")):
-        large, y = size > 10**3, rng.integers(5, size=size)
-        X: Any = rng.standard_normal((size, 50))
-        X += y[:, None] / 10
-        yield from against_peer("GaussianNB", f"{label} x 50", X, y, (3, 5, 3) if large else (2, 2))
+    for size, width, classes, ratios in GAUSSIAN:
+        y = rng.integers(classes, size=size)
+        X: Any = rng.standard_normal((size, width))
+        X += rng.normal(20, 0.1, (classes, width))[y]
+        yield from against_peer("GaussianNB", shape(X, classes), X, y, ratios)
+    for size, ratios in ((10**6, (6, 3)), (10**3, (2, 2))):
+        y = rng.integers(5, size=size)
         X = rng.integers(8, size=(size, 20)) + (y[:, None] > 2)
-        yield from against_peer("CategoricalNB", f"{label} x 20", X, y, (6, 3) if large else (2, 2))
+        yield from against_peer("CategoricalNB", shape(X, 5), X, y, ratios)
+    X, y = documents(rng, 300_000, 60_000, 7)
+    for each in (X, X.astype(np.int64)):
+        yield from against_peer("MultinomialNB", f"{each.dtype} {shape(X, 7)}", each, y, (2,))
+    X, y = rng.poisson(0.2, (1500, 12_000)).astype(float), rng.integers(6, size=1500)
+    yield from against_peer("MultinomialNB", f"dense {shape(X, 6)}", X, y, (2,))
     X, y = documents(rng, 200_000, 100_000, 20)
-    yield from against_peer("MultinomialNB", "sparse 2e5 x 1e5", X, y, (2, 1.5, 20))
-    yield from against_peer("BernoulliNB", "sparse 2e5 x 1e5", X, y, (2, 1.5))
-    yield from against_peer("MultinomialNB", "sparse 5e3 x 8e3", *documents(rng, 5000, 8000, 2), (2, 1.5))
+    yield from against_peer("MultinomialNB", shape(X, 20), X, y, (2, 1.5, 20))
+    yield from against_peer("BernoulliNB", shape(X, 20), X, y, (2, 1.5))
+    X, y = documents(rng, 5000, 8000, 2)
+    yield from against_peer("MultinomialNB", shape(X, 2), X, y, (2, 1.5))
     yield path_row(rng)
-    for size in (100, 5_000, 50_000):
+    for size in (5_000, 50_000):
         yield from sweep(rng, size)
 
 

@@ -24,13 +24,23 @@ _PRUNED = """
 import numpy as np, bayes_ppl as bp
 rng = np.random.default_rng()
 x = rng.normal(rng.normal(0, 3, 2000)[np.cumsum(rng.random(10**6) < 1e-3)])
-assert 800 < bp.ManyChanges(x=x, rivals={rivals}).solve().count.mode() < 1150
+assert 800 < bp.ManyChanges(x=x, rivals=False).solve().count.mode() < 1150
+"""
+_MANY = """
+import numpy as np, bayes_ppl as bp
+rng = np.random.default_rng({seed})
+model = bp.ManyChanges(x=rng.normal(rng.normal(0, 2, 100)[np.cumsum(rng.random(10**4) < 2e-3)]))
+{work}
 """
 
 
 def series(size: int, changes: int = 1) -> Array:
-    """Return unit noise about levels 3 and 6 in turn."""
-    return rng.normal(3 + 3 * (np.arange(size) * (changes + 1) // size % 2))
+    """Return unit noise about a level that moves by 1 to 4, at places drawn at random away from the ends."""
+    steps = np.zeros(size)
+    steps[rng.integers(size // 10, size - size // 10, changes)] = rng.uniform(1, 4, changes) * rng.choice(
+        [-1, 1], changes
+    )
+    return rng.normal(10 + steps.cumsum())
 
 
 def once(work: Callable[[], object]) -> float:
@@ -38,6 +48,11 @@ def once(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def typical(work: Callable[[Array], object], count: int, size: int, changes: int = 1) -> float:
+    """Return the median time over ``count`` fresh series, as the rivals worth weighing vary among them."""
+    return float(np.median([once(partial(work, series(size, changes))) for _ in range(count)]))
 
 
 def split_by_split(x: Array) -> int:
@@ -79,14 +94,10 @@ def _one_change() -> Iterator[Row]:
     except ImportError:
         name, peer = "baseline, each split afresh in NumPy", partial(split_by_split, x)
     assert abs(peer() - solve(x)) <= 1
-    yield Row(
-        "One change, T = 1e4, the textbook place", timed(partial(solve, x)), name, timed(peer), ratio=500
-    )
-
-    for size, most in ((10**4, 0.025), (10**6, 5)):
-        x = series(size)
-        seconds = timed(lambda: bp.ChangePoint(x=x).solve().prob_change)  # noqa: B023
-        yield Row(f"One change against its rivals, T = {size:,}", seconds, most_seconds=most)
+    ours, peer_seconds = timed(partial(solve, x)), timed(peer)
+    yield Row("One change, T = 1e4, the textbook place", ours, name, peer_seconds, ratio=500)
+    seconds = typical(lambda x: bp.ChangePoint(x=x).solve().prob_change, 21, 10**4)
+    yield Row("One change against its rivals, T = 1e4", seconds, name, peer_seconds, ratio=20)
 
     x = series(10**7)
     ours, cumsum = timed(partial(solve, x), 1.5), timed(x.cumsum)
@@ -107,67 +118,75 @@ def _many_changes() -> Iterator[Row]:
     # bayesian-changepoint took 1.07 s on this work; the ceiling is a twentieth of that.
     ours = timed(partial(solve, x, rivals=False))
     yield Row("Many changes, T = 1e3, exact, no rivals", ours, peer, timed(baseline), ratio=2)
-    yield Row("Many changes, T = 1e3, exact", timed(partial(solve, x)), most_seconds=1.07 / 20)
-    yield Row("Many changes, T = 1e4, exact", once(partial(solve, series(10**4, 9))), most_seconds=3)
-    seconds, megabytes = process(["-c", _PRUNED.format(rivals=False)])
+    yield Row("Many changes, T = 1e3, exact", typical(solve, 21, 1000, 5), most_seconds=1.07 / 20)
+    yield Row("Many changes, T = 1e4, exact", typical(solve, 5, 10**4, 9), most_seconds=3)
+    yield Row("The same, of a series with no change", typical(solve, 1, 10**4, 0))
+    yield Row("Many changes, T = 1e5, pruned", typical(solve, 1, 10**5, 100))
+    seconds, megabytes = process(["-c", _PRUNED])
     work = "Many changes, T = 1e6, pruned, no rivals: a new process"
     yield Row(work, seconds, most_seconds=60, megabytes=megabytes, most_megabytes=2000)
-    seconds, megabytes = process(["-c", _PRUNED.format(rivals=True)])
-    yield Row(
-        "Many changes, T = 1e6, pruned: a new process", seconds, megabytes=megabytes, most_megabytes=2000
-    )
+    script = partial(_MANY.format, seed=rng.integers(2**32))
+    seconds, solved = process(["-c", script(work="repr(model.solve())")])
+    yield Row("Many changes, T = 1e4, solved and printed: a new process", seconds, megabytes=solved)
+    seconds, megabytes = process(["-c", script(work="bp.sensitivity(model)")])
+    yield Row("`sensitivity` of the same", seconds, megabytes=megabytes, most_megabytes=2 * solved)
 
 
-def _other_tables() -> Iterator[Row]:
-    x, trials = series(10**5), rng.integers(50, 200, 10**5)
-    successes, wide = (
-        rng.binomial(trials, special.expit(x / 10 - 2)),
-        np.column_stack([series(10**4) for _ in range(5)]),
-    )
-    models: dict[str, Callable[[], Any]] = {
-        "BinomialChangePoint, T = 1e5": partial(bp.BinomialChangePoint, successes=successes, trials=trials),
-        "ChangePoint with a season of 12, T = 1e5": partial(bp.ChangePoint, x=x, season=12),
-        "MultivariateChangePoint, 1e4 x 5": partial(bp.MultivariateChangePoint, x=wide),
-        "MultivariateManyChanges, 1e3 x 5": partial(bp.MultivariateManyChanges, x=wide[::10]),
-        "Intervention with a season of 12, T = 1e4": partial(
-            bp.Intervention, x=x[::10], start=5001, season=12
-        ),
-    }
-    for name, build in models.items():
-        yield Row(f"{name}, solved and printed", once(lambda: repr(build().solve())), most_seconds=5)  # noqa: B023
+def _columns(size: int, changes: int) -> Array:
+    return series(size, changes)[:, None] * rng.normal(size=5) + rng.normal(size=(size, 5))
 
 
-def _sweep(size: int) -> Iterator[Row]:
-    x, label = series(size), f"T = {size:,}"
-    models: dict[str, Callable[[], Any]] = {
-        "ChangePoint, known noise": partial(bp.ChangePoint, x=x, noise_sd=1),
-        "ChangePoint": partial(bp.ChangePoint, x=x),
-        "VarianceChangePoint": partial(bp.VarianceChangePoint, x=x),
-        "PoissonChangePoint": partial(bp.PoissonChangePoint, counts=rng.poisson(np.abs(x))),
-    }
-    for name, build in models.items():
-        seconds = timed(lambda: repr(build().solve()), 0.1)  # noqa: B023
-        yield Row(f"{name}, solved and printed, {label}", seconds, most_seconds=5)
-    flat = bp.VarianceChangePoint(x=rng.normal(size=size))
-    yield Row(
-        f"VarianceChangePoint, summary() of a flat posterior, {label}", once(lambda: flat.solve().summary())
-    )
-    yield Row(f"cusum, {label}", timed(partial(bp.cusum, x), 0.05))
-    yield Row(f"t_scan, 19 permutations, {label}", once(partial(bp.t_scan, x, permutations=19)))
+def _binomial(size: int, changes: int) -> dict[str, Array]:
+    trials = rng.integers(50, 200, size)
+    level = np.repeat(rng.uniform(0.05, 0.2, changes + 1), -(-size // (changes + 1)))[:size]
+    return {"successes": rng.binomial(trials, level), "trials": trials}
+
+
+def _seasonal(size: int, changes: int) -> Array:
+    return series(size, changes) + np.resize(rng.normal(0, 2, 12), size)
+
+
+#: Each model's usual length, and a function from a length to its fields.
+MODELS: dict[str, tuple[int, Callable[[int], dict[str, Any]]]] = {
+    "ChangePoint": (10**5, lambda n: {"x": series(n)}),
+    "ChangePoint, known noise": (10**5, lambda n: {"x": series(n), "noise_sd": 1}),
+    "ChangePoint, a season of 12": (10**4, lambda n: {"x": _seasonal(n, 1), "season": 12}),
+    "VarianceChangePoint": (10**5, lambda n: {"x": series(n)}),
+    "PoissonChangePoint": (10**5, lambda n: {"counts": rng.poisson(np.abs(series(n)))}),
+    "BinomialChangePoint": (10**4, lambda n: _binomial(n, 1)),
+    "MultivariateChangePoint, 5 columns": (1000, lambda n: {"x": _columns(n, 1)}),
+    "ManyChanges, a season of 12": (300, lambda n: {"x": _seasonal(n, 4), "season": 12}),
+    "PoissonManyChanges": (300, lambda n: {"counts": rng.poisson(np.abs(series(n, 4)))}),
+    "BinomialManyChanges": (300, lambda n: _binomial(n, 4)),
+    "MultivariateManyChanges, 5 columns": (100, lambda n: {"x": _columns(n, 4)}),
+    "Intervention": (1000, lambda n: {"x": series(n, 0), "start": n // 2}),
+    "Intervention, a season of 12": (1000, lambda n: {"x": _seasonal(n, 0), "start": n // 2, "season": 12}),
+}
+
+
+def _printed(name: str, fields: dict[str, Any]) -> str:
+    return repr(getattr(bp, name.partition(",")[0])(**fields).solve())
 
 
 def rows() -> Iterator[Row]:
-    """Yield the rows beside peers, then every feature at three sizes."""
+    """Yield the rows beside peers, then every feature at a usual size and ten times it."""
     yield from _one_change()
     yield from _many_changes()
-    yield from _other_tables()
-    for size in (100, 10**5, 10**6):
-        yield from _sweep(size)
-    for size in (100, 1000, 10**4):
-        stream = bp.ManyChanges.online(hazard=0.01, noise_sd=1, prior_mean=4, prior_sd=3)
+    for name, (usual, fields) in MODELS.items():
+        for size in (usual, 10 * usual):
+            seconds = timed(partial(_printed, name, fields(size)), 0.05)
+            yield Row(f"{name}, solved and printed, T = {size:,}", seconds, most_seconds=5)
+    for size in (10**5, 10**6):
+        x, label = series(size), f"T = {size:,}"
+        flat = bp.VarianceChangePoint(x=rng.normal(size=size)).solve()
+        yield Row(f"VarianceChangePoint, summary() of a flat posterior, {label}", once(flat.summary))
+        yield Row(f"cusum, {label}", timed(partial(bp.cusum, x), 0.05))
+        yield Row(f"t_scan, 19 permutations, {label}", once(partial(bp.t_scan, x, permutations=19)))
+    for size in (1000, 10**4):
+        stream = bp.ManyChanges.online(hazard=0.01, noise_sd=1, prior_mean=10, prior_sd=3)
         yield Row(f"Online changes, {size:,} points", once(partial(stream.update, series(size, 5))))
     bp.fit(bp.ChangePoint(x=series(30), noise_sd=1))
-    for size in (30, 100, 1000):
+    for size in (100, 1000):
         model = bp.ChangePoint(x=series(size), noise_sd=1)
         yield Row(f"SMC, 4 x 1000 draws of one change, T = {size:,}", once(partial(bp.fit, model)))
 

@@ -1,4 +1,4 @@
-"""Each command as a whole process, on fresh random files of a small size, a usual size and ten times that."""
+"""Each command as a whole process, on fresh random files of a usual size and ten times that."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import polars as pl
 from benchmarks.speed_commands import command
 from benchmarks.timing import Row, report
 
-SIZES = (200, 10_000, 100_000)
+SIZES = (10_000, 100_000)
 #: What each line does, and the command; the file comes first, so that no option takes it for a value.
 LINES = {
     "`solve gaussian`": "solve gaussian {file} --x value",
@@ -50,6 +50,23 @@ def _table(size: int, rng: np.random.Generator) -> pl.DataFrame:
     )
 
 
+def _wide(folder: Path, rng: np.random.Generator) -> Iterator[Row]:
+    """Time ``classify`` on 100 rows of very many columns."""
+    sick = rng.integers(2, size=100)
+    for kind, width, most in (
+        ("numbers", 900, None),
+        ("numbers", 9000, 10),
+        ("labels", 900, None),
+        ("labels", 9000, None),
+    ):
+        cells = rng.normal(sick[:, None] / 10, 1, (100, width)).round(4)
+        table = pl.DataFrame(cells if kind == "numbers" else np.where(cells > 0.5, "AG", "AA"))
+        table.with_columns(sick=pl.Series(sick)).write_csv(folder / "wide.csv")
+        seconds, megabytes = command(f"classify {folder / 'wide.csv'} --target sick")
+        work = f"`classify`, 100 rows x {width:,} columns of {kind}"
+        yield Row(work, seconds, most_seconds=most, megabytes=megabytes)
+
+
 def rows() -> Iterator[Row]:
     """Time each command once at each size."""
     rng = np.random.default_rng()
@@ -73,6 +90,7 @@ def rows() -> Iterator[Row]:
                     line.format(**{key: folder / name for key, name in paths.items()})
                 )
                 yield Row(f"{work}, {size:,} rows", seconds, megabytes=megabytes)
+        yield from _wide(Path(scratch), rng)
 
 
 if __name__ == "__main__":

@@ -58,14 +58,6 @@ def block_of(X: Matrix, rows: slice) -> Matrix:
     return block
 
 
-def rows_at(X: Matrix, rows: Array) -> Matrix:
-    """Return a copy of some rows."""
-    # take is the quicker, but would first copy the whole of a matrix that is not laid out in its order.
-    if is_sparse(X) or not X.flags.forc:
-        return X[rows]
-    return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
-
-
 def weighed(block: Matrix, table: Array) -> Array:
     """Return ``(block @ table).T``."""
     if is_sparse(block) and table.shape[1] == 2 and block.nnz > len(table):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,10 +21,11 @@ from bayes_ppl.naive_bayes.blocks import (
     block_of,
     cut_points,
     is_sparse,
-    rows_at,
 )
 from bayes_ppl.numerics.threads import run_all
 
+#: Up to this many classes, finding each one's rows is as quick as sorting, in half the memory.
+FEW_CLASSES = 8
 #: Weighted sums taken in different orders differ by up to this share, which must not pass for a count.
 ROUNDING = 1e-12
 #: Labels in this range are found by counting, which is quicker than hashing.
@@ -153,6 +154,8 @@ class Labelled:
     @cached_property
     def members(self) -> list[Array]:
         """The rows of each class, in order."""
+        if self.classes <= FEW_CLASSES:
+            return [np.flatnonzero(self.codes == k) for k in range(self.classes)]
         order, ends = np.argsort(self.codes, kind="stable"), np.cumsum(self._sizes).tolist()
         return [order[start:stop] for start, stop in pairwise([0, *ends])]
 
@@ -162,9 +165,10 @@ class Labelled:
         The block is a copy. Some may give fewer rows than others; the rest then count as zeros.
         """
         sums: dict[int, Array] = {}
+        size, width = X.shape
 
-        def add_class(k: int) -> None:
-            members, width = self.members[k], X.shape[1]
+        def add_class(part: Matrix, first: int, job: tuple[int, Array]) -> None:
+            k, members = job
             if is_sparse(X):
                 cost = np.concatenate([[0], np.cumsum(X.indptr[members + 1] - X.indptr[members])])
                 cuts = cut_points(cost, max(SPARSE_CELLS, width))
@@ -172,15 +176,23 @@ class Labelled:
                 cuts = [*range(0, len(members), max(DENSE_CELLS // (width or 1), 4)), len(members)]
             for start, stop in pairwise(cuts):
                 rows = members[start:stop]
+                block, rows = X[rows] if is_sparse(X) else part.take(rows, axis=0), rows + first
                 weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-                for part, amount in enumerate(total(rows_at(X, rows), rows, weights)):
-                    if part not in sums:
-                        sums.setdefault(part, np.zeros((self.classes, width)))
-                    sums[part][k] += amount
+                for i, amount in enumerate(total(block, rows, weights)):
+                    if i not in sums:
+                        sums.setdefault(i, np.zeros((self.classes, width)))
+                    sums[i][k] += amount
 
-        # One thread sees all of a class, in order, so the sums do not depend on the number of threads.
-        run_all(add_class, range(len(self.members)), threaded=is_sparse(X) and X.nnz > 4 * SPARSE_CELLS)
-        return [sums[part] for part in range(len(sums))]
+        # A matrix that is laid out by columns, as a data frame's is, is turned a stretch at a time.
+        whole = is_sparse(X) or X.flags.c_contiguous
+        step = size if whole else max(8 * DENSE_CELLS // width, 64 * self.classes)
+        for first in range(0, size, step):
+            span = slice(first, first + step)
+            part, own = (X, self) if whole else (np.ascontiguousarray(X[span]), self[span])
+            # One thread sees all of a class, in order, so the sums do not depend on the number of threads.
+            threaded = is_sparse(X) and X.nnz > 4 * SPARSE_CELLS
+            run_all(partial(add_class, part, first), list(enumerate(own.members)), threaded=threaded)
+        return [sums[i] for i in range(len(sums))]
 
     def sums(self, X: Matrix, read: Callable[[Matrix, Any], Sequence[Matrix]]) -> list[Array]:
         """Sum by class each matrix that ``read(block, its rows)`` makes from a block of ``X``."""

@@ -13,7 +13,6 @@ from bayes_ppl.naive_bayes.blocks import (
     FEWEST_ROWS,
     Matrix,
     is_sparse,
-    rows_at,
     with_cells,
     without_duplicates,
 )
@@ -81,7 +80,7 @@ def _dense_pass(X: Array, rows: Labelled, centre: Array) -> tuple[Array, Array, 
             return [*sums, weights @ missing]
         # A bad cell shows in its column's sum, unless a weight hides it.
         if not (sums[1] if rows.weights is None else gaps).max(initial=0) <= LARGEST_NUMBER:
-            block = rows_at(X, where)
+            block = X[where]
             if (missing := missing_cells(block, where, signed=True)) is not None:
                 return total(block, where, weights, missing)
         return sums

@@ -16,8 +16,8 @@ from bayes_ppl.core.model import ImproperPriorError, Model
 
 OWN = "as given"
 MOST_PRIORS = 1000
-#: Numbers drawn to find the quartiles of a prior that has no known marginal.
-_MOST_DRAWN = 10_000_000
+#: Numbers drawn to find the quartiles of a prior that has no known marginal: in all, and at once.
+_MOST_DRAWN, _AT_ONCE = 10_000_000, 500_000
 
 type Change = dict[str, Any]
 
@@ -126,7 +126,9 @@ def _prior_spread(model: Model, name: str, value: Any) -> Any:
     if moved in prior:
         low, high = prior[moved].interval(0.5)
     else:
-        draws = max(20, min(2000, _MOST_DRAWN // sum(value.size for value in before.values())))
-        low, high = np.quantile(prior.draw(draws, np.random.default_rng(0))[moved], [0.25, 0.75], axis=0)
+        size, rng = sum(value.size for value in before.values()), np.random.default_rng(0)
+        draws, step = max(20, min(2000, _MOST_DRAWN // size)), max(1, _AT_ONCE // size)
+        drawn = np.concatenate([prior.draw(min(step, draws - i), rng)[moved] for i in range(0, draws, step)])
+        low, high = np.quantile(drawn, [0.25, 0.75], axis=0, overwrite_input=True)
     spread = (high - low) / 2
     return spread if np.shape(spread) == np.shape(value) else float(np.median(spread))
