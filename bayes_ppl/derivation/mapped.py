@@ -11,7 +11,7 @@ import numpy as np
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.charts import Interval
-from bayes_ppl.derivation.moments import moments
+from bayes_ppl.derivation.moments import in_sds, moments
 from bayes_ppl.distributions.composite import Stacked
 from bayes_ppl.distributions.piecewise import highest_point
 from bayes_ppl.numerics.roots import find_root
@@ -193,7 +193,7 @@ class Mapped(Unnamed):
     def is_resolved(self, tolerance: float) -> bool:
         """Say whether the nodes hold all of the mass, and every other one gives the same mean, in sds."""
         _, weights, values = self._grid
-        scores = np.nan_to_num((values - self.mean()) / self.std(), posinf=0, neginf=0)
+        scores = in_sds(values, self.mean(), self.var())
         misses = (
             weights.sum(axis=0) - 1,
             2 * (weights * scores)[::2].sum(axis=0) - (weights * scores).sum(axis=0),

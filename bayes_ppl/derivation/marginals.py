@@ -24,7 +24,7 @@ from bayes_ppl.derivation.integration.lattice import Lattice
 from bayes_ppl.derivation.integration.line import Line
 from bayes_ppl.derivation.integration.separate import Product, Sum
 from bayes_ppl.derivation.mapped import stacked
-from bayes_ppl.derivation.moments import known_moments, moments
+from bayes_ppl.derivation.moments import in_sds, known_moments, moments
 from bayes_ppl.derivation.sampling import error_of_mean, sample, weighted
 from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.distributions.continuous import Normal, StudentT
@@ -136,7 +136,7 @@ class Marginals:
     def moments_of(self, at: AtNodes) -> tuple[Any, Any]:
         """Return the mean and variance of a smooth function, on a rule that resolves its mean."""
         mean, variance = known_moments(*at(self.solution.integral.rule))
-        return known_moments(*self.resolved(at, lambda values: (values - mean) / variance**0.5)[:2])
+        return known_moments(*self.resolved(at, lambda values: in_sds(values, mean, variance))[:2])
 
     def keeping(self, index: Array) -> Marginals | None:
         """Return the marginals under a plan that leaves ``index`` to quadrature, if there is such a plan."""
@@ -326,7 +326,7 @@ class Marginals:
 
         def find_moments() -> tuple:
             mean, variance = known_moments(law.weights, law.points)
-            scores = (law.points - mean) / variance**0.5
+            scores = in_sds(law.points, mean, variance)
             self._unresolved = max(self._unresolved, error_of_mean(law.weights, scores))
             return mean, variance
 

@@ -18,6 +18,8 @@ _DIVERGES = 0.3
 _GROWS = 0.3
 #: Values that floating point cannot hold are left out if their probability is below this.
 _NEGLIGIBLE = 1e-7
+#: A constant that is computed, such as a correlation matrix's diagonal, varies by so many roundings.
+_ROUNDINGS = 16
 
 
 def _beyond(weights: Array, excess: Array) -> float:
@@ -68,3 +70,9 @@ def known_moments(weights: Array, values: Array) -> tuple[Any, Any]:
     overflowed = np.tensordot(weights, lost, 1) > _NEGLIGIBLE
     mean, variance = moments(weights, np.where(lost & ~overflowed, values[np.argmax(weights)], values))
     return np.where(overflowed, np.nan, mean)[()], variance
+
+
+def in_sds(values: Array, mean: Any, variance: Any) -> Array:
+    """Return how many sds each value is from the mean; 0 where that is undefined, or only rounding."""
+    scores = np.nan_to_num((values - mean) / np.sqrt(variance), posinf=0, neginf=0)
+    return np.where(np.abs(values - mean) > _ROUNDINGS * np.spacing(np.abs(mean)), scores, 0)

@@ -248,3 +248,21 @@ def test_a_log_density_must_keep_a_bound_that_the_data_set():
 def test_a_call_that_cannot_be_judged_says_what_to_do(arguments, message):
     with pytest.raises(bp.InputError, match=message):
         bp.verify(normal(), **arguments)
+
+
+def test_a_fault_beyond_the_central_quantiles_is_put_in_the_tails():
+    with pm.Model() as model:
+        pm.Deterministic("clipped", pm.math.maximum(pm.Normal("mu", 4), 0))
+    (fault,) = marginal(model, {"clipped": stats.norm(4)}).faults
+    assert "wrong tails" in fault.message
+
+
+def test_a_table_of_trials_that_stops_too_soon_is_named():
+    y, n = np.array([53, 57, 66, 67, 72]), np.arange(72, 772)
+    with pm.Model() as model:
+        pm.Binomial("y", pm.DiscreteUniform("N", 1, 1000), pm.Beta("theta", 1, 1), observed=y)
+    ways = sum(-np.log(n + 1) - special.betaln(k + 1, n - k + 1) for k in y)
+    table = stats.rv_discrete(values=(n, special.softmax(ways + special.betaln(316, 5 * n - 314))))
+    claim = {"N": table, "theta": lambda N: stats.beta(316, 5 * N - 314)}
+    (fault,) = bp.verify(model, claim, sample=False, seed=0).faults
+    assert (fault.variable, fault.kind) == ("N", "support")

@@ -80,3 +80,9 @@ def test_a_cauchy_predictive_has_no_variance_under_quasi_monte_carlo():
     truth = bp.derive(model, patience=0.02)
     assert truth.method == "quasi-Monte Carlo"
     assert truth["new"].var() == np.inf
+
+
+def test_an_element_that_is_constant_but_for_rounding_adds_no_error():
+    truth = derived(lambda: pt.stack([x := pm.Logistic("x", 0, 2), pt.sin(x) ** 2 + pt.cos(x) ** 2]))
+    assert truth["g"].mean() == pytest.approx([0, 1], abs=1e-6)
+    assert truth.error < 1e-6

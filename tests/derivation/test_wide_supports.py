@@ -109,3 +109,18 @@ def test_unknowns_that_depend_on_each_other_only_in_their_tails_are_no_product()
         pm.Potential("both", 3.0 * (x[0] > 4) * (x[1] > 4))
     with pytest.raises(bp.DeriveError, match="not so everywhere"):
         bp.derive(model)
+
+
+def test_a_generalised_pareto_fit_whose_bound_bends():
+    x = stats.genpareto(-0.2, scale=2).rvs(25, random_state=1)
+    with pm.Model() as model:
+        xi, scale = pm.Uniform("xi", -1, 1), pm.HalfFlat("scale")
+        z = 1 + xi * x / scale
+        terms = -26 * pm.math.log(scale) - (1 + 1 / xi) * pm.math.log(z).sum()
+        pm.Potential("likelihood", pm.math.switch(z.min() > 0, terms, -np.inf))
+    shapes, gaps = (np.arange(200)[:, None] + 0.5) / 100 - 1, np.exp(np.arange(-16, 4, 0.1))
+    scales = np.maximum(-shapes * x.max(), 0) + gaps
+    logs = sum(stats.genpareto.logpdf(each, shapes, scale=scales) for each in x) + np.log(gaps / scales)
+    truth, weights = bp.derive(model), special.softmax(logs)
+    assert truth.log_evidence == pytest.approx(special.logsumexp(logs) + np.log(0.1 / 200), abs=1e-6)
+    assert truth["scale"].mean() == pytest.approx((weights * scales).sum(), abs=1e-6)

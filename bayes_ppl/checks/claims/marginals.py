@@ -11,7 +11,7 @@ from scipy import special
 
 from bayes_ppl.checks.claims.tails import bound, far_points, log_marginal, with_variable
 from bayes_ppl.checks.correction import condition, numbers
-from bayes_ppl.checks.identity.slices import LEVELS, misfit
+from bayes_ppl.checks.identity.slices import LEVELS, misfit, ruled_out
 from bayes_ppl.checks.result import Fault
 from bayes_ppl.checks.verdict import Finding
 from bayes_ppl.core.distribution import Distribution
@@ -29,6 +29,8 @@ _GRID = special.expit(np.linspace(-16, 16, 65))
 _FLOOR, _COARSEST = 1e-8, 1e-3
 #: A Normal's CDF moves by this much for each sd that it is shifted.
 _PEAK = 0.4
+#: Central quantiles that are off by this many times less than the CDF, in sds, do not explain it.
+_CENTRAL = 10
 #: Densities are compared at this many draws from a pool if a CDF is not enough, and in so many elements.
 _DRAWS, _POOL, _MOST_ELEMENTS = 8, 2000, 3
 #: A density this far below the usual one, in logs, may have underflowed on either side.
@@ -113,6 +115,12 @@ class _Comparison:
         for at in np.argsort(-gaps)[: np.count_nonzero(gaps > 2 * allowed)]:
             if claimed.discrete or not right[3, at] > right[1, at]:
                 fault = Fault(labels[at], "shape", f"{labels[at]} has the wrong probabilities.")
+            elif (
+                np.abs(own[:, at] - right[:, at]).max() < gaps[at] * (right[3, at] - right[1, at]) / _CENTRAL
+            ):
+                fault = Fault(
+                    labels[at], "shape", f"{labels[at]} is right in the middle, but has the wrong tails."
+                )
             else:
                 fault = misfit(labels[at], right[:, at], own[:, at])
             self.faults.append(
@@ -208,12 +216,7 @@ def _in_tail(label: str, x: float, own: float, right: float) -> Fault:
     if np.isfinite([own, right]).all():
         both = f"its log density is {own:.6g}, and the model implies {right:.6g}"
         return Fault(label, "shape", f"{label} has the wrong tails: at {x:.6g} {both}.")
-    sides = ("the claim", "the model")[:: 1 if own < right else -1]
-    return Fault(
-        label,
-        "support",
-        f"{label} has the wrong support: {sides[0]} rules out {x:.6g}, which {sides[1]} allows.",
-    )
+    return ruled_out(label, x, by_claim=own < right)
 
 
 @np.errstate(all="ignore")

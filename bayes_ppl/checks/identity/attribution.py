@@ -17,7 +17,7 @@ from bayes_ppl.checks.identity import blocks, parameters
 from bayes_ppl.checks.identity.parameters import MOST_FAULTS
 from bayes_ppl.checks.identity.parts import Variable, alternatives
 from bayes_ppl.checks.identity.residual import Baseline, Evaluation, Residuals, stack, take
-from bayes_ppl.checks.identity.slices import MOST_SLICES, Line, follow
+from bayes_ppl.checks.identity.slices import MOST_SLICES, Line, follow, ruled_out
 from bayes_ppl.checks.identity.underflow import failures
 from bayes_ppl.checks.result import Fault, Kind, Slice
 from bayes_ppl.core.inputs import Array
@@ -46,7 +46,12 @@ def attribute(
                 explained |= {*variable.parents, *report.add(variable)}
         if faults := report.faults():
             return faults, tuple(piece for own in reversed(report.slices) for piece in own)[:MOST_SLICES]
-    names = ", ".join(residuals.claim.names)
+    # A value may be possible only together with unusual values of the later variables.
+    claim, point = residuals.claim, take(shown, [0])
+    for name in claim.factors if mismatched[rows].any() else ():
+        if np.any(claim.given(name, point).logpdf(point[name]) == -np.inf):
+            return (ruled_out(name, point[name][0], by_claim=True),), ()
+    names = ", ".join(claim.names)
     kind: Kind = "support" if mismatched[rows].any() else "shape"
     message = f"The claim has the wrong {kind} where several of {names} are unusual together."
     return (Fault(names, kind, message),), ()

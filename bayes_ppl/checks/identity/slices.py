@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from bayes_ppl.checks.correction import numbers
 from bayes_ppl.checks.identity.residual import Baseline, Evaluation, Residuals, take
 from bayes_ppl.checks.result import Fault, Kind, Slice
 from bayes_ppl.core.inputs import Array
@@ -175,12 +177,14 @@ def _support(piece: Slice, baseline: Baseline, evaluated: Evaluation) -> Fault |
     if not len(wrong):
         return None
     worst = wrong[np.argmax(np.fmax(piece.model, piece.claim)[wrong])]
-    sides = ("the claim", "the model") if evaluated.claim[worst] == -np.inf else ("the model", "the claim")
-    message = (
-        f"{piece.variable} has the wrong support: {sides[0]} rules out {piece.x[worst]:z.6g}, which "
-        f"{sides[1]} allows."
-    )
-    return Fault(piece.variable, "support", message)
+    return ruled_out(piece.variable, piece.x[worst], by_claim=evaluated.claim[worst] == -np.inf)
+
+
+def ruled_out(label: str, x: Any, *, by_claim: bool) -> Fault:
+    """Word a value that only one of the claim and the model allows."""
+    one, other = ("the claim", "the model")[:: 1 if by_claim else -1]
+    message = f"{label} has the wrong support: {one} rules out {numbers(x)}, which {other} allows."
+    return Fault(label, "support", message)
 
 
 def _left_out(piece: Slice) -> Fault | None:

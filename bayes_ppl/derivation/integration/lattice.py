@@ -279,7 +279,12 @@ class Lattice:
         return Rule.of(v, log_weights, noise, special.logsumexp([patch.log_lost for patch in used])), resolved
 
     def _moments(self, rule: Rule) -> Array:
-        t = np.arcsinh((rule.v - self.modes[0].v) / np.linalg.norm(self.modes[0].axes, axis=1) / _SQUASH)
+        """Return each variable's mean and sd. Its distance from a bound that bends would have a kink."""
+        mode = self.modes[0]
+        centre, *near = self.f.to_space(np.vstack([mode.v, mode.v + mode.axes.T / 100]))[0]
+        t = np.arcsinh(
+            (self.f.to_space(rule.v)[0] - centre) / np.linalg.norm(near - centre, axis=0) / 100 / _SQUASH
+        )
         mean = rule.weights @ t
         return np.array([mean, np.sqrt(rule.weights @ np.square(t - mean))])
 
