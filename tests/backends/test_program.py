@@ -28,6 +28,13 @@ def two_lags(x):
     )
 
 
+def long_vectors(x):
+    rows, t = np.arange(300) % 3, np.linspace(-1, 1, 300)
+    mean = pt.sigmoid(FIXED[rows] @ x[0] + x[1, 0] * t + x[rows, 1])
+    total = pt.logsumexp((mean[:, None] - x[2, :2]) ** 2, axis=1).sum() + (mean[::2] * mean[1::2]).sum()
+    return pt.concatenate([mean.cumsum(), pt.grad(total, x).ravel(), total[None]])
+
+
 def factor(x):
     return pt.linalg.cholesky(square(x))
 
@@ -50,6 +57,7 @@ GRAPHS = {
         + x.argmax(1)
     ),
     "a long sum": lambda x, k: (x[..., None] * np.linspace(0, 1, 37)).sum(),
+    "long vectors": lambda x, k: long_vectors(x),
     "softmax": lambda x, k: pt.special.softmax(x, axis=-1) + pt.logsumexp(x, axis=0) + pt.logaddexp(x, 1),
     "shapes": lambda x, k: pt.concatenate([x.T.reshape((-1, 4)), FIXED, pt.tile(x[:, :2], (1, 2))], axis=-1),
     "running": lambda x, k: (

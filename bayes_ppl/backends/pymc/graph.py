@@ -24,14 +24,17 @@ from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
 from bayes_ppl.backends.pymc.program import Program
+from bayes_ppl.backends.pymc.rules import LONG_AXIS
 from bayes_ppl.core.distribution import Shape
 from bayes_ppl.core.inputs import Array
 
 #: The most elements in an array of one block of points: few enough for the processor's cache, or, in a scan,
 #: enough for each of its steps to be worth a call.
-_BLOCK, _SCAN_BLOCK = 1 << 17, 1 << 20
+_BLOCK, _SCAN_BLOCK = 1 << 18, 1 << 20
 #: With room for fewer points than this, NumPy's inner loop is too short, and one at a time is quicker.
 _FEWEST_POINTS = 12
+#: NumPy copies rows that are shorter than its buffer into it, which only pays for the very short.
+_BUFFER = LONG_AXIS
 _FAILURES = (NotImplementedError, ValueError, TypeError, IndexError)
 #: NumPy takes fewer than 32 operands at once, and PyTensor merges a long sum or product into one step.
 _MOST_OPERANDS = 30
@@ -107,6 +110,10 @@ def _storable(values: Sequence[Any]) -> Sequence[Any]:
     return tuple(", ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in values)
 
 
+def _laid_out(x: Array) -> Array:
+    return x.copy("F" if x.ndim == 2 and len(x) >= LONG_AXIS else "C")
+
+
 class Batched:
     """``outputs`` as a function of ``inputs``, over a leading axis of points, a block at a time."""
 
@@ -144,9 +151,10 @@ class Batched:
         columns = [np.asarray(a, dtype=v.dtype) for a, v in zip(arrays, self._inputs, strict=True)]
         columns = [a.transpose(*range(1, a.ndim), 0) for a in columns]
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            np.setbufsize(_BUFFER)
             rows = self._block_size(columns) if size > 1 else 1
             blocks = [
-                self._block([a[..., i : i + rows].copy() for a in columns]) for i in range(0, size, rows)
+                self._block([_laid_out(a[..., i : i + rows]) for a in columns]) for i in range(0, size, rows)
             ]
         return [np.ascontiguousarray(np.concatenate(parts)) for parts in zip(*blocks, strict=True)]
 

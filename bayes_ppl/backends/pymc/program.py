@@ -142,7 +142,7 @@ def _scan(op: Scan, node: Apply) -> Step:
     ]
 
     def step(*inputs: Any) -> Any:
-        sequences, fixed = op.outer_seqs(inputs), op.outer_non_seqs(inputs)
+        sequences, fixed = list(map(np.ascontiguousarray, op.outer_seqs(inputs))), op.outer_non_seqs(inputs)
         histories = [list(x) for x in inputs[1 + info.n_seqs : 1 + info.n_seqs + len(reads)]]
         states, collected = op.outer_untraced_sit_sot(inputs), [list[Any]() for _ in range(info.n_nit_sot)]
         for t in range(int(shared(inputs[0]))):

@@ -1,7 +1,8 @@
 """PyTensor's operations in NumPy, on arrays that end with an axis of points.
 
 That axis has length 1 where a value is the same at every point. Coming last, it leaves every other axis
-its number, and keeps NumPy's inner loop long when a variable has only two or three elements.
+its number, and keeps NumPy's inner loop long when a variable has only two or three elements. A long vector
+is instead laid out point by point. The layout changes only the speed.
 """
 
 from __future__ import annotations
@@ -44,7 +45,8 @@ _ELEMENTWISE: dict[type, Step] = {
     ps.Identity: lambda x: x,
     ps.Second: lambda x, y: np.broadcast_to(y, (*np.broadcast_shapes(x.shape, y.shape)[:-1], y.shape[-1])),
     ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
-    ps.Pow: lambda x, y: x ** (y.item() if y.size == 1 and y.item() in (1, 2) else y),
+    ps.Pow: lambda x, y: x**y if y.size != 1 or y.item() not in (1, 2) else x if y.item() == 1 else x * x,
+    ps.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     ps.Log1mexp: lambda x: np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     ps.TriGamma: lambda x: scipy.special.polygamma(1, x),
@@ -53,6 +55,8 @@ _ELEMENTWISE: dict[type, Step] = {
 _LONG_SUM = 64
 #: The slices along an axis this short, such as a mixture's components, are quicker to combine in turn.
 _SHORT_AXIS = 4
+#: A first axis this long, such as the rows of data, makes a quicker inner loop than the points do.
+LONG_AXIS = 256
 
 
 def is_array(variable: Variable) -> bool:
@@ -105,6 +109,8 @@ def _elementwise(op: Any, node: Apply) -> Step:
     elif getattr(scalar, "nfunc_spec", None):
         name, count, _ = scalar.nfunc_spec
         function = getattr(scipy.special if "." in name else np, name.rpartition(".")[2])
+        if isinstance(function, np.ufunc) and _may_be_long(node.outputs[0]):
+            function = partial(_by_columns, function)
         if len(node.inputs) != count:
             function = partial(_fold, function)
     else:
@@ -120,6 +126,15 @@ def _elementwise(op: Any, node: Apply) -> Step:
         return found if found.dtype == dtype else found.astype(dtype)
 
     return step
+
+
+def _may_be_long(variable: Variable) -> bool:
+    rows, *rest = getattr(variable.type, "shape", None) or [1]
+    return (rows or LONG_AXIS) >= LONG_AXIS and math.prod(n or LONG_AXIS for n in rest) <= _SHORT_AXIS
+
+
+def _by_columns(function: np.ufunc, *inputs: Array) -> Array:
+    return function(*inputs, order="F" if max(map(len, inputs)) >= LONG_AXIS else "K")
 
 
 def _fold(function: Step, *inputs: Array) -> Array:
@@ -151,7 +166,13 @@ def _reduce(op: CAReduce, node: Apply) -> Step:
     def step(x: Array) -> Array:
         if len(axes) == 1 and 1 < x.shape[axes[0]] <= _SHORT_AXIS and x.dtype == wide == dtype:
             return reduce(ufunc, [x[*before, i] for i in range(x.shape[axes[0]])])
-        if adds and x.shape[-1] > 1 and len(axes) == x.ndim - 1 and x.size > _LONG_SUM * x.shape[-1]:
+        if (
+            adds
+            and x.shape[-1] > 1
+            and not x.flags.f_contiguous
+            and len(axes) == x.ndim - 1
+            and x.size > _LONG_SUM * x.shape[-1]
+        ):
             x = x.reshape(-1, x.shape[-1])
             side = math.isqrt(len(x))
             parts = x[: side**2].reshape(side, side, -1).sum(axis=0, dtype=wide)
@@ -309,7 +330,9 @@ def _put(op: Any, node: Apply) -> Step:
 def _dot(op: Dot, node: Apply) -> Step:
     def step(x: Array, y: Array) -> Array:
         if x.shape[-1] == 1:
-            flat = x[..., 0] @ y.reshape(*y.shape[:-2], y.shape[-2] * y.shape[-1])
+            right = y.reshape(*y.shape[:-2], y.shape[-2] * y.shape[-1])
+            long = x.ndim == y.ndim == 3 and len(x) >= LONG_AXIS and y.shape[1] == 1
+            flat = (right.T @ x[..., 0].T).T if long else x[..., 0] @ right
             return flat.reshape(*flat.shape[:-1], *y.shape[-2:])
         if y.shape[-1] == 1:
             return step(y.swapaxes(-2, -3), x.swapaxes(-2, -3)).swapaxes(-2, -3)
