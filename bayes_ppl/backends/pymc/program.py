@@ -17,7 +17,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import DenseTensorType
 
-from bayes_ppl.backends.pymc import internals
+from bayes_ppl.backends.pymc import internals, matrix_rules  # noqa: F401
 from bayes_ppl.backends.pymc.rules import Step, alike, is_array, rule, shared
 
 
