@@ -189,7 +189,7 @@ def _code_numbers(block: Array) -> Coded:
 
 def _code_bytes(block: Array) -> Coded | None:
     """Code texts by a hash of their bytes, or objects by that of their address; None if two collide."""
-    words = np.frombuffer(block.tobytes() if block.dtype == object else block.data, np.uint32)
+    words: Array = np.frombuffer(block.tobytes() if block.dtype == object else block.data, np.uint32)
     words = (words if block.itemsize % 8 else words.view(np.uint64)).reshape(len(block), -1)
     if len({row.tobytes() for row in words[:64]}) > 32:
         return None

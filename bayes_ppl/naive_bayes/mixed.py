@@ -186,7 +186,8 @@ class MixedNB(NaiveBayes):
     def _read(self, X: Any, reset: bool, learning: bool = False) -> Parts:
         if isinstance(X, Parts):
             self.n_features_in_ = len(X.types)
-            vars(self).update({} if X.names is None else {"feature_names_in_": X.names})
+            if X.names is not None:
+                self.feature_names_in_ = X.names
             return X
         table = read_table(self, X, reset)
         names = list(self._names(None))
@@ -226,7 +227,8 @@ class MixedNB(NaiveBayes):
 
     def _count(self, data: Parts, rows: Labelled) -> MixedTally:
         both = [[False, True] if data.types[j] == "bernoulli" else [] for j in _places(data.types)[1]]
-        levels = LevelTally.declared(both, rows.classes) + count_levels(data.coded, rows)
+        levels = count_levels(data.coded, rows)
+        levels = LevelTally.declared(both, rows.classes) + levels if any(both) else levels
         return MixedTally(moments(data.numbers, rows), levels, data.types)
 
     def _estimate(self, tally: MixedTally) -> Product:

@@ -39,6 +39,8 @@ def test_every_form_of_column_is_coded_as_a_dictionary_would(form, count, monkey
 @pytest.mark.parametrize("dtype", ["str", object, "category"])
 def test_a_missing_label_late_in_a_long_column_is_located(dtype, monkeypatch):
     monkeypatch.setattr(labels, "BLOCK", 2048)
-    column = pd.Series(["a", "b"] * 9000 + [None, "a"], dtype=dtype)
+    column = pd.concat(
+        [pd.Series(each, dtype=dtype) for each in (["a", "b"] * 9000, [None, "b"], ["a", "b"])]
+    )
     with pytest.raises(labels.InputError, match=r"no missing label; got arms\[18000\]"):
         labels.encode("arms", column)

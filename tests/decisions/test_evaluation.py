@@ -140,3 +140,16 @@ def test_a_classifier_is_held_against_the_base_rate(calibration):
     base = dict(zip(noise.table()["metric"], noise.table()["base rate"], strict=True))
     entropy = -0.9 * np.log(0.9) - 0.1 * np.log(0.1)
     assert [base["accuracy"], base["log loss"], base["brier score"]] == pytest.approx([0.9, entropy, 0.09])
+
+
+def test_a_table_read_once_scores_as_one_read_for_each_fold():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=60)
+    towns = np.append(rng.choice(["a", "b", None], 59), "only here")
+    X = pd.DataFrame(
+        {"x": np.where(towns == "a", np.nan, rng.normal(y)), "town": towns, "flag": rng.random(60) < y / 2}
+    )
+    X["z"] = rng.normal(size=60)
+    once, afresh = (evaluate(each, X, y, calibration=None) for each in (MixedNB(), make_pipeline(MixedNB())))
+    np.testing.assert_allclose(once.probabilities("raw"), afresh.probabilities("raw"), rtol=1e-12)
+    np.testing.assert_allclose(once.model.predict_proba(X), afresh.model.predict_proba(X), rtol=1e-12)

@@ -21,6 +21,8 @@ from bayes_ppl.io.tables.totals import LONGEST_BLOCK, are_totals, shared_sums, s
 
 #: In a table this long, text that repeats is held as codes, in a quarter of the memory.
 LONG = 20_000
+#: In a table this short, the cost of each call into polars outweighs that of its cells.
+SHORT = 1000
 #: A row that is only called a total is refused if it is the first, or among this many at the end.
 FOOT = 5
 #: Tables of counts have few columns in use; wider ones are not searched for sums in every place.
@@ -138,7 +140,7 @@ class Sheet:
             if (cells := self._cells(column)).dtype != pl.String:
                 return cells.dtype.is_numeric()
             if cells.str.contains(r"\d").any() and not cells.str.contains(r"^\s*0\d").any():
-                hopeful = self._grid.numbers or len(cells) <= 1000 or readings(cells[:100], ".,")
+                hopeful = self._grid.numbers or len(cells) <= SHORT or readings(cells[:100], ".,")
                 return bool(hopeful and self._readings(column))
         return False
 
@@ -314,13 +316,17 @@ def _collect(grid: Grid, layout: Layout, keys: list[str]) -> tuple[pl.DataFrame,
 
 def _distinct(cells: pl.Series) -> tuple[pl.Series, Array]:
     """Return the distinct cells as text, in order of first appearance, and each cell's index among them."""
+    if len(cells) <= SHORT:
+        index: dict[str | None, int] = {}
+        places = [index.setdefault(cell, len(index)) for cell in _spell(cells).to_list()]
+        return pl.Series(list(index), dtype=pl.String), np.array(places, dtype=np.uint32)
     if cells.dtype != pl.Categorical:
         cells = _spell(cells).cast(pl.Categorical)
     distinct = cells.unique(maintain_order=True)
     known, codes = ((each.to_physical() + 1).fill_null(0).to_numpy() for each in (distinct, cells))
-    index = np.zeros(known.max() + 1, dtype=np.uint32)
-    index[known] = np.arange(len(known))
-    return distinct.cast(pl.String), index[codes]
+    place = np.zeros(known.max() + 1, dtype=np.uint32)
+    place[known] = np.arange(len(known))
+    return distinct.cast(pl.String), place[codes]
 
 
 def _spell(cells: pl.Series) -> pl.Series:

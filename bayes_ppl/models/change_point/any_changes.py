@@ -163,8 +163,7 @@ class ChangesPosterior(SeriesPosterior):
         return prior + likelihood - recursion.log_probability(best)
 
     def _by_start(self, law: Callable[[Stats], Distribution]) -> Stacked:
-        stats, steps = self._cells.within(0, self._cells.size)[0], np.exp(self._recursion.log_steps())
-        covers = steps * np.append(self._recursion.smoothed[0], 1)[:, None]
+        stats, covers = self._cells.within(0, self._cells.size)[0], self._recursion.covers()
         elements = []
         for start in range(len(covers)):
             weights = np.append(covers[start:, start], max(0.0, 1 - covers[:, start].sum()))

@@ -257,6 +257,10 @@ class Recursion:
             table[block.low : block.high, starts] = special.log_softmax(terms, axis=1)
         return table
 
+    def covers(self) -> Array:
+        """Return, at ``[j, i]``, the probability that one segment runs from cell i to cell j."""
+        return np.exp(self.log_steps()) * np.append(self.smoothed[0], 1)[:, None]
+
     @property
     def log_total(self) -> float:
         """The log of the sum over segmentations of the odds of each change and the score of each segment."""

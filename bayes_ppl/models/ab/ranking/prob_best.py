@@ -40,7 +40,7 @@ def _two_rates(a: float, c: float, b: float, d: float) -> tuple[Array, Array] | 
     """Rank X ~ Beta(a, b) and Y ~ Beta(c, d) by a series of positive terms, if it ends soon enough.
 
     With t(j) = B(j + c, b + d) / (j B(j, b) B(c, d)), P(X < Y) = t(a) + t(a + 1) + ..., and the terms before
-    add up to the rest (Cook, 2003). The loss of X is E[Y - X] P(X < Y) + a t(a) (1 / (a + b) + 1 / (c + d)).
+    add up to the rest. The loss of X is E[Y - X] P(X < Y) + a t(a) (1 / (a + b) + 1 / (c + d)).
     """
     peak = b * c / d
     sd = math.sqrt(peak * (1 + peak / b) * (1 + b / d))

@@ -74,7 +74,7 @@ class MultivariateManyChanges(AnyGaps, Columns):
         recursion = Recursion(means, hazard / (1 - hazard))
 
         def by_start() -> Stacked:
-            covers = np.exp(recursion.log_steps()) * np.append(recursion.smoothed[0], 1)[:, None]
+            covers = recursion.covers()
             weights = np.vstack([np.maximum(1 - covers.sum(axis=0), 0), covers])
             ends = np.arange(size + 1)
             return Stacked(

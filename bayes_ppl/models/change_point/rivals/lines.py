@@ -265,7 +265,8 @@ class Lines:
     ) -> tuple[Array, Array] | None:
         """More points can lower neither a misfit nor a pivot, and what is left is convex in their number."""
         size = inner[0].shape[1]
-        return self.either(starts, np.array([[low], [low + size]]), open_), np.arange(1, size + 1) / size
+        ends = self.either(starts, np.array([[low], [low + size]]), list(open_))
+        return ends, np.arange(1, size + 1) / size
 
     def carried(self, low: int, high: int, open_: Array, inner: tuple[Array, Array], kept: Array) -> Array:
         anchors = np.append(np.full(open_.shape[1], low), np.arange(low, high))[kept]
