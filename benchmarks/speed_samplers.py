@@ -95,7 +95,7 @@ CASES = {
     "`verify_conditionals`, collapsed LDA, {} tokens": (collapsed, 20),
     "`check_kernel`, a hierarchy in two updates, {} groups": (kernel, 8),
     "`verify_cavi`, a Gaussian mixture, {} points": (cavi, 40),
-    "`check_approximation`, a regression, {} coefficients": (approximation, 1),
+    "`check_approximation`, a regression of width {}": (approximation, 1),
     "`same_model`, centred against non-centred, {} groups": (port, 20),
     "`check_draws`, two samplers' 4,000 draws of {} numbers": (two_samplers, 20),
 }
