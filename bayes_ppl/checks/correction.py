@@ -12,6 +12,7 @@ from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Values
 from bayes_ppl.core.protocols import LogDensity
+from bayes_ppl.core.table import factor
 from bayes_ppl.derivation.derive import derive
 from bayes_ppl.distributions.families import Family, family_of
 
@@ -176,15 +177,16 @@ def _changes(
         if np.ptp(gaps) <= 1e-6 * np.abs(gaps).min():
             return [f"{noun}: {gaps.flat[0]:+.6g} in every element"]
         if ratios.all() and np.ptp(ratios) <= 1e-6 * np.abs(ratios - 1).min():
-            return [f"{noun}: times {ratios.flat[0]:.6g} in every element"]
+            return [f"{noun}: times {factor(ratios.flat[0])} in every element"]
     lines = []
     for at in wrong[:_MOST_LISTED]:
         new, old, gap = (float(x.flat[at]) for x in (implied, claimed, gaps))
         new, old = (0.0 if abs(x) < _SAME * abs(gap) < math.inf else x for x in (new, old))
-        # Enough digits for the two to read differently.
-        digits = int(np.clip(np.nan_to_num(2 - np.log10(np.abs(gap) / max(abs(new), abs(old)))), 6, 12))
         place = _place(np.unravel_index(at, gaps.shape), gaps.shape, labels)
-        lines.append(f"{noun}{place} {new:.{digits}g}, not {old:.{digits}g}: {gap:+.{max(3, 12 - digits)}g}")
+        # The difference of close numbers ends in their rounding.
+        digits = 3 if abs(gap) < 1e-6 * abs(new) else 6
+        instead = "" if numbers(old) == numbers(new) else f", not {numbers(old)}"
+        lines.append(f"{noun}{place} {numbers(new)}{instead}: {gap:+.{digits}g}")
     if len(wrong) > _MOST_LISTED:
         lines.append(f"{noun}: {len(wrong) - _MOST_LISTED:,} more entries differ")
     return lines

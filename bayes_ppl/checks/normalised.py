@@ -10,6 +10,7 @@ from scipy import linalg
 
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array, InputError
+from bayes_ppl.core.table import factor
 from bayes_ppl.distributions.composite import PerDraw, Stacked
 from bayes_ppl.distributions.families import is_family
 from bayes_ppl.distributions.multivariate import MultivariateNormal
@@ -72,10 +73,10 @@ def require_normalised(name: str, distribution: Distribution) -> None:
             total, error = (_sum if part.discrete else _integral)(part, drawn[[0, 7, -1]])
             wrong = np.abs(total - 1) > 1e-6 + 10 * error
         if np.any(wrong):
-            digits = 7 if np.max(error) < 1e-4 else 3
+            digits = 6 if np.max(error) < 1e-4 else 3
             raise InputError(
                 f"the density claimed for {name} must integrate to 1; got "
-                f"{np.extract(wrong, total)[0]:.{digits}g}. Include every constant, and any determinant."
+                f"{factor(np.extract(wrong, total)[0], digits)}. Include every constant, and any determinant."
             )
 
 

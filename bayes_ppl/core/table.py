@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SHOWN_ROWS = 80
+#: Six significant digits hardly tell apart numbers that differ by less than this share.
+_CLOSE = 5e-5
 
 
 def printable(text: object) -> str:
@@ -46,6 +48,28 @@ def figure(value: Any, spread: float = math.nan) -> str:
 def prose(value: float) -> str:
     """Format a number for a sentence: six significant digits, unless that would lose its units digit."""
     return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.{min(len(f'{abs(value):.0f}') + 2, 12)}g}"
+
+
+def contrasted(first: float, second: float) -> tuple[str, str]:
+    """Format two numbers so that they read differently. A second that is too close is given as its excess.
+
+    Examples
+    --------
+    >>> contrasted(1.15123, 1.05123), contrasted(20, 19.9999999)
+    (('1.1512', '1.0512'), ('20', '1e-07 less'))
+    """
+    gap, size = second - first, max(abs(first), abs(second))
+    if 0 < abs(gap) < _CLOSE * size:
+        return f"{first:.6g}", f"{abs(gap):.3g} {'more' if gap > 0 else 'less'}"
+    digits = 6 if abs(gap) < size / 100 else 5 if abs(gap) < size / 10 else 4
+    return f"{first:.{digits}g}", f"{second:.{digits}g}"
+
+
+def factor(value: float, digits: int = 6) -> str:
+    """Format a ratio; one that is all but 1 reads as in "1 + 2e-07"."""
+    if 0 < abs(value - 1) < _CLOSE:
+        return f"1 {'+' if value > 1 else '-'} {abs(value - 1):.3g}"
+    return f"{value:.{digits}g}"
 
 
 def with_interval(middle: float, low: float, high: float, unit: str = "") -> str:

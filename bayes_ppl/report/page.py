@@ -58,8 +58,10 @@ def mathml(latex: str) -> Markup:
 
     A line that does not parse is shown as it stands, so that a slip in a user's model costs no report.
     """
+    # The converter would end a \text at an escaped brace.
+    whole = re.sub(r"\\text\{(?:\\.|[^\\}])*\}", lambda text: text[0].replace(r"\}", "&#x7D;"), latex)
     try:
-        root = convert_to_element(latex, display="block")
+        root = convert_to_element(whole, display="block")
     except Exception:  # The converter's errors share no narrower base.
         return Markup('<math display="block"><mtext>{}</mtext></math>').format(latex)
     for element in root.iter():

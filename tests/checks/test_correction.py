@@ -49,7 +49,10 @@ def test_each_difference_is_given():
         "InverseGamma(shape 16, scale 3).",
         "- shape 18.5, not 16: +2.5",
     ]
-    assert differences(own.Gamma(20.00001, 5), own.Gamma(20, 5)) == ["shape 20, not 20.00001: -1e-05"]
+    assert differences(own.Gamma(20.00001, 5), own.Gamma(20, 5)) == ["shape 20: -1e-05"]
+    assert differences(own.Gamma([2, 3], 5), own.Gamma([2.0000002, 3.0000003], 5)) == [
+        "shape: times 1 + 1e-07 in every element"
+    ]
 
 
 def test_normals_differ_in_mean_and_precision():

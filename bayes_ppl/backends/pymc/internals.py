@@ -187,4 +187,6 @@ def family(variable: Variable) -> tuple[str, list[Variable]] | None:
         return None
     if isinstance(op, RandomVariable) or getattr(op, "extended_signature", None):
         inputs = op.dist_params(variable.owner)
+    elif hasattr(op, "base_rv_op"):  # A truncation holds its generator and size first.
+        inputs = inputs[2:]
     return re.sub(r"\W", "", op._print_name[0]), [x for x in inputs if isinstance(x.type, TensorType)]

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.table import contrasted
 from bayes_ppl.distributions.empirical import Empirical
 from bayes_ppl.distributions.mixture import Mixture
 
@@ -42,10 +43,9 @@ class Mismatch:
 
     def sentence(self, source: str) -> str:
         """Say what is off; ``source`` leads to the number that was found, as in "the draws give"."""
-        digits = next((d for d in (4, 8) if f"{self.reported:.{d - 1}g}" != f"{self.found:.{d - 1}g}"), 15)
+        reported, found = contrasted(self.reported, self.found)
         others = f" Other elements that are off: {self.others:,}." if self.others else ""
-        numbers = f"is reported as {self.reported:.{digits}g}, but {source} {self.found:.{digits}g}"
-        return f"{self.subject} {numbers}.{others}"
+        return f"{self.subject} is reported as {reported}, but {source} {found}.{others}"
 
 
 def first_off(wrong: Array, label: Label, what: str, reported: Array, found: Array) -> Mismatch | None:

@@ -16,6 +16,7 @@ from bayes_ppl.checks.identity.implied import Density, Ellipse, fit_ellipse, fit
 from bayes_ppl.checks.identity.slices import ROUNDED, TINY, as_wide, centred
 from bayes_ppl.checks.result import Fault, Kind
 from bayes_ppl.core.inputs import Array
+from bayes_ppl.core.table import contrasted, factor
 
 #: Up to this many faults get a sentence each.
 MOST_FAULTS = 12
@@ -92,12 +93,11 @@ class _Entries:
 
     def _fault(self, block: Block, at: int) -> Fault:
         label, claimed, implied = self._label(block, at), self.claimed[at], self.implied[at]
-        # Enough digits to show the difference, and none that only the fit's rounding fills.
-        digits = int(np.clip(4 - np.log10(abs(claimed - implied) / max(abs(claimed), abs(implied))), 4, 12))
-        shown = [0.0 if abs(x) < 1e-8 * abs(claimed - implied) else x for x in (claimed, implied)]
-        numbers = (
-            f"{self.noun} is claimed to be {shown[0]:.{digits}g}, and the model implies {shown[1]:.{digits}g}"
+        # Beside the difference, a value this small is the fit's rounding.
+        shown = contrasted(
+            *(0.0 if abs(x) < 1e-8 * abs(claimed - implied) else x for x in (claimed, implied))
         )
+        numbers = f"{self.noun} is claimed to be {shown[0]}, and the model implies {shown[1]}"
         if self.first[at] != self.second[at] and not block.side:
             kind: Kind = "dependence"
             message = f"{label} have the wrong dependence: their {numbers}."
@@ -115,7 +115,7 @@ def _common_change(claimed: Array, implied: Array) -> str | None:
     """Word the one factor or term that mends every entry, if there is one."""
     for verb, changes, idle in (("multiply it by", implied / claimed, 1), ("add", implied - claimed, 0)):
         if np.ptp(changes) <= 1e-5 * abs(changes[0] - idle) < np.inf:
-            return f"{verb} {changes[0]:.{int(max(4, 3 - idle * np.log10(abs(changes[0] - idle))))}g}"
+            return f"{verb} {factor(changes[0]) if idle else f'{changes[0]:.4g}'}"
     return None
 
 
