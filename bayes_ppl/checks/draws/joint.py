@@ -27,6 +27,7 @@ from bayes_ppl.checks.draws.marginals import DEGREES, pick, uniformity
 from bayes_ppl.checks.draws.mixing import blocks
 from bayes_ppl.checks.draws.scores import Spans
 from bayes_ppl.checks.result import Kind
+from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.distributions.empirical import Empirical, reference_generator
@@ -56,24 +57,29 @@ def conditionals(exact: Joint, flat: Values, marginal: Mapping[str, Spans], chai
         parents = exact.parents(name)
         if not all(each in flat for each in (name, *parents)):
             continue
-        factor, x = exact.given(name, flat), flat[name]
+        x, at = flat[name], partial(_given, exact, name, flat)
+        mixed = bool(at(slice(1)).event_ndim)
         given = f" given {', '.join(parents)}" if parents else ""
         aside = f" ({given.strip()})" if parents else ""
         whole = Subject(name, name + aside, name, (name, *parents))
-        if factor.event_ndim:
-            uniforms = factor.uniforms(x.astype(float))
+        if mixed:
+            uniforms = exact.given(name, flat).uniforms(x.astype(float))
             if uniforms is None or not np.isfinite(uniforms).all():
                 continue
             spans = scores.points(uniforms, chains)
             subjects = [whole] * len(spans.low)
         else:
-            spans = marginal[name] if not parents and name in marginal else scores.spans(factor, x, chains)
+            spans = marginal[name] if not parents and name in marginal else scores.spans(at, x, chains)
             subjects = [
                 Subject(label + given, label + aside, name, (label, *parents) if parents else ())
                 for label in exact.element_names(name, x.shape[1:])
             ]
-        found.append(Conditional(whole, subjects, spans, bool(factor.event_ndim)))
+        found.append(Conditional(whole, subjects, spans, mixed))
     return found
+
+
+def _given(exact: Joint, name: str, flat: Values, rows: slice) -> Distribution:
+    return exact.given(name, {key: x[rows] for key, x in flat.items()})
 
 
 def saying(sentence: str, above: str = "", below: str = "") -> Words:

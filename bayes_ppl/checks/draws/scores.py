@@ -115,36 +115,34 @@ def by_element(flat: Array, chains: int) -> Array:
 
 
 @np.errstate(all="ignore")
-def spans(distribution: Distribution, x: Array, chains: int) -> Spans:
-    """Push draws ``x`` of shape (chain x draw, ...), in their own precision, through the exact CDF."""
-    # A distribution that has parameters for each draw takes all the draws at once.
-    size = len(x) if len(distribution.shape) >= x.ndim else max(1, _BATCH // max(1, x[0].size))
-    rows = [slice(start, start + size) for start in range(0, len(x), size)]
+def spans(distribution: Distribution | Callable[[slice], Distribution], x: Array, chains: int) -> Spans:
+    """Push draws ``x`` of shape (chain x draw, ...), in their own precision, through the exact CDF.
 
-    def pushed(cdf: Callable[[Array], Array]) -> Array:
-        found = np.empty((x[0].size, len(x)))
-        for each in rows:
-            found[:, each] = cdf(x[each]).reshape(len(x[each]), -1).T
-        return found.reshape(len(found), chains, -1)
+    A distribution that differs from draw to draw is given as a function of some of their rows.
+    """
+    size = max(1, _BATCH // max(1, x[0].size))
+    low = high = np.empty((x[0].size, chains, len(x) // chains))
+    for rows in (slice(start, start + size) for start in range(0, len(x), size)):
+        part = distribution if isinstance(distribution, Distribution) else distribution(rows)
+        below, above = _ends(part, x[rows])
+        low.reshape(len(low), -1)[:, rows] = below.reshape(len(below), -1).T
+        high = low.copy() if above is not below and high is low else high
+        if high is not low:
+            high.reshape(len(low), -1)[:, rows] = above.reshape(len(above), -1).T
+    if isinstance(part, Empirical):
+        return Spans(low, high, part.discrete or part.draws.dtype.kind == "i", 1 / len(part.draws))
+    return Spans(low, high, part.discrete)
 
-    variance = 1 / len(distribution.draws) if isinstance(distribution, Empirical) else 0.0
-    if distribution.discrete or variance:
-        discrete = distribution.discrete or (
-            isinstance(distribution, Empirical) and distribution.draws.dtype.kind == "i"
-        )
-        low = pushed(lambda part: distribution.cdf_below(part.astype(float)))
-        return Spans(low, pushed(lambda part: distribution.cdf(part.astype(float))), discrete, variance)
-    ends = [end for end in distribution.support() if np.isfinite(end).any()]
-    if not any(_touches(x, end) for end in ends):
-        return Spans(uniforms := pushed(lambda part: distribution.cdf(part.astype(float))), uniforms)
+
+def _ends(distribution: Distribution, x: Array) -> tuple[Array, Array]:
+    wide = x.astype(float)
+    if distribution.discrete or isinstance(distribution, Empirical):
+        return distribution.cdf_below(wide), distribution.cdf(wide)
+    if not any(_touches(x, end) for end in distribution.support() if np.isfinite(end).any()):
+        return (uniforms := distribution.cdf(wide)), uniforms
     # Draws that were written out as text may have been rounded onto the end of the support.
-    grid = rounding.detect(x)
-
-    def step(part: Array) -> Array:
-        return np.maximum(_step(part), grid.step(part) / 2) if grid else _step(part)
-
-    low = pushed(lambda part: distribution.cdf(part - step(part)))
-    return Spans(low, pushed(lambda part: distribution.cdf(part + step(part))))
+    step = np.maximum(_step(x), grid.step(x) / 2) if (grid := rounding.detect(x)) else _step(x)
+    return distribution.cdf(wide - step), distribution.cdf(wide + step)
 
 
 def _touches(x: Array, end: Any) -> bool:
