@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,9 @@ from bayes_ppl.core.distribution import Discrete, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.numerics.special import log_beta_binomial, log_binomial, log_gamma_density
+
+#: A tail of fewer values than this is summed.
+_SHORT_TAIL = 2000
 
 
 class Binomial(Discrete):
@@ -87,8 +91,13 @@ class BetaBinomialCount(Discrete):
 
     def cdf(self, x: Any) -> Any:
         k, n, a, b = np.broadcast_arrays(np.floor(x), self.trials, self.alpha, self.beta)
-        cases, where = np.unique(np.stack([k, n, a, b], axis=-1).reshape(-1, 4), axis=0, return_inverse=True)
-        return np.array([_beta_binomial_cdf(*case) for case in cases])[where].reshape(k.shape)[()]
+        found, cases = np.array(np.heaviside(k, 1), float), defaultdict(list)
+        for index in np.flatnonzero((k >= 0) & (k < n)).tolist():
+            cases[n.flat[index], a.flat[index], b.flat[index]].append(index)
+        for case, indices in cases.items():
+            distinct, where = np.unique(k.flat[indices], return_inverse=True)
+            found.flat[indices] = _beta_binomial_cdf(distinct, *map(float, case))[where]
+        return found[()]
 
     def mean(self) -> Any:
         return self.trials * Beta(self.alpha, self.beta).mean()
@@ -104,14 +113,17 @@ class BetaBinomialCount(Discrete):
         return Binomial(self.trials, rng.beta(self.alpha, self.beta, shape)).draw(rng, shape)
 
 
-def _beta_binomial_cdf(k: float, n: float, a: float, b: float) -> float:
-    """Sum a short tail; otherwise integrate, as "at most k" means a rate below a Beta(k + 1, n - k)."""
-    if not 0 <= k < n:
-        return float(np.heaviside(k, 1))
-    if k < 2000:
-        return min(1.0, float(np.exp(log_beta_binomial(np.arange(k + 1), n, a, b)).sum()))
+def _beta_binomial_cdf(k: Array, n: float, a: float, b: float) -> Array:
+    """Return the CDF at increasing ``k`` below ``n``, by one running sum for those in a short tail."""
+    short = k[k < _SHORT_TAIL].astype(int)
+    sums = np.cumsum(np.exp(log_beta_binomial(np.arange(short.max(initial=-1) + 1.0), n, a, b)))
+    return np.append(np.minimum(sums[short], 1), [_long_tail(each, n, a, b) for each in k[len(short) :]])
+
+
+def _long_tail(k: float, n: float, a: float, b: float) -> float:
+    """Integrate, as "at most k" means a rate below a Beta(k + 1, n - k)."""
     if k > n / 2:
-        return 1 - _beta_binomial_cdf(n - k - 1, n, b, a)
+        return 1 - _beta_binomial_cdf(np.array([n - k - 1]), n, b, a)[0]
     rate, threshold = Beta(a, b), Beta(k + 1, n - k)
     scores, weights = special.roots_hermitenorm(32)
     levels = np.clip(special.ndtr(scores), 1e-16, 1 - 1e-16)

@@ -294,7 +294,7 @@ def _require_whole_counts(model: pm.Model) -> None:
     for variable in filter(is_discrete, model.observed_RVs):
         cast = model.rvs_to_values[variable].owner
         if cast and isinstance(getattr(cast.op, "scalar_op", None), Cast):
-            given = cast.inputs[0].eval(mode=NUMPY)
+            (given,) = Batched([], cast.inputs).once()
             if (fractions := np.extract(given % 1 != 0, given)).size:
                 raise InputError(
                     f"the observations of {variable.name} must be whole numbers, as PyMC cuts off any "
