@@ -39,20 +39,19 @@ def _peer_simulations(count: int) -> None:
 
 
 def calibration() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as empty:
-        seconds, _ = process(["-c", COLD], PYTENSOR_FLAGS=f"base_compiledir={empty}")
-    yield Row(
-        "SBC, 1,000 Beta-Binomial fits by PyMC, with start-up and a cold compile", seconds, most_seconds=20
-    )
-
-    run = partial(bp.sbc, bp.BetaBinomial(successes=30, trials=50), seed=0, workers=1, progress=False)
-    run(simulations=1)
-    ours = timed(partial(run, simulations=200)) / 200
     _peer_simulations(1)
     start = time.perf_counter()
     _peer_simulations(4)
     peer = "simuk" if importlib.util.find_spec("simuk") else "a pm.sample loop"
     theirs = (time.perf_counter() - start) / 4
+    with tempfile.TemporaryDirectory() as empty:
+        seconds, _ = process(["-c", COLD], PYTENSOR_FLAGS=f"base_compiledir={empty}")
+    work = "SBC, 1,000 Beta-Binomial fits by PyMC, with start-up and a cold compile"
+    yield Row(work, seconds, f"{peer}, scaled from 4 turns", 1000 * theirs, ratio=100)
+
+    run = partial(bp.sbc, bp.BetaBinomial(successes=30, trials=50), seed=0, workers=1, progress=False)
+    run(simulations=1)
+    ours = timed(partial(run, simulations=200)) / 200
     yield Row("SBC, one simulation on one core, 400 + 495 draws", ours, peer, theirs, ratio=100)
 
     exact = partial(run, engine="exact")

@@ -46,13 +46,13 @@ def _start_up() -> Iterator[Row]:
 
 def _sampling(folder: Path) -> Iterator[Row]:
     cache = {"PYTENSOR_FLAGS": f"base_compiledir={folder / 'cache'}"}
-    for state, most in (("empty", 90), ("filled", 45)):
+    for state, most in (("empty", 24), ("filled", 16)):
         seconds, megabytes = command("demo --out", folder / "demo", **cache)
         yield Row(f"`demo`, compile cache {state}", seconds, most_seconds=most, megabytes=megabytes)
     process(["-c", PLAIN_SCRIPT], **cache)
     plain = process(["-c", PLAIN_SCRIPT], **cache)[0]
     ours = command(f"compare {COIN}", **cache)[0]
-    yield Row("`compare` without figures", ours, "pm.sample and az.summary", plain, ratio=1 / 1.25)
+    yield Row("`compare` without figures", ours, "pm.sample and az.summary", plain, ratio=2)
     yield Row("`report`, 18 groups", command("report", folder / "demo" / "baseball")[0])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import statistics
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 
@@ -18,10 +18,26 @@ from benchmarks.timing import Row, process, report, timed
 PLAIN = """
 import arviz as az, pymc as pm
 with pm.Model():
-    pm.Binomial("k", 980, pm.Beta("theta", 1, 1), observed=437)
-    print(az.summary(pm.sample(chains=4, random_seed=0, progressbar=False)))
+    pm.Binomial("k", {trials}, pm.Beta("theta", 1, 1), observed={successes})
+    print(az.summary(pm.sample(chains=4, progressbar=False)))
 """
-OURS = "import bayes_ppl as bp; print(bp.compare(bp.BetaBinomial(successes=437, trials=980), seed=0))"
+OURS = "import bayes_ppl as bp; print(bp.compare(bp.BetaBinomial(successes={successes}, trials={trials})))"
+START = "import bayes_ppl as bp, numpy as np; rng = np.random.default_rng()"
+GROUPS = """
+trials = rng.integers(5, 300, 1000)
+model = bp.HierarchicalBinomial(successes=rng.binomial(trials, rng.beta(4, 9, 1000)), trials=trials)
+assert bp.compare(model).verdict == "agree"
+"""
+WRONG_CLAIM = """
+import pymc as pm
+from scipy import stats
+y = rng.normal(rng.normal(), 2, {data})
+with pm.Model() as model:
+    pm.Normal("y", pm.Normal("mu", 0, 2, shape={shape}), 2, observed=y)
+n = y.size // int(np.prod({shape}))
+claim = stats.norm(y.reshape(n, *{shape}).sum(axis=0) / (n + 1), 2.3 / (n + 1) ** 0.5)
+assert bp.verify(model, {{"mu": claim}}, sample={sample}).verdict == "disagree"
+"""
 
 
 def _plain(model: bp.Model) -> object:
@@ -44,35 +60,55 @@ def _refits() -> Iterator[Row]:
         yield Row(f"`compare` with new data: {name}", ours, "pm.sample", peer, ratio=2)
 
 
-def _whole_process() -> Row:
-    times = [[process(["-c", script]) for script in (OURS, PLAIN)] for _ in range(4)][1:]
-    ours, plain = (statistics.median(pair[side][0] for pair in times) for side in (0, 1))
-    return Row(
-        "`compare`, whole Python process",
-        ours,
-        "pm.sample and az.summary",
-        plain,
-        ratio=0.8,
-        megabytes=times[0][0][1],
-    )
+def _whole_processes(rng: np.random.Generator) -> Iterator[Row]:
+    """Give each script a compile cache of its own, empty at first, and new data each time."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(side: int) -> tuple[float, float]:
+            script = (OURS, PLAIN)[side].format(
+                successes=rng.integers(100, 500), trials=rng.integers(600, 999)
+            )
+            return process(["-c", script], PYTENSOR_FLAGS=f"base_compiledir={folder}/{side}")
+
+        for state, repeats, ratio in (("the first", 1, 1), ("a later", 3, 2)):
+            ours, plain = (sorted(run(side) for _ in range(repeats))[repeats // 2] for side in (0, 1))
+            work = f"`compare` in a script, {state} process, new data"
+            yield Row(work, ours[0], "pm.sample and az.summary", plain[0], ratio=ratio, megabytes=ours[1])
+
+
+def _large_models() -> Iterator[Row]:
+    many_data = WRONG_CLAIM.format(data=10**6, shape=(), sample=True)
+    many_parameters = WRONG_CLAIM.format(data=10**4, shape=(10**4,), sample=False)
+    # Another hierarchy of the same kind leaves its compiled density on disk.
+    bp.fit(bp.HierarchicalBinomial(successes=[3, 9, 4], trials=[20, 31, 17]))
+    for work, script, most_seconds, most_megabytes in (
+        ("`compare`, 1,000 groups", GROUPS, 15, 1000),
+        ("`verify`, a wrong claim on 1,000,000 points", many_data, 10, None),
+        ("`verify` without sampling, a wrong claim on 10,000 parameters", many_parameters, None, 700),
+    ):
+        seconds, megabytes = process(["-c", START + script])
+        limits = {"most_seconds": most_seconds, "most_megabytes": most_megabytes}
+        yield Row(f"{work}, whole process", seconds, megabytes=megabytes, **limits)  # type: ignore[arg-type]
 
 
 def rows() -> Iterator[Row]:
-    """Time refits, the identity on data of three sizes, and the draws test."""
+    """Time refits, whole processes, the identity on data of three sizes, and the draws test."""
     yield from _refits()
-    yield _whole_process()
     rng = np.random.default_rng()
+    yield from _whole_processes(rng)
+    yield from _large_models()
     for size in (100, 10_000, 100_000):
         model = bp.Gaussian(x=rng.normal(size=size))
         yield Row(
             f"Density identity, {size:,} points",
             timed(partial(bp.compare, model, sample=False, progress=False)),
         )
-    for variables, draws in ((1, 1000), (1, 10_000), (70, 1000), (700, 1000)):
+    for variables, draws in ((1, 1000), (1, 10_000), (70, 1000), (600, 1000)):
         x = {"x": rng.normal(size=(4, draws, variables))}
         ours = timed(partial(bp.check_draws, x, {"x": stats.norm(np.zeros(variables))}))
         peer = timed(partial(arviz_stats.summary, from_dict({"posterior": x})))
-        yield Row(f"`check_draws`, {variables} x 4 x {draws:,} draws", ours, "az.summary (no test)", peer)
+        work = f"`check_draws`, {variables} x 4 x {draws:,} draws"
+        yield Row(work, ours, "az.summary (no test)", peer, ratio=2 if variables == 600 else None)
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def check_identity(
     baseline = Baseline(medians[0], medians[1], medians[2], getattr(claim, "rounding", 0.0))
     tolerance = float(np.median(baseline.tolerance(evaluated)[typical]))
     centre = take(evaluated.points, [typical[np.argmax(evaluated.claim[typical])]])
-    failing = failures(residuals, baseline, evaluated, centre)
+    failing = failures(residuals, baseline, evaluated, centre, every=False)
     if failing.any():
         faults, slices = attribute(residuals, baseline, evaluated, failing, centre)
         return Identity(False, spread, tolerance, points, None, log_evidence, faults, slices)

@@ -15,6 +15,8 @@ from bayes_ppl.core.joint import Values
 #: Shares of the way to the bulk. Over 5% of it, a term that is about to underflow regains several digits.
 _STEPS = np.geomspace(0.001, 0.05, 8)
 _BISECTIONS = 16
+#: A diagnosis starts from a few failing points; this many leave it a choice.
+_ENOUGH = 16
 #: Just before a term underflows, it is off by log 2. Just inside a real bound, the residual is as usual.
 _RAGGED = 0.01
 #: The error in a probability that is one less another: a few rounding steps.
@@ -22,18 +24,26 @@ _COIN = 1e-15
 
 
 @np.errstate(all="ignore")
-def failures(residuals: Residuals, baseline: Baseline, evaluated: Evaluation, centre: Values) -> Array:
-    """Return where the identity fails, leaving out what underflow explains at points far from ``centre``."""
+def failures(
+    residuals: Residuals, baseline: Baseline, evaluated: Evaluation, centre: Values, *, every: bool = True
+) -> Array:
+    """Return where the identity fails, leaving out what underflow explains at points far from ``centre``.
+
+    Without ``every``, only the clearest far failures are looked into once the bulk has plenty.
+    """
     differs, mismatched = baseline.differs(evaluated), baseline.mismatched(evaluated)
     far = baseline.plausibility(evaluated) < -FAR
-    for failing, is_real in ((differs, _persists), (mismatched, _has_clean_edge)):
-        if len(rows := np.flatnonzero(failing & far)):
-            failing[rows] = is_real(_Rays(residuals, baseline, take(evaluated.points, rows), centre))
     if len(rows := np.flatnonzero((differs | mismatched) & np.isfinite(evaluated.model))):
         lost = _lost_in_coins(residuals, take(evaluated.points, rows))
         beyond = np.abs(evaluated.residual - baseline.residual) - baseline.tolerance(evaluated)
         differs[rows] &= beyond[rows] > lost
         mismatched[rows] &= ~(far[rows] & np.isinf(lost))
+    if not every and (differs & ~far).sum() >= _ENOUGH:
+        excess = np.where(differs & far, baseline.excess(evaluated.model, evaluated.claim), 0)
+        differs &= ~far | (excess >= np.sort(excess)[-_ENOUGH])
+    for failing, is_real in ((differs, _persists), (mismatched, _has_clean_edge)):
+        if len(rows := np.flatnonzero(failing & far)):
+            failing[rows] = is_real(_Rays(residuals, baseline, take(evaluated.points, rows), centre))
     return differs | mismatched
 
 
