@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.ab.posterior import MOST_LIFTS, ArmsPosterior
 from bayes_ppl.plots.lettering import literal, literals
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, selection
 
 #: With more arms than this, overlaid densities give way to intervals.
 _MOST_CURVES = 5
@@ -104,8 +104,7 @@ def _arms(posterior: ArmsPosterior) -> Captioned:
     )
     if "Strata" in posterior.tables():
         caption += f" The {model.metric} is a mean over the strata, with the same weights in every arm."
-    if len(chosen) < len(posterior.arms):
-        caption += f" Of {len(posterior.arms):,} arms, the control and the most promising are shown."
+    caption += selection(len(chosen), len(posterior.arms), "arms", "the control and the most promising")
     return Captioned("arms", figure, caption)
 
 
@@ -137,4 +136,5 @@ def _lift(posterior: ArmsPosterior) -> Captioned:
     if model.rope:
         panels[0].axvspan(-model.rope, model.rope, color=PRIOR, alpha=0.2, linewidth=0, zorder=0)
         caption += " Differences in the grey band are too small to matter."
+    caption += selection(len(chosen), len(posterior.challengers), "other arms", "the most promising")
     return Captioned("lift", figure, caption)

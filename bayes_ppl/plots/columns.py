@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_ppl.plots.lettering import literal, literals
-from bayes_ppl.plots.series import chances, points, positions
-from bayes_ppl.plots.style import EXACT, Captioned, canvas
+from bayes_ppl.plots.lettering import literals
+from bayes_ppl.plots.series import chances, conclude, points, positions
+from bayes_ppl.plots.style import EXACT, Captioned, canvas, selection
 
 if TYPE_CHECKING:
     from bayes_ppl.models.change_point.columns.posterior import ColumnsPosterior
@@ -30,11 +30,10 @@ def figures(posterior: ColumnsPosterior) -> Iterator[Captioned]:
         axes.set_ylabel(label)
     scale = posterior.prob_change if "change_index" in posterior else 1
     chances(bottom, where, scale * posterior.change_probability)
-    figure.align_ylabels()
-    figure.suptitle(literal(posterior.conclusion().capitalize(), 80), fontsize=11)
-    which = "Each column" if len(names) == len(model.columns) else f"The first {len(names)} columns"
+    conclude(figure, posterior.conclusion())
     caption = (
-        f"{which}{', seasonally adjusted' if model.season else ''}, with the mean of its data in each of the "
-        "most probable segments. Bottom: the probability that each time is the first of a new segment."
+        f"Each column{', seasonally adjusted' if model.season else ''}, with the mean of its data in each of "
+        "the most probable segments. Bottom: the probability that each time is the first of a new segment."
     )
+    caption += selection(len(names), len(model.columns), "columns", "the first")
     yield Captioned("series", figure, caption)

@@ -11,7 +11,7 @@ import numpy as np
 from bayes_ppl.core.inputs import InputError, count, numbers, same_length
 from bayes_ppl.core.table import Table, figure
 from bayes_ppl.plots.lettering import literal, literals
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, selection
 
 if TYPE_CHECKING:
     from bayes_ppl.naive_bayes import Explanation, SmoothingPath
@@ -23,10 +23,6 @@ FOR, AGAINST = SERIES[1], SERIES[0]
 
 def _signed(value: float) -> str:
     return f"{value:+.3g}" if math.isfinite(value) else "veto"
-
-
-def _not_drawn(classes: int) -> str:
-    return f" Only the first {MOST_CLASSES} of {classes} classes are drawn." if classes > MOST_CLASSES else ""
 
 
 def waterfall(explanation: Explanation, most: int = 12) -> Captioned:
@@ -73,7 +69,7 @@ def telling_features(table: Table) -> Captioned:
         raise InputError("table must list a feature that tells the classes apart; got none.")
     shown = labels[:MOST_CLASSES]
     longest, rows = max(list(table.columns["class"]).count(label) for label in shown), (len(shown) + 1) // 2
-    picture, panels = canvas(rows, 2, size=(7.5, rows * (1.1 + 0.24 * longest)))
+    picture, panels = canvas(rows, 2, size=(7.5, rows * (1.1 + 0.24 * longest)), count=len(shown))
     records = [record for record in table.records() if record["class"] in shown]
     records.sort(key=lambda record: -record["expected"])
     reach = max((record["expected"] for record in records if 0 < record["expected"] < math.inf), default=1)
@@ -93,14 +89,13 @@ def telling_features(table: Table) -> Captioned:
         axes.set(xlim=(0, 1.35 * reach), ylim=(longest - 0.4, -0.6), xlabel="expected evidence (nats)")
         axes.locator_params(axis="x", nbins=4)
         axes.set_title(f"For {title}", fontsize=10)
-    for axes in panels[len(shown) :]:
-        axes.set_visible(False)
     caption = (
         f"The most telling feature is {records[0]['feature']}, for {records[0]['class']}. Bars share one "
         "scale, and give the evidence that a feature is expected to add for the class: its part in the "
         "Kullback-Leibler divergence of the class from the rest."
     )
-    return Captioned("telling-features", picture, caption + _not_drawn(len(labels)))
+    caption += selection(MOST_CLASSES, len(labels), "classes", "the first")
+    return Captioned("telling-features", picture, caption)
 
 
 def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None, most: int = 6) -> Captioned:
@@ -123,7 +118,7 @@ def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None
         raise InputError(f"features must name numeric columns that vary; got features={features!r:.60}.")
     labels, width = np.asarray(y), min(len(chosen), 3 if len(chosen) > 4 else 2)
     height = -(-len(chosen) // width)
-    picture, panels = canvas(height, width, size=(7.5, 0.6 + 2.3 * height))
+    picture, panels = canvas(height, width, size=(7.5, 0.6 + 2.3 * height), count=len(chosen))
     classes = dict(zip(classifier.classes_, literals(classifier.classes_, 20), strict=True))
     for axes, i, title in zip(
         panels, chosen, literals((names[columns[i]] for i in chosen), 30), strict=False
@@ -149,11 +144,11 @@ def bells(classifier: Any, X: Any, y: Any, features: Sequence[Any] | None = None
                 top = max(top, heights.max())
             axes.plot(grid, curve, color=colour, label=classes[label])
         axes.set(xlabel=title, ylabel="density", ylim=(0, 1.08 * max(top, min(curves.max(), 2 * top))))
-    for axes in panels[len(chosen) :]:
-        axes.set_visible(False)
     legend_above(picture, 3)
     caption = "Each class's values (shaded) under the density fitted to them, in the data's own units."
-    return Captioned("bells", picture, caption + _not_drawn(len(classifier.classes_)))
+    return Captioned(
+        "bells", picture, caption + selection(MOST_CLASSES, len(classes), "classes", "the first")
+    )
 
 
 def smoothing(path: SmoothingPath) -> Captioned:

@@ -22,7 +22,7 @@ from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.plots.checks import residual
 from bayes_ppl.plots.draws import dependence, overlay
 from bayes_ppl.plots.draws.elements import choose, variables_of
-from bayes_ppl.plots.style import Captioned, own_settings
+from bayes_ppl.plots.style import Captioned, Reference, own_settings, selection
 
 _MOST_VECTORS = 4
 
@@ -48,10 +48,10 @@ class Gallery(dict[str, Captioned]):
 
     def _repr_html_(self) -> str:
         return "".join(
-            f'<figure class="tex2jax_ignore mathjax_ignore"><img alt="{html.escape(name)}" '
+            f'<figure class="tex2jax_ignore mathjax_ignore"><img alt="{html.escape(each.alt)}" '
             f'src="data:image/png;base64,{base64.b64encode(each.png).decode()}">'
             f"<figcaption>{html.escape(each.caption)}</figcaption></figure>"
-            for name, each in self.items()
+            for each in self.values()
         )
 
 
@@ -143,13 +143,13 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
     exact_name = "claim" if claimed else "formula" if wrong else "exact posterior"
     if result is not None and result.draws_test and identity is None:
         exact_name = result.draws_test.reference
+    reference = Reference(exact_name, wrong)
     variables = list(variables_of(exact, _prior(model), result))
     elements = choose(variables, [] if result is None else [fault.variable for fault in result.faults])
     total = sum(len(variable.labels) for variable in variables)
-    note = f"Shown are {len(elements)} of {total:,} variables" if len(elements) < total else ""
-    if note:
-        tested = any(v.uniforms is not None and v.shape for v in variables)
-        note += "; of a vector, the elements whose draws match worst." if tested else "."
+    tested = any(v.uniforms is not None and v.shape for v in variables)
+    which = "of a vector, those whose draws match worst" if tested else "the first"
+    note = selection(len(elements), total, "variables", which)
 
     filled_in = () if result is None else result.filled_in
     caveat = ""
@@ -161,11 +161,11 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
     if identity is not None and wrong:
         yield residual.residuals(identity, exact_name)
     if elements:
-        yield overlay.densities(elements, exact_name, f"{note} {caveat}".strip(), trusted=not wrong)
+        yield overlay.densities(elements, reference, f"{note} {caveat}")
     partly_shown = [v for v in variables if sum(e.variable is v for e in elements) < len(v.labels) > 1]
     for variable in partly_shown[:_MOST_VECTORS]:
         if variable.draws is not None or not (isinstance(exact, Posterior) and exact.pictures):
-            yield overlay.intervals(variable, exact_name, caveat if variable.name in filled_in else "")
+            yield overlay.intervals(variable, reference, caveat if variable.name in filled_in else "")
     if identity is not None and not wrong:
         yield residual.residuals(identity, exact_name)
     if result is not None and result.fit is not None:
@@ -177,13 +177,13 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
             and exact.drawable
             and any(fault.kind == "dependence" for fault in result.faults)
         ):
-            yield dependence.worst_pair(variables, exact, exact_name)
-        yield ecdf.differences(elements, total, exact_name, f"{note} {caveat}".strip(), trusted=not wrong)
+            yield dependence.worst_pair(variables, exact, reference)
+        yield ecdf.differences(elements, total, reference, f"{note} {caveat}")
         if filled_in:
             # Draws that are filled in look well mixed whatever the sampler did.
             elements = choose([v for v in variables if v.name not in filled_in], [])
             note = f"The sampler ran without {', '.join(filled_in)}."
         if "smc" in (result.sampler or "").lower():
-            note = f"{note} These are particles of sequential Monte Carlo, in no meaningful order.".strip()
+            note += " These are particles of sequential Monte Carlo, in no meaningful order."
         yield chains.trace_and_rank(elements, chains.statistic(result.fit, "diverging"), note)
         yield chains.energy(chains.statistic(result.fit, "energy"))

@@ -12,7 +12,7 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.models.hierarchical.pooling import PooledPosterior
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.lettering import literal, literals
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, selection
 
 #: More groups than this are thinned evenly by rank, which keeps both extremes.
 _MOST_ROWS, _MOST_LINES = 80, 200
@@ -37,7 +37,7 @@ def _spaced(order: Array, most: int) -> Array:
 
 
 def _thinned(shown: int, total: int) -> str:
-    return f" Of {total:,} groups, {shown} are shown, evenly spaced by rank." if shown < total else ""
+    return selection(shown, total, "groups", "evenly spaced by rank")
 
 
 def _quantity(posterior: PooledPosterior) -> str:
@@ -56,7 +56,7 @@ def forest(posterior: PooledPosterior) -> Captioned:
     """Draw each group's own estimate, its posterior mean and interval, and how far it is shrunk."""
     theta, new = posterior["theta"], posterior.new_group()
     size, means = len(posterior.groups), theta.mean()
-    shown = _spaced(np.argsort(means, kind="stable"), min(size, _MOST_ROWS if size <= _MOST_ROWS else 40))
+    shown = _spaced(np.argsort(means, kind="stable"), size if size <= _MOST_ROWS else _MOST_ROWS // 2)
     ends = np.array([end[shown] for end in theta.interval(0.95)])
     raw, new_ends = posterior.raw[shown], np.array(new.interval(0.95))
     everything = np.concatenate([ends.ravel(), raw, new_ends])

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayes_ppl.plots.lettering import literal
-from bayes_ppl.plots.series import MOST_POINTS, points, positions
+from bayes_ppl.plots.series import MOST_POINTS, conclude, points, positions
 from bayes_ppl.plots.style import DATA, EXACT, Captioned, canvas
 
 if TYPE_CHECKING:
     from bayes_ppl.models.change_point.known_date.posterior import InterventionPosterior
 
 
-def figures(posterior: InterventionPosterior, *, label: str | None = None) -> Iterator[Captioned]:
-    """Yield the figure of the series; ``label`` names the observations and their units."""
+def figures(posterior: InterventionPosterior) -> Iterator[Captioned]:
+    """Yield the figure of the series."""
     model, effect = posterior.model, posterior["effect"]
     figure, (top, bottom) = canvas(2, size=(7.0, 5.2), height_ratios=(2, 1))
     where, name = positions(top, model, model.observed.size), model.called(model.outcome)
@@ -42,7 +42,7 @@ def figures(posterior: InterventionPosterior, *, label: str | None = None) -> It
     top.plot(where[after], middle, ".-", color=EXACT, linewidth=1, markersize=3, label="without the effect")
     top.fill_between(where[after], low, high, color=EXACT, alpha=0.2, linewidth=0, label="its 95% interval")
     top.axvline(where[model.first_row], color=DATA, linestyle=":", linewidth=1)
-    top.set_ylabel(literal(label or name))
+    top.set_ylabel(literal(name))
     top.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=True, fontsize=8, borderaxespad=0.2)
 
     grid = np.linspace(*effect.interval(0.998), 300)
@@ -57,8 +57,7 @@ def figures(posterior: InterventionPosterior, *, label: str | None = None) -> It
     bottom.axvline(0, color=DATA, linewidth=0.8)
     in_percent = "effect on the odds (%)" if model.outcome == "successes" else "effect (%)"
     bottom.set(xlabel=in_percent if posterior.in_logs else "effect", ylabel="density", ylim=(0, None))
-    figure.align_ylabels()
-    figure.suptitle(literal(posterior.conclusion()[0].upper() + posterior.conclusion()[1:], 80), fontsize=11)
+    conclude(figure, posterior.conclusion())
     caption = (
         "Top: the series, and from the dotted line on, what it would have been without the effect. "
         "Bottom: the posterior of the effect, with its central 95% shaded."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.core.inputs import Array
@@ -22,10 +23,8 @@ if TYPE_CHECKING:
 MOST_POINTS = 1000
 
 
-def figures(
-    posterior: ChangePosterior | ChangesPosterior, *, label: str | None = None
-) -> Iterator[Captioned]:
-    """Yield the figure of the series; ``label`` names the observations and their units."""
+def figures(posterior: ChangePosterior | ChangesPosterior) -> Iterator[Captioned]:
+    """Yield the figure of the series."""
     model = posterior.model
     name, values, adjusted = model.shown()
     width = -(-values.size // MOST_POINTS)
@@ -44,7 +43,7 @@ def figures(
     if (far := posterior.outliers[:MOST_POINTS]).size:
         top.plot(where[far], values[far], "o", color=DATA, fillstyle="none", label="outlier")
     top.use_sticky_edges = False
-    top.set_ylabel(literal(label or name))
+    top.set_ylabel(literal(name))
     top.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=True, fontsize=8, borderaxespad=0.2)
 
     one = "change_index" in posterior
@@ -52,8 +51,7 @@ def figures(
     chances(
         bottom, where, posterior.change_probability * (posterior.prob_change if one and not supposed else 1)
     )
-    figure.align_ylabels()
-    figure.suptitle(literal(posterior.conclusion()[0].upper() + posterior.conclusion()[1:], 80), fontsize=11)
+    conclude(figure, posterior.conclusion())
     given = "allows for doubt about the place" if one else "supposes the most probable changes"
     usual = "" if model.sizes is None else " of the median size"
     caption = (
@@ -63,6 +61,12 @@ def figures(
         + (", supposing that there is one change." if supposed else ".")
     )
     yield Captioned("series", figure, caption)
+
+
+def conclude(figure: Figure, conclusion: str) -> None:
+    """Head the panels with ``conclusion``, in which users' labels keep their case."""
+    figure.align_ylabels()
+    figure.suptitle(literal(conclusion[0].upper() + conclusion[1:], 80), fontsize=11)
 
 
 def chances(axes: Axes, where: Array, probabilities: Array) -> None:

@@ -35,6 +35,23 @@ def own_settings() -> AbstractContextManager[None]:
 
 
 @dataclass(frozen=True)
+class Reference:
+    """What draws are held against. One that was found wrong has the same colour in every figure."""
+
+    name: str
+    wrong: bool = False
+
+    @property
+    def colour(self) -> str:
+        return ALERT if self.wrong else EXACT
+
+
+def selection(shown: int, total: int, things: str, which: str) -> str:
+    """Return a sentence, after a space, on ``which`` things a figure shows; nothing if it shows them all."""
+    return f" Shown are {shown:,} of {total:,} {things}: {which}." if shown < total else ""
+
+
+@dataclass(frozen=True)
 class Captioned:
     """A figure, the stem of its file name, and a caption in plain text that says how to read it."""
 
@@ -43,10 +60,12 @@ class Captioned:
     caption: str
 
     def __post_init__(self) -> None:
+        caption = self.caption
         if missing := choose_fonts(self.figure):
             listed = " ".join(missing[:8]) + (" and others" if len(missing) > 8 else "")
             note = f"No installed font has {listed}, so boxes stand in; install one that does, such as Noto."
-            object.__setattr__(self, "caption", f"{self.caption.removesuffix(note).strip()} {note}".strip())
+            caption = f"{caption.removesuffix(note)} {note}"
+        object.__setattr__(self, "caption", " ".join(caption.split()))
 
     @property
     def alt(self) -> str:
@@ -79,35 +98,34 @@ class Captioned:
         return self.png
 
 
-def dress(axes: Axes) -> None:
-    """Give ``axes`` the shared look."""
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.set_prop_cycle(color=SERIES)
-    axes.tick_params(labelsize=9)
-
-
 def canvas(
-    rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (7.0, 4.0), **options: Any
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    size: tuple[float, float] = (7.0, 4.0),
+    count: int | None = None,
+    **options: Any,
 ) -> tuple[Figure, list[Axes]]:
     """Return a figure of ``size`` inches that pyplot does not track, and its axes row by row.
 
-    ``options`` go to ``Figure.subplots``.
+    Only the first ``count`` axes are kept. ``options`` go to ``Figure.subplots``.
     """
     figure = Figure(figsize=size, dpi=DPI, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for each in axes:
-        dress(each)
-    return figure, axes
+        each.spines[["top", "right"]].set_visible(False)
+        each.set_prop_cycle(color=SERIES)
+        each.tick_params(labelsize=9)
+    for spare in axes[count or len(axes) :]:
+        spare.remove()
+    return figure, axes[:count]
 
 
 def panels(count: int, *, height: float = 2.3, **options: Any) -> tuple[Figure, list[Axes]]:
     """Return a figure with ``count`` panels, two to a row; a lone panel is drawn larger."""
     rows = -(-count // 2)
     size = (7.0, rows * height + 0.4) if count > 1 else (5.6, height + 0.9)
-    figure, axes = canvas(rows, min(count, 2), size=size, **options)
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
+    return canvas(rows, min(count, 2), size=size, count=count, **options)
 
 
 def legend_above(figure: Figure, columns: int = 4) -> None:

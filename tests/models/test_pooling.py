@@ -84,7 +84,7 @@ def test_with_many_groups_every_method_recovers_the_population():
         assert posterior.point_fits[name].spread == pytest.approx(stats.beta.std(4, 12), rel=0.04)
     assert stats.kstest(posterior["theta"].cdf(truth), "uniform").pvalue > 0.001
     forest, shrinkage = groups.figures(posterior)
-    assert "Of 20,000 groups, 40 are shown" in forest.caption
+    assert "40 of 20,000 groups" in forest.caption
     assert len(shrinkage.figure.axes[0].collections[0].get_segments()) <= 201
 
 

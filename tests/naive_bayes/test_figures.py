@@ -10,8 +10,10 @@ import bayes_ppl as bp
 from bayes_ppl import data
 from bayes_ppl.core.table import Table
 from bayes_ppl.decisions import Costs, evaluate
+from bayes_ppl.decisions.calibration.scores import reliability
 from bayes_ppl.naive_bayes import MixedNB, MultinomialNB
 from bayes_ppl.plots import evidence, thresholds
+from bayes_ppl.plots.classifier import reliability_diagram
 from bayes_ppl.report import classifier as report
 
 
@@ -87,3 +89,14 @@ def test_the_lowest_cost_is_that_of_all_the_curves():
     curves = {name: Table({"threshold": [0.2, 0.5, 0.8], "cost": cost}) for name, cost in costs.items()}
     lines = thresholds.cost_curve(curves, 0.5).figure.axes[0].lines
     assert next(line for line in lines if line.get_label() == "lowest").get_xydata().tolist() == [[0.5, 0.1]]
+
+
+def test_the_reliability_diagram_gives_intervals_and_joins_no_bins_across_a_gap():
+    chances = np.repeat([0.01, 0.99], 50)
+    bins = reliability(np.arange(100) % 50 < np.repeat([2, 45], 50), chances)
+    axes = reliability_diagram({"raw": bins}).figure.axes[0]
+    joined = np.isfinite(axes.lines[1].get_ydata())
+    assert joined.sum() == 2
+    assert not (joined[1:] & joined[:-1]).any()
+    ends = np.array(axes.collections[0].get_segments())[..., 1]
+    np.testing.assert_allclose(ends.T, stats.beta([2.5, 45.5], [48.5, 5.5]).interval(0.95))

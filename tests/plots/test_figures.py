@@ -9,6 +9,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
+from matplotlib.colors import same_color
 from matplotlib.text import Text
 from scipy import special, stats
 
@@ -18,7 +19,7 @@ from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.checks.residual import residuals
 from bayes_ppl.plots.gallery import Gallery
 from bayes_ppl.plots.lettering import literal
-from bayes_ppl.plots.style import Captioned, canvas
+from bayes_ppl.plots.style import ALERT, EXACT, Captioned, canvas
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -122,7 +123,7 @@ def test_broken_draws_are_drawn_and_the_caption_says_what_is_left_out(chains):
 @pytest.mark.parametrize(("count", "length"), [(1, 1), (1, 200), (2, 3), (30, 20)])
 def test_any_number_of_chains_and_draws_can_be_drawn(count, length):
     gallery = bp.figures(result_of({"x": stats.norm()}, count, length))
-    assert ("first 8 of 30 chains" in gallery["trace-rank"].caption) == (count == 30)
+    assert ("8 of 30 chains" in gallery["trace-rank"].caption) == (count == 30)
     assert len(gallery["trace-rank"].figure.axes) == (2 if count == 30 else 1)
     assert_legible(gallery["trace-rank"])
 
@@ -215,6 +216,46 @@ def test_the_residual_plot_leads_with_the_faulty_variable_and_marks_lost_support
     np.testing.assert_array_equal(line(axes, "residual")[1][:8], x[:8])
     np.testing.assert_array_equal(line(axes, "only the model allows")[0], x[8:])
     assert_legible(drawn)
+
+
+def test_a_wrong_claim_is_red_in_every_figure_and_a_right_one_blue(chains):
+    claim = {"a": stats.norm(np.zeros(8)), "b": lambda a: stats.norm(0.8 * a[..., 0], 0.6)}
+    result = bp.check_draws({"a": chains(2, 200, 8), "b": chains(2, 200)}, claim)
+    for colour, faults in (EXACT, ()), (ALERT, (Fault("b", "dependence", ""),)):
+        identity = Identity(not faults, 1, 1e-10, 11, None, None, faults, ())
+        gallery = bp.figures(dataclasses.replace(result, identity=identity))
+        for name in "posterior", "posterior-a", "ecdf", "dependence":
+            assert same_color(gallery[name].figure.axes[0].lines[0].get_color(), colour), name
+
+
+def test_a_notebook_describes_a_figure_and_does_not_name_its_file():
+    shown = bp.figures(bp.BetaBinomial.example().solve())._repr_html_()
+    assert 'alt="Chart of density against theta"' in shown
+
+
+@pytest.mark.slow
+def test_a_figure_of_some_arms_says_how_many_it_leaves_out():
+    gallery = bp.figures(bp.ABTest(successes=np.arange(14) + 20, trials=[200] * 14).solve())
+    assert "12 of 13 other arms" in gallery["lift"].caption
+    assert "Shown" not in gallery["arms"].caption
+
+
+def test_unlabelled_groups_say_how_they_are_counted_and_only_crossing_lines_are_explained():
+    for trials, cross in ([40, 40, 40, 40], False), ([40, 40, 40, 2], True):
+        model = bp.HierarchicalBinomial(
+            successes=np.round(np.multiply(trials, [0.2, 0.3, 0.8, 1])), trials=trials
+        )
+        gallery = bp.figures(model.solve())
+        assert gallery["forest"].figure.axes[0].get_ylabel() == "group (index, from 0)"
+        own, pooled = np.array(gallery["shrinkage"].figure.axes[0].collections[0].get_segments())[:, :2, 0].T
+        assert (np.argsort(own) != np.argsort(pooled)).any() == cross
+        assert ("Lines cross" in gallery["shrinkage"].caption) == cross
+
+
+def test_the_legend_of_a_sensitivity_check_says_what_moves():
+    check = bp.sensitivity(bp.BetaBinomial(successes=2, trials=4, alpha=20, beta=5))
+    (legend,) = bp.figures(check)["sensitivity"].figure.legends
+    assert "a probability moves by over 0.1" in [text.get_text() for text in legend.get_texts()]
 
 
 def test_figures_neither_change_nor_follow_global_settings(chains):

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_ppl.checks.conditionals.result import ConditionalsCheck
 from bayes_ppl.plots.checks import residual
 from bayes_ppl.plots.lettering import literals
-from bayes_ppl.plots.style import PRIOR, SERIES, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import PRIOR, SERIES, Captioned, canvas, legend_above, selection
 
 _MOST_ROWS = 24
 _ORIGINS = {
@@ -47,10 +47,8 @@ def errors(check: ConditionalsCheck) -> Captioned:
     axes.set_xlabel("largest residual, in multiples of the rounding error")
     legend_above(figure)
     caption = (
-        "Each mark is one state of the other variables. A correct "
-        "conditional stays in the grey band at all of "
-        "them. A mark at the right edge may mean that the supports differ."
+        "Each mark is one state of the other variables. A correct conditional stays in the grey band at all "
+        "of them. A mark at the right edge may mean that the supports differ."
     )
-    if len(names) < len(check.errors):
-        caption += f" Shown are {len(names)} of {len(check.errors)} conditionals, the wrong ones first."
+    caption += selection(len(names), len(check.errors), "conditionals", "any wrong ones first")
     return Captioned("errors", figure, caption)

@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.plots.lettering import literal, literals
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, selection
 
 MOST_UPDATES = 8
 
@@ -18,7 +18,7 @@ def figures(check: KernelCheck) -> Iterator[Captioned]:
     """Yield every statistic's change under each update, and how the evidence and the bound grew."""
     table = check.table
     rows = np.sort(np.argsort(-np.abs(table["z"]), kind="stable")[:MOST_UPDATES])
-    aside = f" These are the worst {len(rows)} of {len(table)} updates." if len(rows) < len(table) else ""
+    aside = selection(len(rows), len(table), "updates", "the worst")
     yield _changes(check, rows, aside)
     if len(check.looks) > len(table):
         yield _looks(check, rows, aside)

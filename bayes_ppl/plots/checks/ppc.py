@@ -14,7 +14,17 @@ from bayes_ppl.checks.ppc.result import PredictiveCheck
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.lettering import shortened
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, SAMPLED, Captioned, canvas, legend_above, panels
+from bayes_ppl.plots.style import (
+    ALERT,
+    DATA,
+    EXACT,
+    SAMPLED,
+    Captioned,
+    canvas,
+    legend_above,
+    panels,
+    selection,
+)
 
 MOST_PANELS, _MOST_DOTS = 8, 500
 _ENGINES = {"exact": ("simulated, exact", EXACT), "pymc": ("simulated, PyMC", SAMPLED)}
@@ -44,8 +54,7 @@ def figures(check: PredictiveCheck) -> Iterator[Captioned]:
             " A statistic that takes parameters has a dot for each draw, and misfits if nearly all dots lie "
             "on one side of the diagonal."
         )
-    if len(rows) < len(p_values):
-        caption += f" These are the {len(rows)} most extreme of {len(p_values)} statistics."
+    caption += selection(len(rows), len(p_values), "statistics", "the most extreme")
     yield Captioned(f"{stem}-statistics", figure, caption)
     if check.quantiles.shape[1] >= 5:
         yield _data_sets(check, f"{stem}-data")

@@ -11,7 +11,7 @@ from bayes_ppl.checks.result import Identity, Slice
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.lettering import shortened
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, selection
 
 if TYPE_CHECKING:
     from bayes_ppl.checks.variational.result import Curve
@@ -46,9 +46,9 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
         f"Right: the log of their ratio, minus a constant. If the {exact_name} is right, it stays in the "
         "grey band of rounding error. A slope means a wrong location; a bend, a wrong spread or shape.",
     ]
-    if len(shown) < len(pieces):
-        which = "worst" if identity.holds is False else "first"
-        caption.append(f"The {which} {len(shown)} of {len(pieces)} slices are shown.")
+    caption.append(
+        selection(len(shown), len(pieces), "slices", "the worst" if identity.holds is False else "the first")
+    )
     return Captioned("residual", figure, " ".join(caption))
 
 

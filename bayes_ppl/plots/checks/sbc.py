@@ -21,6 +21,7 @@ from bayes_ppl.plots.style import (
     Captioned,
     legend_above,
     panels,
+    selection,
 )
 
 MOST_PANELS = 6
@@ -36,9 +37,7 @@ def figures(check: RankCalibration) -> Iterator[Captioned]:
     rows = np.sort(np.lexsort((-table["bound"], table["p_value"]))[:MOST_PANELS])
     counts = sbc_ranks.rank_counts(ranks[:, rows], check.draws)
     colour = _COLOURS.get(check.engine, SERIES[0])
-    aside = (
-        f" These are the worst {len(rows)} of {len(table):,} quantities." if len(rows) < len(table) else ""
-    )
+    aside = selection(len(rows), len(table), "quantities", "the worst")
     if check.failed.any():
         aside += f" {check.failed.sum():,} failed fits have no rank."
 

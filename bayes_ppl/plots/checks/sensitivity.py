@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from bayes_ppl.checks.sensitivity.result import Sensitivity
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.lettering import literal, shortened
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, selection
 
 MOST_PRIORS, MOST_VARIABLES = 25, 4
 
@@ -40,9 +40,7 @@ def figures(check: Sensitivity) -> Iterator[Captioned]:
     pitch = 0.1 + 0.14 * (1 + max(label.count("\n") for label in labels))
     down, across = -(-len(shown) // 2), min(len(shown), 2)
     size = (7.4 if across > 1 else 6.4, down * (pitch * len(rows) + 0.75) + 0.4)
-    figure, axes = canvas(down, across, size=size, sharey=True)
-    for spare in axes[len(shown) :]:
-        spare.remove()
+    figure, axes = canvas(down, across, size=size, count=len(shown), sharey=True)
     places = np.arange(len(rows))
     for panel, i, name in zip(axes, shown, shortened(names[shown], 28), strict=False):
         scale = AxisScale.over(lower[i].min(), upper[i].max())
@@ -71,8 +69,6 @@ def figures(check: Sensitivity) -> Iterator[Captioned]:
         "The posterior median and 95% interval under each prior; the grey band is the interval under the "
         "prior as given."
     )
-    if len(shown) < len(names):
-        caption += f" These {len(shown)} variables move most."
-    if len(rows) < len(table):
-        caption += f" Of {len(table) - 1} other priors, these {len(rows) - 1} matter most."
+    caption += selection(len(shown), len(names), "variables", "those that move most")
+    caption += selection(len(rows) - 1, len(table) - 1, "other priors", "those that matter most")
     yield Captioned("sensitivity", figure, caption)

@@ -9,7 +9,17 @@ import numpy as np
 from bayes_ppl.checks.variational.result import ApproximationCheck, CaviCheck, Curve
 from bayes_ppl.plots.checks.residual import two_densities
 from bayes_ppl.plots.lettering import literals, shortened
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, panels
+from bayes_ppl.plots.style import (
+    ALERT,
+    DATA,
+    EXACT,
+    PRIOR,
+    Captioned,
+    canvas,
+    legend_above,
+    panels,
+    selection,
+)
 
 _MOST_PANELS, _MOST_ROWS = 6, 24
 #: Distances from the optimum are drawn within these bounds.
@@ -55,6 +65,7 @@ def distances(check: CaviCheck) -> Captioned:
     )
     legend_above(figure)
     caption = "A correct factor lies in the grey band. The tick is the error of the expectation itself."
+    caption += selection(len(order), len(check.table), "factors", "the worst")
     return Captioned("errors", figure, caption)
 
 
@@ -62,9 +73,8 @@ def moments(check: ApproximationCheck) -> Captioned:
     """Return the error in each mean and sd, the worst first."""
     table = check.table
     errors = table["mean error"], 100 * table["sd error"]
-    order = np.argsort(-np.nan_to_num(np.fmax(np.abs(errors[0]), np.abs(errors[1]) / 100)), kind="stable")[
-        :_MOST_ROWS
-    ]
+    worst = np.nan_to_num(np.fmax(np.abs(table["mean error"]), np.abs(table["sd error"])))
+    order = np.argsort(-worst, kind="stable")[:_MOST_ROWS]
     figure, axes = canvas(1, 2, size=(7.0, 1.5 + 0.25 * len(order)), sharey=True)
     for own, error, limit, label in zip(
         axes,
@@ -87,8 +97,7 @@ def moments(check: ApproximationCheck) -> Captioned:
     axes[0].set_ylim(len(order) - 0.5, -0.5)
     legend_above(figure)
     caption = f"The approximation minus the posterior, which comes from {check.reference}."
-    if len(order) < len(table):
-        caption += f" Shown are the worst {len(order)} of {len(table):,} elements."
+    caption += selection(len(order), len(table), "elements", "the worst")
     return Captioned("errors", figure, caption)
 
 

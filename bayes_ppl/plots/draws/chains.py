@@ -17,7 +17,7 @@ from bayes_ppl.plots.draws import ecdf
 from bayes_ppl.plots.draws.elements import Element
 from bayes_ppl.plots.draws.overlay import name_times
 from bayes_ppl.plots.lettering import literal
-from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
+from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above, selection
 
 _MOST_TRACED = 500
 _MOST_RANKED = 400
@@ -110,10 +110,9 @@ def trace_and_rank(elements: list[Element], diverging: Array | None, note: str) 
             "Right: each chain's CDF of its ranks among all chains, minus the uniform CDF. Chains that have "
             f"mixed stay inside the band, about {ecdf.LEVEL:.0%} of the time."
         )
-    if everything.shape[1] > chains:
-        caption.append(f"The first {chains} of {everything.shape[1]} chains are shown.")
+    caption.append(selection(chains, everything.shape[1], "chains", "the first"))
     legend_above(figure, columns=5)
-    return Captioned("trace-rank", figure, " ".join([*caption, *remarks, note]).strip())
+    return Captioned("trace-rank", figure, " ".join([*caption, *remarks, note]))
 
 
 def _trace_panels(

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint
 from bayes_ppl.plots.draws.elements import Element, Variable, together
-from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, canvas
+from bayes_ppl.plots.style import SAMPLED, Captioned, Reference, canvas
 
 _POINTS = 1500
 _MOST_OF_A_VECTOR = 100
@@ -19,7 +19,7 @@ def _correlations(rows: Array) -> Array:
     return np.stack([np.corrcoef(ranks), np.corrcoef(np.abs(ranks))])
 
 
-def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Captioned | None:
+def worst_pair(variables: list[Variable], exact: Joint, reference: Reference) -> Captioned | None:
     """Return exact and sampled draws, side by side, of the pair whose dependence differs most."""
     elements = [
         Element(variable, index)
@@ -44,7 +44,7 @@ def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Capt
     figure, axes = canvas(1, 2, size=(7.0, 3.4), sharex=True, sharey=True)
     (across, *width), (up, *height) = (elements[i].window for i in pair)
     for each, title, colour, rows in zip(
-        axes, (exact_name, "draws"), (EXACT, SAMPLED), (wanted, sampled), strict=True
+        axes, (reference.name, "draws"), (reference.colour, SAMPLED), (wanted, sampled), strict=True
     ):
         x, y = rows[pair]
         each.plot(across.place(x), up.place(y), ".", color=colour, markersize=3, alpha=0.5)
@@ -53,7 +53,7 @@ def worst_pair(variables: list[Variable], exact: Joint, exact_name: str) -> Capt
         each.locator_params(nbins=5)
     axes[0].set_ylabel(up.label(second.short))
     caption = (
-        f"The pair of variables whose dependence differs most between the {exact_name} and the draws. "
+        f"The pair of variables whose dependence differs most between the {reference.name} and the draws. "
         "The two clouds should have the same shape."
     )
     return Captioned("dependence", figure, caption)

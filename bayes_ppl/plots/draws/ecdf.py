@@ -9,7 +9,7 @@ from scipy import optimize, special
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.draws.elements import Element
 from bayes_ppl.plots.lettering import literal
-from bayes_ppl.plots.style import EXACT, SAMPLED, Captioned, legend_above, panels
+from bayes_ppl.plots.style import SAMPLED, Captioned, Reference, legend_above, panels
 
 LEVEL = 0.99
 #: Where curves and bands are evaluated.
@@ -54,9 +54,7 @@ def band(sizes: Array, curves: int) -> tuple[Array, Array]:
     return -most(1 - GRID), most(GRID)
 
 
-def differences(
-    elements: list[Element], curves: int, exact_name: str, note: str, *, trusted: bool = True
-) -> Captioned | None:
+def differences(elements: list[Element], curves: int, reference: Reference, note: str) -> Captioned | None:
     """Return one panel for each element that can have one. The band allows for ``curves`` of them."""
     usable = {
         element: uniforms
@@ -74,22 +72,24 @@ def differences(
         limits = band(1 / (1 / sizes + 1 / element.reference_size), curves)
         if sizes.min() < _FEWEST_EFFECTIVE:
             vague.append(element.label)
-        each.fill_between(GRID, *limits, color=EXACT, alpha=0.15, linewidth=0, label=f"{LEVEL:.0%} band")
-        each.axhline(0, color=EXACT, linewidth=1, label=exact_name)
+        each.fill_between(
+            GRID, *limits, color=reference.colour, alpha=0.15, linewidth=0, label=f"{LEVEL:.0%} band"
+        )
+        each.axhline(0, color=reference.colour, linewidth=1, label=reference.name)
         each.plot(GRID, difference(uniforms), color=SAMPLED, linewidth=1.8, label="draws")
         each.set(xlim=(0, 1), xlabel=f"quantile of {literal(element.short)}", ylabel="CDF difference")
         each.locator_params(axis="y", nbins=5)
     legend_above(figure)
     together = f" for all {curves:,} variables at once" if curves > 1 else ""
-    draws = "Correct draws" if trusted else f"If the {exact_name} were right, correct draws would"
+    draws = f"If the {reference.name} were right, correct draws would" if reference.wrong else "Correct draws"
     caption = (
-        f"The share of draws below each quantile of the {exact_name}, minus the share expected. {draws} "
-        f"stay inside the band from end to end{together}, about {LEVEL:.0%} of the time; it widens with "
-        "their autocorrelation. Outside it, one hump means a shift, and an S shape a wrong spread."
+        f"The share of draws below each quantile of the {reference.name}, minus the share expected. "
+        f"{draws} stay inside the band from end to end{together}, about {LEVEL:.0%} of the time; it widens "
+        "with their autocorrelation. Outside it, one hump means a shift, and an S shape a wrong spread."
     )
     if vague:
         caption += (
             f" The draws of {', '.join(vague)} have an ESS below {_FEWEST_EFFECTIVE}, "
             "so the band is too wide to show a fault."
         )
-    return Captioned("ecdf", figure, f"{caption} {note}".strip())
+    return Captioned("ecdf", figure, f"{caption} {note}")

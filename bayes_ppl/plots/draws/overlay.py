@@ -14,16 +14,7 @@ from bayes_ppl.models.change_point import timeline
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.draws.elements import Element, Variable
 from bayes_ppl.plots.lettering import literal, literals
-from bayes_ppl.plots.style import (
-    ALERT,
-    EXACT,
-    PRIOR,
-    SAMPLED,
-    Captioned,
-    canvas,
-    legend_above,
-    panels,
-)
+from bayes_ppl.plots.style import EXACT, PRIOR, SAMPLED, Captioned, Reference, canvas, legend_above, panels
 
 _BINS = 40
 _POINTS_A_BIN = 3
@@ -31,19 +22,21 @@ _MOST_VALUES = 100
 _MOST_INTERVALS = 150
 
 
-def densities(elements: list[Element], exact_name: str, note: str, *, trusted: bool = True) -> Captioned:
-    """Return one panel for each element. ``exact_name`` is what to call the exact distribution."""
+def densities(elements: list[Element], reference: Reference, note: str) -> Captioned:
+    """Return one panel for each element."""
     figure, axes = panels(len(elements))
     remarks = [
         remark
         for each, element in zip(axes, elements, strict=True)
-        for remark in _panel(each, element, exact_name, EXACT if trusted else ALERT)
+        for remark in _panel(each, element, reference.name, reference.colour)
     ]
     legend_above(figure)
     variables = [element.variable for element in elements]
     parts = {
         "the prior (dashed)": any(v.prior is not None for v in variables),
-        f"the {exact_name} ({'blue' if trusted else 'red'})": any(v.exact is not None for v in variables),
+        f"the {reference.name} ({'red' if reference.wrong else 'blue'})": any(
+            v.exact is not None for v in variables
+        ),
         "what the model implies (pale blue)": any(v.implied is not None for v in variables),
         "the draws (orange)": any(v.draws is not None for v in variables),
     }
@@ -52,11 +45,11 @@ def densities(elements: list[Element], exact_name: str, note: str, *, trusted: b
     caption = [f"{listed[0].upper()}{listed[1:]}."]
     if any(v.exact is not None and v.draws is not None for v in variables):
         caption.append(
-            "Correct draws follow the blue, up to sampling noise."
-            if trusted
-            else f"The {exact_name} is wrong, so correct draws need not follow it."
+            f"The {reference.name} is wrong, so correct draws need not follow it."
+            if reference.wrong
+            else "Correct draws follow the blue, up to sampling noise."
         )
-    return Captioned("posterior", figure, " ".join(filter(None, [*caption, note, *remarks])))
+    return Captioned("posterior", figure, " ".join([*caption, note, *remarks]))
 
 
 def _grid(element: Element) -> tuple[Array, Array, Array, int]:
@@ -155,7 +148,7 @@ def name_times(axis: Axis, element: Element) -> str:
     return name
 
 
-def intervals(variable: Variable, exact_name: str, note: str = "") -> Captioned:
+def intervals(variable: Variable, reference: Reference, note: str) -> Captioned:
     """Return the centre and 95% interval of the elements of a vector, side by side."""
     size, levels = len(variable.labels), np.array([0.025, 0.5, 0.975])
     # The median of a 0/1 variable says next to nothing.
@@ -166,7 +159,7 @@ def intervals(variable: Variable, exact_name: str, note: str = "") -> Captioned:
         quantiles = np.broadcast_to(quantiles, (3, *variable.shape)).astype(float)
         if centre == "mean":
             quantiles[1] = np.where(np.isfinite(mean := variable.exact.mean()), mean, np.nan)
-        sides[exact_name, EXACT] = quantiles.reshape(3, size)
+        sides[reference.name, reference.colour] = quantiles.reshape(3, size)
     if variable.draws is not None:
         draws = variable.draws.reshape(-1, size)
         kept = draws[np.isfinite(draws).all(axis=1)].astype(float)
@@ -198,4 +191,4 @@ def intervals(variable: Variable, exact_name: str, note: str = "") -> Captioned:
     legend_above(figure)
     which = f"all {size}" if len(shown) == size else f"{len(shown)} evenly spaced ones of the {size:,}"
     caption = f"The {centre} and central 95% interval of {which} elements of {variable.name}."
-    return Captioned(f"posterior-{variable.name}", figure, f"{caption} {note}".strip())
+    return Captioned(f"posterior-{variable.name}", figure, f"{caption} {note}")
