@@ -20,6 +20,7 @@ from bayes_ppl.derivation.integration.lattice import Lattice, NotConvergedError
 from bayes_ppl.derivation.integration.line import Line
 from bayes_ppl.derivation.integration.modes import Mode, find_modes, scan_points
 from bayes_ppl.derivation.integration.separate import MOST_TERMS, POINTS_PER_LINE, Product, Sum, adds_up
+from bayes_ppl.derivation.integration.tails import extend_tails
 from bayes_ppl.derivation.space import BLOCK, ModelTarget, Target
 from bayes_ppl.derivation.support import find_bounds, find_start, nearby
 
@@ -164,7 +165,7 @@ class Solution:
         prior = prior[np.isfinite(prior).all(axis=1)]
         f.work.stage = f"searching for modes in {self.space.describe(f.order)}"
         modes = find_modes(f, starts, prior, self.rng)
-        f.extend_tails(modes[0].v)
+        extend_tails(f, modes[0].v, self.levels)
         f.work.stage = f"integrating over {self.space.describe(f.order)}"
         scan = scan_points(f, modes[0], 0, prior) if f.size == 1 else []
         return modes, np.append(scan, starts[np.isfinite(starts)])

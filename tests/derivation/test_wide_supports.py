@@ -124,3 +124,23 @@ def test_a_generalised_pareto_fit_whose_bound_bends():
     truth, weights = bp.derive(model), special.softmax(logs)
     assert truth.log_evidence == pytest.approx(special.logsumexp(logs) + np.log(0.1 / 200), abs=1e-6)
     assert truth["scale"].mean() == pytest.approx((weights * scales).sum(), abs=1e-6)
+
+
+def test_a_predictive_under_a_vague_gamma():
+    with pm.Model() as model:
+        rate = 3 + pm.Gamma("signal", 0.001, 0.001)
+        pm.Poisson("y", rate, observed=7)
+        pm.Poisson("new", rate)
+    k = np.arange(8)
+    shares = special.softmax(stats.nbinom.logpmf(k, 0.001, 0.001 / 1.001) + stats.poisson.logpmf(7 - k, 3))
+    zero = np.exp(-3) * shares @ (1.001 / 2.001) ** (k + 0.001)
+    assert bp.derive(model)["new"].cdf(0) == pytest.approx(zero, abs=1e-6)
+
+
+def test_a_conditional_that_goes_on_changing_beyond_floating_point_is_refused():
+    with pm.Model() as model:
+        signal = pm.Gamma("signal", 0.001, 0.001)
+        pm.Poisson("y", 3 + signal, observed=7)
+        pm.Normal("new", pm.math.log(signal))
+    with pytest.raises(bp.DeriveError, match="floating point cannot reach"):
+        bp.derive(model)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -12,17 +11,6 @@ from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.charts import Interval
 from bayes_ppl.derivation.space import Target
 from bayes_ppl.derivation.support import far_states, is_crossed, is_round, nearby, walls
-
-#: A log density whose slope changes by less than this over a unit of a logarithm is straight.
-_STRAIGHT = 1e-3
-#: A tail is read at these distances in a logarithm: runs of unit steps, nearly as far as floats go.
-_STEPS = np.r_[0:40.0, 80:83, 160:163, 250:253]
-#: At least so many of them must have less rounding than this.
-_LEAST_STEPS, _CLEAR = 6, 3e-5
-#: A tail that is this far down by the last of those needs no more.
-_GONE = 90.0
-#: Under closed forms, a tail is continued if it falls this fast, and is this far down.
-_WITH_CLOSED_FORMS = 0.1, 7.0
 
 
 def find_faces(
@@ -79,7 +67,10 @@ class Integrand:
         self.interval = target.space.interval[order]
         #: The work of one point.
         self.cost = target.cost * target.work.point
-        self._limits = np.array([[-np.inf], [np.inf]]).repeat(self.size, axis=1)
+        #: Beyond these lower and upper limits, the log density is continued as a straight line.
+        self.limits = np.array([[-np.inf], [np.inf]]).repeat(self.size, axis=1)
+        #: How far the slope of that line may be off.
+        self.slack = 0.0
         self._bounds: dict[int, Array] = {}
         involved = np.flatnonzero(faces[:, :-1].any(axis=0))
         for j in involved:
@@ -135,13 +126,14 @@ class Integrand:
     def __call__(self, v: Array) -> tuple[Array, Array]:
         """Return the log density, NaN where rounding hides it, and its error."""
         flat = v.reshape(math.prod(v.shape[:-1]), self.size)
-        within = np.clip(flat, *self._limits)
+        within = np.clip(flat, *self.limits)
         row, j = np.nonzero(np.abs(flat - within) > 0)
         beyond = (flat - within)[row, j]
         inward = np.sign(beyond)[:, None] * np.eye(self.size)[j]
         found, noise = self._evaluate(np.vstack([within, within[row] - inward, within[row] - 2 * inward]))
         (density, near, far), noise = np.split(found, [len(flat), len(flat) + len(row)]), noise[: len(flat)]
-        slope, bend = density[row] - near, np.abs(density[row] - 2 * near + far) + noise[row]
+        slope = density[row] - near
+        bend = np.maximum(np.abs(slope - near + far) + noise[row], self.slack)
         np.add.at(density, row, np.where(density[row] == -np.inf, 0, np.abs(beyond) * np.minimum(slope, 0)))
         np.add.at(noise, row, np.nan_to_num(np.abs(beyond) * bend, posinf=0).clip(max=1))
         return density.reshape(v.shape[:-1]), noise.reshape(v.shape[:-1])
@@ -154,40 +146,11 @@ class Integrand:
             density[known], noise[known] = found[0][0], found[1][0]
         return np.where(noise > 0.1 + 1e-6 * np.abs(density), np.nan, density + log_jacobian), noise
 
-    def extend_tails(self, mode: Array) -> None:
-        """Continue each power law past the point where rounding takes over, as it does when an sd nears 0.
-
-        It goes on from where the log density is straightest, for the mass beyond. Closed forms cannot be
-        fitted out there, so with them little mass may be left.
-        """
-        least_fall, least_depth = (0.0, -np.inf) if self.target.cost == 1 else _WITH_CLOSED_FORMS
-        for j, end in product(np.flatnonzero(self.logged & ~self.faces[:, :-1].any(axis=0)), (0, 1)):
-            at = mode[j] + (2 * end - 1) * _STEPS
-            density, noise = self._evaluate(np.where(np.arange(self.size) == j, at[:, None], mode))
-            # Beside a bound other than zero, floating point holds only some of the steps.
-            interval = self.interval[j]
-            coarse = np.abs(np.spacing(interval.value(at))) * np.exp(-interval.log_slope(at))
-            clear = np.cumprod(np.isfinite(density) & (noise + coarse < max(_CLEAR, 10 * noise[0]))).sum()
-            if clear < _LEAST_STEPS or density[min(clear, len(at) - 1)] == -np.inf:
-                continue
-            falls, last = -np.diff(density[1:clear]), density[2:clear]
-            bends = np.abs(np.diff(density[:clear], 2)) + noise[2:clear] + np.abs(falls) * coarse[2:clear]
-            usable = (
-                (falls > np.maximum(least_fall, bends))
-                & (bends < _STRAIGHT)
-                & (last < density[0] - least_depth)
-            )
-            usable &= np.abs(_STEPS[2:clear] - _STEPS[: clear - 2]) == 2
-            if usable[-1] and last[-1] > density[0] - _GONE:
-                self._limits[end, j] = at[
-                    2 + np.argmin(np.where(usable, last + np.log(bends / falls**2), np.inf))
-                ]
-
     def starting_with(self, j: int) -> tuple[Integrand, Array]:
         """Return the same with the ``j``-th coordinate first, and the permutation."""
         turn = np.append(j, np.delete(np.arange(self.size), j))
         turned = Integrand(self.target, self.u, self.order[turn], self.faces[:, [*turn, -1]])
-        turned._limits = self._limits[:, turn]
+        turned.limits, turned.slack = self.limits[:, turn], self.slack
         return turned, turn
 
     def affordable(self, work: float, least: int, most: int) -> int:
