@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.checks.draws import scores
 from tests.oracles import many_dimensions as many
 from tests.oracles.chains import normal_scores
 from tests.oracles.wrong_samplers import shuffled_pairing, stale_gibbs
@@ -147,3 +148,16 @@ def test_compare_takes_quantities_too():
     result = bp.compare(model, quantities={"gain": lambda theta: theta[1] - theta[0]}, **options)
     assert result.verdict == "agree"
     assert result.table.row("gain")["exact_mean"] == pytest.approx(63 / 422 - 46 / 402, abs=7e-4)
+
+
+def test_draws_taken_in_batches_and_on_threads_have_the_same_uniforms(monkeypatch):
+    rng = np.random.default_rng(0)
+    shape = rng.uniform(1, 5, (120, 1))
+    x = rng.beta(shape, 2, (120, 3))
+    x[100, 1] = 1.0  # Only a late batch touches the end of the support.
+    monkeypatch.setattr(scores, "_BATCH", 90)
+    monkeypatch.setattr("bayes_ppl.numerics.threads._SHARE", 10)
+    found = scores.spans(lambda rows: bp.distributions.Beta(shape[rows], 2), x, 4)
+    expected = stats.beta.cdf(x, shape, 2).T.reshape(3, 4, 30)
+    assert found.low is not found.high
+    np.testing.assert_allclose([found.low, found.high], [expected, expected], rtol=1e-12)

@@ -42,7 +42,11 @@ def test_data_of_every_type_and_layout_are_read_as_they_stand():
     with pm.Model() as model:
         mean = pm.Data("x", np.zeros((1, 2))) @ pm.Normal("b", shape=2)
         keep, rows = pm.Data("keep", np.array([True])), pm.Data("rows", np.array([0]))
-        pm.Potential("fit", -(((mean[rows] - pm.Data("level", 0.0)) * keep) ** 2).sum() * pm.HalfNormal("s"))
+        pm.Potential(
+            "fit",
+            -(((mean[rows] - pm.math.log1pexp(pm.Data("level", 0.0))) * keep) ** 2).sum()
+            * pm.HalfNormal("s"),
+        )
     flat = Flat(model)
     code = Native(flat.point, flat.graph)
     density, slopes = model.compile_logp(mode=NUMPY), model.compile_dlogp(mode=NUMPY)
