@@ -252,7 +252,8 @@ class Averaged(Lazy):
 
     def _table(self, z: Array, count: int) -> tuple[Array, Array]:
         """Return ``count`` even values of ``t`` that span the Normal scores ``z``, and the score at each."""
-        knots = np.linspace(*self._roots(np.array([z.min(axis=0), z.max(axis=0)])), count)
+        low, high = self._roots(np.array([z.min(axis=0), z.max(axis=0)]))
+        knots = np.linspace(low, high, count)
         return knots, self._scores(self._at(knots))
 
     def _from_spline(self, z: Array) -> Array | None:

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-import scipy.linalg
 import scipy.sparse
 import scipy.special
 from pytensor.compile.ops import TypeCastingOp
@@ -153,11 +152,11 @@ def _reduce(op: CAReduce, node: Apply) -> Step:
     wide, adds = op.acc_dtype or dtype, isinstance(op.scalar_op, ps.Add)
     first = {"initial": op.initial_value(dtype)} if getattr(op, "initial", False) else {}
 
-    ufunc, before = op.ufunc, (slice(None),) * min(axes, default=0)
+    ufunc = op.ufunc
 
     def step(x: Array) -> Array:
         if len(axes) == 1 and 1 < x.shape[axes[0]] <= _SHORT_AXIS and x.dtype == wide == dtype:
-            return reduce(ufunc, [x[*before, i] for i in range(x.shape[axes[0]])])
+            return reduce(ufunc, x.transpose(*axes, *(i for i in range(x.ndim) if i not in axes)))
         if (
             adds
             and x.shape[-1] > 1
