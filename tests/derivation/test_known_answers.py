@@ -90,7 +90,7 @@ def test_the_steps_of_a_non_centred_series_have_the_dense_variances():
     assert truth["first"].var() == pytest.approx(9 * variances[0], rel=1e-6)
 
 
-@pytest.mark.parametrize("seed", [1006, 1075, slow(1118)])
+@pytest.mark.parametrize("seed", [1006, 1075, slow(1118), slow(1135)])
 def test_a_heavy_tail_in_disguise_is_proper_and_is_followed_far_enough(seed):
     assert disguised.errors(seed)[0] <= 1
 

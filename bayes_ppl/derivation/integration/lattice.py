@@ -137,7 +137,8 @@ class _Patch:
         )
         self.log_weights = density + np.log(self._step).sum()
         self.log_thin = self._on_ridges(far)
-        self._seeds = (self.k[grows] + self._offset) * self._step
+        # Round a faint mode no node may grow, and the next lattice starts where this one did.
+        self._seeds = (self.k[grows] + self._offset) * self._step if grows.any() else self._seeds
         # What lies beyond the edge, or beside nodes that could not be evaluated, is of the order of those.
         beside = np.isin(keys, keys[np.isnan(density), None] + self._moves @ self._radix)
         lost = (self.log_weights + np.where(beside, 1.0, -1.0))[(beside | ~grows) & np.isfinite(density)]
