@@ -167,7 +167,7 @@ class Solution:
         modes = find_modes(f, starts, prior, self.rng)
         extend_tails(f, modes[0].v, self.levels)
         f.work.stage = f"integrating over {self.space.describe(f.order)}"
-        scan = scan_points(f, modes[0], 0, prior) if f.size == 1 else []
+        scan = scan_points(f, modes[0], 0, prior) if f.size == 1 else np.empty(0)
         return modes, np.append(scan, starts[np.isfinite(starts)])
 
     def _integrate(self, states: Array) -> Integral:

@@ -51,7 +51,7 @@ def extend_tails(f: Integrand, mode: Array, levels: Sequence[Collapsed]) -> None
     for j, end in product(np.flatnonzero(f.logged & ~f.faces[:, :-1].any(axis=0)), (0, 1)):
         at = mode[j] + (2 * end - 1) * _STEPS
         v = np.where(np.arange(f.size) == j, at[:, None], mode)
-        if (found := _straight_from(f, j, v)) is None:
+        if (found := _straight_from(f, int(j), v)) is None:
             continue
         step, slack, slight = found
         if slight or _have_settled(levels, f.points(v[step - 1 : step + 1])):
