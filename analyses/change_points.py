@@ -114,7 +114,8 @@ def analyse(quick: bool) -> Analysis:
         f"around {coal.labels()[1]} (probability {coal.change_probability.max():.2f} for that year). On "
         f"simulated shifts of one sd, the posterior median with unknown noise misses by {misses[2, 1]:.1f} "
         f"points on average, its mode (the MAP) by {modes[2, 1]:.1f}, "
-        f"CUSUM by {misses[2, 2]:.1f} and the t scan by {misses[2, 3]:.1f}. They flag "
+        f"CUSUM by {misses[2, 2]:.1f} and the t scan by {misses[2, 3]:.1f}. "
+        "The posterior, CUSUM and the t scan flag "
         f"{alarms[2, 1]:.0%}, {alarms[2, 2]:.0%} and {alarms[2, 3]:.0%} of those series, and "
         f"{alarms[0, 1]:.1%}, {alarms[0, 2]:.1%} and {alarms[0, 3]:.1%} of series without a change.",
         decision="Leave the noise unknown unless it was measured (knowing it gives a miss of "

@@ -19,6 +19,18 @@ from bayes_ppl.decisions.outcomes import chances, outcomes
 GRID = np.arange(1, 100) / 100
 
 
+def in_percent(threshold: float) -> str:
+    """Format a threshold so that one near 0 or 1 keeps its distance from it.
+
+    Examples
+    --------
+    >>> [in_percent(each) for each in (1 / 6, 1 / 5001, 5000 / 5001)]
+    ['16.7%', '0.02%', '99.98%']
+    """
+    digits = max(3, 2 - int(np.log10(max(1 - threshold, 1e-15))))
+    return f"{100 * threshold:.{digits}g}%"
+
+
 def flagged(happened: Array, given: Array, thresholds: Array) -> tuple[Array, Array]:
     """Return the numbers of true and of false positives at each threshold."""
     true, false = (

@@ -69,15 +69,10 @@ def gather(
         engine: Any = "exact" if fit is None else "both"
         attempt("ppc", "The predictive check", lambda: ppc(model, engine=engine, fit=fit, seed=seed))
         attempt("sensitivity", "The check of other priors", lambda: sensitivity(model))
-    if title is None:
-        claimed = result is not None and result.is_claim
-        title = (
-            model.describe()
-            if model
-            else _TITLES[result.subject]
-            if result is not None and claimed
-            else "Draws from a sampler"
-        )
+    if title is None and model is not None:
+        title = model.describe()
+    elif title is None:
+        title = _TITLES[result.subject] if result is not None and result.is_claim else "Draws from a sampler"
     return Record(
         title=title, seed=seed, model=model, exact=exact, result=result, notes=tuple(remarks), **done
     )

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_ppl.decisions.calibration.evaluation import Evaluation
 from bayes_ppl.decisions.calibration.scores import Confusion, Reliability, reliability
 from bayes_ppl.decisions.costs import decision_curve
-from bayes_ppl.decisions.thresholds import GRID, by_threshold, predictive_values
+from bayes_ppl.decisions.thresholds import GRID, by_threshold, in_percent, predictive_values
 from bayes_ppl.distributions.continuous import Beta
 from bayes_ppl.plots import thresholds
 from bayes_ppl.plots.lettering import literal, literals
@@ -101,7 +101,9 @@ def plates(evaluation: Evaluation) -> Iterator[Captioned]:
     yield thresholds.decision_curve({name: decision_curve(*pair, grid) for name, pair in pairs.items()}, cut)
     rates = np.geomspace(min(1e-3, final[0].mean()), 0.99, 120)
     tables = {
-        f"threshold {row['threshold']:.3g}": predictive_values(row["recall"], row["specificity"], rates)
+        f"threshold {in_percent(row['threshold'])}": predictive_values(
+            row["recall"], row["specificity"], rates
+        )
         for row in by_threshold(*final, np.unique([cut, 0.1, 0.9])).records()
     }
     yield thresholds.base_rates(tables, final[0].mean())

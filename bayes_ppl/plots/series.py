@@ -100,6 +100,7 @@ def positions(axes: Axes, model: Any, size: int) -> Array:
         axes.xaxis.set_major_locator(
             MaxNLocator(7, steps=[1, 2, 5, 10], integer=bool((where % 1 == 0).all()))
         )
+        axes.ticklabel_format(axis="x", useOffset=False, scilimits=(-5, 11))
         return where
     # Dates and text are spaced evenly, as the model sees them, and a few are written out.
     longest = max(len(timeline.label(time, i)) for i in (0, size // 2, -1))

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
+from bayes_ppl.decisions.thresholds import in_percent
 from bayes_ppl.plots.lettering import literal
 from bayes_ppl.plots.style import DATA, PRIOR, SERIES, Captioned, canvas, legend_above
 
@@ -24,7 +25,7 @@ def _mark(axes: Axes, table: Table, column: str, threshold: float, colour: str) 
 
 
 def _finish(axes: Axes, threshold: float, ylabel: str) -> None:
-    axes.axvline(threshold, color=PRIOR, linewidth=0.9, label=f"threshold in use, {threshold:.3g}")
+    axes.axvline(threshold, color=PRIOR, linewidth=0.9, label=f"threshold in use, {in_percent(threshold)}")
     axes.set(xlabel=THRESHOLD, ylabel=ylabel, xlim=(0, 1))
     columns = 4 if len(axes.get_legend_handles_labels()[0]) <= 4 else 3
     axes.legend(frameon=False, fontsize=9, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)

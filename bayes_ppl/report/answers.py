@@ -118,6 +118,8 @@ def prior(record: Record) -> Answer:
     check = record.sensitivity
     if check is None:
         return Answer(PRIOR, _UNCHECKED, tone="absent")
+    if not check.settled:
+        return Answer(PRIOR, "Cannot tell", [check.headline], "unsure")
     if not check.matters:
         return Answer(PRIOR, "Little", [check.headline], "good")
     words = "Yes, but not to the conclusion" if check.conclusion_changes is False else "Yes"

@@ -13,7 +13,7 @@ from bayes_ppl.decisions.calibration.classifier import innermost
 from bayes_ppl.decisions.calibration.evaluation import BASE_RATE, Evaluation
 from bayes_ppl.decisions.calibration.intervals import Intervals
 from bayes_ppl.decisions.calibration.scores import reliability
-from bayes_ppl.decisions.thresholds import by_threshold
+from bayes_ppl.decisions.thresholds import by_threshold, in_percent
 from bayes_ppl.report.explorer import add_explorer
 from bayes_ppl.report.page import Answer, Page
 
@@ -60,7 +60,7 @@ def _usefulness(evaluation: Evaluation) -> Answer:
         flagged = f"it calls no row {positive}" if np.isnan(scores["precision"]) else flagged
         details.append(f"It finds {scores['recall']:.1%} of the rows that are {positive}, and {flagged}.")
     if costs := evaluation.costs:
-        details.append(f"These decisions are at the threshold that the costs set, {costs.threshold:.1%}.")
+        details.append(f"These decisions are at the costs' threshold, {in_percent(costs.threshold)}.")
     return Answer("How often is it right?", f"{scores['accuracy']:.1%} of {size:,} held-out rows", details)
 
 
@@ -124,7 +124,7 @@ def answers(evaluation: Evaluation) -> list[Answer]:
             f"{costs.expected(happened, given, 0.5):.3g} at a threshold of 50%, and {blind:.3g} for the "
             "cheaper of flagging all rows or none.",
         ]
-        rule = f"Flag {evaluation.positive} above a probability of {100 * costs.threshold:.3g}%"
+        rule = f"Flag {evaluation.positive} above a probability of {in_percent(costs.threshold)}"
         found.append(Answer("What should be done?", rule, details))
     return found
 

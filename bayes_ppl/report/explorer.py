@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.decisions.calibration.evaluation import TIE, Evaluation
+from bayes_ppl.decisions.thresholds import in_percent
 from bayes_ppl.naive_bayes import BernoulliNB
 from bayes_ppl.naive_bayes.labelled import position
 from bayes_ppl.naive_bayes.likelihood import with_vetoes
@@ -58,6 +59,7 @@ def _numbers(evaluation: Evaluation, tables: list[Array]) -> dict[str, Any]:
         "examples": _examples(evaluation),
         "positive": None if positive is None else position("positive", positive, classes),
         "threshold": evaluation.threshold,
+        "thresholdText": in_percent(evaluation.threshold),
         "vocabulary": " ".join(text.vocabulary_),
         "marks": marks(),
         "present": _packed(tables[0]),

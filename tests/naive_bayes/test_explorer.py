@@ -84,6 +84,14 @@ def test_typing_tapping_and_sliding_match_python(browse, corpus, kind, options):
     assert_same(shown, held, held.model, message)
 
 
+@pytest.mark.slow
+def test_a_threshold_near_one_is_not_rounded_to_it(browse):
+    costs = Costs(false_positive=20_000, false_negative=1)
+    shown = browse(page(evaluate(TextNB(), *toy_corpora.labelled(SPAM), folds=2, costs=costs), []))
+    for place in "#explorer-rule", ".answers":
+        assert "99.995%" in shown.locator(place).text_content()
+
+
 @pytest.mark.parametrize("settings", [{"alpha": 0}, {"estimate": "predictive"}])
 def test_a_classifier_without_fixed_finite_weights_gets_a_reason_instead(settings):
     held = evaluate(TextNB(MultinomialNB(**settings)), *toy_corpora.labelled(SPAM), calibration=None)

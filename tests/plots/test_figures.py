@@ -167,9 +167,10 @@ def test_the_ecdf_plot_shows_the_gap_between_the_cdfs(chains):
 
 def test_shuffled_pairs_get_a_figure_of_that_pair(chains):
     claim = {"a": stats.norm(), "other": stats.norm(), "b": lambda a: stats.norm(0.8 * a, 0.6)}
-    draws = {name: chains(4, 500) for name in claim}
+    draws = {name: chains(4, 350) for name in claim}
     exact, sampled = bp.figures(bp.check_draws(draws, claim))["dependence"].figure.axes
     assert (exact.get_xlabel(), exact.get_ylabel()) == ("a", "b")
+    assert len(exact.lines[0].get_xdata()) == len(sampled.lines[0].get_xdata())
     assert np.corrcoef(exact.lines[0].get_xydata().T)[0, 1] == pytest.approx(0.8, abs=0.05)
     assert np.corrcoef(sampled.lines[0].get_xydata().T)[0, 1] == pytest.approx(0, abs=0.1)
 
@@ -209,10 +210,11 @@ def test_the_residual_plot_leads_with_the_faulty_variable_and_marks_lost_support
 
     cut = np.where(x > 0.75, np.inf, x)
     fault = Fault("cut", "support", "")
-    identity = Identity(False, 1, 1e-10, 11, None, None, (fault,), (piece("fine", 0 * x), piece("cut", cut)))
+    pieces = piece("fine", 0 * x), piece("cut", x), piece("cut", cut)
+    identity = Identity(False, 1, 1e-10, 11, None, None, (fault,), pieces)
     drawn = residuals(identity, "claim")
     axes = drawn.figure.axes[1]
-    assert axes.get_xlabel() == "cut"
+    assert [each.get_xlabel() for each in drawn.figure.axes[::2]] == ["cut", "fine"]
     np.testing.assert_array_equal(line(axes, "residual")[1][:8], x[:8])
     np.testing.assert_array_equal(line(axes, "only the model allows")[0], x[8:])
     assert_legible(drawn)

@@ -171,6 +171,8 @@ def test_a_prior_that_matters_is_shown_with_the_variable_that_it_moves():
     answer = answers.prior(gather(strong, 0, checks=["sensitivity"]))
     assert (answer.answer, answer.details[-1]) == ("Yes", "theta moves most.")
     assert answers.prior(gather(weak, 0, checks=["sensitivity"])).answer == "Little"
+    unsettled = dataclasses.replace(bp.sensitivity(weak), converged=False)
+    assert answers.prior(gather(weak, 0, (), sensitivity=unsettled)).answer == "Cannot tell"
 
 
 def test_a_study_that_does_not_compare_says_so_and_still_shows_its_posterior():

@@ -90,3 +90,4 @@ def test_calibration_saves_a_report_that_answers_its_own_question_alone(tmp_path
     text = (result.save(tmp_path) / "report.html").read_text()
     assert re.findall(r'"question">(.*?)<', text) == ["Is the posterior calibrated?"]
     np.testing.assert_array_equal(bp.load(tmp_path).sbc.ranks, result.ranks)
+    assert bp.load(tmp_path).to_frame().equals(result.to_frame())

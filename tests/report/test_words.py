@@ -41,6 +41,12 @@ def test_the_change_is_plotted_by_year(nile):
     assert np.interp(rows[np.nanargmax(chances)], panel.get_xticks(), years) == 1899
 
 
+def test_times_with_many_digits_are_written_out():
+    model = bp.ChangePoint(x=np.arange(20.0) % 3, time=20240101 + np.arange(20), rivals=False)
+    axis = bp.figures(model.solve())["series"].figure.axes[1].xaxis
+    assert "20240110" in [tick.get_text() for tick in axis.get_ticklabels()]
+
+
 @pytest.mark.parametrize(
     ("column", "heading"),
     [

@@ -94,7 +94,8 @@ class Record(Displayed):
         if self.check is not None:
             return self.check.to_frame()
         tables = self.tables()
-        return tables.get("comparison", tables.get("summary", Table({"variable": []}))).to_frame()
+        found = (tables[name] for name in ("comparison", "summary", "sbc") if name in tables)
+        return next(found, Table({"variable": []})).to_frame()
 
     def save(self, folder: str | os.PathLike[str], **options: Any) -> Path:
         """Write this record and draw its report, running no check again; see ``bp.save``."""

@@ -26,13 +26,15 @@ def _excess(piece: Slice) -> float:
 
 
 def residuals(identity: Identity, exact_name: str, model_name: str = "model") -> Captioned | None:
-    """Return a row for each slice, those that were found at fault first."""
+    """Return a row for each variable, those that were found at fault first."""
     blamed = [fault.variable for fault in identity.faults]
     pieces = [piece for piece in identity.slices if len(piece.x)]
     if not pieces:
         return None
     if identity.holds is False:
         pieces.sort(key=lambda piece: (piece.variable not in blamed, -_excess(piece)))
+    # Each fault brings a slice, so a variable may have several.
+    pieces = [next(p for p in pieces if p.variable == n) for n in dict.fromkeys(p.variable for p in pieces)]
     shown = pieces[: _MOST_ROWS if identity.holds is False else 2]
     wrong = any(fault.kind != "evidence" for fault in identity.faults)
     figure, axes = canvas(len(shown), 2, size=(7.0, 2.0 * len(shown) + 0.8))
@@ -47,7 +49,9 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
         "grey band of rounding error. A slope means a wrong location; a bend, a wrong spread or shape.",
     ]
     caption.append(
-        selection(len(shown), len(pieces), "slices", "the worst" if identity.holds is False else "the first")
+        selection(
+            len(shown), len(pieces), "variables", "the worst" if identity.holds is False else "the first"
+        )
     )
     return Captioned("residual", figure, " ".join(caption))
 

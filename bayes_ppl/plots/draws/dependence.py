@@ -30,10 +30,12 @@ def worst_pair(variables: list[Variable], exact: Joint, reference: Reference) ->
     if len(elements) < 2:
         return None
     rng = np.random.default_rng(0)
-    values = exact.draw(_POINTS, rng)
-    wanted = np.stack([values[e.variable.name].reshape(_POINTS, -1)[:, e.index] for e in elements])
     every = np.stack([np.ravel(e.draws) for e in elements if e.draws is not None])
-    sampled = every[:, rng.permutation(every.shape[1])[:_POINTS]]
+    # A cloud of more points would look wider.
+    size = min(_POINTS, every.shape[1])
+    values = exact.draw(size, rng)
+    wanted = np.stack([values[e.variable.name].reshape(size, -1)[:, e.index] for e in elements])
+    sampled = every[:, rng.permutation(every.shape[1])[:size]]
     # Discrete values are spread out, so that ties neither hide each other nor pass for correlation.
     blur = np.array([[0.35 * (e.discrete if e.grid is None else np.diff(e.grid).min())] for e in elements])
     wanted, sampled = (rows + blur * rng.uniform(-1, 1, rows.shape) for rows in (wanted, sampled))

@@ -170,7 +170,7 @@
     drawChances(chances, winner);
     part("rule").textContent = model.positive === null
       ? `The bars below set ${classes[a]} against the runner-up, ${classes[b]}. A tie goes to the class that sorts first.`
-      : `The rule: ${classes[a]} if its probability is above ${percent(model.threshold)}${threshold ? ", the dashed line" : ""}.`;
+      : `The rule: ${classes[a]} if its probability is above ${model.thresholdText}${threshold ? ", the dashed line" : ""}.`;
     part("against").textContent = `← ${classes[b]}`;
     part("towards").textContent = `${classes[a]} →`;
     part("ignored").textContent = ignored.join(", ") || "none";
