@@ -303,6 +303,10 @@ def require_proper(f: Integrand, mode: Mode) -> None:
         if later > _LEAST_POWER * np.log(ratio) + 10 * error[k] or steady or ripple:
             continue
         j = int(np.argmax(np.abs(ray) / sds))
+        # Where floats end a ray early, the drift of its other coordinates may hide the fall along this one.
+        back = mode.v + np.where(np.arange(f.size) == j, far[k - 2], far[k]) * ray
+        if np.count_nonzero(ray) > 1 and f.logged[j] and count < _RUNGS and f(back[None])[0][0] > row[k] + 1:
+            continue
         ends = f.range_of(j, f.interval.value(f.to_space(mode.v[None])[0])[0])
         end = float(ends.upper if ray[j] > 0 else ends.lower)
         goes = f"goes to {end:g}" if np.isfinite(end) else "grows" if end > 0 else "falls"
