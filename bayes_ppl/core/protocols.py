@@ -130,6 +130,10 @@ class LogDensity(Variables, Protocol):
         """Return the derivatives by at least the continuous variables ``names``, which may take less work."""
         return self.gradient(values)
 
+    def violations(self, values: Values) -> Array | None:
+        """Return how many of the density's factors are zero at each point; None if it is not known."""
+        return None
+
     def compute(self, values: Values) -> dict[str, Array]:
         """Return each of ``deterministics`` at each point."""
         return {}

@@ -48,9 +48,10 @@ def _guesses(space: Space, rng: np.random.Generator) -> Iterator[Array]:
     whole = np.clip(0, space.lower, space.upper)
     if (start := space.density.start(rng)) is not None:
         yield space.free({name: np.asarray(value)[None] for name, value in start.items()})
-    yield np.where(
-        space.discrete, whole, np.sort(rng.uniform(0.1, 0.9, (4, space.size))) / [[1], [1], [4], [16]]
-    )
+    small = np.sort(rng.uniform(0.1, 0.9, (4, space.size))) / [[1], [1], [4], [16]]
+    # Data may need an indicator to be on, as a sighting does.
+    for value in (whole, np.clip(1, space.lower, space.upper)):
+        yield np.where(space.discrete, value, small)
     # Latent variables are often held to the sign, or the neighbourhood, of data that have their shape.
     for name, shape in space.shapes.items():
         for data in [

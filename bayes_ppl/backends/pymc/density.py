@@ -101,6 +101,9 @@ class PyMCDensity(PyMCVariables, LogDensity):
     def gradient_by(self, values: Values, names: tuple[str, ...]) -> dict[str, Array] | None:
         return self._joint().gradient(values, names)
 
+    def violations(self, values: Values) -> Array:
+        return self._joint().violations(*(np.asarray(values[name]) for name in self.names))[0]
+
     @cached_property
     def deterministics(self) -> Mapping[str, Shape]:  # type: ignore[override]
         # One that holds a draw of its own is no function of the variables.
@@ -159,7 +162,8 @@ class LogJoint:
         ]
         sums = [pt.switch(pt.isinf(size), 0.0, size) for size in (abs(term).sum() for term in terms)]
         sizes = sums + [pt.switch(pt.isinf(term), 0.0, abs(term)).sum() for term in gammas]
-        self._points, self._total = points, pt.add(0.0, *(term.sum() for term in terms))
+        self._points, self._terms = points, terms
+        self._total = pt.add(0.0, *(term.sum() for term in terms))
         self.batched = Batched(points, [self._total, pt.add(0.0, *sizes)])
         self._alone = Batched(points, [self._total])
         indices = [term.sum() for v, term in zip(values, terms, strict=False) if v in free and is_discrete(v)]
@@ -202,6 +206,12 @@ class LogJoint:
             for whole, part in zip(found, slopes.guarded(*(array[broken] for array in arrays)), strict=True):
                 whole[broken] = part
         return dict(zip(names, found, strict=True))
+
+    @cached_property
+    def violations(self) -> Batched:
+        """How many elements of the terms are impossible."""
+        counts = (pt.switch(term > -np.inf, 0.0, 1.0).sum(dtype="float64") for term in self._terms)
+        return Batched(self._points, [pt.add(0.0, *counts)])
 
     @cached_property
     def _drawers(self) -> list[tuple[list[str], Drawer]]:

@@ -11,7 +11,7 @@ from bayes_ppl import distributions as laws
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.blocks.block import Block
-from bayes_ppl.derivation.space import Space, Target
+from bayes_ppl.derivation.space import BLOCK, Space, Target
 from bayes_ppl.derivation.support import constants
 from bayes_ppl.distributions.counts import Shifted
 
@@ -20,6 +20,8 @@ MOST_VALUES = 1 << 17
 #: An unbounded range is cut where the log of a value's probability, times its square, is this far down.
 _DEPTH = 45.0
 _FARTHEST = 1e12
+#: So many sets of two-valued coordinates are flipped together, from all of them down to a few.
+_FLIPS = 64
 
 
 def value_range(target: Target, states: Array, j: int, most: int = MOST_VALUES) -> tuple[int, int] | None:
@@ -44,6 +46,31 @@ def value_range(target: Target, states: Array, j: int, most: int = MOST_VALUES) 
             break
         grid = np.append(np.linspace(*ends, 200), grid[kept])
     return (int(ends[0]), int(ends[1])) if ends[1] - ends[0] < most else None
+
+
+def pinned(target: Target, u: Array, index: Array, rng: np.random.Generator) -> Array:
+    """Return those of the two-valued ``index`` whose other value is ruled out, whatever the rest are.
+
+    An animal that was seen is present. One that is held only by its neighbours, as in a chain or by a fixed
+    total, looks the same alone. But then the factors that are zero do not add up when several are flipped.
+    """
+    space = target.space
+    if np.any((space.upper - space.lower)[index] != 1):
+        return index[:0]
+    other = (space.lower + space.upper - u)[index]
+
+    def violations(flipped: Array) -> Array | None:
+        target.work.add(len(flipped))
+        points = np.tile(u, (len(flipped), 1))
+        points[:, index] = np.where(flipped, other, u[index])
+        return space.density.violations(space.natural(points)[0])
+
+    several = rng.random((_FLIPS, len(index))) < np.linspace(1, 0, _FLIPS, endpoint=False)[:, None]
+    if (together := violations(several)) is None or not together.any():
+        return index[:0]
+    parts = np.array_split(index, min(len(index), 1 + len(index) * len(u) // BLOCK))
+    singly = np.concatenate([violations(part[:, None] == index) for part in parts])
+    return index[(singly > 0) & np.array_equal(several @ singly, together)]
 
 
 def _ends(allowed: Array) -> Array:

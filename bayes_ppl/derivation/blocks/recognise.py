@@ -190,6 +190,10 @@ class _Level:
         every = np.sort(np.concatenate(usable))
         if block := alone(every):
             return block
+        if not few(every) and len(held := finite.pinned(self.target, self.states[0], every, self.rng)):
+            self._other[held] = self.states[0, held]
+            if block := alone(every):
+                return block
         # One's range may move with another, as a Binomial count's does with its number of trials.
         # A range's own ends may be just outside the support.
         ends, (low, high) = np.tile(self.states[0], (4, 1)), ranges[every].T

@@ -1,0 +1,56 @@
+"""Models of applied work, against likelihoods that are summed or integrated by hand."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import bayes_ppl as bp
+from bayes_ppl import backends
+from bayes_ppl.derivation.derive import counted
+from bayes_ppl.derivation.integration.integrand import Integrand
+from bayes_ppl.derivation.integration.modes import Mode, require_proper
+from bayes_ppl.derivation.space import Space
+
+
+@pytest.mark.slow
+def test_an_occupancy_model_whose_sightings_fix_some_indicators():
+    seen = np.array([0, 2, 0, 0, 1, 3, 0, 1] * 3)
+    with pm.Model() as model:
+        present = pm.Bernoulli("present", pm.Uniform("share"), shape=len(seen))
+        pm.Binomial("seen", 4, present * pm.Uniform("p"), observed=seen)
+    x, w = special.roots_sh_legendre(60)
+    there = x[:, None, None] * stats.binom.pmf(seen, 4, x[:, None])
+    either = there + (1 - x[:, None, None]) * (seen == 0)
+    mass = np.outer(w, w) * either.prod(axis=2)
+    truth = bp.derive(model)
+    assert truth.log_evidence == pytest.approx(np.log(mass.sum()), abs=1e-6)
+    assert truth["present"].mean() == pytest.approx(np.tensordot(mass, there / either) / mass.sum(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "allowed",
+    [
+        lambda z: pt.eq(z.sum(), 20) | pt.eq(z.sum(), 18),
+        lambda z: z[:-1] >= z[1:],
+        lambda z: pt.eq(z[::2], z[1::2]),
+    ],
+)
+def test_indicators_that_only_hold_each_other_are_not_taken_as_fixed(allowed):
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", 0.5, shape=20, initval=np.ones(20, dtype=int))
+        pm.Potential("rule", pt.switch(allowed(z), 0.0, -np.inf))
+    with pytest.raises(bp.DeriveError, match="too many combinations"):
+        bp.derive(model)
+
+
+def test_a_tail_is_proper_whichever_way_the_axes_of_its_mode_lean():
+    # As a share nears 1, the best value of the other variable moves, as in a growth curve.
+    with pm.Model() as model:
+        pm.Normal("x", 20 * pm.Uniform("share") ** 1000, 1)
+    space = Space(backends.log_density(model))
+    with counted(space, 1, False) as target:
+        f = Integrand(target, np.zeros(2), np.arange(2), np.zeros((0, 2)))
+        for lean in np.linspace(0, 0.7, 50):
+            require_proper(f, Mode(np.zeros(2), f(np.zeros((1, 2)))[0][0], np.array([[1, 0], [lean, 1]])))
