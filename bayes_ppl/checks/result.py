@@ -70,6 +70,8 @@ class Identity:
     claimed_log_evidence: float | None
     faults: tuple[Fault, ...]
     slices: tuple[Slice, ...]
+    #: How far ``log_evidence`` may be off, as a home-made density's integral is known only by Monte Carlo.
+    constant_error: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,7 +101,7 @@ def examine(
     if not faults and not differences:
         faults = pathologies.heavy_tails(labels, each, families[1].ess)
         faults += broken_constraints(exact, flat) if joint else []
-        doubts += pathologies.missed_tails(labels, each, columns, tolerance)
+        doubts += pathologies.missed_values(labels, each, columns, tolerance)
     p_value, faults = 0.0 if faults else p_value, faults + differences
 
     reached, whose = bound(families)

@@ -51,6 +51,7 @@ def _miss(known: Array, draws: Array) -> float:
     """Return the median distance of ``draws`` from the plane of ``known``, in sds, or 0 if it is slight."""
     chosen = draws[np.linspace(0, len(draws) - 1, _DRAWS).astype(int)]
     known, x = known.reshape(len(known), -1), chosen.reshape(_DRAWS, -1).astype(float)
+    known, x = _drawn_in(known, known), _drawn_in(x, known)
     # An element that is nearly always 0 would be magnified without end by its own sd.
     centre, scale = known.mean(axis=0), np.maximum(known.std(axis=0), x.std(axis=0))
     scale = np.where(scale > 0, scale, 1)
@@ -62,3 +63,11 @@ def _miss(known: Array, draws: Array) -> float:
     grid = rounding.detect(draws)
     rounded = np.linalg.norm(grid.step(x) / scale, axis=1) / 2 if grid else 0.0
     return float(np.median(distances)) if np.median(distances - rounded) > _SLACK else 0.0
+
+
+def _drawn_in(rows: Array, known: Array) -> Array:
+    """Move wild ``rows``, which would swamp the rest, towards a central draw. That keeps any constraint."""
+    anchor = known[np.argmin(np.abs(known - np.median(known, axis=0)).max(axis=1))]
+    radius = max(np.quantile(np.abs(known - anchor).max(axis=1), 0.75), np.abs(anchor).max())
+    far = np.abs(rows - anchor).max(axis=1, keepdims=True)
+    return np.where(far > radius, anchor + (rows - anchor) * radius / far, rows)

@@ -1,4 +1,4 @@
-"""Trouble that averages cannot see: wild draws, missed tails, stuck or copied chains, and underflow."""
+"""Trouble that averages cannot see: wild draws, missed values, stuck or copied chains, and underflow."""
 
 from __future__ import annotations
 
@@ -23,6 +23,10 @@ _APART, _APART_ERRORS = 0.5, 8
 #: The chance, by a rough model of the tails, of doubting two right samplers for one's far excursion.
 _RARE_EXCURSION = 3e-3
 _TAILS = np.array([1e-3, 1e-4, 1e-5])
+#: The chance of doubting right draws for a gap: low, as a chain may be slower in a tail than its ESS says.
+_RARE_GAP = 1e-6
+#: Draws are partly copies if at most this share of their moves are new, among at least this many values.
+_NEW_MOVES, _MANY_VALUES = 0.8, 50
 
 
 def outliers(labels: Sequence[str], each: Sequence[Spans]) -> list[Fault]:
@@ -61,25 +65,46 @@ def heavy_tails(labels: Sequence[str], each: Sequence[Spans], ess: Array) -> lis
     return faults
 
 
-def missed_tails(
+def missed_values(
     labels: Sequence[str], each: Sequence[Spans], columns: Mapping[str, Array], tolerance: float
 ) -> list[str]:
-    """Doubt draws that never reach a tail which holds much of the variance, as a small, far mode does.
+    """Doubt draws that leave out a tail, or a stretch in between, which so many draws should have visited.
 
-    Ranks hardly feel it. A right but slow sampler can miss it too, so it is no fault.
+    Ranks hardly feel it. A right but slow sampler can miss it too, so it is no fault. Less proof is asked of
+    a tail that holds much of the variance, as a small, far mode does.
     """
-    unseen = np.concatenate([np.maximum(s.low.min(axis=(1, 2)), 1 - s.high.max(axis=(1, 2))) for s in each])
+    tail, inner, grid = np.hstack([_unvisited(block) for spans in each for block in spans.blocks()])
     floor = np.repeat([s.variance + s.error for s in each], [len(s.low) for s in each])
-    visits = unseen / (1 / np.fmin(columns["ess_bulk"], columns["ess_tail"]) + floor)
-    exact, sampled = columns["exact_sd"], columns["sampled_sd"]
-    visits = np.where(np.isfinite(exact) & (exact - sampled > tolerance * exact), np.nan_to_num(visits), 0)
+    size, exact, sampled = each[0].low[0].size, columns["exact_sd"], columns["sampled_sd"]
+    ess = np.nan_to_num(1 / (1 / np.fmin(columns["ess_bulk"], columns["ess_tail"]) + floor))
+    visits = np.where(np.isfinite(exact) & (exact - sampled > tolerance * exact), tail * ess, 0)
     i = int(np.argmax(visits))
-    if 2 * len(labels) * np.exp(-visits[i]) > _RARE_TAILS:
-        return []
-    return [
-        f"The draws of {labels[i]} never reach a tail that holds {100 * unseen[i]:.2g}% of its posterior, "
-        f"and their sd is {sampled[i]:.3g} where the exact one is {exact[i]:.3g}; look for a missed mode."
-    ]
+    if 2 * len(labels) * np.exp(-visits[i]) <= _RARE_TAILS:
+        return [
+            f"The draws of {labels[i]} never reach a tail that holds {100 * tail[i]:.2g}% of its posterior, "
+            f"and their sd is {sampled[i]:.3g} where the exact one is {exact[i]:.3g}; look for a missed mode."
+        ]
+    for where, share, places in (("reach a tail", tail, 2), ("visit a range", inner, size)):
+        visits = (share - 3 * grid) * np.minimum(ess, size)
+        i = int(np.argmax(visits))
+        if visits[i] > np.log(places * len(labels) / _RARE_GAP):
+            return [
+                f"The draws of {labels[i]} never {where} that holds {100 * share[i]:.2g}% of its posterior, "
+                f"where {share[i] * size:,.0f} are expected; look for a bound, or for slow mixing."
+            ]
+    return []
+
+
+def _unvisited(spans: Spans) -> Array:
+    """Return the most probability beyond each element's draws, between two of them, and in a step of a grid.
+
+    Rounding leaves many like gaps, so its step is what the third largest has over a gap of chance.
+    """
+    low = np.sort(spans.low.reshape(len(spans.low), -1))
+    high = low if spans.low is spans.high else np.sort(spans.high.reshape(low.shape))
+    gaps, size = np.partition(low[:, 1:] - high[:, :-1], -3)[:, -3:], low.shape[1]
+    grid = (gaps[:, 0] - np.log(size) / size) * (not spans.discrete)
+    return np.array([np.maximum(low[:, 0], 1 - high[:, -1]), gaps.max(axis=1), grid]).clip(0)
 
 
 @np.errstate(all="ignore")
@@ -185,11 +210,25 @@ def copied_chains(raw: Sequence[Array]) -> str | None:
     """Chains run from one seed look converged, and claim several times the information that they hold."""
     moving = [x[np.ptp(x, axis=2).all(axis=1)] for x in raw]
     chains = [b"".join(x[:, chain].tobytes() for x in moving) for chain in range(raw[0].shape[1])]
-    if chains[0] and len(set(chains)) < len(chains):
+    if (chains[0] and len(set(chains)) < len(chains)) or any(_retraces(x[0]) for x in moving[:4] if len(x)):
         return (
-            "Some chains are copies of each other, so their errors cannot be judged; give each its own seed."
+            "Some chains, or stretches of them, are copies of each other, so their errors cannot be judged; "
+            "give each its own seed."
         )
     return None
+
+
+@np.errstate(all="ignore")
+def _retraces(x: Array) -> bool:
+    """Say whether (chain, draw) values recur with the same successors, as when chains of one seed merge.
+
+    Values that recur by chance, being whole or rounded, are followed by different ones.
+    """
+    near = (x - np.median(x[0])).astype(np.float32)
+    moved = near[:, 1:] != near[:, :-1]
+    before, after = near[:, :-1][moved], near[:, 1:][moved]
+    values, most = len(np.unique(before)), _NEW_MOVES * len(before)
+    return _MANY_VALUES <= values <= most and len(np.unique(before + 1j * after)) <= min(most, 1.02 * values)
 
 
 def underflow(labels: Sequence[str], lost: Array) -> str | None:

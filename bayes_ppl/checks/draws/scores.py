@@ -138,17 +138,17 @@ def _ends(distribution: Distribution, x: Array) -> tuple[Array, Array]:
     wide = x.astype(float)
     if distribution.discrete or isinstance(distribution, Empirical):
         return distribution.cdf_below(wide), distribution.cdf(wide)
-    if not any(_touches(x, end) for end in distribution.support() if np.isfinite(end).any()):
+    if not _reaches(x, *distribution.support()):
         return (uniforms := distribution.cdf(wide)), uniforms
-    # Draws that were written out as text may have been rounded onto the end of the support.
+    # Draws that were written out as text may have been rounded onto or past the end of the support.
     step = np.maximum(_step(x), grid.step(x) / 2) if (grid := rounding.detect(x)) else _step(x)
     return distribution.cdf(wide - step), distribution.cdf(wide + step)
 
 
-def _touches(x: Array, end: Any) -> bool:
-    """Say whether any draw is within a thousand floats of an ``end`` of its support."""
-    reach = 1000 * _step(np.asarray(end, x.dtype if x.dtype.kind == "f" else float))
-    return bool(((x >= end - reach) & (x <= end + reach)).any())
+def _reaches(x: Array, low: Any, high: Any) -> bool:
+    """Say whether any draw is beyond an end of its support, or within a thousand floats of it."""
+    near = [1000 * _step(np.asarray(end, x.dtype if x.dtype.kind == "f" else float)) for end in (low, high)]
+    return bool((x <= low + near[0]).any() or (x >= high - near[1]).any())
 
 
 def _step(x: Array) -> Array:
