@@ -22,6 +22,8 @@ _DRAWS = 1000
 _MOST_EXACT = 30
 #: An integral with a larger standard error, in logs, shows nothing.
 _COARSEST = 0.2
+#: A Monte Carlo integral may be off by this many standard errors, and below that it is as good as exact.
+_ERRORS, _EXACT = 6, 1e-5
 
 
 def has_invalid_parameters(distribution: Distribution) -> bool:
@@ -56,8 +58,9 @@ def require_valid(name: str, distribution: Distribution) -> None:
 
 
 @np.errstate(all="ignore")
-def require_normalised(name: str, distribution: Distribution) -> None:
-    """Refuse a home-made density, of any dimension, that does not integrate to one."""
+def require_normalised(name: str, distribution: Distribution) -> float:
+    """Refuse a home-made density that does not integrate to one; return the log error that may remain."""
+    hidden = 0.0
     for part in _home_made(distribution):
         rng = np.random.default_rng(0)
         if part.event_ndim:
@@ -67,7 +70,8 @@ def require_normalised(name: str, distribution: Distribution) -> None:
                     f"the density claimed for {name} must integrate to 1, which could not be checked from "
                     "its draws; write it with SciPy's distributions."
                 )
-            wrong = np.abs(np.log(total)) > 1e-6 + 6 * error
+            wrong = np.abs(np.log(total)) > 1e-6 + _ERRORS * error
+            hidden = max(hidden, float(_ERRORS * error))
         else:
             drawn = np.sort(part.draw(rng, (15, *part.shape)), axis=0)
             total, error = (_sum if part.discrete else _integral)(part, drawn[[0, 7, -1]])
@@ -78,6 +82,7 @@ def require_normalised(name: str, distribution: Distribution) -> None:
                 f"the density claimed for {name} must integrate to 1; got "
                 f"{factor(np.extract(wrong, total)[0], digits)}. Include every constant, and any determinant."
             )
+    return hidden if hidden > _EXACT else 0.0
 
 
 def _home_made(distribution: Any) -> Iterator[Distribution]:

@@ -105,6 +105,8 @@ def _about_identity(identity: Identity) -> str:
             if identity.log_evidence is None
             else f" It implies a log evidence of {prose(round(identity.log_evidence, digits))}."
         )
+        if evidence and identity.constant_error:
+            evidence += f" That may be off by {identity.constant_error:.2g}, as the claim's own constant may."
         return (
             f"The density identity holds at {identity.points} points: the residual varies by "
             f"{identity.spread:.1e}, where rounding explains {identity.tolerance:.1e}.{evidence}"

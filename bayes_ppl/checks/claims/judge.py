@@ -84,7 +84,9 @@ def judge_claim(
     result = implied.corrected(referee.judge(given, moved, joint, own), moved)
     if joint is not exact:
         result = case.marginals(result, exact, extra, alone=False)
-    if evidence and evidence.error:
+    # The identity takes any error in the claim's own constant for part of the evidence.
+    rough = result.identity and result.identity.holds and result.identity.constant_error
+    if evidence and (evidence.error or rough):
         result = case.with_evidence(result, evidence)
     return dataclasses.replace(result, subject="posterior", claim_lines=implied.in_words(exact))
 
@@ -141,7 +143,7 @@ class _Case:
     def with_evidence(self, result: Result, evidence: Evidence | None) -> Result:
         if evidence is None:
             return result
-        identity = result.identity
+        identity = None if result.identity and result.identity.constant_error else result.identity
         if not self.density.normalised:
             doubt = "The log evidence cannot be checked, as the model's density may leave out constants."
             finding = Finding(
@@ -155,9 +157,13 @@ class _Case:
         else:
             finding = evidence.against(truth.log_normaliser, bound(truth), f"by {truth.method}")
             finding = dataclasses.replace(finding, fields={"derived_log_evidence": truth.log_normaliser})
-        left = tuple(phrase for phrase in result.not_checked if phrase != NO_EVIDENCE)
-        lines = (*result.claim_lines, f"log evidence: {evidence}")
-        return include(dataclasses.replace(result, not_checked=left, claim_lines=lines), finding)
+        result = dataclasses.replace(
+            result,
+            checked=tuple(phrase for phrase in result.checked if phrase != "the log evidence"),
+            not_checked=tuple(phrase for phrase in result.not_checked if phrase != NO_EVIDENCE),
+            claim_lines=(*result.claim_lines, f"log evidence: {evidence}"),
+        )
+        return include(result, finding)
 
     def marginals(self, result: Result, claim: Joint, names: Sequence[str], *, alone: bool) -> Result:
         marginals.require_known(self.density, claim, names)

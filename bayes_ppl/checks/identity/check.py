@@ -51,8 +51,9 @@ def check_identity(
     wrong_kind = tuple(_wrong_kinds(density, claim, bulk))
     if wrong_kind:
         return Identity(False, np.nan, np.nan, 0, None, log_evidence, wrong_kind, ())
-    for name in claim.factors:
-        require_normalised(name, claim.given(name, take(bulk, _varied(claim, name, bulk))))
+    hidden = sum(
+        require_normalised(n, claim.given(n, take(bulk, _varied(claim, n, bulk)))) for n in claim.factors
+    )
 
     residuals = Residuals(density, claim, bulk, rng)
     evaluated = residuals.evaluate(stack(bulk, elsewhere(residuals, visited)))
@@ -94,7 +95,7 @@ def check_identity(
         faults = (Fault("log_evidence", "evidence", message),)
     holds = False if faults else True if tolerance <= _COARSEST else None
     slices = flat_slices(residuals, baseline, take(evaluated.points, typical))
-    return Identity(holds, spread, tolerance, points, baseline.residual, log_evidence, faults, slices)
+    return Identity(holds, spread, tolerance, points, baseline.residual, log_evidence, faults, slices, hidden)
 
 
 def _varied(claim: Joint, name: str, bulk: Values) -> list[int]:

@@ -16,8 +16,9 @@ from bayes_ppl.distributions.composite import PerDraw
 from bayes_ppl.distributions.scipy_adapters import Elliptical
 
 _SCATTERED, _PRIOR, _SUSPECTS = 128, 32, 16
-#: A discrete element is tried at every value in its range, up to this many.
-_LONGEST_SWEEP = 10_000
+#: A discrete element is tried at every value in its range, up to this many; or more, if that takes at most
+#: so many numbers in all.
+_LONGEST_SWEEP, _CHEAP_SWEEP = 10_000, 4_000_000
 #: Where several discrete elements move together, a support of up to this many values is taken whole.
 _SHORT_SUPPORT = 16
 #: The probes of single elements hold at most about this many numbers; past that, only some are probed.
@@ -70,8 +71,21 @@ def _suspects(residuals: Residuals, points: Values, usual: float) -> Values:
     )
 
 
+def _is_vectorised(residuals: Residuals) -> bool:
+    return residuals.model.vectorised and getattr(residuals.claim, "vectorised", True)
+
+
+def _sweep_size(residuals: Residuals, name: str) -> int:
+    data = residuals.model.data_size
+    usual = min(_LONGEST_SWEEP, 10 * _BUDGET // data)
+    # A function of a discrete variable is called once for each value.
+    if residuals.children(name) or not _is_vectorised(residuals):
+        return usual
+    return max(usual, _CHEAP_SWEEP // (residuals.bulk[name][0].size * (residuals.width + data)))
+
+
 def _search_size(residuals: Residuals) -> int:
-    if not (residuals.model.vectorised and getattr(residuals.claim, "vectorised", True)):
+    if not _is_vectorised(residuals):
         return _FEWEST_SEARCHED
     cost = residuals.width + residuals.model.data_size
     return int(np.clip(_SEARCH_BUDGET // cost, _FEWEST_SEARCHED, _MOST_SEARCHED))
@@ -138,11 +152,11 @@ def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Value
     for name in movable:
         drawn = residuals.bulk[name].reshape(len(residuals.bulk[name]), -1)
         low, high = _ends(residuals, name, base)
+        nearby = _constants_near(constants, pool, drawn, most)
         if name in residuals.model.discrete:
             seen = np.concatenate([drawn, prior[name].reshape(_PRIOR, -1)]) if prior else drawn
-            values = _sweep(seen, low, high, min(_LONGEST_SWEEP, 10 * _BUDGET // residuals.model.data_size))
+            values = _sweep(seen, low, high, _sweep_size(residuals, name), nearby)
         else:
-            nearby = _constants_near(constants, pool, drawn, most)
             values = np.concatenate([landmarks(residuals, name, base, drawn), nearby])
         # Elements with a bound of their own come first, in case there is not room for all.
         _, which, sharing = np.unique([low, high], axis=1, return_inverse=True, return_counts=True)
@@ -153,6 +167,19 @@ def _one_at_a_time(residuals: Residuals, prior: Values | None) -> Iterator[Value
         moved[:, np.arange(len(elements)), elements] = values[:, elements]
         yield points
         yield from _with_fresh_children(residuals, name, points)
+        yield from _in_corners(residuals, name, points)
+
+
+def _in_corners(residuals: Residuals, name: str, points: Values) -> Iterator[Values]:
+    """Yield the sweep of a discrete variable again, with the continuous ones all low and then all high.
+
+    A branch such as ``if k == 7 and x > 1`` is seldom taken by chance, or by moving one element.
+    """
+    model, size = residuals.model, len(points[name])
+    moving = [other for other in points if other not in model.discrete | model.multivariate]
+    if name in model.discrete and moving and size <= _FEWEST_SEARCHED:
+        for end in (np.min, np.max):
+            yield {**points, **{n: np.repeat([end(residuals.bulk[n], axis=0)], size, axis=0) for n in moving}}
 
 
 def _many_at_once(residuals: Residuals) -> Iterator[Values]:
@@ -249,15 +276,17 @@ def landmarks(residuals: Residuals, name: str, base: Values, drawn: Array) -> Ar
     return np.array([*np.where(np.isfinite(ends), ends, middle), -middle, 10 * middle])
 
 
-def _sweep(seen: Array, low: Array, high: Array, most: int) -> Array:
-    """Return, for each element, up to ``most`` whole numbers in and around the range ``seen``."""
+def _sweep(seen: Array, low: Array, high: Array, most: int, nearby: Array) -> Array:
+    """Return, for each element, up to ``most`` whole numbers in and around the range ``seen``.
+
+    If those leave gaps, the model's own numbers that are ``nearby`` are added.
+    """
     first, last = seen.min(axis=0), seen.max(axis=0)
     margin = (last - first) // 2 + 2
-    count = int(min(most, np.max(last - first + 2 * margin) + 1))
-    ends = np.array([low - 1, low, high, high + 1])
-    return np.round(
-        [*np.linspace(first - margin, last + margin, count), *np.where(np.abs(ends) < 2**53, ends, first)]
-    )
+    count = int(np.max(last - first + 2 * margin) + 1)
+    ends = np.array([low - 1, low, high, high + 1, *(nearby if count > most else ())])
+    spaced = np.linspace(first - margin, last + margin, min(most, count))
+    return np.round(np.concatenate([spaced, np.where(np.abs(ends) < 2**53, ends, first)]))
 
 
 def _with_fresh_children(residuals: Residuals, name: str, points: Values) -> Iterator[Values]:
