@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl import backends
 from bayes_ppl.backends.pymc import native
 
 QUIET = {"seed": 0, "workers": 1, "progress": False}
@@ -97,3 +98,13 @@ def test_a_checkpoint_is_refused_once_a_users_density_has_changed(tmp_path):
 def test_sampled_ranks_do_not_depend_on_the_number_of_workers(model):
     serial, parallel = (bp.sbc(model(), simulations=60, seed=0, workers=n).ranks for n in (1, 2))
     np.testing.assert_array_equal(serial, parallel)
+
+
+@pytest.mark.slow
+def test_priors_that_share_a_constant_are_simulated():
+    with pm.Model() as model:
+        sd = pm.HalfStudentT("sd", nu=3, sigma=[1.0, 5])
+        pm.Normal("y", pm.AsymmetricLaplace("mu", kappa=2, mu=0, b=1), sd, observed=[1.0, 2])
+    simulator, rng = backends.simulator(model), np.random.default_rng(0)
+    medians = np.median([simulator.simulate(rng)[0]["sd"] for _ in range(400)], axis=0)
+    assert medians == pytest.approx(stats.t(3, scale=[1, 5]).ppf(0.75), rel=0.3)

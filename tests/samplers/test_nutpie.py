@@ -11,7 +11,7 @@ import pytest
 import bayes_ppl as bp
 from bayes_ppl.backends.pymc.flat import Flat
 from bayes_ppl.backends.pymc.graph import NUMPY
-from bayes_ppl.backends.pymc.native import Native
+from bayes_ppl.backends.pymc.native import Native, copier
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +65,16 @@ def test_another_process_gets_its_own_data_and_constants_and_can_still_import_nu
     for level in (5, -40):
         printed = subprocess.check_output([sys.executable, "-c", FITS, str(level)], text=True)
         assert list(map(float, printed.split())) == pytest.approx([level, 0.5, level, 1.5], abs=0.2)
+
+
+@pytest.mark.parametrize("length", [0, 100])
+def test_a_damaged_cache_is_named(length, tmp_path, monkeypatch):
+    monkeypatch.setattr("pytensor.link.numba.cache.NUMBA_CACHE_PATH", tmp_path)
+    copier.__wrapped__()
+    (entry,) = tmp_path.glob("*.nbc")
+    entry.write_bytes(entry.read_bytes()[:length])
+    with pytest.raises(OSError, match="numba is damaged; remove that folder"):
+        copier.__wrapped__()
 
 
 def test_a_users_deterministics_are_not_worked_out_for_every_draw():

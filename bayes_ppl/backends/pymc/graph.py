@@ -197,6 +197,11 @@ class Forward:
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self._inputs = inputs
         self._function = pm.compile(inputs, outputs, mode=NUMPY, random_seed=False, on_unused_input="ignore")
+        # PyTensor locks some constants after taking views of them, and SciPy cannot broadcast such a view.
+        for variable in graph_inputs(self._function.maker.fgraph.outputs):
+            view = getattr(variable, "data", None)
+            if isinstance(view, np.ndarray) and isinstance(view.base, np.ndarray):
+                view.flags.writeable &= view.base.flags.writeable
         shared = self._function.get_shared()
         self._generators = [v for v in ancestors(outputs) if isinstance(v.type, RandomType) and v in shared]
 

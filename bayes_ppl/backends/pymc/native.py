@@ -8,6 +8,7 @@ the code: each call reads them through a table of addresses.
 from __future__ import annotations
 
 import hashlib
+import pickle
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -21,7 +22,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import clone_replace
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs, toposort
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, NUMBA_CACHE_PATH, compile_numba_function_src
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from bayes_ppl.backends.pymc.graph import Batched
@@ -111,6 +112,8 @@ def _compiled(source: str, signature: Any, key: str | None, **names: Any) -> Any
     if key := key if pytensor.config.numba__cache else None:
         key = hashlib.sha256(f"{pytensor.__version__} {key} {source}".encode()).hexdigest()
     names |= {"__name__": __name__, "np": np, "carray": numba.carray}
-    return numba.cfunc(signature, cache=bool(key))(
-        compile_numba_function_src(source, "call", names, cache_key=key)
-    )
+    function = compile_numba_function_src(source, "call", names, cache_key=key)
+    try:
+        return numba.cfunc(signature, cache=bool(key))(function)
+    except (pickle.UnpicklingError, EOFError) as error:
+        raise OSError(f"the compiled code in {NUMBA_CACHE_PATH} is damaged; remove that folder") from error
