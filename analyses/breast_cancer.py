@@ -10,6 +10,7 @@ from sklearn.preprocessing import PowerTransformer
 
 from analyses.runner import Analysis, main
 from bayes_ppl import Table, decisions
+from bayes_ppl.decisions.thresholds import in_percent
 from bayes_ppl.naive_bayes import GaussianNB
 from bayes_ppl.plots import classifier, evidence, thresholds
 
@@ -53,7 +54,7 @@ def analyse(quick: bool) -> Analysis:
     points = by_cut.records()
     rates = decisions.predictive_values(points[1]["recall"], points[1]["specificity"], [0.01, 0.1, y.mean()])
     curves = {
-        f"threshold {row['threshold']:.2g}": decisions.predictive_values(
+        f"threshold {in_percent(row['threshold'])}": decisions.predictive_values(
             row["recall"], row["specificity"], np.geomspace(1e-3, 0.9)
         )
         for row in points[:3]

@@ -143,6 +143,8 @@ def comparison(exact: Joint | None, model: Model | None, result: Result | None) 
     exact_name = "claim" if claimed else "formula" if wrong else "exact posterior"
     if result is not None and result.draws_test and identity is None:
         exact_name = result.draws_test.reference
+    elif result is None and isinstance(exact, Posterior) and exact.steps:
+        exact_name = "derived posterior"
     reference = Reference(exact_name, wrong)
     variables = list(variables_of(exact, _prior(model), result))
     elements = choose(variables, [] if result is None else [fault.variable for fault in result.faults])

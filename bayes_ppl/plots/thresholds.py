@@ -27,6 +27,7 @@ def _mark(axes: Axes, table: Table, column: str, threshold: float, colour: str) 
 def _finish(axes: Axes, threshold: float, ylabel: str) -> None:
     axes.axvline(threshold, color=PRIOR, linewidth=0.9, label=f"threshold in use, {in_percent(threshold)}")
     axes.set(xlabel=THRESHOLD, ylabel=ylabel, xlim=(0, 1))
+    axes.xaxis.set_major_formatter("{x:.0%}")
     columns = 4 if len(axes.get_legend_handles_labels()[0]) <= 4 else 3
     axes.legend(frameon=False, fontsize=9, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
 
@@ -101,9 +102,8 @@ def decision_curve(curves: Mapping[str, Table], threshold: float = 0.5) -> Capti
 def base_rates(tables: Mapping[str, Table], observed: float | Array) -> Captioned:
     """Draw named ``predictive_values`` tables against the base rate, marking the ``observed`` one."""
     picture, panels = canvas(1, 2, size=(7.5, 3.5), sharey=True)
-    for axes, column, title in zip(
-        panels, ("ppv", "npv"), ("PPV: a flag is right", "NPV: no flag is right"), strict=True
-    ):
+    titles = {"ppv": "PPV: a flagged row is positive", "npv": "NPV: an unflagged row is negative"}
+    for axes, (column, title) in zip(panels, titles.items(), strict=True):
         for (name, table), line in zip(tables.items(), LINES * 2, strict=False):
             axes.plot(table["base_rate"], table[column], line, label=literal(name))
         axes.axvline(float(observed), color=PRIOR, linewidth=0.9, label="base rate in the data")

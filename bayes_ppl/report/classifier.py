@@ -104,7 +104,7 @@ def _trust(evaluation: Evaluation) -> Answer:
     if evaluation.version == "calibrated":
         details.append(_effect_of_calibration(evaluation))
     else:
-        details.append("They are not calibrated, and Naive Bayes tends to be overconfident.")
+        details.append("No calibration was fitted, and Naive Bayes tends to be overconfident.")
     if bins.error > max(ERROR_FLOOR, NOISE_FACTOR * noise):
         return Answer(question, "Only roughly", details, "bad")
     if size < 100 or noise > 2 * ERROR_FLOOR:

@@ -110,7 +110,8 @@ def add_derivation(report: Page, posterior: Posterior) -> None:
         evidence = latex_text(prose(posterior.log_evidence).replace("-", "\N{MINUS SIGN}"))
         say("The log evidence is then", rf"\log\, p({_DATA}) = {evidence}")
     if any(" ~ " in step for step in posterior.steps):
+        report.text("Each family was fitted to the model's density, and confirmed to be proportional to it.")
+    if any(" | " in step for step in posterior.steps):
         report.text(
-            "Each family was fitted to the model's density, and confirmed to be proportional to it. For the "
-            "parameters of a conditional at chosen values, call bp.derive(model, name, given=...)."
+            "For a conditional's parameters at chosen values, call bp.derive(model, name, given=...)."
         )

@@ -12,6 +12,7 @@ from bayes_ppl.checks.base import Check
 from bayes_ppl.checks.result import Result
 from bayes_ppl.checks.sbc.result import RankCalibration
 from bayes_ppl.core import inputs
+from bayes_ppl.core.inputs import InputError
 from bayes_ppl.core.posterior import Posterior
 from bayes_ppl.io.checking import USUAL_CHECKS, gather
 from bayes_ppl.io.results.export import to_csv
@@ -68,6 +69,11 @@ def save(
     if isinstance(result, RankCalibration):
         title = title or "Simulation-based calibration"
         result = Record(title=title, seed=result.seed, model=None, exact=None, sbc=result)
+    if not isinstance(result, Result | Record):
+        raise InputError(
+            "result must be a whole posterior, or what a check with a verdict returned; got "
+            f"{type(result).__name__}. A model's saved posterior comes with its ppc and sensitivity."
+        )
     check_folder(folder, reads=() if isinstance(result, Result) else result.sources)
     record = gather(result, result.seed, checks) if isinstance(result, Result) else result
     if title is not None:

@@ -116,6 +116,8 @@ def test_broken_draws_are_drawn_and_the_caption_says_what_is_left_out(chains):
     assert "400 draws of lost are not finite" in gallery["posterior"].caption
     assert "still never moves" in gallery["trace-rank"].caption
     assert len(gallery["posterior"].figure.axes) == 5
+    traces = gallery["trace-rank"].figure.axes[::2]
+    assert [axes.get_title("left").split(",")[0] for axes in traces] == ["gaps", "still", "wild"]
     for drawn in gallery.values():
         assert_legible(drawn)
 

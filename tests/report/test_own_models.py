@@ -1,15 +1,19 @@
 """The pages of a user's own model: its derivation, a wrong claim about it, and its calibration."""
 
+import dataclasses
 import html
 import re
 
 import numpy as np
 import pymc as pm
 import pytest
+from matplotlib.colors import same_color
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.core.table import Table
 from bayes_ppl.io.results.record import Record
+from bayes_ppl.plots.style import DATA
 from bayes_ppl.report.analysis import page
 from bayes_ppl.report.derivation import with_symbols
 from bayes_ppl.report.page import Page, mathml
@@ -33,6 +37,40 @@ def counts():
 
 def test_a_closed_form_is_given_with_its_parameters(counts):
     assert "rate\N{DIVIDES}data\N{TILDE OPERATOR}Gamma(shape20,rate7)" in derivation(counts)
+
+
+def test_a_derived_posterior_is_not_called_exact(counts):
+    assert bp.figures(bp.derive(counts, seed=0))["posterior"].caption == "The derived posterior (blue)."
+
+
+def test_what_has_no_page_of_its_own_is_refused(tmp_path):
+    model = bp.BetaBinomial.example()
+    for part in model, model.solve()["theta"], bp.sensitivity(model):
+        with pytest.raises(bp.InputError, match=f"a whole posterior.*got {type(part).__name__}"):
+            bp.save(part, tmp_path)
+
+
+def test_a_figure_of_two_models_says_that_it_leaves_variables_out():
+    with pm.Model() as model:
+        pm.Normal("y", sum(pm.Normal(name) for name in "abc"), observed=1.0)
+    assert "the first 2 variables" in bp.figures(bp.same_model(model, model, seed=0))["residual"].caption
+
+
+@pytest.mark.slow
+def test_the_whole_step_is_always_drawn_and_alone_is_black():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("x"), observed=1.0)
+    # Each update is wrong by 1, and together they cancel.
+    steps = {f"u{i}": lambda state, data, rng, by=(-1) ** i: {"x": state["x"] + by} for i in range(10)}
+    check = bp.check_kernel(model, steps, steps=500, seed=0)
+    twice = {name: np.tile(column, 2) for name, column in check.looks.columns.items()}
+    gallery = bp.figures(dataclasses.replace(check, looks=Table(twice)))
+    black = [
+        each for each in gallery["kernel-looks"].figure.axes[1].lines if same_color(each.get_color(), DATA)
+    ]
+    assert [each.get_label() for each in black] == [check.table["update"][-1]]
+    assert black[0].get_label() not in steps
+    assert "7 of 10 updates" in gallery["kernel-changes"].caption
 
 
 def test_each_step_integrates_out_its_own_variable():

@@ -9,7 +9,17 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from bayes_ppl.checks.kernel.result import KernelCheck
 from bayes_ppl.plots.lettering import literal, literals
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, selection
+from bayes_ppl.plots.style import (
+    ALERT,
+    DATA,
+    EXACT,
+    PRIOR,
+    SERIES,
+    Captioned,
+    canvas,
+    legend_above,
+    selection,
+)
 
 MOST_UPDATES = 8
 
@@ -17,8 +27,9 @@ MOST_UPDATES = 8
 def figures(check: KernelCheck) -> Iterator[Captioned]:
     """Yield every statistic's change under each update, and how the evidence and the bound grew."""
     table = check.table
-    rows = np.sort(np.argsort(-np.abs(table["z"]), kind="stable")[:MOST_UPDATES])
-    aside = selection(len(rows), len(table), "updates", "the worst")
+    worst = np.argsort(-np.abs(table["z"][:-1]), kind="stable")[: MOST_UPDATES - 1]
+    rows = np.append(np.sort(worst), len(table) - 1)
+    aside = selection(len(worst), len(table) - 1, "updates", "the worst, beside the whole step")
     yield _changes(check, rows, aside)
     if len(check.looks) > len(table):
         yield _looks(check, rows, aside)
@@ -56,13 +67,13 @@ def _changes(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
 
 def _looks(check: KernelCheck, rows: np.ndarray, aside: str) -> Captioned:
     figure, (evidence, bound) = canvas(1, 2, size=(7.0, 3.3))
-    for row, label in zip(rows, literals(check.table["update"][rows], 24), strict=True):
-        name = check.table["update"][row]
+    names = check.table["update"][rows]
+    colours = [*[each for each in SERIES if each != DATA][: len(rows) - 1], DATA]
+    for name, label, colour in zip(names, literals(names, 24), colours, strict=True):
         own = check.looks["update"] == name
-        style = {"color": DATA} if row == len(check.table) - 1 else {}
         for axes, column in ((evidence, "largest z"), (bound, "bound")):
             steps, values = check.looks["steps"][own], check.looks[column][own]
-            axes.plot(steps, values, ".-", label=label, **style)  # type: ignore[arg-type]
+            axes.plot(steps, values, ".-", label=label, color=colour)
     evidence.axhline(check.threshold, color=PRIOR, linestyle="--", label="limit")
     bound.axhline(check.tolerance, color=PRIOR, linestyle="--")
     for axes, label in (

@@ -11,7 +11,7 @@ from bayes_ppl.checks.result import Identity, Slice
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.plots.axis_scale import AxisScale
 from bayes_ppl.plots.lettering import shortened
-from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above, selection
+from bayes_ppl.plots.style import ALERT, DATA, EXACT, PRIOR, Captioned, canvas, legend_above
 
 if TYPE_CHECKING:
     from bayes_ppl.checks.variational.result import Curve
@@ -25,7 +25,9 @@ def _excess(piece: Slice) -> float:
         return float(np.nan_to_num(np.abs(piece.residual) / piece.tolerance, nan=0).max(initial=0))
 
 
-def residuals(identity: Identity, exact_name: str, model_name: str = "model") -> Captioned | None:
+def residuals(
+    identity: Identity, exact_name: str, model_name: str = "model", caption: str = ""
+) -> Captioned | None:
     """Return a row for each variable, those that were found at fault first."""
     blamed = [fault.variable for fault in identity.faults]
     pieces = [piece for piece in identity.slices if len(piece.x)]
@@ -35,25 +37,23 @@ def residuals(identity: Identity, exact_name: str, model_name: str = "model") ->
         pieces.sort(key=lambda piece: (piece.variable not in blamed, -_excess(piece)))
     # Each fault brings a slice, so a variable may have several.
     pieces = [next(p for p in pieces if p.variable == n) for n in dict.fromkeys(p.variable for p in pieces)]
-    shown = pieces[: _MOST_ROWS if identity.holds is False else 2]
+    most, which = (_MOST_ROWS, "worst") if identity.holds is False else (2, "first")
+    shown = pieces[:most]
     wrong = any(fault.kind != "evidence" for fault in identity.faults)
     figure, axes = canvas(len(shown), 2, size=(7.0, 2.0 * len(shown) + 0.8))
     names = shortened((piece.variable for piece in shown), 32)
     for piece, name, left, right in zip(shown, names, axes[::2], axes[1::2], strict=True):
         _row(piece, name, left, right, (model_name, exact_name), ALERT if wrong else EXACT)
     legend_above(figure, columns=4 if not any(np.isinf(p.residual).any() for p in shown) else 3)
-    caption = [
-        f"Left: the model's density, and that of the {exact_name}"
-        + (", along one variable with the others held fixed." if len(pieces) > 1 else "."),
+    held = ", along one variable with the others held fixed" if len(pieces) > 1 else ""
+    caption = caption or (
+        f"Left: the model's density, and that of the {exact_name}{held}. "
         f"Right: the log of their ratio, minus a constant. If the {exact_name} is right, it stays in the "
-        "grey band of rounding error. A slope means a wrong location; a bend, a wrong spread or shape.",
-    ]
-    caption.append(
-        selection(
-            len(shown), len(pieces), "variables", "the worst" if identity.holds is False else "the first"
-        )
+        "grey band of rounding error. A slope means a wrong location; a bend, a wrong spread or shape."
     )
-    return Captioned("residual", figure, " ".join(caption))
+    # The check keeps slices of only a few variables, so their total is not known here.
+    limit = f" No more than the {which} {most} variables are shown." if len(shown) == most else ""
+    return Captioned("residual", figure, caption + limit)
 
 
 def _scale(curve: Slice | Curve) -> AxisScale:

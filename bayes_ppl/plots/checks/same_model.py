@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 
 from bayes_ppl.checks.same_model.result import SameModel
@@ -14,11 +13,11 @@ from bayes_ppl.plots.style import Captioned
 def figures(check: SameModel) -> Iterator[Captioned]:
     """Yield the slices along the variables that differ, or else along the first."""
     first, second = literals(check.names, 24)
-    if drawn := residuals(check.identity, second, first):
-        caption = (
-            f"Left: the densities of {' and '.join(check.names)} along one variable, with any others held "
-            "fixed. Right: the log of the first over the second, minus a constant. For the same posterior "
-            "it stays in the grey band of rounding error. A slope means another location; a bend, another "
-            "spread or shape."
-        )
-        yield dataclasses.replace(drawn, caption=caption)
+    caption = (
+        f"Left: the densities of {' and '.join(check.names)} along one variable, with any others held "
+        "fixed. Right: the log of the first over the second, minus a constant. For the same posterior "
+        "it stays in the grey band of rounding error. A slope means another location; a bend, another "
+        "spread or shape."
+    )
+    if drawn := residuals(check.identity, second, first, caption):
+        yield drawn

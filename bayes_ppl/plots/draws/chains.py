@@ -70,8 +70,8 @@ def _ranks(draws: Array) -> Array:
 
 
 def trace_and_rank(elements: list[Element], diverging: Array | None, note: str) -> Captioned | None:
-    """Return a row for each element that has draws: its trace and, given several chains, its ranks."""
-    sampled = {e: e.draws for e in elements if e.draws is not None}
+    """Return a row for each element with finite draws: its trace and, given several chains, its ranks."""
+    sampled = {e: e.draws for e in elements if e.draws is not None and np.isfinite(e.draws).any()}
     if not sampled:
         return None
     everything = np.stack(list(sampled.values()))
