@@ -231,3 +231,9 @@ def test_a_bound_in_the_tail_of_a_factor_counts(q, bound, verdict):
 def test_an_undeclared_bound_in_the_tail_does_not_agree():
     model = bp.from_function(lambda x: np.where(x > -4.2, -x * x / 2, -np.inf), {"x": 0.0}, vectorised=True)
     assert bp.verify_cavi(model, {"x": stats.norm()}, seed=0).verdict != "agree"
+
+
+def test_an_approximation_without_an_sd_is_said_to_have_none():
+    model = bp.from_function(lambda x: -x * x / 2, {"x": 0.0}, vectorised=True)
+    result = bp.check_approximation(model, {"x": stats.t(2)}, seed=0)
+    assert "q has no finite sd" in str(result)

@@ -214,6 +214,8 @@ def centred(shift: float) -> str:
 
 def as_wide(ratio: float) -> str:
     """Word an error of spread, given the claimed sd over the true one."""
+    if np.isinf(ratio):
+        return "has no finite sd, where the posterior has one"
     if not 2 / 3 < ratio < 3 / 2:
         return f"is {ratio:.3g} times as wide as it should be"
     return f"is {100 * abs(ratio - 1):.2g}% {'wider' if ratio > 1 else 'narrower'} than it should be"

@@ -56,6 +56,7 @@ def centre_and_scale(data: Estimates) -> tuple[float, float]:
     )
 
 
+@np.errstate(over="ignore")
 def company(data: Estimates) -> float:
     """Return how far the other groups add to the most precise one, from 0 to 1.
 
