@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -82,6 +83,9 @@ class Conditional:
 
     def __init__(self, solution: Solution, block: Block, summary: Summary) -> None:
         self.solution, self.block, self.summary = solution, block, summary
+        #: The weight of nodes that ``at`` has left out, as the conditional could not be fitted there.
+        self.dropped = 0.0
+        self.at = cache(self._at)
         self._depth, self._params = solution.depth_of(block), solution.parameters_of
         later = [each for level in solution.levels[self._depth + 1 :] for each in level.blocks]
         needed: list[Block] = [each for each in later if each.discrete]
@@ -145,7 +149,7 @@ class Conditional:
         value, shape, scale = self._inverse_gammas(u, known)[..., self._source]
         return np.stack([mean, sd * np.sqrt(scale / shape / value), 2 * shape], axis=-1)
 
-    def at(self, rule: Rule) -> tuple[Array, Array]:
+    def _at(self, rule: Rule) -> tuple[Array, Array]:
         """Return the weights of the nodes, and the summary at each."""
         parts = []
         for all_weights, points, all_known in nodes(self.solution, rule, self._depth + 1):
@@ -172,4 +176,5 @@ class Conditional:
                 parts.append((weights, first))
         weights, summaries = (np.concatenate(each) for each in zip(*parts, strict=True))
         usable = np.isfinite(summaries.reshape(len(weights), -1)).all(axis=1)
+        self.dropped = max(self.dropped, weights[~usable].sum())
         return weights[usable] / weights[usable].sum(), summaries if usable.all() else summaries[usable]

@@ -227,7 +227,7 @@ def _at_nodes(solution: Solution, function: Function, depth: int, rule: Rule) ->
 
 
 def _of_points(marginals: Marginals, weights: Array, points: Array) -> numerical.Weighted:
-    return numerical.Weighted(lambda: moments(weights, points, tails=marginals.unbounded), weights, points)
+    return numerical.Weighted(lambda: moments(weights, points, beyond=marginals.beyond), weights, points)
 
 
 def _on_nodes(marginals: Marginals, function: Function, depth: int) -> numerical.Weighted:

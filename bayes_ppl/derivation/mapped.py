@@ -182,13 +182,11 @@ class Mapped(Unnamed):
     def _moments(self) -> Array:
         _, weights, values = self._grid
         weights = weights / weights.sum(axis=0)
-        return np.moveaxis(
-            np.reshape(
-                [moments(weights[:, *at], values[:, *at]) for at in np.ndindex(self.shape)], (*self.shape, 2)
-            ),
-            -1,
-            0,
-        )
+        found = np.empty((2, *self.shape))
+        for at in np.ndindex(self.shape):
+            own = weights[:, *at]
+            found[:, *at] = moments(own, values[:, *at], beyond=own[own != 0][[0, -1]].sum())
+        return found
 
     def is_resolved(self, tolerance: float) -> bool:
         """Say whether the nodes hold all of the mass, and every other one gives the same mean, in sds."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
@@ -12,13 +11,14 @@ import numpy as np
 from bayes_ppl.core.distribution import Distribution, Shape
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation import numerical
+from bayes_ppl.derivation.averages import Averages
 from bayes_ppl.derivation.blocks.block import Block
 from bayes_ppl.derivation.blocks.families import TruncatedNormalFamily
 from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.conditionals import Conditional, EntangledError, Summary
 from bayes_ppl.derivation.errors import DeriveError
 from bayes_ppl.derivation.integration.frame import MOST_DIMENSIONS
-from bayes_ppl.derivation.integration.importance import MARGIN, QuasiMonteCarlo
+from bayes_ppl.derivation.integration.importance import QuasiMonteCarlo
 from bayes_ppl.derivation.integration.integrand import Rule
 from bayes_ppl.derivation.integration.lattice import Lattice
 from bayes_ppl.derivation.integration.line import Line
@@ -34,19 +34,11 @@ from bayes_ppl.distributions.multivariate import MultivariateNormal
 type Marginal = tuple[Distribution, Callable[[], float]]
 #: Takes whole points, and gives an array with a row for each.
 type Function = Callable[[Array], Array]
-#: Takes a rule, and gives weights and an array with a row for each.
-type AtNodes = Callable[[Rule], tuple[Array, Array]]
 
 #: The largest Normal vector whose covariance matrix is formed.
 _MOST_JOINT = 2000
 #: Nodes below the first weight cannot move a probability. CDFs within the second are the same.
 _WEIGHTLESS, _SAME_CDF = 1e-14, 1e-9
-#: An average is refined until its rule has this many nodes, takes this much work, or gives this many numbers.
-_MOST_NODES, _MOST_WORK, _MOST_VALUES = 50_000, 1e8, 5e6
-#: The first rule is the coarser of the two that the integral was judged on, and may be this much further off.
-_COARSER = 3
-#: The values beyond a rule's nodes may be this many times its last ones, if the variance is finite.
-_FURTHER = 4
 #: A sample's tail is heavy if one point gives this share of the variance.
 _DOMINANT = 0.01
 #: Laws within this many sds are merged, which moves a probability by under a 24th of its square.
@@ -66,77 +58,20 @@ def side_by_side(shape: Shape, each: Mapping[tuple[int, ...], Marginal]) -> Marg
     return stacked(shape, lambda at: each[at][0]), lambda: max(error() for _, error in each.values())
 
 
-class Marginals:
+class Marginals(Averages):
     """The marginals of one solution. Where its plan does not give one, another plan may."""
 
     def __init__(self, solution: Solution) -> None:
-        self.solution, self.space = solution, solution.space
-        #: Whether the nodes are a quadrature rule that reaches into the tails, or else a sample.
-        self.unbounded = isinstance(solution.integral, Line | Lattice)
-        self.is_sample = isinstance(solution.integral, Product | QuasiMonteCarlo)
-        self._rules, self._finer = list[Rule](), solution.integral.rules()
+        super().__init__(solution)
+        self.space = solution.space
         self._others: dict[bytes, Marginals | None] = {}
-        self._conditionals: dict[Block, AtNodes] = {}
-        self._unresolved = 0.0
+        self._conditionals: dict[Block, Conditional] = {}
 
     @property
     def error(self) -> float:
         """The largest error of the solution, and of the other plans and averages that were used so far."""
         others = (other.error for other in self._others.values() if other)
-        return max(self.solution.error, self._unresolved, *others)
-
-    def every_rule(self) -> Iterator[Rule]:
-        """Yield ever finer rules, each of which is laid only once."""
-        for k in itertools.count():
-            if k == len(self._rules):
-                self._rules += itertools.islice(self._finer, 1)
-            if k == len(self._rules):
-                return
-            yield self._rules[k]
-
-    def resolved(self, at: AtNodes, measure: Callable[[Array], Array]) -> tuple[Array, Array, float]:
-        """Return ``at`` the first rule on which the mean of ``measure`` has settled, and the error of that.
-
-        The integral's own rule resolves only the density that is left. What was integrated out, such as a
-        predictive, may depend on the rest far more sharply.
-        """
-        solution, means, gaps = self.solution, list[Array](), list[float]()
-        if not self.unbounded:
-            rule, error = solution.integral.rule, solution.error
-            weights, values = at(rule)
-            if self.is_sample and len(weights) == len(rule.v):
-                error = max(error, error_of_mean(weights, measure(values)))
-            elif isinstance(solution.integral, Product):
-                error += MARGIN / len(rule.v) ** 0.5
-            self._unresolved = max(self._unresolved, error)
-            return weights, values, error
-        for rule in self.every_rule():
-            weights, values = at(rule)
-            measured = measure(values)
-            means = [*means[-1:], np.tensordot(weights, measured, 1)]
-            if len(means) == 1:
-                continue
-            gap = float(np.nan_to_num(np.abs(means[1] - means[0]), posinf=0).max())
-            # The first two rules end at the same depth, so they agree on what both leave out.
-            gaps.append(gap if gaps else max(gap, _COARSER * _at_edge(weights, measured, rule.rounding)))
-            usual = max(numerical.TOLERANCE, solution.error)
-            if len(gaps) == 1 and gaps[0] <= _COARSER * usual:
-                return weights, values, max(solution.error, gaps[0] / _COARSER)
-            if gaps[-1] <= usual:
-                self._unresolved = max(self._unresolved, gaps[-1])
-                return weights, values, solution.error + max(gaps[-2:])
-            nodes = len(rule.v)
-            if nodes > _MOST_NODES or nodes * solution.f.cost > _MOST_WORK or values.size > _MOST_VALUES:
-                break
-        # Across a jump or a kink the error falls slowly, and two rules may agree by chance.
-        error = solution.error + 2 * max(gaps[-3:])
-        self._unresolved = max(self._unresolved, error)
-        return weights, values, error
-
-    def moments_of(self, at: AtNodes) -> tuple[Any, Any]:
-        """Return the mean and variance of a smooth function, on a rule that resolves its mean."""
-        mean, variance = known_moments(*at(self.solution.integral.rule))
-        return known_moments(*self.resolved(at, lambda values: in_sds(values, mean, variance))[:2])
+        return max([self._unresolved, *others])
 
     def keeping(self, index: Array) -> Marginals | None:
         """Return the marginals under a plan that leaves ``index`` to quadrature, if there is such a plan."""
@@ -193,7 +128,12 @@ class Marginals:
         def natural(u: Array) -> Array:
             return self.natural(u, f.order[j])
 
+        def at(rule: Rule) -> tuple[Array, Array]:
+            return rule.weights, f.interval[j].value(f.to_space(rule.v)[0][:, j])
+
         def find_moments() -> tuple:
+            if self.unbounded:
+                return self._moments(at, moments)[0]
             found = moments(weights, values)
             heaviest = (weights * np.square(values - found[0])).max()
             if not (isinstance(integral, QuasiMonteCarlo) and heaviest > _DOMINANT * found[1]):
@@ -223,14 +163,14 @@ class Marginals:
         try:
             if part is None:
                 if block not in self._conditionals:
-                    self._conditionals[block] = cache(
-                        Conditional(self.solution, block, lambda p, u: block.summary(p)).at
+                    self._conditionals[block] = Conditional(
+                        self.solution, block, lambda p, u: block.summary(p)
                     )
-                found = self.averaged(self._conditionals[block], lambda s: block.marginal(s, which), block)
+                found = self.averaged(self._conditionals[block], lambda s: block.marginal(s, which))
             else:
-                at = cache(Conditional(self.solution, block, lambda p, u: block.summary(p)[:, part]).at)
+                some = Conditional(self.solution, block, lambda p, u: block.summary(p)[:, part])
                 found = self.averaged(
-                    at, lambda s: block.marginal(_spread(s, part, len(block.index)), which), block
+                    some, lambda s: block.marginal(_spread(s, part, len(block.index)), which)
                 )
         except EntangledError as entangled:
             if (other := self.keeping(entangled.index)) is None:
@@ -270,12 +210,12 @@ class Marginals:
             )
             return StudentT(df[0], loc, scale) if df else Normal(loc, scale)
 
-        return self.averaged(cache(Conditional(self.solution, block, summary).at), law, block)
+        return self.averaged(Conditional(self.solution, block, summary), law)
 
-    def averaged(self, at: AtNodes, law: Callable[[Array], Distribution], block: Block) -> Marginal:
+    def averaged(self, conditional: Conditional, law: Callable[[Array], Distribution]) -> Marginal:
         """Return the mixture of ``law`` of the summary at each node."""
-        solution = self.solution
-        if block.discrete:
+        solution, at = self.solution, conditional.at
+        if conditional.block.discrete:
             weights, shares, error = self.resolved(at, lambda shares: shares.cumsum(axis=-1))
             return law(np.tensordot(weights, shares, 1)), lambda: error
         weights, summaries = at(solution.integral.rule)
@@ -287,22 +227,16 @@ class Marginals:
         ):
             return heaviest, lambda: solution.integral.rule.rounding
 
-        whole = numerical.mixed(weights, law(summaries).marginal(), tails=self.unbounded)
+        def of_mixture(weights: Array, summaries: Array, beyond: float) -> tuple:
+            each = law(summaries).marginal()
+            return moments(weights, each.mean(), each.var(), beyond=beyond and beyond + conditional.dropped)
 
-        @cache
-        def settled() -> tuple[tuple, float]:
-            """Return the mean and variance, and their error in sds."""
-            mean, variance = whole.find_moments()
+        def measure(summaries: Array, mean: Any, variance: Any) -> Array:
+            own = law(summaries).marginal()
+            scores = np.stack(np.broadcast_arrays(own.mean() - mean, own.std()), axis=1) / variance**0.5
+            return np.stack([scores[:, 0], 3 * np.arcsinh(scores[:, 1] / 3)], axis=1)
 
-            def measure(summaries: Array) -> Array:
-                own = law(summaries).marginal()
-                scores = np.stack(np.broadcast_arrays(own.mean() - mean, own.std()), axis=1) / variance**0.5
-                return np.stack([scores[:, 0], 3 * np.arcsinh(scores[:, 1] / 3)], axis=1)
-
-            finer, values, error = self.resolved(at, measure)
-            if values is summaries:
-                return (mean, variance), error
-            return numerical.mixed(finer, law(values).marginal(), tails=self.unbounded).find_moments(), error
+        settled = cache(lambda: self._moments(at, of_mixture, measure))
 
         def mixture(rule: Rule) -> numerical.Averaged:
             weights, summaries = at(rule)
@@ -310,11 +244,10 @@ class Marginals:
             weights, summaries = weights[kept], summaries[kept]
             if isinstance(solution.integral, Sum):
                 weights, summaries = _merged(weights, summaries, law(summaries).marginal())
-            return numerical.mixed(weights, law(summaries).marginal(), tails=False)
+            return numerical.mixed(weights, law(summaries).marginal())
 
         def find() -> tuple[Distribution, float]:
-            rules = map(mixture, self.every_rule()) if solution.f.size else iter([whole])
-            found, error = numerical.converged(rules, solution.error)
+            found, error = numerical.converged(map(mixture, self.every_rule()), solution.error)
             # Where the mean is slow to settle, two CDFs agree only by chance.
             return found, max(error, settled()[1]) + isinstance(solution.integral, Sum) * _NEARLY**2 / 24
 
@@ -338,13 +271,6 @@ class Marginals:
         """Return the marginal of any ``function``, moments included, from a quasi-Monte Carlo sample."""
         law, error = self.sampled(function)
         return law, lambda: error
-
-
-def _at_edge(weights: Array, values: Array, mass: float) -> float:
-    """Return about what a mean loses with that much ``mass`` beyond the nodes: its most extreme values'."""
-    sizes = np.nan_to_num(np.abs(values), posinf=0).reshape(len(weights), -1).max(axis=1)
-    order = np.argsort(-sizes)
-    return _FURTHER * float(np.diff(np.minimum(np.cumsum(weights[order]), mass), prepend=0) @ sizes[order])
 
 
 def _merged(weights: Array, summaries: Array, laws: Distribution) -> tuple[Array, Array]:

@@ -25,6 +25,9 @@ _DIRECT, _KNOTS = 2e7, 257
 #: More quantiles than this are read from a spline, if one on half its knots has Normal scores this close.
 _FEW_QUANTILES, _CLOSE = 64, 1e-7
 _BLOCK, _MOST_NODES = 1 << 21, 3e7
+#: A sample's density is the slope of a cubic through its CDF, at these shares of so many sds either way.
+_OFFSETS, _WINDOW = np.linspace(-0.96, 0.96, 25), 0.6
+_SLOPES = np.linalg.pinv(np.vander(_OFFSETS, 4))[-2]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -352,14 +355,19 @@ class Weighted(Lazy):
     @np.errstate(all="ignore")
     def logpdf(self, x: Any) -> Any:
         """Return the log probability of an atom, or else a smoothed estimate that is fit for a figure."""
-        atom, half = self.cdf(x) - self.cdf_below(x), (self.ppf(0.75) - self.ppf(0.25)) / 16
+        atom = self.cdf(x) - self.cdf_below(x)
         if self.discrete or len(self.weights) < 1000:
             return np.log(atom)
-        return np.log(np.where(half > 0, (self.cdf(x + half) - self.cdf(x - half)) / (2 * half), atom))[()]
+        # The window narrows where the points crowd, and stops short of a bound or an atom.
+        z = special.ndtri(self.cdf(x))
+        low, high = (self.ppf(special.ndtr(z + side * _WINDOW)) for side in (-1, 1))
+        half = np.minimum(np.minimum(x - low, high - x), _WINDOW * (self.ppf(0.84) - self.ppf(0.16)) / 2)
+        rise = sum(slope * self.cdf(x + half * t) for t, slope in zip(_OFFSETS, _SLOPES, strict=True))
+        return np.log(np.where(half > 0, np.maximum(rise, 0) / half, atom))[()]
 
 
-def mixed(weights: Array, components: Distribution, *, tails: bool) -> Averaged:
+def mixed(weights: Array, components: Distribution) -> Averaged:
     """Return the mixture of ``components``."""
     return Averaged(
-        lambda: moments(weights, components.mean(), components.var(), tails=tails), weights, components
+        lambda: moments(weights, components.mean(), components.var(), beyond=0), weights, components
     )

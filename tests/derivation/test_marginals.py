@@ -131,7 +131,7 @@ def test_each_chart_has_the_jacobian_of_its_free_entries(constraint):
 @pytest.mark.parametrize("narrow", [0.5, 1e-6])
 def test_many_quantiles_of_a_mixture_invert_its_cdf_whether_or_not_it_is_smooth(narrow):
     sds, q = np.array([narrow, 1.0, 3.0]), special.expit(np.linspace(-14, 14, 101))
-    law = numerical.mixed(np.full(3, 1 / 3), bp.distributions.Normal(np.arange(3.0), sds), tails=False)
+    law = numerical.mixed(np.full(3, 1 / 3), bp.distributions.Normal(np.arange(3.0), sds))
     below = stats.norm.cdf(law.ppf(q)[:, None], np.arange(3), sds).mean(axis=1)
     np.testing.assert_allclose(special.ndtri(below), special.ndtri(q), atol=1e-8)
 
@@ -146,3 +146,14 @@ def test_coefficients_with_a_spike_and_a_slab_have_exact_moments():
     assert law.mean() == pytest.approx(on * 0.8 * y, abs=1e-9)
     assert law.var() == pytest.approx(on * (0.8 + 0.64 * y**2) - (on * 0.8 * y) ** 2, abs=1e-9)
     assert law.cdf(0) - law.cdf(-1e-12) == pytest.approx(1 - on, abs=1e-3)
+
+
+@pytest.mark.parametrize("law", [stats.norm(), stats.lognorm(1), stats.cauchy(), stats.beta(2, 5)])
+def test_the_density_of_a_sample_is_smooth_enough_to_draw(law):
+    points = law.rvs(1 << 17, np.random.default_rng(0))
+    sampled = numerical.Weighted(law.stats, np.full(len(points), 1 / len(points)), points)
+    x = law.ppf(np.linspace(0.01, 0.99, 200))
+    found = sampled.pdf(x) / law.pdf(x).max()
+    misses = found - law.pdf(x) / law.pdf(x).max()
+    assert np.abs(misses).max() < 0.04
+    assert np.abs(np.diff(misses, 2)).mean() < 0.002

@@ -86,3 +86,47 @@ def test_an_element_that_is_constant_but_for_rounding_adds_no_error():
     truth = derived(lambda: pt.stack([x := pm.Logistic("x", 0, 2), pt.sin(x) ** 2 + pt.cos(x) ** 2]))
     assert truth["g"].mean() == pytest.approx([0, 1], abs=1e-6)
     assert truth.error < 1e-6
+
+
+def levelling(x):
+    return np.exp(12 * np.tanh((x - 12) / 12))
+
+
+@pytest.mark.parametrize(
+    ("prior", "shape"), [(stats.logistic, 1), (stats.hypsecant, 1), (stats.hypsecant, 2)]
+)
+def test_a_power_law_that_levels_off_has_finite_moments(prior, shape):
+    model = bp.from_function(
+        lambda x: prior.logpdf(x).sum(axis=-1),
+        {"x": np.zeros(shape)},
+        deterministics=lambda x: {"g": levelling(x[..., 0])},
+        vectorised=True,
+    )
+    x, step = np.linspace(-60, 80, 2001, retstep=True)
+    weights = prior.pdf(x) * step
+    mean = weights @ levelling(x)
+    sd = np.sqrt(weights @ (levelling(x) - mean) ** 2)
+    truth = bp.derive(model)
+    assert abs(truth["g"].mean() - mean) / sd <= truth.error < 1e-5
+    assert truth["g"].std() == pytest.approx(sd, rel=0.01)
+
+
+@pytest.mark.slow
+def test_a_ridge_that_a_vague_prior_cuts_off_has_finite_moments():
+    """The dugongs of Carlin and Gelfand (1991): the asymptote runs off as the curve straightens."""
+    age = np.array(
+        [1, 1.5, 1.5, 1.5, 2.5, 4, 5, 5, 7, 8, 8.5, 9, 9.5, 9.5, 10, 12, 12, 13, 13, 14.5, 15.5, 15.5, 16.5,
+         17, 22.5, 29, 31.5]
+    )  # fmt: skip
+    length = np.array(
+        [1.8, 1.85, 1.87, 1.77, 2.02, 2.27, 2.15, 2.26, 2.47, 2.19, 2.26, 2.4, 2.39, 2.41, 2.5, 2.32, 2.32,
+         2.43, 2.47, 2.56, 2.65, 2.47, 2.64, 2.56, 2.7, 2.72, 2.57]
+    )  # fmt: skip
+    with pm.Model() as model:
+        curve = pm.Normal("a", 0, 1000) - pm.Normal("b", 0, 1000) * pm.Uniform("g", 0.5, 1) ** age
+        pm.Normal("length", curve, tau=pm.Gamma("tau", 0.001, 0.001), observed=length)
+    for seed in range(4):
+        law = bp.derive(model, seed=seed)["a"]
+        # From the Normal linear model at each point of a grid of 3,250 by 213 in logit g and log tau.
+        assert law.mean() == pytest.approx(2.65394737, abs=1e-6)
+        assert law.std() == pytest.approx(0.645778, rel=2e-3)

@@ -167,6 +167,8 @@ class Rule:
     log_total: float
     #: The error from rounding, and from any mass that is out of floating point's reach.
     rounding: float
+    #: About how much of the mass lies beyond the nodes.
+    beyond: float = 0.0
 
     @classmethod
     def of(cls, v: Array, log_weights: Array, noise: Array, log_lost: float = -np.inf) -> Rule:
@@ -175,5 +177,6 @@ class Rule:
         kept = log_weights > top - 200
         weights = np.exp(log_weights[kept] - top)
         total = weights.sum()
-        rounding = (weights @ noise[kept] + np.exp(log_lost - top)) / total
-        return cls(v[kept], weights / total, float(top + np.log(total)), float(rounding))
+        beyond = float(np.exp(log_lost - top) / total)
+        rounding = float(weights @ noise[kept] / total) + beyond
+        return cls(v[kept], weights / total, float(top + np.log(total)), rounding, beyond)

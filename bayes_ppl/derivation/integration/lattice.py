@@ -74,11 +74,11 @@ def _distinct(keys: Array) -> Array:
 class _Patch:
     """The lattice round one mode."""
 
-    def __init__(self, f: Integrand, mode: Mode, rng: np.random.Generator) -> None:
+    def __init__(self, f: Integrand, mode: Mode, rng: np.random.Generator, depth: float) -> None:
         self.f, self.frame, self.rng = f, Frame(f, mode), rng
         size = f.size
         self.step, self._fresh = np.full(size, _FIRST_STEP + _PER_DIMENSION * size), True
-        self._depth = _DEPTH
+        self._depth = depth
         self._radix = (1 << (62 // size)) ** np.arange(size)
         self._moves = np.array(
             [m for m in product((-1, 0, 1), repeat=size) if 0 < np.abs(m).sum() <= 1 + (size == 2)]
@@ -178,7 +178,7 @@ class _Patch:
         shares = (np.add.outer(np.arange(size) * size, np.arange(size)) * _GOLDEN + 0.5) % 1 - 0.5
         shear = np.eye(size) + np.triu(shares, 1) * self.step[:, None] / self.step
         self.frame.spread = self.frame.spread @ shear
-        self._seeds, self._depth = self.frame.y(z), _DEPTH + _DEEPER
+        self._seeds, self._depth = self.frame.y(z), self._depth + _DEEPER
 
     def _neighbours(self) -> Array:
         """Return the log weight on either side of each node, as (axes, 2, nodes); NaN if there is none."""
@@ -253,8 +253,10 @@ class Lattice:
 
     method = "quadrature"
 
-    def __init__(self, f: Integrand, modes: Sequence[Mode], rng: np.random.Generator) -> None:
-        self.f, self.modes, self.rng = f, modes, rng
+    def __init__(
+        self, f: Integrand, modes: Sequence[Mode], rng: np.random.Generator, deeper: float = 0
+    ) -> None:
+        self.f, self.modes, self.rng, self.deeper = f, modes, rng, deeper
         self._patches: dict[Mode, _Patch] = {}
         self._used: list[_Patch] = []
 
@@ -270,7 +272,9 @@ class Lattice:
             if cover := next((patch for patch in used if patch.covers(mode.v[None])[0]), None):
                 resolved &= cover.resolves(mode) or mode.log_mass < self.modes[0].log_mass + _SLIGHT
                 continue
-            patch = self._patches[mode] = self._patches.get(mode) or _Patch(self.f, mode, self.rng)
+            patch = self._patches[mode] = self._patches.get(mode) or _Patch(
+                self.f, mode, self.rng, _DEPTH + self.deeper
+            )
             peak = patch.fill(peak, used, 1.5 * most)
             used.append(patch)
         self._used = used
