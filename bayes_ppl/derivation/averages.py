@@ -30,8 +30,8 @@ _MOST_NODES, _MOST_WORK, _MOST_VALUES = 50_000, 1e8, 5e6
 _COARSER = 3
 #: The values beyond a rule's nodes may be this many times its last ones, if the variance is finite.
 _FURTHER = 4
-#: A tail that seems to go on past a lattice is followed this much further down, in log density.
-_FOLLOWED = 16.0
+#: A tail that moves a mean, or adds this share to a variance, is followed this much further in log density.
+_WIDER, _FOLLOWED = 1e-3, 16.0
 
 
 class Averages:
@@ -119,8 +119,9 @@ class Averages:
             if finer is not values:
                 found = find(weights, values := finer, beyond=self.beyond)
         if isinstance(integral, Lattice) and not integral.deeper:
-            within = find(weights, values, beyond=0)[1]
-            if not np.allclose(found[1], within, numerical.TOLERANCE, 0) and self._deeper:
+            mean, variance = find(weights, values, beyond=0)
+            moved = np.abs(found[0] - mean) > numerical.TOLERANCE * np.sqrt(variance)
+            if (moved | (found[1] > (1 + _WIDER) * variance)).any() and self._deeper:
                 found, error = self._deeper._moments(at, find, measure)
                 self._unresolved = max(self._unresolved, self._deeper._unresolved)
         return found, error
