@@ -20,6 +20,8 @@ REPLICATES = 16
 MARGIN = 4
 #: Sampling stops at the first standard error, in posterior sds. Above the second, the answer is refused.
 _AIM, _WORST = 1e-4, 1e-2
+#: Within so many times its aim, it may take so many times less work to reach it.
+_NEARLY, _SPARING = 3, 4
 #: The scale of the logistic proposal, a little wider than a standard Normal and with heavier tails.
 _SCALE = 0.62
 #: One point with more than this share of the weight shows that the proposal misses part of the posterior.
@@ -117,7 +119,7 @@ class QuasiMonteCarlo:
             total = weights.reshape(REPLICATES, -1).sum(axis=1).std(ddof=1) * REPLICATES**0.5
             self.standard_error = float(max(total, *standard_error(weights, np.column_stack([t, t**2 / 2]))))
             sound = self.standard_error <= _WORST and weights.max() <= _HEAVIEST
-            left = f.work.left
+            left = f.work.left / (_SPARING if self.standard_error <= _NEARLY * aim else 1)
             if (
                 self.standard_error <= aim
                 or power >= 16
