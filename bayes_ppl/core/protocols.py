@@ -130,6 +130,10 @@ class LogDensity(Variables, Protocol):
         """Return the derivatives by at least the continuous variables ``names``, which may take less work."""
         return self.gradient(values)
 
+    def point_cost(self) -> int:
+        """Return the work of one point, in elements of data; a product with a matrix counts for few."""
+        return self.data_size
+
     def violations(self, values: Values) -> Array | None:
         """Return how many of the density's factors are zero at each point; None if it is not known."""
         return None

@@ -164,7 +164,7 @@ class Work:
 
     def __init__(self, space: Space, patience: float, show: bool) -> None:
         density = space.density
-        self.point = max(density.data_size, space.size) + (_POINT if density.vectorised else _CALL)
+        self.point = max(density.point_cost(), space.size) + (_POINT if density.vectorised else _CALL)
         self.limit = patience * max(_MOST_WORK, _LEAST_POINTS * self.point)
         self.done, self.stage = 0.0, "looking for closed forms"
         self._due = time.monotonic() + QUIET_SECONDS if show else np.inf

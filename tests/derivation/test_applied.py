@@ -54,3 +54,20 @@ def test_a_tail_is_proper_whichever_way_the_axes_of_its_mode_lean():
         f = Integrand(target, np.zeros(2), np.arange(2), np.zeros((0, 2)))
         for lean in np.linspace(0, 0.7, 50):
             require_proper(f, Mode(np.zeros(2), f(np.zeros((1, 2)))[0][0], np.array([[1, 0], [lean, 1]])))
+
+
+def test_a_design_matrix_takes_little_of_the_work_that_is_allowed():
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((100, 40)), rng.standard_normal(100)
+
+    def regression(product):
+        with pm.Model() as model:
+            pm.Normal("y", product(pm.Normal("beta", shape=40)), pm.HalfNormal("sigma"), observed=y)
+        return model
+
+    plain, summed = (backends.log_density(regression(f)) for f in (lambda b: x @ b, lambda b: (x * b).sum(1)))
+    assert 100 <= plain.point_cost() < summed.point_cost() / 10
+    sigma = np.linspace(0.4, 2, 60)
+    logs = [stats.multivariate_normal.logpdf(y, cov=x @ x.T + s**2 * np.eye(100)) for s in sigma]
+    exact = special.logsumexp(logs + stats.halfnorm.logpdf(sigma), b=sigma[1] - sigma[0])
+    assert bp.derive(plain).log_evidence == pytest.approx(exact, abs=1e-6)

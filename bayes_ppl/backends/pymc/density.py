@@ -101,6 +101,9 @@ class PyMCDensity(PyMCVariables, LogDensity):
     def gradient_by(self, values: Values, names: tuple[str, ...]) -> dict[str, Array] | None:
         return self._joint().gradient(values, names)
 
+    def point_cost(self) -> int:
+        return self._joint().batched.point_cost(list(self.shapes.values()))
+
     def violations(self, values: Values) -> Array:
         return self._joint().violations(*(np.asarray(values[name]) for name in self.names))[0]
 

@@ -20,6 +20,7 @@ from pytensor.graph import FunctionGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.tensor.math import Dot
 from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.backends.pymc import internals
@@ -35,6 +36,8 @@ _BLOCK, _SCAN_BLOCK = 1 << 18, 1 << 20
 _FEWEST_POINTS = 12
 #: NumPy copies rows that are shorter than its buffer into it, which only pays for the very short.
 _BUFFER = LONG_AXIS
+#: A matrix product takes so many elements in the time that the rest of a density takes for one.
+_PRODUCT = 32
 _FAILURES = (NotImplementedError, ValueError, TypeError, IndexError)
 #: NumPy takes fewer than 32 operands at once, and PyTensor merges a long sum or product into one step.
 _MOST_OPERANDS = 30
@@ -122,7 +125,7 @@ class Batched:
         leaves = list(graph_inputs(outputs, blockers=inputs))
         self._shared = [v for v in leaves if isinstance(v, SharedVariable)]
         self._constant_size = max([1, *(np.size(v.data) for v in leaves if isinstance(v, Constant))])
-        self._rows: dict[tuple[int, ...], int] = {}
+        self._widths: dict[tuple[int, ...], int] = {}
         self.one_by_one = False
 
     @cached_property
@@ -158,18 +161,31 @@ class Batched:
             ]
         return [np.ascontiguousarray(np.concatenate(parts)) for parts in zip(*blocks, strict=True)]
 
-    def _block_size(self, columns: list[Array]) -> int:
+    def point_cost(self, shapes: Sequence[Shape]) -> int:
+        """Return the work of one point, which is under ``data_size`` if that is a design matrix's."""
+        if not any(isinstance(getattr(n.op, "core_op", n.op), Dot) for n in toposort(self._outputs)):
+            return self.data_size
+        columns = [np.ones((*shape, 1), v.dtype) for shape, v in zip(shapes, self._inputs, strict=True)]
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return min(self.data_size, self._width(columns) + self.data_size // _PRODUCT)
+
+    def _width(self, columns: list[Array]) -> int:
+        """Return the size, a point, of the largest array that is worked out."""
         sizes = [1, *(a[..., 0].size for a in columns)]
-        if (key := (self.data_size, *sizes)) not in self._rows:
+        if (key := (self.data_size, *sizes)) not in self._widths:
             # Having freed one large array, glibc keeps the memory of smaller ones instead of mapping it anew.
             np.empty(3 * _SCAN_BLOCK)
             try:
                 self._program(*(a[..., [0, 0]] for a in columns), sizes=sizes)
             except _FAILURES:
                 sizes.append(self.data_size)
-            rows = (_SCAN_BLOCK if self._program.loops else _BLOCK) // max(sizes)
-            self._rows[key] = rows if rows >= _FEWEST_POINTS else 1
-        return self._rows[key]
+            self._widths[key] = max(sizes)
+        return self._widths[key]
+
+    def _block_size(self, columns: list[Array]) -> int:
+        width = self._width(columns)
+        rows = (_SCAN_BLOCK if self._program.loops else _BLOCK) // width
+        return rows if rows >= _FEWEST_POINTS else 1
 
     def _block(self, columns: list[Array]) -> Sequence[Array]:
         size = columns[0].shape[-1]
