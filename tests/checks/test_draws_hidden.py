@@ -39,6 +39,30 @@ def test_draws_that_leave_out_part_of_the_posterior(exact, spoil):
     assert "never" in result.reasons[0]
 
 
+@pytest.mark.parametrize("missing", [20, 49])
+def test_a_value_that_only_one_set_of_draws_holds(missing):
+    one, other = np.random.default_rng(0).integers(50, size=(2, *SHAPE))
+    assert bp.check_draws({"k": one}, {"k": other}).verdict == "agree"
+    one[one == missing] -= 1
+    for pair in (({"k": one}, {"k": other}), ({"k": other}, {"k": one})):
+        assert "never" in bp.check_draws(*pair).reasons[0]
+
+
+def test_metropolis_chains_of_one_seed_move_in_step():
+    def chain(x, seed):
+        rng = np.random.default_rng(seed)
+        steps = zip(rng.normal(0, 2.4, 3000), rng.exponential(2, 3000), strict=True)
+        return [x := x + step * ((x + step) ** 2 - x**2 < room) for step, room in steps]
+
+    def check(*seeds):
+        chains = [chain(x, seed) for x, seed in zip([-1, -0.3, 0.4, 1], seeds, strict=True)]
+        return bp.check_draws({"x": np.array(chains)}, {"x": stats.norm()})
+
+    assert check(0, 1, 2, 3).verdict == "agree"
+    assert "in step" in check(0, 0, 0, 0).reasons[0]
+    assert "in step" in check(0, 1, 2, 0).reasons[0]
+
+
 @pytest.mark.parametrize(
     "copy",
     [

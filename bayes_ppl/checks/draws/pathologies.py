@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from bayes_ppl.checks.draws import mixing, rounding
 from bayes_ppl.checks.draws.scores import Spans
@@ -25,8 +25,8 @@ _RARE_EXCURSION = 3e-3
 _TAILS = np.array([1e-3, 1e-4, 1e-5])
 #: The chance of doubting right draws for a gap: low, as a chain may be slower in a tail than its ESS says.
 _RARE_GAP = 1e-6
-#: Draws are partly copies if at most this share of their moves are new, among at least this many values.
-_NEW_MOVES, _MANY_VALUES = 0.8, 50
+#: Stretches of draws share their random numbers if they rise and fall together by this many standard errors.
+_IN_STEP = 8
 
 
 def outliers(labels: Sequence[str], each: Sequence[Spans]) -> list[Fault]:
@@ -73,7 +73,7 @@ def missed_values(
     Ranks hardly feel it. A right but slow sampler can miss it too, so it is no fault. Less proof is asked of
     a tail that holds much of the variance, as a small, far mode does.
     """
-    tail, inner, grid = np.hstack([_unvisited(block) for spans in each for block in spans.blocks()])
+    tail, *_ = unvisited = np.hstack([_unvisited(block) for spans in each for block in spans.blocks()])
     floor = np.repeat([s.variance + s.error for s in each], [len(s.low) for s in each])
     size, exact, sampled = each[0].low[0].size, columns["exact_sd"], columns["sampled_sd"]
     ess = np.nan_to_num(1 / (1 / np.fmin(columns["ess_bulk"], columns["ess_tail"]) + floor))
@@ -84,14 +84,35 @@ def missed_values(
             f"The draws of {labels[i]} never reach a tail that holds {100 * tail[i]:.2g}% of its posterior, "
             f"and their sd is {sampled[i]:.3g} where the exact one is {exact[i]:.3g}; look for a missed mode."
         ]
+    return _left_out(labels, unvisited, ess, size, "The draws of {} never {} that holds {} of its posterior")
+
+
+@np.errstate(all="ignore")
+def unshared_values(
+    labels: Sequence[str], pooled: Sequence[Spans], columns: Sequence[Mapping[str, Array]], whose: str
+) -> list[str]:
+    """Doubt two sets of draws, given by their ``pooled`` ranks, if one leaves out what the other visits."""
+    sizes, ess = [spans.low[0].size for spans in pooled], np.nan_to_num(_joint_ess(columns))
+    doubts = []
+    for own, other, who in ((0, 1, ("The draws", whose)), (1, 0, (whose.capitalize(), "the draws"))):
+        unvisited = np.hstack([*map(_unvisited, pooled[own].blocks())]) * sum(sizes) / sizes[other]
+        wording = f"{who[0]} of {{}} never {{}} that holds {{}} of {who[1]}"
+        doubts += _left_out(labels, unvisited, ess, sizes[own], wording)
+    return doubts
+
+
+def _joint_ess(columns: Sequence[Mapping[str, Array]]) -> Array:
+    return 1 / np.sum([1 / np.fmin(each["ess_bulk"], each["ess_tail"]) for each in columns], axis=0)
+
+
+def _left_out(labels: Sequence[str], unvisited: Array, ess: Array, size: int, wording: str) -> list[str]:
+    tail, inner, grid = unvisited
     for where, share, places in (("reach a tail", tail, 2), ("visit a range", inner, size)):
         visits = (share - 3 * grid) * np.minimum(ess, size)
         i = int(np.argmax(visits))
         if visits[i] > np.log(places * len(labels) / _RARE_GAP):
-            return [
-                f"The draws of {labels[i]} never {where} that holds {100 * share[i]:.2g}% of its posterior, "
-                f"where {share[i] * size:,.0f} are expected; look for a bound, or for slow mixing."
-            ]
+            said = wording.format(labels[i], where, f"{100 * share[i]:.2g}%")
+            return [f"{said}, where {share[i] * size:,.0f} are expected; look for a bound, or slow mixing."]
     return []
 
 
@@ -121,7 +142,7 @@ def unshared_tails(
     must be too far for a Pareto tail fitted to the other's largest 2% (Hill, 1975).
     """
     flat, sds = [x.reshape(len(x), -1) for x in raw], [each["sampled_sd"] for each in columns]
-    ess = 1 / np.sum([1 / np.fmin(each["ess_bulk"], each["ess_tail"]) for each in columns], axis=0)
+    ess = _joint_ess(columns)
     for wide, narrow in ((0, 1), (1, 0)):
         for i in np.flatnonzero(sds[wide] - sds[narrow] > tolerance * sds[wide]).tolist():
             middle = np.median(flat[narrow][i])
@@ -210,25 +231,26 @@ def copied_chains(raw: Sequence[Array]) -> str | None:
     """Chains run from one seed look converged, and claim several times the information that they hold."""
     moving = [x[np.ptp(x, axis=2).all(axis=1)] for x in raw]
     chains = [b"".join(x[:, chain].tobytes() for x in moving) for chain in range(raw[0].shape[1])]
-    if (chains[0] and len(set(chains)) < len(chains)) or any(_retraces(x[0]) for x in moving[:4] if len(x)):
+    if (chains[0] and len(set(chains)) < len(chains)) or any(_in_step(x[0]) for x in moving[:4] if len(x)):
         return (
-            "Some chains, or stretches of them, are copies of each other, so their errors cannot be judged; "
-            "give each its own seed."
+            "Some chains, or stretches of them, are copies of each other or move in step, so their errors "
+            "cannot be judged; give each its own seed."
         )
     return None
 
 
-@np.errstate(all="ignore")
-def _retraces(x: Array) -> bool:
-    """Say whether (chain, draw) values recur with the same successors, as when chains of one seed merge.
+def _in_step(x: Array) -> bool:
+    """Say whether (chain, draw) draws rise and fall as they did long before, or in another chain.
 
-    Values that recur by chance, being whole or rounded, are followed by different ones.
+    Chains of one seed do, from any starts. The other lags give the standard error, so a cycle does not count.
     """
-    near = (x - np.median(x[0])).astype(np.float32)
-    moved = near[:, 1:] != near[:, :-1]
-    before, after = near[:, :-1][moved], near[:, 1:][moved]
-    values, most = len(np.unique(before)), _NEW_MOVES * len(before)
-    return _MANY_VALUES <= values <= most and len(np.unique(before + 1j * after)) <= min(most, 1.02 * values)
+    signs = np.sign(np.diff(x.ravel().astype(float)))
+    size = fft.next_fast_len(2 * len(signs), real=True)
+    power = np.abs(fft.rfft([signs, np.abs(signs)], size)) ** 2
+    alike, moves = fft.irfft(power, size)[:, max(10, len(signs) // 32) : len(signs)]
+    z = alike[moves > 0.5] / np.sqrt(moves[moves > 0.5])
+    # Antithetic and quasi-random draws have troughs as deep as their peaks.
+    return bool(z.size and z.max() > max(_IN_STEP * max(1, np.sqrt(np.mean(z**2))), -1.3 * z.min()))
 
 
 def underflow(labels: Sequence[str], lost: Array) -> str | None:

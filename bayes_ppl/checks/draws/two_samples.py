@@ -215,7 +215,8 @@ def examine_both(
     doubts += [f"In {whose}, {each}" for each in diagnostics.convergence_doubts(labels, theirs, moving)]
     if not faults:
         doubts += loose_bound(reached, worst, tolerance)
-        doubts += pathologies.unshared_tails(labels, raw, (ours, theirs), tolerance, whose)
+        far = pathologies.unshared_tails(labels, raw, (ours, theirs), tolerance, whose)
+        doubts += far or pathologies.unshared_values(labels, spans, (ours, theirs), whose)
     elif diagnostics.badly_mixed(theirs, ~constant & (moving | (families[0].mean != 0))):
         unsure = f"{faults[0].message} But {whose} mixed too badly to be sure of that."
         faults, doubts = [], [unsure, *doubts]
