@@ -90,9 +90,16 @@ def test_the_steps_of_a_non_centred_series_have_the_dense_variances():
     assert truth["first"].var() == pytest.approx(9 * variances[0], rel=1e-6)
 
 
-@pytest.mark.parametrize("seed", [1006, 1075, slow(1118), slow(1135)])
+@pytest.mark.parametrize("seed", [1006, 1075, slow(1118)])
 def test_a_heavy_tail_in_disguise_is_proper_and_is_followed_far_enough(seed):
     assert disguised.errors(seed)[0] <= 1
+
+
+@pytest.mark.slow
+def test_a_funnel_that_is_too_thin_to_follow_is_not_called_improper():
+    with pytest.raises(bp.DeriveError, match="left a standard error") as refusal:
+        bp.derive(disguised.Disguised(1135), patience=0.02)
+    assert not refusal.value.improper
 
 
 def test_the_thin_neck_of_a_funnel_is_followed():

@@ -26,6 +26,8 @@ _NEARLY, _SPARING = 3, 4
 _SCALE = 0.62
 #: One point with more than this share of the weight shows that the proposal misses part of the posterior.
 _HEAVIEST = 2e-3
+#: The work of finding one coordinate of a point in another mode's frame.
+_LOCATING = 30
 _BITS, _MOST_SOBOL = 30, 1000
 
 
@@ -54,7 +56,10 @@ class Proposal:
     def __init__(self, f: Integrand, modes: Sequence[Mode], rng: np.random.Generator) -> None:
         self.f, self._frames = f, [Frame(f, mode) for mode in modes]
         self._shares = self._evened(np.array([mode.log_mass for mode in modes]))
-        count = f.affordable(2e7, 200 * f.size, 1000 * f.size * len(modes))
+        #: The work of weighing one point.
+        self.cost = f.cost + _LOCATING * f.size * (len(modes) - 1)
+        most = min(1000 * f.size * len(modes), f.work.left / self.cost / 12)
+        count = f.affordable(2e7, 200 * f.size, max(int(most), 200 * f.size))
         for _ in range(6):
             v, log_weights, _, which = self.weigh(rng.random((count, f.size + 1)))
             weights = special.softmax(log_weights)
@@ -123,7 +128,7 @@ class QuasiMonteCarlo:
             if (
                 self.standard_error <= aim
                 or power >= 16
-                or 4 * len(v) * f.cost > (left / 8 if sound else left)
+                or 4 * len(v) * (8 * f.cost if sound else self.proposal.cost) > left
             ):
                 break
             power += 2

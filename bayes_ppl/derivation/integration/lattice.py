@@ -150,6 +150,8 @@ class _Patch:
 
         For the marginal of the first coordinate, errors must not cancel between its planes.
         """
+        if not np.isfinite(self.log_weights).any():
+            return
         weights = np.nan_to_num(np.exp(self.log_weights - np.nanmax(self.log_weights)))
         waves = weights[:, None] * np.exp(1j * _FREQUENCY * np.pi * self.k) / weights.sum()
         aliased = np.abs(waves.sum(axis=0))
@@ -306,8 +308,11 @@ class Lattice:
             )
             thin = special.logsumexp([patch.log_thin for patch in self._used]) - self.rule.log_total
             change = max(change, np.exp(thin) / 2)
-            if resolved and change <= _AGREED * TOLERANCE + _ROUNDINGS * self.rule.rounding:
-                self.error = float(change) + self.rule.rounding
+            noise, error = _ROUNDINGS * self.rule.rounding, float(change) + self.rule.rounding
+            if resolved and (
+                change <= noise or (change <= _AGREED * TOLERANCE + noise and error <= TOLERANCE)
+            ):
+                self.error = error
                 self._allowance = max(2 * work.done, _LEAST_ALLOWANCE)
                 self._final_curves, self._final = self._curves(), [patch.snapshot() for patch in self._used]
                 return self
