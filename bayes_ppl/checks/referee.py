@@ -14,7 +14,7 @@ from bayes_ppl.checks.answers.check import AnswersCheck
 from bayes_ppl.checks.claims.scales import Rescaled
 from bayes_ppl.checks.draws import external
 from bayes_ppl.checks.draws.check import MOST_VALUES, examine, require_testable
-from bayes_ppl.checks.draws.deterministics import miscomputed
+from bayes_ppl.checks.draws.deterministics import with_deterministics
 from bayes_ppl.checks.draws.loading import read
 from bayes_ppl.checks.identity.check import check_identity
 from bayes_ppl.checks.identity.residual import take
@@ -188,9 +188,9 @@ class Referee:
         test, tree = external.examine_external(
             draws, exact, self._tolerance, self._rng, quantities=self.quantities
         )
-        own = density.inner if isinstance(density, Rescaled) else density
-        if not test.faults and (faults := miscomputed(own, self.draws)):
-            test = dataclasses.replace(test, faults=faults, p_value=0.0)
+        test = with_deterministics(
+            test, density.inner if isinstance(density, Rescaled) else density, self.draws
+        )
         return _Drawn(loaded.qualify(test) if loaded else test, tree, external.SOURCE)
 
     def _answers(

@@ -93,6 +93,13 @@ def test_rounding_may_carry_a_draw_past_a_bound():
     assert bp.check_draws({"x": draws}, {"x": exact}).verdict == "disagree"
 
 
+@pytest.mark.parametrize("decimals", [3, 4])
+def test_shares_that_are_rounded_to_zero_are_not_blamed(decimals):
+    exact = stats.dirichlet([0.5, 2, 3])
+    draws = exact.rvs(SHAPE, random_state=0).round(decimals)
+    assert bp.check_draws({"w": draws}, {"w": exact}).verdict == "agree"
+
+
 def test_draws_of_a_deterministic_are_held_against_their_variables():
     with pm.Model() as model:
         pm.Deterministic("wait", 1 / pm.Gamma("rate", 20, 5))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from bayes_ppl.checks.draws import rounding
 from bayes_ppl.checks.draws.loading import read
 from bayes_ppl.checks.draws.testable import usable
-from bayes_ppl.checks.result import Fault
+from bayes_ppl.checks.result import DrawsTest, Fault
 from bayes_ppl.core.inputs import Array, InputError
 from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.distributions.empirical import reference_generator
@@ -23,18 +24,18 @@ _OFTEN = 0.05
 
 
 @np.errstate(all="ignore")
-def miscomputed(density: LogDensity, draws: Any) -> tuple[Fault, ...]:
-    """Return a fault for each Deterministic among ``draws`` that is not what the model makes of the rest."""
-    if not density.deterministics:
-        return ()
+def with_deterministics(test: DrawsTest, density: LogDensity, draws: Any) -> DrawsTest:
+    """Add a fault for each Deterministic among ``draws`` that is not what the model makes of the rest."""
+    if test.faults or not density.deterministics:
+        return test
     shapes = {**density.shapes, **density.deterministics}
     try:
         flat = usable(read(draws, shapes, dims=density.dims, coords=density.coords).values)[0]
     except InputError:
         # The variables have been read already, so it is something else that bears a Deterministic's name.
-        return ()
+        return test
     if not set(density.names) < set(flat):
-        return ()
+        return test
     width = density.data_size + sum(x[0].size for x in flat.values())
     rows = slice(None, None, 1 + len(flat[density.names[0]]) // int(np.clip(_NUMBERS // width, 10, _DRAWS)))
     flat, rng = {name: x[rows] for name, x in flat.items()}, reference_generator()
@@ -43,8 +44,8 @@ def miscomputed(density: LogDensity, draws: Any) -> tuple[Fault, ...]:
         n: x if n in density.discrete else x + _step(x) * rng.normal(size=x.shape) for n, x in points.items()
     }
     true, moved = density.compute(points), density.compute(nudged)
-    faults = []
-    for name in filter(flat.__contains__, true):
+    faults, names = [], [name for name in true if name in flat]
+    for name in names:
         x = true[name].astype(float)
         slack = 4 * np.nan_to_num(np.abs(moved[name] - x)) + _step(flat[name]) + _SIZE * np.abs(x)
         slack += _SPREAD * np.abs(x - np.median(x, axis=0))
@@ -57,7 +58,8 @@ def miscomputed(density: LogDensity, draws: Any) -> tuple[Fault, ...]:
                 f"off by {wrong.max():.2g} on average."
             )
             faults.append(Fault(name, "answer", message))
-    return tuple(faults)
+    checked = (*test.checked, f"the draws of {', '.join(names):.200}, by computing them afresh")
+    return replace(test, faults=tuple(faults), p_value=0.0 if faults else test.p_value, checked=checked)
 
 
 def _step(x: Array) -> Array:

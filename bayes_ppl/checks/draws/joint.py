@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from bayes_ppl.checks.draws import scores
+from bayes_ppl.checks.draws import rounding, scores
 from bayes_ppl.checks.draws.averages import (
     ALL_PAIRS,
     Averages,
@@ -63,7 +63,8 @@ def conditionals(exact: Joint, flat: Values, marginal: Mapping[str, Spans], chai
         aside = f" ({given.strip()})" if parents else ""
         whole = Subject(name, name + aside, name, (name, *parents))
         if mixed:
-            uniforms = exact.given(name, flat).uniforms(x.astype(float))
+            factor, x = exact.given(name, flat), x.astype(float)
+            uniforms = factor.uniforms(x if factor.discrete else rounding.off_zero(x))
             if uniforms is None or not np.isfinite(uniforms).all():
                 continue
             spans = scores.points(uniforms, chains)

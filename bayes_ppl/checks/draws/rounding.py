@@ -66,4 +66,10 @@ def detect(x: Array) -> Rounding | None:
         [Rounding(24, "binary digits (float32)")],
     )
     found = [next(filter(fits, grids)) for grids in kinds if fits(grids[-1])]
-    return max(found, key=lambda grid: float(np.median(grid.step(sample))), default=None)
+    return max(found, key=lambda grid: float(np.mean(grid.step(sample))), default=None)
+
+
+def off_zero(x: Array) -> Array:
+    """Return draws with those rounded to 0 moved a little up, as a share of 0 is infinitely far out."""
+    grid = None if x.all() else detect(x)
+    return np.where(x == 0, grid.step(x) / 6, x) if grid else x
