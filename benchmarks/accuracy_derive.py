@@ -47,12 +47,7 @@ def rows() -> Iterator[Accuracy]:
         model, reference = getattr(uncatalogued, case)(seed=100)
         error = uncatalogued.worst_error(bp.derive(model), reference())
         yield Accuracy(case.replace("_", " "), "log evidence; means in sds", 1, error, 1e-6)
-    found = []
-    for seed in SEEDS:
-        try:
-            found.append(disguised.errors(seed))
-        except bp.DeriveError:
-            found.append(None)
+    found = [disguised.errors(seed) for seed in SEEDS]
     worst = max(each[0] for each in found if each)
     yield Accuracy(
         "random models in disguise", "error over stated error", len(found), worst, 1, found.count(None)
