@@ -41,6 +41,8 @@ _MOST_JOINT = 2000
 _WEIGHTLESS, _SAME_CDF = 1e-14, 1e-9
 #: A sample's tail is heavy if one point gives this share of the variance.
 _DOMINANT = 0.01
+#: A value is far if it is so many sds from the mean.
+_FAR = 20
 #: Laws within this many sds are merged, which moves a probability by under a 24th of its square.
 _NEARLY = 3e-3
 
@@ -132,9 +134,12 @@ class Marginals(Averages):
             return rule.weights, f.interval[j].value(f.to_space(rule.v)[0][:, j])
 
         def find_moments() -> tuple:
-            if self.unbounded:
-                return self._moments(at, moments)[0]
             found = moments(weights, values)
+            if self.unbounded:
+                # A lattice was judged on squashed moments, which say little of a mean that far values move.
+                far = np.abs(in_sds(values, *found))
+                heavy = isinstance(integral, Lattice) and weights @ (far * (far > _FAR)) > numerical.TOLERANCE
+                return self._moments(at, moments, in_sds if heavy else None)[0]
             heaviest = (weights * np.square(values - found[0])).max()
             if not (isinstance(integral, QuasiMonteCarlo) and heaviest > _DOMINANT * found[1]):
                 return found

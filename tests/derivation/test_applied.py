@@ -71,3 +71,26 @@ def test_a_design_matrix_takes_little_of_the_work_that_is_allowed():
     logs = [stats.multivariate_normal.logpdf(y, cov=x @ x.T + s**2 * np.eye(100)) for s in sigma]
     exact = special.logsumexp(logs + stats.halfnorm.logpdf(sigma), b=sigma[1] - sigma[0])
     assert bp.derive(plain).log_evidence == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [4, 11])
+def test_the_mean_of_a_precision_that_only_its_vague_prior_holds_down(seed):
+    # The yields of dyestuff in Box and Tiao (1973).
+    y = np.array([
+        [1545, 1440, 1440, 1520, 1580], [1540, 1555, 1490, 1560, 1495], [1595, 1550, 1605, 1510, 1560],
+        [1445, 1440, 1595, 1465, 1545], [1595, 1630, 1515, 1635, 1625], [1520, 1455, 1450, 1480, 1445.0],
+    ])  # fmt: skip
+    with pm.Model() as model:
+        between, within = pm.Gamma("between", 1e-3, 1e-3), pm.Gamma("within", 1e-3, 1e-3)
+        batch = pm.Normal("batch", pm.Normal("mean", 0, 1e5), tau=between, shape=6)
+        pm.Normal("y", batch[:, None], tau=within, observed=y)
+    b, w = np.exp(np.meshgrid(np.linspace(-30, 12, 600), np.linspace(-12, -5, 100)))
+    v = 1 / w + 5 / b
+    logs = 1e-3 * (np.log(b * w) - b - w) + 12 * np.log(w) - 2.5 * w * y.var(axis=1).sum()
+    logs += (
+        stats.norm.logpdf(y.mean(), 0, np.sqrt(1e10 + v / 30)) - 2.5 * np.log(v) - 15 * y.mean(1).var() / v
+    )
+    truth = bp.derive(model, seed=seed)
+    error = abs(truth["between"].mean() - (special.softmax(logs) * b).sum()) / truth["between"].std()
+    assert error < max(truth.error, 1e-6) < 1e-5
