@@ -37,6 +37,8 @@ NO_EVIDENCE = "the log evidence, as none was given"
 DROPS_CONSTANTS = "the log evidence, as the model's density may leave out constants"
 FIT = "whether the model fits the data"
 _CHAINS = 4
+#: A longer run aims at this share of the tolerance, as the bound falls with the root of the draws.
+_AIM = 0.85
 
 
 @dataclasses.dataclass(frozen=True)
@@ -240,7 +242,7 @@ class Referee:
             if divergences and not suspected and (stricter := sampler.stricter()):
                 sampler, growth = stricter, 1 if test.bound <= self._tolerance else 2
             elif draws < most:
-                growth = 2 if suspected or test.bound < 1.25 * self._tolerance else 4
+                growth = 2 if suspected else np.clip((test.bound / (_AIM * self._tolerance)) ** 2, 2, 4)
             elif suspected and spare:
                 growth, spare = 1, 0
             else:
@@ -248,7 +250,7 @@ class Referee:
                     f"{fault.message} Fresh draws did not confirm this." for fault in test.faults[:1]
                 )
                 return run, dataclasses.replace(test, faults=(), doubts=unconfirmed + test.doubts)
-            draws = min(growth * draws, most)
+            draws = min(math.ceil(growth * 10) * draws // 10, most)
             del run, test
 
     def _own_faults(self, exact: Joint, failed: DrawsTest) -> tuple[Fault, ...]:

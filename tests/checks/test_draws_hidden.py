@@ -110,3 +110,13 @@ def test_draws_of_a_deterministic_are_held_against_their_variables():
 
     assert verdict(rate=rate.round(2), wait=(1 / rate).round(3)) == "agree"
     assert verdict(rate=rate, wait=1.01 / rate) == "disagree"
+
+
+def test_an_sd_that_rare_values_decide_is_listed_as_not_checked():
+    rng = np.random.default_rng(0)
+    draws = {"x": rng.normal(size=(4, 1000))}
+    rare = stats.Mixture([stats.Normal(), stats.Normal(sigma=1e4)], weights=[1 - 1e-6, 1e-6])
+    result = bp.check_draws(draws, {"x": rare}, seed=0)
+    assert result.verdict == "agree"
+    assert "the sd of x, which turns on values too rare for these draws" in result.not_checked
+    assert not any("the sd of" in phrase for phrase in bp.check_draws(draws, {"x": stats.norm()}).not_checked)

@@ -75,7 +75,7 @@ def examine(
         for label in exact.element_names(name, values[name].shape[1:])
     ]
     labels = [subject.label for subject in subjects]
-    raw = [scores.by_element(values[name], chains) for name in marginals]
+    raw = [scores.view_by_element(values[name], chains) for name in marginals]
     spans = {name: scores.spans(marginal, values[name], chains) for name, marginal in marginals.items()}
     spans |= {n: replace(spans[n], error=e) for n, e in (errors or {}).items() if n in spans}
     each, sizes = list(spans.values()), [len(x) for x in raw]
@@ -124,6 +124,7 @@ def examine(
     }
     elements = sum(x[0].size for x in flat.values())
     checked, not_checked = coverage(list(marginals), elements, families, divergences)
+    left_out += [] if faults or doubts else diagnostics.unresolved_sds(labels, columns, tolerance)
     tests, not_checked = sum(family.tests for family in families), (*left_out, *not_checked)
     return DrawsTest(
         table, p_value, tests, reached, *facts, tuple(faults), tuple(doubts), uniforms, checked, not_checked

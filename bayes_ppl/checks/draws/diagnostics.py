@@ -40,7 +40,7 @@ def describe(marginal: Distribution, draws: Array) -> dict[str, Array]:
 @np.errstate(all="ignore")
 def sampled(draws: Array) -> dict[str, Array]:
     """Return the summaries and diagnostics of (element, chain, draw) draws."""
-    columns = join(run_all(lambda block: _sampled(block.astype(float)), blocks(draws)))
+    columns = join(run_all(lambda block: _sampled(block.astype(float, order="C")), blocks(draws)))
     return columns | {"sampled_mean": draws[:, 0, 0] + columns["offset"]}
 
 
@@ -57,6 +57,16 @@ def _sampled(draws: Array) -> dict[str, Array]:
         "sampled_upper": upper,
         "ess_mean": ess_of_mean(unitless),
     }
+
+
+@np.errstate(all="ignore")
+def unresolved_sds(labels: Sequence[str], columns: dict[str, Array], tolerance: float) -> list[str]:
+    """Name the finite sds that the draws miss although their ranks are right: rare values decide those."""
+    exact = columns["exact_sd"]
+    apart = np.isfinite(exact) & (np.abs(np.log(columns["sampled_sd"] / exact)) > 2 * tolerance)
+    names = [labels[i] for i in np.flatnonzero(apart)]
+    listed = ", ".join(names) if len(names) <= 8 else f"{len(names):,} elements"
+    return [f"the sd of {listed}, which turns on values too rare for these draws"] if names else []
 
 
 def table(labels: Sequence[str], columns: dict[str, Array], *, estimated: bool, last: str) -> Table:

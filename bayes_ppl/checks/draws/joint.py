@@ -109,9 +109,9 @@ def joint_families(found: list[Conditional], marginal: Mapping[str, Spans], mixi
     """
     families = []
     if plain := [c for c in found if not c.mixed and c.spans is not marginal.get(c.whole.variable)]:
-        families += uniformity(*_stack(plain, 4), Scope.CONDITIONAL, 0.25)
+        families += uniformity(*_stack(plain), Scope.CONDITIONAL, 0.25)
     if mixed := [c for c in found if c.mixed]:
-        subjects, polynomials = _stack(mixed, 4)
+        subjects, polynomials = _stack(mixed)
         shifted = saying("Each element of {} looks right alone, but a weighted sum of them is off centre")
         for i, (series, (_, _, share)) in enumerate(zip(polynomials, DEGREES, strict=True)):
             kind: Kind = "dependence" if i else "location"
@@ -125,28 +125,26 @@ def joint_families(found: list[Conditional], marginal: Mapping[str, Spans], mixi
     # Errors in an estimated CDF would add up over its elements.
     rng = reference_generator()
     normal = [(c.whole, c.spans.normal(rng)) for c in found if not c.spans.variance]
-    summed = [(whole, _sums(z)) for whole, z in normal if len(z) >= FEWEST_SUMMED]
-    subjects, polynomials = _stack(found, 2)
-    if summed:
-        wholes = [whole for whole, _ in summed]
-        families += sum_families(wholes, np.stack([sums for _, sums in summed], axis=2), Scope.VARIABLE)
-        subjects = sum_subjects(wholes) + subjects
-        polynomials = np.concatenate([*(sums for _, sums in summed), polynomials], axis=1)
-    families.append(cross_products(subjects, polynomials, 2 * len(summed), 0.25))
-    del polynomials
+    wholes = [whole for whole, z in normal if len(z) >= FEWEST_SUMMED]
+    sums = [_sums(z) for _, z in normal if len(z) >= FEWEST_SUMMED]
+    if sums:
+        families += sum_families(wholes, np.stack([s.polynomials(2) for s in sums], axis=2), Scope.VARIABLE)
+    subjects = sum_subjects(wholes) + [subject for c in found for subject in c.subjects]
+    paired = [*sums, *(c.spans for c in found)]
+    families.append(cross_products(subjects, scores.polynomials(paired, 2), 2 * len(sums), 0.25))
 
     if sum(len(z) for _, z in normal) >= FEWEST_SUMMED:
         everything, z = together([whole.variable for whole, _ in normal]), np.vstack([z for _, z in normal])
         if len(normal) > 1:
-            families += sum_families([everything], _sums(z)[:, :, None], Scope.POSTERIOR)
+            families += sum_families([everything], _sums(z).polynomials(2)[:, :, None], Scope.POSTERIOR)
         if mixing and len(z) <= ALL_PAIRS:
             families.append(_extreme_directions(everything, z))
     return families
 
 
-def _stack(found: list[Conditional], degrees: int) -> tuple[list[Subject], Array]:
+def _stack(found: list[Conditional]) -> tuple[list[Subject], Array]:
     subjects = [subject for each in found for subject in each.subjects]
-    return subjects, scores.polynomials([each.spans for each in found], degrees)
+    return subjects, scores.polynomials([each.spans for each in found], 4)
 
 
 def sum_subjects(wholes: list[Subject]) -> list[Subject]:
@@ -162,16 +160,16 @@ def together(names: list[str]) -> Subject:
     return Subject(label, label)
 
 
-def _sums(z: Array) -> Array:
-    """Return two polynomials of the sum of normal scores and of their sum of squares about their mean.
+def _sums(z: Array) -> Spans:
+    """Return the uniforms of the sum of normal scores and of their sum of squares about their mean.
 
-    Those are independent, and Normal and chi-squared. The result is (degree, which sum, chain, draw).
+    Those are independent, and Normal and chi-squared.
     """
     count = len(z)
     total = z.sum(axis=0, dtype=float)
     squares = sum(np.square(block - total / count).sum(axis=0) for block in blocks(z))
     uniforms = np.stack([special.ndtr(total / np.sqrt(count)), special.chdtr(count - 1, squares)])
-    return Spans(uniforms, uniforms).polynomials(2)
+    return Spans(uniforms, uniforms)
 
 
 def sum_families(

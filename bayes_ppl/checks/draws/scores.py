@@ -111,7 +111,12 @@ def _legendre(t: Array, degrees: int) -> Array:
 
 def by_element(flat: Array, chains: int) -> Array:
     """Rearrange (chain x draw, ...) as (element, chain, draw)."""
-    return np.ascontiguousarray(flat.reshape(len(flat), -1).T).reshape(-1, chains, len(flat) // chains)
+    return np.ascontiguousarray(view_by_element(flat, chains))
+
+
+def view_by_element(flat: Array, chains: int) -> Array:
+    """Return the same as a view, which takes no memory but is slower to work through."""
+    return flat.reshape(chains, len(flat) // chains, -1).transpose(2, 0, 1)
 
 
 @np.errstate(all="ignore")
