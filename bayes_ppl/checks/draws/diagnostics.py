@@ -64,7 +64,7 @@ def unresolved_sds(labels: Sequence[str], columns: dict[str, Array], tolerance: 
     """Name the finite sds that the draws miss although their ranks are right: rare values decide those."""
     exact = columns["exact_sd"]
     apart = np.isfinite(exact) & (np.abs(np.log(columns["sampled_sd"] / exact)) > 2 * tolerance)
-    names = [labels[i] for i in np.flatnonzero(apart)]
+    names = [labels[i] for i in np.flatnonzero(apart).tolist()]
     listed = ", ".join(names) if len(names) <= 8 else f"{len(names):,} elements"
     return [f"the sd of {listed}, which turns on values too rare for these draws"] if names else []
 
