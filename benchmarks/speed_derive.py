@@ -18,6 +18,7 @@ from typing import Any
 import pymc as pm
 
 import bayes_ppl as bp
+from bayes_ppl.backends.pymc import cache
 from benchmarks.timing import Row, report
 from tests.oracles import posteriordb, uncatalogued
 
@@ -25,6 +26,8 @@ OUTSIDE = Path(__file__).resolve().parents[2] / "shared" / "data" / "outside"
 
 
 def _derive(model: pm.Model) -> None:
+    # Forget earlier models, so that every call builds its graph.
+    vars(cache._local).clear()
     for marginal in bp.derive(model, progress=False).values():
         marginal.mean()
 
@@ -41,9 +44,8 @@ def _once(work: Callable[[Any], object], model: pm.Model) -> float:
 
 
 def _beside(work: str, model: pm.Model, **targets: Any) -> Row:
-    return Row(
-        work, _once(_derive, model), "`pm.sample`", min(_once(_sample, model) for _ in range(2)), **targets
-    )
+    ours = statistics.median(_once(_derive, model) for _ in range(3))
+    return Row(work, ours, "`pm.sample`", min(_once(_sample, model) for _ in range(2)), **targets)
 
 
 def rows() -> Iterator[Row]:

@@ -30,6 +30,9 @@ _CHUNK = 128
 _VALUES = 1000
 #: A smaller change in a normal score is rounding, as from exp(log(x)), and may well have a bias.
 _ROUNDING = 1e-9
+#: A smaller factor of a product counts as 0. Were it kept while its changes are dropped as rounding, as for a
+#: sum of scores that cancel, the product would be taken of two different states.
+_FAINT = 1e-6
 _LEVEL, _SPREAD = ("too low", "too high"), ("too narrow", "too wide")
 #: A score is positive where the variable lies below the mode of its conditional.
 _GIVEN = ("too high given the rest", "too low given the rest")
@@ -196,8 +199,9 @@ class Statistics:
 
         def ends(rows: Array) -> tuple[Array, Array]:
             # A product of two squares has long tails, which would slow the approach to normality.
-            old = np.clip(before.statistics[rows], -3, 3)
-            return old, np.clip(before.statistics[rows] + change[rows], -3, 3) - old
+            both = np.clip([before.statistics[rows], before.statistics[rows] + change[rows]], -3, 3)
+            old, new = np.where(np.abs(both) > _FAINT, both, 0)
+            return old, new - old
 
         for (first, j), (second, k) in self._chunks:
             # The product x y changes by dx y' + x dy, which is exactly 0 if neither moves.
