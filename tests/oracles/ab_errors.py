@@ -1,4 +1,7 @@
-"""Random A/B tests, and the solver's errors on them against high precision."""
+"""Random A/B tests, and the solver's errors on them against high precision.
+
+Rows are solved under ``trust_model``, as the oracles are for the model's own shape and not for the bootstrap.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +82,7 @@ def waiting(rng: np.random.Generator) -> Case:
     sizes, shape = _log_uniform(rng, 1, 300, 2).astype(int), _log_uniform(rng, 0.11, 10)
     arms = np.repeat([0, 1], sizes)
     x = rng.exponential(rng.lognormal(0, 1, 2)[arms]) * _log_uniform(rng, 1e-9, 1e9)
-    model = bp.ABWaiting(x=x, arms=arms, prior_shape=shape)
+    model = bp.ABWaiting(x=x, arms=arms, prior_shape=shape, trust_model=True)
     return model, oracles.two_gammas(shape + sizes, model.prior_rate + np.bincount(arms, x), -1)
 
 
@@ -122,7 +125,7 @@ def normal_error(rng: np.random.Generator) -> float:
     """Return the error of ``prob_best`` for Gaussian arms, at offsets to 1e9 and scales from 1e-9 to 1e9."""
     arms = np.repeat([0, 1], _log_uniform(rng, 1, 2000, 2).astype(int))
     x = rng.normal(0.2 * arms, rng.lognormal(0, 1, 2)[arms]) + rng.choice([0, 1e9])
-    posterior = bp.ABNormal(x=x * _log_uniform(rng, 1e-9, 1e9), arms=arms).solve()
+    posterior = bp.ABNormal(x=x * _log_uniform(rng, 1e-9, 1e9), arms=arms, trust_model=True).solve()
     mu: Any = posterior["mu"]
     narrow, wide = np.argsort(mu.scale)
     shift, ratio = (mu.loc[narrow] - mu.loc[wide]) / mu.scale[wide], mu.scale[narrow] / mu.scale[wide]
