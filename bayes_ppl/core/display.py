@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 type Section = Sequence[str | Table]
 
 
+def named_or_counted(names: Sequence[str], plural: str) -> str:
+    """Return a few names as a list, and many as their number, such as "12 variables"."""
+    return ", ".join(names) if len(names) <= 8 else f"{len(names):,} {plural}"
+
+
 def latex_text(text: str) -> str:
     """Return a user's name or line of code as LaTeX that shows it as it is."""
     return r"\text{{{}}}".format(re.sub(r"([_$%&#{}])", r"\\\1", text.replace("\\", "\N{SET MINUS}")))

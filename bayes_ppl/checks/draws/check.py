@@ -18,6 +18,7 @@ from bayes_ppl.checks.draws.testable import derived, testable
 from bayes_ppl.checks.quantities import Quantities, as_quantities, needs
 from bayes_ppl.checks.result import DrawsTest, Fault
 from bayes_ppl.core import inputs
+from bayes_ppl.core.display import named_or_counted
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.joint import Joint, Values
 from bayes_ppl.core.table import Table
@@ -166,7 +167,7 @@ def coverage(
     names: list[str], elements: int, families: list[Averages], divergences: int | None
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return what the test covered, and what it left out, in short phrases."""
-    listed = ", ".join(names) if len(names) <= 8 else f"{len(names):,} variables"
+    listed = named_or_counted(names, "variables")
     checked, not_checked = [f"the marginal distributions of the draws of {listed}", "R-hat and ESS"], []
     if any(family.kind == "dependence" for family in families):
         checked.append("dependence between the draws' elements, as far as pairs and sums show it")

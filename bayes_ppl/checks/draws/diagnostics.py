@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayes_ppl.checks.draws.mixing import blocks, ess_of_mean, rank_diagnostics
+from bayes_ppl.core.display import named_or_counted
 from bayes_ppl.core.distribution import Distribution
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.core.table import Table
@@ -65,7 +66,7 @@ def unresolved_sds(labels: Sequence[str], columns: dict[str, Array], tolerance: 
     exact = columns["exact_sd"]
     apart = np.isfinite(exact) & (np.abs(np.log(columns["sampled_sd"] / exact)) > 2 * tolerance)
     names = [labels[i] for i in np.flatnonzero(apart).tolist()]
-    listed = ", ".join(names) if len(names) <= 8 else f"{len(names):,} elements"
+    listed = named_or_counted(names, "elements")
     return [f"the sd of {listed}, which turns on values too rare for these draws"] if names else []
 
 

@@ -19,7 +19,7 @@ from bayes_ppl.checks.same_model.exploring import negligible
 from bayes_ppl.checks.same_model.pairing import Pairing, pair
 from bayes_ppl.checks.same_model.result import SameModel
 from bayes_ppl.core import inputs
-from bayes_ppl.core.display import latex_text
+from bayes_ppl.core.display import latex_text, named_or_counted
 from bayes_ppl.core.inputs import Array, InputError, Seed
 from bayes_ppl.core.protocols import LogDensity
 from bayes_ppl.core.table import Table
@@ -104,7 +104,7 @@ def same_model(
     if rest := [fault.variable for fault in result.faults[_MOST_SENTENCES:]]:
         said.append(f"They also differ in {', '.join(rest):.400}.")
     if common := [name for name in models[0].deterministics if name in models[1].deterministics]:
-        pairing.not_checked.append(f"the Deterministics {_listed(common)}")
+        pairing.not_checked.append(f"the Deterministics {named_or_counted(common, 'variables')}")
     return dataclasses.replace(
         result,
         verdict="disagree" if result.faults else "agree" if result.same_posterior else "inconclusive",
@@ -183,13 +183,9 @@ def _posterior(result: SameModel, pairing: Pairing, found: Survey) -> SameModel:
         identity=Identity(None, spread, tolerance, points, constant, None, (), tuple(slices)),
         checked=()
         if doubts and not faults
-        else (f"the joint posterior of {_listed(variables)}", "the supports"),
+        else (f"the joint posterior of {named_or_counted(variables, 'variables')}", "the supports"),
         not_checked=(f"the far tails, where floating point parts the programs {remote}",) if remote else (),
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names) if len(names) <= 8 else f"{len(names):,} variables"
 
 
 def _nearest(found: Survey, marked: Array) -> str | None:
