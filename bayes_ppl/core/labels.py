@@ -206,7 +206,11 @@ def _code_bytes(block: Array) -> Coded | None:
 
 def _code_items(items: Any) -> Coded:
     index: dict[Any, int] = defaultdict(itertools.count().__next__)
-    return np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index)
+    try:
+        # Python gathers bytes twice as fast as NumPy gathers numbers.
+        return np.frombuffer(bytearray(map(index.__getitem__, items)), np.uint8), list(index)
+    except ValueError:  # There are over 256 labels.
+        return np.fromiter(map(index.__getitem__, items), np.intp, len(items)), list(index)
 
 
 def _code_block(block: Any) -> Coded:
@@ -238,5 +242,7 @@ def _code_block(block: Any) -> Coded:
                 return _code_numbers(block)
             if len(block) > _HEAD and (coded := _code_bytes(block)):
                 return coded
+            if block.dtype == object:
+                return _code_items(block)
         block = list(block) if block.dtype.kind == "M" else block.tolist()
     return _code_items(block)

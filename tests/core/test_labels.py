@@ -44,3 +44,12 @@ def test_a_missing_label_late_in_a_long_column_is_located(dtype, monkeypatch):
     )
     with pytest.raises(labels.InputError, match=r"no missing label; got arms\[18000\]"):
         labels.encode("arms", column)
+
+
+@pytest.mark.parametrize("count", [255, 256, 257])
+@pytest.mark.parametrize("form", [list, lambda words: np.array(words, dtype=object)])
+def test_labels_stay_apart_where_their_codes_outgrow_a_byte(count, form):
+    column = form([f"ward {each}" for each in range(count)] * 3)
+    codes, names = labels.encode("groups", column)
+    assert len(names) == count
+    assert [names[code] for code in codes] == list(column)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import difflib
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -150,10 +151,10 @@ class Sheet:
         With ``missing``, an empty cell has the index -1. Spaces round a label do not count.
         """
         distinct, codes = _distinct(self._cells(column, coded=True))
-        text = distinct.str.strip_chars().str.normalize("NFC").replace("", None)
-        number = {name: i for i, name in enumerate(text.drop_nulls().unique(maintain_order=True))}
+        text = [unicodedata.normalize("NFC", cell.strip()) if cell else "" for cell in distinct.to_list()]
+        number = {name: i for i, name in enumerate(dict.fromkeys(filter(None, text)))}
         codes = np.array([number.get(name, -1) for name in text], dtype=np.int32)[codes]
-        if text.has_nulls() and not missing:
+        if not missing and "" in text:
             self._refuse_gaps(column, codes < 0)
         return list(number), codes
 
