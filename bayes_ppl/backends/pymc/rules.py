@@ -269,11 +269,11 @@ def _taken(x: Array, index: tuple[Any, ...]) -> Array:
     """Return ``x[index]``, where an array of integers in the index has its own axis of points."""
     own = [not isinstance(i, slice) and i.dtype != bool for i in index]
     if all(i.shape[-1] == 1 for i, has in zip(index, own, strict=True) if has):
-        return x[
-            tuple(
-                (i[..., 0] if i.ndim > 1 else i[0]) if has else i for i, has in zip(index, own, strict=True)
-            )
-        ]
+        index = tuple(
+            (i[..., 0] if i.ndim > 1 else i[0]) if has else i for i, has in zip(index, own, strict=True)
+        )
+        # As in effects[group], for which take is several times quicker.
+        return x.take(index[0], axis=0) if own == [True] and index[0].ndim else x[index]
     axes = [axis for axis, i in enumerate(index) if not isinstance(i, slice)]
     if len(axes) > sum(own):
         raise NotImplementedError("a mask beside an index that differs between points")
