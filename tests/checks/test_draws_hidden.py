@@ -120,3 +120,31 @@ def test_an_sd_that_rare_values_decide_is_listed_as_not_checked():
     assert result.verdict == "agree"
     assert "the sd of x, which turns on values too rare for these draws" in result.not_checked
     assert not any("the sd of" in phrase for phrase in bp.check_draws(draws, {"x": stats.norm()}).not_checked)
+
+
+def _with_nan(x, rows):
+    return np.where(np.arange(x.shape[1]) < rows, np.nan, x)
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        (lambda logit: logit, "agree"),
+        (lambda logit: _with_nan(logit, 1), "agree"),
+        (lambda logit: -logit, "disagree"),
+        (lambda logit: _with_nan(-logit, 1), "disagree"),
+        (lambda logit: _with_nan(logit, 300), "disagree"),
+    ],
+)
+def test_values_that_are_not_finite_do_not_switch_off_a_deterministics_check(change, verdict):
+    with pm.Model() as model:
+        pm.Deterministic("logit", pm.math.logit(pm.Beta("p", 1, 30)))
+    p = np.random.default_rng(0).beta(1, 30, (4, 1000))
+    # Rounding puts some shares at 0, where the model's logit is infinite.
+    draws = {"p": p.round(3), "logit": change(np.log(p / (1 - p)).round(3))}
+    assert (draws["p"] == 0).any()
+    result = bp.verify(model, {"p": stats.beta(1, 30)}, draws=draws, seed=0)
+    assert (result.verdict, [f.variable for f in result.faults]) == (
+        verdict,
+        ["logit"] * (verdict != "agree"),
+    )
