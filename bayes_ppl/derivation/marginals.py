@@ -24,7 +24,7 @@ from bayes_ppl.derivation.integration.lattice import Lattice
 from bayes_ppl.derivation.integration.line import Line
 from bayes_ppl.derivation.integration.separate import Product, Sum
 from bayes_ppl.derivation.mapped import stacked
-from bayes_ppl.derivation.moments import in_sds, known_moments, moments
+from bayes_ppl.derivation.moments import CUT_SHORT, in_sds, known_moments, moments
 from bayes_ppl.derivation.sampling import error_of_mean, sample, weighted
 from bayes_ppl.derivation.solution import Solution
 from bayes_ppl.distributions.continuous import Normal, StudentT
@@ -138,8 +138,10 @@ class Marginals(Averages):
             if self.unbounded:
                 # A lattice was judged on squashed moments, which say little of a mean that far values move.
                 far = np.abs(in_sds(values, *found))
-                heavy = isinstance(integral, Lattice) and weights @ (far * (far > _FAR)) > numerical.TOLERANCE
-                return self._moments(at, moments, in_sds if heavy else None)[0]
+                heavy = np.isinf(found[1]) or weights @ (far * (far > _FAR)) > numerical.TOLERANCE
+                return self._moments(
+                    at, moments, in_sds if heavy and isinstance(integral, Lattice) else None
+                )[0]
             heaviest = (weights * np.square(values - found[0])).max()
             if not (isinstance(integral, QuasiMonteCarlo) and heaviest > _DOMINANT * found[1]):
                 return found
@@ -234,7 +236,8 @@ class Marginals(Averages):
 
         def of_mixture(weights: Array, summaries: Array, beyond: float) -> tuple:
             each = law(summaries).marginal()
-            return moments(weights, each.mean(), each.var(), beyond=beyond and beyond + conditional.dropped)
+            beyond = CUT_SHORT if beyond and conditional.dropped else beyond
+            return moments(weights, each.mean(), each.var(), beyond=beyond)
 
         def measure(summaries: Array, mean: Any, variance: Any) -> Array:
             own = law(summaries).marginal()

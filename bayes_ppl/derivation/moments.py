@@ -18,6 +18,10 @@ _HUGE = 1e60
 _FAINT = 1e-5
 #: If the far half of the tail adds at least this share of what the near half does, the sum diverges.
 _DIVERGES = 0.3
+#: Stands for the mass beyond nodes that rounding has cut short, whose end shows no levelling off.
+CUT_SHORT = 1.0
+#: It thins their far half, of which the first share will do if the near half grows by the second power.
+_THINNED, _NEARLY_DIVERGES = 0.03, 0.92
 #: A heavy tail's values grow by at least this power of one over their probability, in three of its quarters.
 _GROWS = 0.3
 #: Values that floating point cannot hold are left out if their probability is below this.
@@ -42,7 +46,8 @@ def _rest(weights: Array, excess: Array, beyond: float) -> float:
     growth = -np.diff(np.interp(marks, np.log(survival), np.log(excess[order]))) / np.diff(marks)
     if not inner or np.count_nonzero(growth > _GROWS) < 3:
         return 0.0
-    return np.inf if outer >= _DIVERGES * inner else outer**2 / (inner - outer)
+    thinned = beyond == CUT_SHORT and growth[:2].mean() > _NEARLY_DIVERGES
+    return np.inf if outer >= (_THINNED if thinned else _DIVERGES) * inner else outer**2 / (inner - outer)
 
 
 def expectation(weights: Array, values: Array, beyond: float) -> Any:

@@ -130,3 +130,53 @@ def test_a_ridge_that_a_vague_prior_cuts_off_has_finite_moments():
         # From the Normal linear model at each point of a grid of 3,250 by 213 in logit g and log tau.
         assert law.mean() == pytest.approx(2.65394737, abs=1e-6)
         assert law.std() == pytest.approx(0.645778, rel=2e-3)
+
+
+def half_student(nu):
+    """A heavy tail that a second unknown keeps on a lattice, and a predictive that follows it."""
+    with pm.Model() as model:
+        x = pm.HalfStudentT("x", nu=nu, sigma=1)
+        pm.Logistic("w", pt.tanh(x), 1)
+        pm.Normal("y", x, 1)
+    return model
+
+
+@pytest.mark.parametrize("nu", [1, 1.2, 1.5])
+def test_a_predictive_has_the_infinite_moments_of_the_tail_that_it_follows(nu):
+    mean = 2 * stats.t(nu).pdf(0) * nu / (nu - 1) if nu > 1 else np.inf
+    model = half_student(nu)
+    for seed in range(6):
+        law = bp.derive(model, seed=seed)["y"]
+        assert (law.mean(), law.std()) == pytest.approx((mean, np.inf), rel=0.01)
+
+
+@pytest.mark.slow
+def test_a_predictive_about_a_half_cauchy_has_no_finite_mean():
+    with pm.Model() as model:
+        pm.Normal("y", pm.HalfCauchy("mu", 1), pm.HalfNormal("sigma", 1))
+    assert {bp.derive(model, seed=seed)["y"].mean() for seed in range(20)} == {np.inf}
+
+
+def test_a_power_law_that_seems_endless_on_the_first_lattice_gets_its_mean():
+    with pm.Model() as model:
+        x = pm.HalfFlat("x")
+        pm.Potential("tail", -1.8 * pt.log1p(x) - x / 1e9)
+        pm.Logistic("w", pt.tanh(x), 1)
+        pm.Normal("y", x, 1)
+    x = np.exp(np.linspace(-40, 30, 20_001))
+    weights = special.softmax(np.log(x) - 1.8 * np.log1p(x) - x / 1e9)
+    sd = np.sqrt(weights @ (x - weights @ x) ** 2)
+    for seed in range(6):
+        truth = bp.derive(model, seed=seed)
+        assert abs(truth["x"].mean() - weights @ x) <= truth.error * sd
+        assert truth["x"].std() == pytest.approx(sd, rel=0.01)
+
+
+@pytest.mark.parametrize("scale", [0.3, 1.7, 11.0, 250.0])
+def test_a_fitted_shape_at_the_border_of_a_moment_gives_an_infinite_one(scale):
+    with pm.Model() as model:
+        pm.Normal("y", 0, pm.InverseGamma("variance", 1, scale) ** 0.5, observed=[0.4, -1.3])
+        pm.Potential("lomax", -2 * pt.log1p(pm.HalfFlat("odds")))
+    truth = bp.derive(model)
+    assert truth["variance"].mean() == pytest.approx(scale + (0.4**2 + 1.3**2) / 2)
+    assert truth["variance"].var() == truth["odds"].mean() == np.inf

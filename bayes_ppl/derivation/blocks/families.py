@@ -22,6 +22,7 @@ from bayes_ppl.derivation.space import Space, Target
 #: A family is confirmed only within its ``reach``, over which any far wider density is as good as flat. So a
 #: coordinate with no bounds must have a smaller sd than this.
 _WIDEST = 100.0
+_SHAPE_ROUNDING = 1e-11
 
 
 def _solved(matrix: Array, right: Array) -> Array:
@@ -32,6 +33,12 @@ def _solved(matrix: Array, right: Array) -> Array:
     usable = np.isfinite(np.linalg.slogdet(matrix)[1])[..., None]
     safe = np.where(usable[..., None], matrix, np.eye(matrix.shape[-1]))
     return np.where(usable, np.linalg.solve(safe, right[..., None])[..., 0], np.nan)
+
+
+def _shape(fitted: Array) -> Array:
+    """Return a shape without its rounding if it is a whole or half number, where a moment ceases to exist."""
+    nearest = np.round(2 * fitted) / 2
+    return np.where(np.abs(fitted - nearest) < _SHAPE_ROUNDING * np.minimum(nearest, 1), nearest, fitted)[()]
 
 
 class ExponentialFamily(Block):
@@ -156,10 +163,10 @@ class GammaFamily(Scalars):
         return np.log(params[..., 0] / params[..., 1]) / self.power, params[..., 0] ** -0.5 / abs(self.power)
 
     def scales(self, params: Array, at: Array) -> tuple[Array, Array, Array]:
-        return np.exp(-self.power * at), params[..., 0], params[..., 1]
+        return np.exp(-self.power * at), _shape(params[..., 0]), params[..., 1]
 
     def marginal(self, params: Array, which: Array) -> Distribution:
-        shape, rate = params[..., which, 0][()], params[..., which, 1][()]
+        shape, rate = _shape(params[..., which, 0]), params[..., which, 1][()]
 
         def positive(sign: int) -> Distribution:
             named = {1.0: laws.Gamma, -1.0: laws.InverseGamma}.get(power := sign * self.power)
@@ -194,7 +201,7 @@ class BetaFamily(Scalars):
         return np.log(params[..., 0] / params[..., 1]), np.sqrt(1 / params[..., 0] + 1 / params[..., 1])
 
     def marginal(self, params: Array, which: Array) -> Distribution:
-        a, b = params[..., which, 0][()], params[..., which, 1][()]
+        a, b = _shape(params[..., which, 0]), _shape(params[..., which, 1])
         return on_interval(
             self.interval[which],
             laws.LogitBeta(a, b),

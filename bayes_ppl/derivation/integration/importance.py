@@ -128,7 +128,7 @@ class QuasiMonteCarlo:
             if (
                 self.standard_error <= aim
                 or power >= 16
-                or 4 * len(v) * (8 * f.cost if sound else self.proposal.cost) > left
+                or 4 * len(v) * max(8 * f.cost * sound, self.proposal.cost) > left
             ):
                 break
             power += 2
