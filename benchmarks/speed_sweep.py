@@ -57,7 +57,7 @@ def _wide(folder: Path, rng: np.random.Generator) -> Iterator[Row]:
         ("numbers", 900, None),
         ("numbers", 9000, 10),
         ("labels", 900, None),
-        ("labels", 9000, None),
+        ("labels", 9000, 10),
     ):
         cells = rng.normal(sick[:, None] / 10, 1, (100, width)).round(4)
         table = pl.DataFrame(cells if kind == "numbers" else np.where(cells > 0.5, "AG", "AA"))
