@@ -83,8 +83,8 @@ class Conditional:
 
     def __init__(self, solution: Solution, block: Block, summary: Summary) -> None:
         self.solution, self.block, self.summary = solution, block, summary
-        #: Whether ``at`` has left out nodes, as the conditional could not be fitted there.
-        self.dropped = False
+        #: The weight of nodes that ``at`` has left out, as the conditional could not be fitted there.
+        self.dropped = 0.0
         self.at = cache(self._at)
         self._depth, self._params = solution.depth_of(block), solution.parameters_of
         later = [each for level in solution.levels[self._depth + 1 :] for each in level.blocks]
@@ -149,13 +149,6 @@ class Conditional:
         value, shape, scale = self._inverse_gammas(u, known)[..., self._source]
         return np.stack([mean, sd * np.sqrt(scale / shape / value), 2 * shape], axis=-1)
 
-    def _near_or_far(self, u: Array) -> Array:
-        """Return the block's parameters, also far out in a heavy tail that a Normal's mean follows."""
-        params = self._params(self.block, u)
-        if isinstance(self.block, NormalBlock) and (lost := ~np.isfinite(params).all(axis=1)).any():
-            params[lost] = self.block.fit_from_afar(self.solution.levels[self._depth].parent, u[lost])
-        return params
-
     def _at(self, rule: Rule) -> tuple[Array, Array]:
         """Return the weights of the nodes, and the summary at each."""
         parts = []
@@ -167,7 +160,7 @@ class Conditional:
                     {b: p[rows] for b, p in all_known.items()},
                 )
                 if not self._scales:
-                    parts.append((weights, self.summary(self._near_or_far(u), u)))
+                    parts.append((weights, self.summary(self._params(self.block, u), u)))
                     continue
                 first = self._student(u, known)
                 for block in self._scales:
@@ -183,5 +176,5 @@ class Conditional:
                 parts.append((weights, first))
         weights, summaries = (np.concatenate(each) for each in zip(*parts, strict=True))
         usable = np.isfinite(summaries.reshape(len(weights), -1)).all(axis=1)
-        self.dropped |= not usable.all()
+        self.dropped = max(self.dropped, weights[~usable].sum())
         return weights[usable] / weights[usable].sum(), summaries if usable.all() else summaries[usable]

@@ -236,6 +236,7 @@ class Marginals(Averages):
 
         def of_mixture(weights: Array, summaries: Array, beyond: float) -> tuple:
             each = law(summaries).marginal()
+            self._unresolved = max(self._unresolved, conditional.dropped)
             beyond = CUT_SHORT if beyond and conditional.dropped else beyond
             return moments(weights, each.mean(), each.var(), beyond=beyond)
 

@@ -87,6 +87,9 @@ class Problem:
                     break
                 solution = Solution(self, target, states)
             except ImproperError:
+                # With a closed form given up, the neck of a funnel has no finite height, and seems improper.
+                if best or refusal:
+                    break
                 raise
             except DeriveError as error:
                 refusal = refusal or type(error)(_refusal(target, str(error)))

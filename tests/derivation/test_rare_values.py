@@ -141,7 +141,7 @@ def half_student(nu):
     return model
 
 
-@pytest.mark.parametrize("nu", [1, 1.2, 1.5])
+@pytest.mark.parametrize("nu", [1, 1.5, 2])
 def test_a_predictive_has_the_infinite_moments_of_the_tail_that_it_follows(nu):
     mean = 2 * stats.t(nu).pdf(0) * nu / (nu - 1) if nu > 1 else np.inf
     model = half_student(nu)

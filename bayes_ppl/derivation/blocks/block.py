@@ -218,7 +218,7 @@ class Collapsed(Target):
         worst = np.max([block.conditioning(p) for block, p in zip(self.blocks, params, strict=True)], axis=0)
         share = np.fmin(worst * np.finfo(float).eps, _MOST_MAGNIFIED)[:, None]
         fall = np.nan_to_num(np.abs(claimed - claimed[:, :1]), posinf=0)
-        return joint - claimed, noise + share * fall, claimed
+        return joint - claimed, noise + share * (1 + fall), claimed
 
     def holds(self, states: Array, rng: np.random.Generator, *, thorough: bool = False) -> Array:
         """Say at which states the density identity holds: from the centre to the far tails, and at the state.

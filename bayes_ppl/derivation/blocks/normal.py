@@ -29,8 +29,6 @@ _NO_ENTRY, _SINGULAR = 1e-10, 1e-14
 _LEAST_STEP = 1e-3
 #: A curvature is seen if it is this large over a trial sd, which else grows by this factor, so many times.
 _SEEN, _WIDER, _TRIALS = 1e-6, 1e5, 4
-#: A mean that is far off is sought with steps this many times as long as usual.
-_AFAR = 1e8
 #: A derivative that changes by less than this share of itself has changed only by rounding.
 _UNMOVED = 1e-13
 #: A precision is sparse with at most the first share of its entries, and its border has at most the second.
@@ -74,8 +72,10 @@ class NormalBlock(Block):
         return bool(np.isfinite(params).all() and 1 / self.conditioning(params)[0] > 100 * _SINGULAR)
 
     def conditioning(self, params: Array) -> Array:
-        size = len(self.index)
-        return 1 / (self.solver.pivots(self._factor(params)).T * params[:, size : 2 * size] ** 2).min(axis=1)
+        sd = params[:, len(self.index) : 2 * len(self.index)]
+        singular = 1 / (self.solver.pivots(self._factor(params)).T * sd**2).min(axis=1)
+        # Turning the axes spills the rounding of a wide one into a narrow one, as in a funnel's neck.
+        return singular if self.basis is None else np.maximum(singular, sd.max(axis=1) / sd.min(axis=1))
 
     def _search(self, target: Target, states: Array, sd: Array) -> tuple[Array, Array] | None:
         rng = np.random.default_rng(0)
@@ -211,16 +211,6 @@ class NormalBlock(Block):
         factor = self.solver.factor(entries.T)
         mean = u[:, self.index] + self._from_axes(self.solver.solve(factor, slope.T[..., None])[..., 0].T)
         return np.concatenate([mean, entries[:, :size] ** -0.5, factor.T], axis=1), 0.0
-
-    def fit_from_afar(self, target: Target, u: Array) -> Array:
-        """Return the parameters where the mean is so far off that rounding hides the curvature at first."""
-        size, u = len(self.index), u.copy()
-        params = np.tile(self.reference, (len(u), 1))
-        for _ in range(_TRIALS):
-            u[:, self.index] = self.centre(params)
-            params[:, size : 2 * size] = self.reference[size : 2 * size] * _AFAR
-            params = self.fit(target, u, params)[0]
-        return params
 
     def _factor(self, params: Array) -> Array:
         return np.ascontiguousarray(params[:, 2 * len(self.index) :].T)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_ppl.core.inputs import Array
 from bayes_ppl.derivation.blocks.block import Collapsed
+from bayes_ppl.derivation.blocks.normal import NormalBlock
 from bayes_ppl.derivation.integration.integrand import Integrand
 from bayes_ppl.derivation.space import Target
 
@@ -26,6 +27,8 @@ _NEGLIGIBLE = 1e-9
 _FAST, _DEEP = 0.1, 7.0
 #: A conditional has settled if a step changes it by less than this share. The second is nothing in any unit.
 _SETTLED, _NOTHING = 3e-7, 1e-30
+#: In a tail that holds little mass, this share will do.
+_NEARLY = 1e-4
 
 
 class _Held(Target):
@@ -48,15 +51,20 @@ def extend_tails(f: Integrand, mode: Array, levels: Sequence[Collapsed]) -> None
 
     Closed forms cannot be fitted out there. So they must have settled by then, or little mass may be left.
     """
+    normal = all(isinstance(block, NormalBlock) for level in levels for block in level.blocks)
     for j, end in product(np.flatnonzero(f.logged & ~f.faces[:, :-1].any(axis=0)), (0, 1)):
         at = mode[j] + (2 * end - 1) * _STEPS
         v = np.where(np.arange(f.size) == j, at[:, None], mode)
         if (found := _straight_from(f, int(j), v)) is None:
             continue
         step, slack, slight = found
-        if slight or _have_settled(levels, f.points(v[step - 1 : step + 1])):
+        # A slight tail is held only in a funnel's neck. Elsewhere its far values may decide a moment.
+        settled = (normal or not slight) and _have_settled(
+            levels, f.points(v[step - 1 : step + 1]), _NEARLY if slight else _SETTLED
+        )
+        if settled or slight:
             f.limits[end, j], f.slack = at[step], max(f.slack, 0 if slight else slack)
-            if levels and not slight:
+            if levels and settled:
                 ends = np.where(np.arange(2) == end, at[step], [-np.inf, np.inf])
                 levels[0].parent = _Held(levels[0].parent, f.order[j], ends)
 
@@ -83,13 +91,11 @@ def _straight_from(f: Integrand, j: int, v: Array) -> tuple[int, float, bool] | 
     return int(best) + 2, float(bends[best]), bool(falls[best] > _FAST and depths[best] > _DEEP)
 
 
-def _have_settled(levels: Sequence[Collapsed], u: Array) -> bool:
-    """Say whether every conditional is the same at the two points ``u``."""
+def _have_settled(levels: Sequence[Collapsed], u: Array, share: float) -> bool:
+    """Say whether every conditional is the same, within that ``share``, at the two points ``u``."""
     for level in levels:
         for block, params in zip(level.blocks, level.solve(u)[2], strict=True):
             near, far = block.summary(params)
-            if not (
-                np.abs(far - near) <= _SETTLED * np.abs(near).max(axis=-1, keepdims=True) + _NOTHING
-            ).all():
+            if not (np.abs(far - near) <= share * np.abs(near).max(axis=-1, keepdims=True) + _NOTHING).all():
                 return False
     return True
